@@ -1,0 +1,78 @@
+// Package codec maps Go structs to msgpack maps and back.
+//
+// It drives msgpack's primitives from the target type rather than from the
+// input, because msgpack's own reflection trusts declared lengths and recurses
+// as deep as the input asks. Here a length is checked against the bytes at
+// hand, and depth is bounded by the type.
+//
+// A field's key is the name in its json tag. Zero fields are left out and
+// unknown keys are skipped, so fields can be added to a stored type.
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+)
+
+// plan is how one Go type is stored.
+type plan struct {
+	kind   reflect.Kind
+	binary bool // a slice or array of bytes
+	elem   *plan
+	fields []field
+}
+
+type field struct {
+	key   string
+	index int
+	plan  *plan
+}
+
+// Schema encodes and decodes pointers to one type. It is safe for concurrent use.
+type Schema struct{ plan func() *plan }
+
+// For returns the schema of T, which must not be recursive.
+func For[T any]() Schema {
+	return Schema{sync.OnceValue(func() *plan { return planOf(reflect.TypeFor[T]()) })}
+}
+
+func planOf(t reflect.Type) *plan {
+	p := &plan{kind: t.Kind()}
+	switch p.kind {
+	case reflect.Bool, reflect.String, reflect.Int, reflect.Int64, reflect.Uint8, reflect.Uint64, reflect.Float64:
+	case reflect.Array, reflect.Slice, reflect.Pointer:
+		p.binary = p.kind != reflect.Pointer && t.Elem().Kind() == reflect.Uint8
+		p.elem = planOf(t.Elem())
+	case reflect.Struct:
+		for i := range t.NumField() {
+			key, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ",")
+			if key == "" {
+				panic(fmt.Sprintf("codec: %s.%s has no key", t, t.Field(i).Name))
+			}
+			if key != "-" {
+				p.fields = append(p.fields, field{key, i, planOf(t.Field(i).Type)})
+			}
+		}
+	default:
+		panic(fmt.Sprintf("codec: cannot store %s", t))
+	}
+	return p
+}
+
+// Marshal returns the encoding of *value. Equal values give equal bytes.
+func Marshal[T any](value *T) []byte {
+	var e Encoder
+	e.Value(For[T](), value)
+	return e.Bytes()
+}
+
+// Unmarshal decodes all of data into *value, which shares no memory with it.
+func Unmarshal[T any](data []byte, value *T) error {
+	d := NewDecoder(data)
+	if err := d.Value(For[T](), value); err != nil {
+		return err
+	}
+	return d.End()
+}

@@ -1,0 +1,138 @@
+// Package disk is the durable store: one folder and one tidwall/wal for each
+// session. docs/format.md draws the bytes.
+//
+// tidwall/wal only appends here. It has no checksums, locks or directory syncs,
+// and opening it is a write, so every read goes through this package's scanner.
+package disk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Options adjusts a store. The zero value is right for production.
+type Options struct {
+	FS          FS           // default: OS
+	SegmentSize int          // default: 1 MiB
+	Logger      *slog.Logger // default: none
+	OnTornTail  func()       // called for each torn tail that is set aside
+}
+
+// Store is an [eventlog.Store] in a data directory that many processes may share.
+type Store struct {
+	opts     Options
+	root     string
+	sessions string
+	staging  string
+
+	mu       sync.Mutex
+	prepared bool
+}
+
+// New returns the store in dir. It touches nothing: dir is created with the first session.
+func New(dir string, opts Options) (*Store, error) {
+	root, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, storage("resolve the data directory", err)
+	}
+	opts.FS = cmp.Or[FS](opts.FS, OS{})
+	opts.SegmentSize = cmp.Or(opts.SegmentSize, 1<<20)
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	return &Store{opts: opts, root: root, sessions: filepath.Join(root, "sessions"), staging: filepath.Join(root, "staging")}, nil
+}
+
+// Durable returns true.
+func (*Store) Durable() bool { return true }
+
+// Room is unlimited: a full disk shows as a failed append.
+func (*Store) Room() int64 { return math.MaxInt64 }
+
+func (s *Store) folder(session event.ID) folder {
+	return folder{session, filepath.Join(s.sessions, session.String()), eventlog.NewFramer(session)}
+}
+
+// Open implements [eventlog.Store].
+func (s *Store) Open(ctx context.Context, session event.ID) (eventlog.Log, error) {
+	f := s.folder(session)
+	lease, err := f.lease(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// tidwall/wal trusts every length in the last segment, so check all of it.
+	end, err := f.findEnd(wholeSegment)
+	if err != nil {
+		return nil, errors.Join(err, lease.release())
+	}
+	return &log{reader: reader{folder: f, end: end}, store: s, lease: lease, unsure: true}, nil
+}
+
+// Read implements [eventlog.Store].
+func (s *Store) Read(_ context.Context, session event.ID) (eventlog.Reader, error) {
+	f := s.folder(session)
+	end, err := f.findEnd(sinceCache)
+	// A writer that mends or prunes meanwhile can make one look seem damaged. Real damage stays.
+	for tries := 1; err != nil && tries < 4; tries++ {
+		end, err = f.findEnd(sinceCache)
+	}
+	if err != nil {
+		return nil, err
+	}
+	switch end.sealed {
+	case closedSeal:
+	case createdSeal:
+		err = s.syncForReading(s.sessions)
+	default:
+		err = s.syncForReading(f.segmentPath(end.last.segment))
+	}
+	if err != nil {
+		return nil, f.failure("sync the log before reading it", err)
+	}
+	return &reader{folder: f, end: end}, nil
+}
+
+// syncForReading makes what a writer may not have synced yet safe to show.
+// A file system that cannot be written has nothing to sync.
+func (s *Store) syncForReading(path string) error {
+	if err := s.opts.FS.Sync(path); !errors.Is(err, syscall.EROFS) && !errors.Is(err, syscall.EINVAL) {
+		return err
+	}
+	return nil
+}
+
+// Leased implements [eventlog.Store].
+func (s *Store) Leased(_ context.Context, session event.ID) (bool, error) {
+	return s.folder(session).leased()
+}
+
+// List implements [eventlog.Store].
+func (s *Store) List(context.Context) ([]event.ID, error) {
+	entries, err := os.ReadDir(s.sessions)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, storage("list sessions", err)
+	}
+	var sessions []event.ID
+	for _, entry := range entries {
+		if id, err := event.ParseID(entry.Name()); err == nil && id.String() == entry.Name() && !entry.Type().IsRegular() {
+			sessions = append(sessions, id)
+		}
+	}
+	return sessions, nil
+}
+
+func storage(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &eventlog.StorageError{Op: op, Err: err}
+}

@@ -1,0 +1,126 @@
+package event
+
+// ItemType is the type of a transcript entry.
+type ItemType string
+
+// The types of item.
+const (
+	UserMessage  ItemType = "userMessage"
+	AgentMessage ItemType = "agentMessage"
+	Reasoning    ItemType = "reasoning"
+	ToolCall     ItemType = "toolCall"
+	Compaction   ItemType = "compaction"
+)
+
+// Status is where an item or a turn stands.
+type Status string
+
+// Every status but InProgress is terminal.
+const (
+	InProgress Status = "inProgress"
+	Completed  Status = "completed"
+	Failed     Status = "failed"
+	Cancelled  Status = "cancelled"
+	Rejected   Status = "rejected"
+)
+
+// Item is one entry of the transcript. Each item event holds the whole item,
+// so that any page of a log can be read without the rest.
+type Item struct {
+	ID       ID       `json:"id"`
+	Turn     ID       `json:"turn"`
+	Type     ItemType `json:"type"`
+	Status   Status   `json:"status"`
+	Revision int      `json:"rev"`
+	Step     int      `json:"step,omitzero"` // the model call of its turn that made it, from 1
+
+	// Text is a message, a tool call's result as the model sees it, or a compaction's summary.
+	Text    string `json:"text,omitzero"`
+	Failure string `json:"failure,omitzero"` // why it did not complete
+
+	// User messages.
+	Command   ID      `json:"command,omitzero"`
+	Display   string  `json:"display,omitzero"`
+	Images    []Image `json:"images,omitzero"`
+	Steered   bool    `json:"steered,omitzero"`
+	Retracted bool    `json:"retracted,omitzero"`
+
+	// Tool calls.
+	Call     *Call `json:"call,omitzero"`
+	Approval ID    `json:"approval,omitzero"`
+
+	// Through is the last event that a compaction summarises.
+	Through Seq `json:"through,omitzero"`
+}
+
+// Input returns a user message's content.
+func (it *Item) Input() Input { return Input{it.Text, it.Display, it.Images} }
+
+// Size returns the bytes of the item's content.
+func (it *Item) Size() int {
+	n := it.Input().Size()
+	if it.Call != nil {
+		n += len(it.Call.Args)
+	}
+	return n
+}
+
+// ItemStarted opens an item.
+type ItemStarted Item
+
+// ItemEnded is an item's one terminal. An item that takes no time has no ItemStarted.
+type ItemEnded Item
+
+// ItemUpdated restates an item that has ended.
+type ItemUpdated Item
+
+// Call is an action that a runner means to take.
+type Call struct {
+	ID   string `json:"id"` // the model's name for this call
+	Tool string `json:"tool"`
+	Args JSON   `json:"args,omitzero"` // as the model wrote it, so perhaps malformed
+	Gate Gate   `json:"gate,omitzero"`
+
+	// Source identifies what implements the tool, and must hold no secret. A
+	// grant covers the tool only from the same source.
+	Source string `json:"source,omitzero"`
+
+	// Questions make the call a prompt: the user is asked, and the answers are its result.
+	Questions []Question `json:"questions,omitzero"`
+}
+
+// Gate says how a call meets the approval mode.
+type Gate string
+
+// The zero Gate is the strictest.
+const (
+	Sensitive Gate = ""        // asks under onRequest too
+	Routine   Gate = "routine" // runs unasked under onRequest
+	Exempt    Gate = "exempt"  // has no effect outside the session, so it always runs
+)
+
+// Role says who a message of the model's context is from.
+type Role string
+
+// The roles.
+const (
+	User      Role = "user"
+	Assistant Role = "assistant"
+	Engine    Role = "engine" // a summary, a correction, or word that context is gone
+)
+
+// Message is one entry of the model's context. A call carries its own result,
+// so no context has one without the other.
+type Message struct {
+	Role    Role     `json:"role"`
+	Text    string   `json:"text,omitzero"`
+	Images  []Image  `json:"images,omitzero"`
+	Results []Result `json:"results,omitzero"`
+}
+
+// Result is a finished call.
+type Result struct {
+	Call   Call   `json:"call"`
+	Status Status `json:"status"`
+	Output string `json:"output,omitzero"`
+}

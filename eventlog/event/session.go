@@ -1,0 +1,105 @@
+package event
+
+// SessionCreated is the first event of a session.
+type SessionCreated struct {
+	Session   ID     `json:"session"`
+	Parent    ID     `json:"parent,omitzero"`
+	Workspace string `json:"workspace,omitzero"`
+	Client    Client `json:"client,omitzero"`
+	Mode      Mode   `json:"mode"`
+	Model     Model  `json:"model,omitzero"`
+}
+
+// SessionResumed marks each load after the first.
+type SessionResumed struct {
+	Command ID `json:"command,omitzero"`
+}
+
+// SessionForked follows the events copied from Source, and makes the log Session's own.
+type SessionForked struct {
+	Session  ID     `json:"session"`
+	Source   ID     `json:"source"`
+	Command  ID     `json:"command"`
+	Cut      Seq    `json:"cut"`
+	Explicit bool   `json:"explicit,omitzero"`
+	Client   Client `json:"client,omitzero"`
+}
+
+// SessionRenamed sets the session's name.
+type SessionRenamed struct {
+	Name string `json:"name"`
+}
+
+// Client says who asked. It is provenance and grants nothing.
+type Client struct {
+	Name    string `json:"name,omitzero"`
+	Version string `json:"version,omitzero"`
+}
+
+// Checkpoint stands in for every event before Floor, so that those can be pruned.
+type Checkpoint struct {
+	Floor   Seq       `json:"floor"`
+	State   []byte    `json:"state"`            // the fold's snapshot just before Floor
+	Context []Message `json:"context,omitzero"` // the model's context at the same point
+}
+
+// PluginID names the owner of a set of pinned facts.
+type PluginID string
+
+// JSON is the text of one JSON value. Keeping text keeps numbers exact.
+type JSON string
+
+// Pin is a fact that holds for the rest of a session's life.
+type Pin struct {
+	Plugin PluginID `json:"plugin"`
+	Fact   string   `json:"fact"`
+	Value  JSON     `json:"value"`
+}
+
+// FactPinned records a pin.
+type FactPinned Pin
+
+// Model is a session's model selection. Provider is recorded as given and routes nothing.
+type Model struct {
+	ID       string `json:"id,omitzero"`
+	Provider string `json:"provider,omitzero"`
+	Chosen   bool   `json:"chosen,omitzero"` // by a client; a host's default does not replace it
+}
+
+// ModelChanged selects the model for later calls.
+type ModelChanged Model
+
+// Effort is a reasoning-effort tier. The zero value leaves it to the model.
+type Effort string
+
+// Valid reports whether e is one of the protocol's tiers.
+func (e Effort) Valid() bool {
+	switch e {
+	case "none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra":
+		return true
+	}
+	return false
+}
+
+// EffortChanged sets the effort of turns that state none.
+type EffortChanged struct {
+	Effort Effort `json:"effort"`
+}
+
+// Settings are host-wins configuration: a field stated at an open replaces the
+// recorded one, and a zero field keeps it.
+type Settings struct {
+	TurnBudget int         `json:"turnBudget,omitzero"` // model calls in one turn
+	Prompt     *string     `json:"prompt,omitzero"`     // the host's layer of the system prompt
+	Generation *Generation `json:"generation,omitzero"`
+}
+
+// Generation holds sampling options. A zero field leaves the choice to the model.
+type Generation struct {
+	Temperature *float64 `json:"temperature,omitzero"`
+	TopP        *float64 `json:"topP,omitzero"`
+	MaxTokens   int      `json:"maxTokens,omitzero"`
+}
+
+// SettingsChanged holds all settings as they are from here on.
+type SettingsChanged Settings

@@ -1,0 +1,128 @@
+package event
+
+// Input is what a user submits.
+type Input struct {
+	Text    string  `json:"text,omitzero"`
+	Display string  `json:"display,omitzero"` // shown in transcripts, never to the model
+	Images  []Image `json:"images,omitzero"`
+}
+
+// Image is a picture in a user's input.
+type Image struct {
+	MediaType string `json:"mediaType"`
+	Data      []byte `json:"data"`
+	Width     int    `json:"width,omitzero"`
+	Height    int    `json:"height,omitzero"`
+}
+
+// Size returns the bytes of text and image data.
+func (in Input) Size() int {
+	n := len(in.Text) + len(in.Display)
+	for _, image := range in.Images {
+		n += len(image.Data)
+	}
+	return n
+}
+
+// TurnQueued admits a turn that must wait. A turn's id is that of the command that submitted it.
+type TurnQueued struct {
+	Turn   ID     `json:"turn"`
+	Input  Input  `json:"input"`
+	Effort Effort `json:"effort,omitzero"`
+	First  bool   `json:"first,omitzero"` // goes ahead of the others
+}
+
+// TurnUnqueued withdraws a waiting turn.
+type TurnUnqueued struct {
+	Turn ID `json:"turn"`
+}
+
+// TurnStarted launches a turn. Its user message follows.
+type TurnStarted struct {
+	Turn   ID     `json:"turn"`
+	Effort Effort `json:"effort,omitzero"`
+}
+
+// TurnEnded is a turn's one terminal: Completed, Failed or Cancelled.
+type TurnEnded struct {
+	Turn       ID         `json:"turn"`
+	Terminal   Status     `json:"terminal"`
+	Reason     string     `json:"reason,omitzero"`
+	Error      *TurnError `json:"error,omitzero"`
+	Usage      *Usage     `json:"usage,omitzero"`
+	DurationMs int64      `json:"durationMs,omitzero"`
+}
+
+// TurnRetracted takes back the prompt of a turn that was interrupted before it answered.
+type TurnRetracted struct {
+	Turn ID `json:"turn"`
+}
+
+// ErrorKind classifies a turn's failure.
+type ErrorKind string
+
+// The ways in which a turn fails.
+const (
+	StepLimit        ErrorKind = "stepLimit"
+	ConfigError      ErrorKind = "configError"
+	ModelError       ErrorKind = "modelError"
+	AuthRequired     ErrorKind = "authRequired"
+	EnvironmentError ErrorKind = "environmentError"
+	LogError         ErrorKind = "logError"
+)
+
+// TurnError says why a turn failed.
+type TurnError struct {
+	Kind      ErrorKind `json:"kind"`
+	Message   string    `json:"message"`
+	Retryable bool      `json:"retryable"` // the same input may succeed later
+}
+
+func (e *TurnError) Error() string { return e.Message }
+
+// InputRead says that the model has been given the user messages up to Through.
+type InputRead struct {
+	Through Seq `json:"through"`
+}
+
+// StepEnded counts one finished model call.
+type StepEnded struct {
+	Turn       ID     `json:"turn"`
+	Correction string `json:"correction,omitzero"` // for the model, which is then called again
+}
+
+// Usage counts tokens. Cached is part of Input, and Reasoning is part of Output.
+type Usage struct {
+	Input     int64 `json:"inputTokens"`
+	Output    int64 `json:"outputTokens"`
+	Cached    int64 `json:"cachedTokens"`
+	Reasoning int64 `json:"reasoningTokens"`
+}
+
+// Plus returns the sum of two counts.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{u.Input + v.Input, u.Output + v.Output, u.Cached + v.Cached, u.Reasoning + v.Reasoning}
+}
+
+// UsageReported holds one model call's tokens and the session's total.
+type UsageReported struct {
+	Turn  ID     `json:"turn"`
+	Model string `json:"model,omitzero"`
+	Usage Usage  `json:"usage"`
+	Total Usage  `json:"total"`
+}
+
+// RetryScheduled announces that a failed model call will be tried again.
+type RetryScheduled struct {
+	Turn        ID     `json:"turn"`
+	Attempt     int    `json:"attempt"` // the one that failed, from 1
+	MaxAttempts int    `json:"maxAttempts"`
+	DelayMs     int64  `json:"delayMs"`
+	Reason      string `json:"reason"`
+	HTTPStatus  int    `json:"httpStatus,omitzero"`
+}
+
+// CompactionRequested asks for a compaction as soon as no turn is running.
+type CompactionRequested struct {
+	Command ID `json:"command"`
+}

@@ -1,0 +1,108 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Record is a decoded event and the commit that it came from.
+type Record struct {
+	event.Record
+	Commit event.Seq // the position of that commit's first event
+	Origin Origin
+}
+
+// Records is a run of records that ends at its first error.
+type Records = iter.Seq2[Record, error]
+
+// Forward yields a session's events from position from through position to.
+func Forward(ctx context.Context, session event.ID, log Reader, from, to event.Seq) Records {
+	return func(yield func(Record, error) bool) {
+		if from > to {
+			return
+		}
+		decode(session, log.Forward(ctx, from), slices.All, func(record Record, err error) bool {
+			if err == nil && record.Seq < from {
+				return true
+			}
+			return yield(record, err) && record.Seq < to
+		})
+	}
+}
+
+// Backward yields a session's events from position from down to the oldest.
+func Backward(ctx context.Context, session event.ID, log Reader, from event.Seq) Records {
+	return func(yield func(Record, error) bool) {
+		decode(session, log.Backward(ctx, from), slices.Backward, func(record Record, err error) bool {
+			return record.Seq > from || yield(record, err)
+		})
+	}
+}
+
+// Decode yields the events of commits. A payload that does not decode is a
+// [*CorruptError], unless a newer release wrote it.
+func Decode(session event.ID, commits Commits) Records {
+	return func(yield func(Record, error) bool) { decode(session, commits, slices.All, yield) }
+}
+
+func decode(session event.ID, commits Commits, order func([]event.Event) iter.Seq2[int, event.Event], yield func(Record, error) bool) {
+	var decoder event.Decoder
+	var events []event.Event
+	for commit, err := range commits {
+		if err == nil {
+			events, err = decoder.Decode(events[:0], commit.Payload, commit.Count)
+			err = explain(session, commit, err)
+		}
+		if err != nil {
+			yield(Record{}, err)
+			return
+		}
+		for i, e := range order(events) {
+			if !yield(Record{event.Record{Seq: commit.First + event.Seq(i), Time: commit.Time, Event: e}, commit.First, commit.Origin}, nil) {
+				return
+			}
+		}
+	}
+}
+
+func explain(session event.ID, commit Commit, err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, newer := errors.AsType[*event.UnknownKindError](err); newer {
+		return fmt.Errorf("session %s: %w", session, err)
+	}
+	return &CorruptError{session, commit.Origin, err}
+}
+
+// Encode turns consecutive records back into commits, one for each run that shares a Commit.
+func Encode(records Records) Commits {
+	return func(yield func(Commit, error) bool) {
+		var encoder event.Encoder
+		var first Record
+		flush := func() bool {
+			defer encoder.Reset()
+			return encoder.Count() == 0 ||
+				yield(Commit{First: first.Seq, Count: encoder.Count(), Time: first.Time, Payload: encoder.Payload()}, nil)
+		}
+		for record, err := range records {
+			if err != nil {
+				yield(Commit{}, err)
+				return
+			}
+			if record.Commit != first.Commit || record.Time != first.Time || encoder.Count() == 0 {
+				if !flush() {
+					return
+				}
+				first = record
+			}
+			encoder.Add(record.Event)
+		}
+		flush()
+	}
+}

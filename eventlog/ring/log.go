@@ -1,0 +1,186 @@
+package ring
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sort"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// entryOverhead is an entry's share of its log's slice, spare capacity included.
+const entryOverhead = 160
+
+type entry struct {
+	eventlog.Commit
+	age uint64
+}
+
+func newEntry(c eventlog.Commit) entry {
+	c.Payload, c.Origin = bytes.Clone(c.Payload), eventlog.Origin{}
+	return entry{Commit: c}
+}
+
+func (e *entry) cost() int64 { return int64(cap(e.Payload)) + entryOverhead }
+
+// log is one session's commits. Its store's mutex guards it.
+type log struct {
+	store   *Store
+	session event.ID
+
+	entries  []entry
+	head     event.Seq
+	released int // leading entries that may be evicted
+	dropped  int // entries cut from the front of the slice's array
+	live     int64
+	slot     int // in store.oldest, or -1
+	closed   bool
+}
+
+func (l *log) push(e entry) {
+	e.age = l.store.age
+	l.store.age++
+	l.store.used += e.cost()
+	l.entries, l.head = append(l.entries, e), e.Last()
+}
+
+// release makes the commits that end before from evictable.
+func (l *log) release(from event.Seq) {
+	for ; l.released < len(l.entries) && l.entries[l.released].Last() < from; l.released++ {
+		l.store.evictable += l.entries[l.released].cost()
+	}
+	l.store.rank(l)
+}
+
+func (l *log) dropOldest() {
+	cost := l.entries[0].cost()
+	l.store.used -= cost
+	l.store.evictable -= cost
+	l.entries[0] = entry{}
+	l.entries = l.entries[1:]
+	l.released--
+	// A log that no longer grows must give its array back too.
+	if l.dropped++; l.dropped > len(l.entries) {
+		l.entries, l.dropped = slices.Clone(l.entries), 0
+		if len(l.entries) == 0 {
+			l.entries = nil
+		}
+	}
+	l.store.rank(l)
+}
+
+func (l *log) floor() event.Seq {
+	if len(l.entries) == 0 {
+		return l.head + 1
+	}
+	return l.entries[0].First
+}
+
+// at returns the commit that holds seq, which must not be past the head.
+func (l *log) at(ctx context.Context, seq event.Seq) (eventlog.Commit, error) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	if seq < l.floor() {
+		return eventlog.Commit{}, &eventlog.TruncatedError{Floor: l.floor()}
+	}
+	i := sort.Search(len(l.entries), func(i int) bool { return l.entries[i].Last() >= seq })
+	return l.entries[i].Commit, ctx.Err()
+}
+
+func (*log) Location() string { return "" }
+
+func (l *log) Head() event.Seq {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	return l.head
+}
+
+func (l *log) Floor(context.Context) (event.Seq, error) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	return l.floor(), nil
+}
+
+func (l *log) Forward(ctx context.Context, from event.Seq) eventlog.Commits {
+	return func(yield func(eventlog.Commit, error) bool) {
+		for seq, head := from, l.Head(); seq <= head; {
+			commit, err := l.at(ctx, seq)
+			if !yield(commit, err) || err != nil {
+				return
+			}
+			seq = commit.Last() + 1
+		}
+	}
+}
+
+func (l *log) Backward(ctx context.Context, from event.Seq) eventlog.Commits {
+	return func(yield func(eventlog.Commit, error) bool) {
+		for seq := min(from, l.Head()); seq > 0; {
+			commit, err := l.at(ctx, seq)
+			if !yield(commit, err) || err != nil {
+				return
+			}
+			seq = commit.First - 1
+		}
+	}
+}
+
+func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
+	e := newEntry(commit)
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	if l.closed {
+		return &eventlog.NotFoundError{Session: l.session}
+	}
+	if err := eventlog.CheckPosition(l.head, commit); err != nil {
+		return err
+	}
+	l.push(e)
+	l.store.evict()
+	return nil
+}
+
+func (l *log) Hold(from event.Seq, liveBytes int64) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	l.store.used += liveBytes - l.live
+	l.live = liveBytes
+	l.release(from)
+	l.store.evict()
+}
+
+func (l *log) Prune(_ context.Context, floor event.Seq) error {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	l.prune(floor)
+	return nil
+}
+
+func (l *log) prune(floor event.Seq) {
+	l.release(floor)
+	for len(l.entries) > 0 && l.entries[0].Last() < floor {
+		l.dropOldest()
+	}
+}
+
+func (l *log) Close() error {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	if !l.closed {
+		l.prune(l.head + 1)
+		l.store.used -= l.live
+		l.live, l.closed = 0, true
+		delete(l.store.logs, l.session)
+	}
+	return nil
+}
+
+// Nothing is ever loaded from a ring, so it keeps no cache and has nothing to rest.
+
+func (*log) Cache(context.Context, eventlog.CacheKind) (eventlog.Cache, bool) {
+	return eventlog.Cache{}, false
+}
+func (*log) PutCache(context.Context, eventlog.CacheKind, eventlog.Cache) error { return nil }
+func (*log) Rest() error                                                        { return nil }

@@ -1,0 +1,167 @@
+// Package ring is the ephemeral store. It keeps encoded commits in memory,
+// touches no file, and evicts the oldest commits of the whole store when its
+// budget is reached.
+package ring
+
+import (
+	"container/heap"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Store is an [eventlog.Store] in memory. A log lives until it is closed.
+type Store struct {
+	limit int64
+
+	mu        sync.Mutex
+	logs      map[event.ID]*log
+	oldest    byAge  // the logs that have a commit to evict
+	age       uint64 // of the next commit
+	used      int64  // commits and the callers' live state
+	evictable int64  // the part of used that no log holds
+	evicted   uint64
+}
+
+// New returns a store that uses at most limit bytes, unless more than that is held.
+func New(limit int64) *Store { return &Store{limit: limit, logs: map[event.ID]*log{}} }
+
+// Stats describes a store's memory.
+type Stats struct {
+	Limit   int64
+	Used    int64  // bytes of commits and live state
+	Evicted uint64 // events, ever
+}
+
+// Stats returns the present figures.
+func (s *Store) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Stats{s.limit, s.used, s.evicted}
+}
+
+// Durable returns false.
+func (*Store) Durable() bool { return false }
+
+// Room returns the budget less what cannot be evicted.
+func (s *Store) Room() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.limit - s.used + s.evictable
+}
+
+// Create implements [eventlog.Store].
+func (s *Store) Create(_ context.Context, session event.ID, commits eventlog.Commits) (eventlog.Log, error) {
+	l := &log{store: s, session: session, slot: -1}
+	var entries []entry
+	for commit, err := range commits {
+		if len(entries) == 0 {
+			l.head = commit.First - 1
+		}
+		if err == nil {
+			err = eventlog.CheckPosition(l.head, commit)
+		}
+		if err != nil {
+			return nil, err
+		}
+		entries, l.head = append(entries, newEntry(commit)), commit.Last()
+	}
+	if len(entries) == 0 {
+		return nil, &eventlog.PositionError{}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.logs[session] != nil {
+		return nil, &eventlog.ExistsError{Session: session}
+	}
+	s.logs[session] = l
+	for _, e := range entries {
+		l.push(e)
+	}
+	s.evict()
+	return l, nil
+}
+
+// Open never succeeds: a log has its one writer from creation until it is discarded.
+func (s *Store) Open(ctx context.Context, session event.ID) (eventlog.Log, error) {
+	return nil, s.Delete(ctx, session)
+}
+
+// Delete never succeeds, for the same reason as Open.
+func (s *Store) Delete(ctx context.Context, session event.ID) error {
+	if _, err := s.Read(ctx, session); err != nil {
+		return err
+	}
+	return &eventlog.InUseError{Session: session}
+}
+
+// Read implements [eventlog.Store].
+func (s *Store) Read(_ context.Context, session event.ID) (eventlog.Reader, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := s.logs[session]; l != nil {
+		return l, nil
+	}
+	return nil, &eventlog.NotFoundError{Session: session}
+}
+
+// Leased implements [eventlog.Store].
+func (s *Store) Leased(ctx context.Context, session event.ID) (bool, error) {
+	_, err := s.Read(ctx, session)
+	return err == nil, err
+}
+
+// List implements [eventlog.Store].
+func (s *Store) List(context.Context) ([]event.ID, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.logs)), nil
+}
+
+func (s *Store) evict() {
+	for s.used > s.limit && len(s.oldest) > 0 {
+		s.evicted += uint64(s.oldest[0].entries[0].Count)
+		s.oldest[0].dropOldest()
+	}
+}
+
+// rank puts l at its place in the eviction order, or takes it out.
+func (s *Store) rank(l *log) {
+	switch {
+	case l.released > 0 && l.slot < 0:
+		heap.Push(&s.oldest, l)
+	case l.released > 0:
+		heap.Fix(&s.oldest, l.slot)
+	case l.slot >= 0:
+		heap.Remove(&s.oldest, l.slot)
+	}
+}
+
+// byAge is a heap of logs, ordered by their oldest commits.
+type byAge []*log
+
+func (h byAge) Len() int           { return len(h) }
+func (h byAge) Less(i, j int) bool { return h[i].entries[0].age < h[j].entries[0].age }
+
+func (h byAge) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].slot, h[j].slot = i, j
+}
+
+func (h *byAge) Push(x any) {
+	l := x.(*log)
+	l.slot = len(*h)
+	*h = append(*h, l)
+}
+
+func (h *byAge) Pop() any {
+	l := (*h)[len(*h)-1]
+	*h = slices.Delete(*h, l.slot, l.slot+1)
+	l.slot = -1
+	return l
+}
