@@ -1,0 +1,154 @@
+package fold
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"strconv"
+
+	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Limits on what a session accepts.
+const (
+	MaxBacklog      = 256      // queued turns and unread steers
+	MaxBacklogBytes = 64 << 20 // their size together
+	MaxTextBytes    = 64 << 20 // one input, message or tool result
+	MaxImages       = 64       // in one input
+	MaxNameBytes    = 256      // a name, model, tool or other label
+	MaxNoteBytes    = 16 << 10 // a path, reason or feedback
+	MaxFactBytes    = 256 << 10
+
+	DefaultTurnBudget = 50 // model calls
+)
+
+// Env is everything outside the state that a decision may depend on.
+type Env struct {
+	Now    event.Time
+	Policy Policy
+	Room   int64 // bytes that the store can still hold
+
+	// Draft returns the text streamed so far into an open message, which the log
+	// does not have. Nil means that none is known, as after a crash.
+	Draft func(item event.ID) string
+}
+
+// tx is a decision in progress.
+type tx struct {
+	*State
+	env    Env
+	events []event.Event
+}
+
+func (t *tx) emit(e event.Event) {
+	if err := t.Apply(event.Record{Seq: t.Header.Seq + 1, Time: t.env.Now, Event: e}); err != nil {
+		panic(err) // A bug in this package: carrying on would write a log that cannot be replayed.
+	}
+	t.events = append(t.events, e)
+}
+
+// nextID returns an id for what the next event opens, the same on every replay.
+func (t *tx) nextID() event.ID {
+	return event.Derive(t.Header.Session, strconv.FormatUint(uint64(t.Header.Seq+1), 10))
+}
+
+// Command is something that a client asks of an open session.
+type Command interface {
+	// Method names the command in the log, in metrics and in the protocol.
+	Method() event.Method
+
+	// validate refuses a payload that no session would take.
+	validate() error
+	// payload returns what two commands must share to be the same one.
+	payload() []byte
+	// decide emits the command's effects and returns its answer.
+	decide(t *tx, id event.ID) event.CommandSettled
+}
+
+// conditional is a command that a session can refuse with nothing recorded, so that a retry is judged anew.
+type conditional interface{ admit(s *State) error }
+
+// reliever is a command that can end or unblock work. A full store admits it
+// when it does, since refusing it would keep the store full.
+type reliever interface{ relieves(s *State) bool }
+
+// Intake is a valid command under its id, ready to be decided.
+type Intake struct {
+	id        event.ID
+	command   Command
+	signature event.Signature
+	size      int
+}
+
+// NewIntake does the part of admission that needs no state.
+func NewIntake(id event.ID, command Command) (Intake, error) {
+	if err := cmp.Or(checkID("commandId", id), command.validate()); err != nil {
+		return Intake{}, err
+	}
+	payload := command.payload()
+	return Intake{id, command, sign(command.Method(), payload), len(payload)}, nil
+}
+
+// Size returns the size of the command's payload.
+func (in Intake) Size() int { return in.size }
+
+func sign(method event.Method, payload []byte) event.Signature {
+	digest := sha256.New()
+	digest.Write([]byte(method + "\x00"))
+	digest.Write(payload)
+	return event.Signature(digest.Sum(nil))
+}
+
+// Ack is the answer to a command that was not rejected. It reports admission, not completion.
+type Ack struct {
+	Outcome  event.Outcome
+	Subject  event.ID        // the turn, approval or prompt concerned
+	Mode     event.ModeState // after SetApprovalMode
+	Name     string          // after Rename
+	Pins     Pins            // after SetFactsIfUnset
+	Replayed bool            // the command was seen before, and nothing new happened
+}
+
+// Decide admits a command. The events, already applied to s, must be stored as
+// part of one commit before the answer is given. A [*Rejection] is an answer
+// like any other and may come with events; every other error has none.
+func Decide(s *State, in Intake, env Env) (Ack, []event.Event, error) {
+	if signature, answer, seen := s.Ledger.find(in.id); seen {
+		if signature != in.signature {
+			return Ack{}, nil, &Rejection{Command: in.id, Reason: event.CommandIDConflict}
+		}
+		ack, err := s.answer(answer)
+		ack.Replayed = true
+		return ack, nil, err
+	}
+	if c, ok := in.command.(conditional); ok {
+		if err := c.admit(s); err != nil {
+			return Ack{}, nil, err
+		}
+	}
+	if c, ok := in.command.(reliever); int64(in.size)+commandOverhead > env.Room && (!ok || !c.relieves(s)) {
+		return Ack{}, nil, &OverloadedError{}
+	}
+	t := &tx{State: s, env: env, events: make([]event.Event, 0, 4)}
+	t.emit(&event.CommandReceived{Command: in.id, Method: in.command.Method(), Signature: in.signature})
+	answer := in.command.decide(t, in.id)
+	answer.Command = in.id
+	t.emit(&answer)
+	t.advance()
+	ack, err := s.answer(answer)
+	return ack, t.events, err
+}
+
+// commandOverhead is what a command's events and ledger entry add to its payload.
+const commandOverhead = 1 << 10
+
+func (s *State) answer(settled event.CommandSettled) (Ack, error) {
+	detail := cmp.Or(settled.Detail, &event.Detail{})
+	if settled.Outcome.Rejected() {
+		return Ack{}, rejection(settled.Command, settled.Outcome, detail)
+	}
+	n := max(0, min(detail.Pins, len(s.Header.Pins)))
+	return Ack{Outcome: settled.Outcome, Subject: settled.Subject, Mode: detail.Mode, Name: detail.Name, Pins: s.Header.Pins[:n:n]}, nil
+}
+
+func encoded[T any](command T) []byte { return codec.Marshal(&command) }

@@ -1,0 +1,84 @@
+package fold
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+const previewBytes = 200
+
+// Header is the small part of the state that describes a session in a list.
+// It is a fold of its own, so a list needs no more than this and the log's tail.
+type Header struct {
+	Session   event.ID             `json:"session"`
+	Parent    event.ID             `json:"parent"`
+	Fork      *event.SessionForked `json:"fork"`
+	Workspace string               `json:"workspace"`
+	Client    event.Client         `json:"client"`
+
+	Seq     event.Seq  `json:"seq"`    // of the last event
+	Viewed  event.Seq  `json:"viewed"` // of the last visible event
+	Created event.Time `json:"created"`
+	Updated event.Time `json:"updated"` // never goes back, though the clock may
+	Active  event.Time `json:"active"`  // when an item last ended
+
+	Name     string           `json:"name"`
+	Preview  string           `json:"preview"` // the start of the first prompt
+	Turns    int              `json:"turns"`   // that have ended
+	LastTurn *event.TurnEnded `json:"lastTurn"`
+
+	Mode  event.ModeState `json:"mode"`
+	Model event.Model     `json:"model"`
+	Pins  Pins            `json:"pins"`
+}
+
+// Apply folds the next record.
+func (h *Header) Apply(r event.Record) {
+	h.Seq = r.Seq
+	if r.Event.Kind().Visible() {
+		h.Viewed = r.Seq
+	}
+	if _, upkeep := r.Event.(*event.Checkpoint); !upkeep {
+		h.Updated = max(h.Updated, r.Time)
+	}
+	switch e := r.Event.(type) {
+	case *event.SessionCreated:
+		h.Session, h.Parent, h.Workspace, h.Client, h.Model = e.Session, e.Parent, e.Workspace, e.Client, e.Model
+		h.Created, h.Mode = r.Time, event.ModeState{Mode: e.Mode, Source: event.FromStartup}
+	case *event.SessionResumed:
+		h.Mode.Source = event.FromReplay
+	case *event.SessionForked:
+		h.Session, h.Fork, h.Client, h.Name = e.Session, e, e.Client, ""
+		h.Created, h.Updated, h.Active, h.Mode.Source = r.Time, r.Time, 0, event.FromReplay
+	case *event.SessionRenamed:
+		h.Name = e.Name
+	case *event.ModeChanged:
+		h.Mode = event.ModeState{Mode: e.Mode, Source: event.FromReconfigure, Command: e.Command}
+	case *event.ModelChanged:
+		h.Model = event.Model(*e)
+	case *event.FactPinned:
+		h.Pins = append(slices.Clip(h.Pins), event.Pin(*e))
+	case *event.TurnEnded:
+		h.Turns, h.LastTurn = h.Turns+1, e
+	case *event.ItemEnded:
+		h.Active = h.Updated
+		if h.Preview == "" && e.Type == event.UserMessage {
+			h.Preview = event.Cut(strings.TrimSpace(cmp.Or(e.Display, e.Text)), previewBytes)
+			h.Preview = strings.Clone(h.Preview)
+		}
+	}
+}
+
+func (h *Header) size() int {
+	size := len(h.Workspace) + len(h.Preview) + len(h.Client.Name) + len(h.Client.Version)
+	for _, pin := range h.Pins {
+		size += len(pin.Value)
+	}
+	if h.LastTurn != nil && h.LastTurn.Error != nil {
+		size += len(h.LastTurn.Error.Message)
+	}
+	return size
+}

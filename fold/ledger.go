@@ -1,0 +1,183 @@
+package fold
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"sort"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// A row is one command's usual answer:
+//
+//	0         16          32        48
+//	| command | signature | subject | outcome |
+const rowSize = 49
+
+// outcomes gives each outcome its byte in a row. Append only.
+var outcomes = [...]event.Outcome{
+	"", event.Accepted, event.Noop, event.Started, event.Queued, event.Steered,
+	event.MissingRun, event.InvalidTarget, event.RunActive, event.AlreadyTerminal,
+}
+
+// Ledger remembers every command's first answer and every request's
+// resolution. It never forgets, so it is kept compact: most of it is one sorted
+// array, which is loaded from a cache without being parsed.
+type Ledger struct {
+	sorted []byte // rows by command; never changed in place
+	recent []byte // rows in order of arrival; only appended to
+	index  rowIndex
+
+	large       book[event.CommandSettled] // answers that do not fit a row
+	resolutions book[Resolution]
+	largeBytes  int
+}
+
+// Resolution is how an approval (Decision) or a prompt (Outcome) was settled.
+type Resolution struct {
+	Request  event.ID            `json:"request"`
+	Seq      event.Seq           `json:"seq"`
+	Decision event.Decision      `json:"decision"`
+	ByUser   bool                `json:"byUser"`
+	Outcome  event.PromptOutcome `json:"outcome"`
+}
+
+// book is an append-only list that can be searched by id.
+type book[T any] struct {
+	list  []T
+	index map[event.ID]int
+}
+
+func (b *book[T]) find(id event.ID) (entry T, ok bool) {
+	i, ok := b.index[id]
+	if ok {
+		entry = b.list[i]
+	}
+	return entry, ok
+}
+
+func (b *book[T]) add(id event.ID, entry T) {
+	if b.index == nil {
+		b.index = map[event.ID]int{}
+	}
+	b.index[id] = len(b.list)
+	b.list = append(b.list, entry)
+}
+
+type rowIndex = map[event.ID]int32
+
+func (l *Ledger) row(command event.ID) []byte {
+	if i, ok := l.index[command]; ok {
+		return l.recent[int(i)*rowSize:][:rowSize]
+	}
+	if at := searchRows(l.sorted, command[:]); bytes.HasPrefix(l.sorted[at:], command[:]) {
+		return l.sorted[at:][:rowSize]
+	}
+	return nil
+}
+
+// searchRows returns the offset at which command is, or belongs.
+func searchRows(rows, command []byte) int {
+	return rowSize * sort.Search(len(rows)/rowSize, func(i int) bool {
+		return bytes.Compare(rows[i*rowSize:][:len(command)], command) >= 0
+	})
+}
+
+func (l *Ledger) find(command event.ID) (event.Signature, event.CommandSettled, bool) {
+	row := l.row(command)
+	if row == nil {
+		return event.Signature{}, event.CommandSettled{}, false
+	}
+	answer, large := l.large.find(command)
+	if !large && int(row[48]) < len(outcomes) {
+		answer = event.CommandSettled{Command: command, Subject: event.ID(row[32:48]), Outcome: outcomes[row[48]]}
+	}
+	return event.Signature(row[16:32]), answer, true
+}
+
+// add records an answer, unless its command already has one.
+func (l *Ledger) add(signature event.Signature, answer *event.CommandSettled) bool {
+	if l.row(answer.Command) != nil {
+		return false
+	}
+	code := slices.Index(outcomes[:], answer.Outcome)
+	if code <= 0 || answer.Detail != nil {
+		code = 0
+		l.addLarge(*answer)
+	}
+	var row [rowSize]byte
+	copy(row[0:], answer.Command[:])
+	copy(row[16:], signature[:])
+	copy(row[32:], answer.Subject[:])
+	row[48] = byte(code)
+	l.addRows(row[:])
+	return true
+}
+
+func (l *Ledger) addRows(rows []byte) {
+	if l.index == nil {
+		l.index = make(rowIndex, len(rows)/rowSize)
+	}
+	for row := range slices.Chunk(rows, rowSize) {
+		l.index[event.ID(row[:16])] = int32(len(l.recent) / rowSize)
+		l.recent = append(l.recent, row...)
+	}
+}
+
+func (l *Ledger) addLarge(answer event.CommandSettled) {
+	l.large.add(answer.Command, answer)
+	l.largeBytes += 384
+	if d := answer.Detail; d != nil {
+		l.largeBytes += len(d.Name) + len(d.Requested)
+	}
+}
+
+func (l *Ledger) resolve(r Resolution) bool {
+	_, again := l.resolutions.find(r.Request)
+	if !again {
+		l.resolutions.add(r.Request, r)
+	}
+	return !again
+}
+
+func (l *Ledger) size() int {
+	const perIndexEntry, perResolution = 32, 128
+	return len(l.sorted) + cap(l.recent) + len(l.index)*perIndexEntry + l.largeBytes + len(l.resolutions.list)*perResolution
+}
+
+// Rebase adopts the merged rows of a snapshot that was taken of this ledger,
+// with no other Rebase since, and frees the memory that they took here.
+func (l *Ledger) Rebase(merged []byte) {
+	later := l.recent[len(merged)-len(l.sorted):]
+	l.sorted, l.recent, l.index = merged, nil, nil
+	l.addRows(later)
+}
+
+// mergeRows returns sorted with the rows of recent put in their places.
+func mergeRows(sorted, recent []byte) []byte {
+	type key struct {
+		prefix uint64
+		at     int
+	}
+	keys := make([]key, 0, len(recent)/rowSize)
+	for at := 0; at < len(recent); at += rowSize {
+		keys = append(keys, key{binary.BigEndian.Uint64(recent[at:]), at})
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		switch {
+		case a.prefix < b.prefix:
+			return -1
+		case a.prefix > b.prefix:
+			return 1
+		}
+		return bytes.Compare(recent[a.at:][:16], recent[b.at:][:16])
+	})
+	merged := make([]byte, 0, len(sorted)+len(recent))
+	for _, k := range keys {
+		row := recent[k.at:][:rowSize]
+		n := searchRows(sorted, row[:16])
+		merged, sorted = append(append(merged, sorted[:n]...), row...), sorted[n:]
+	}
+	return append(merged, sorted...)
+}

@@ -1,0 +1,137 @@
+package fold
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// SetApprovalMode selects the mode for later actions, within the host's
+// ceiling. It leaves a pending approval alone.
+type SetApprovalMode struct {
+	Mode   event.Mode `json:"mode"`
+	Client string     `json:"-"` // for the audit fact; a retry may come from another
+}
+
+// Method implements [Command].
+func (SetApprovalMode) Method() event.Method { return "session/setApprovalMode" }
+func (c SetApprovalMode) payload() []byte    { return encoded(c) }
+func (c SetApprovalMode) validate() error    { return checkMode("mode", c.Mode) }
+
+func (c SetApprovalMode) decide(t *tx, id event.ID) event.CommandSettled {
+	if ceiling := t.env.Policy.Ceiling; !Allows(ceiling, c.Mode) {
+		return event.CommandSettled{Outcome: event.AboveCeiling, Detail: aboveCeiling(ceiling, c.Mode)}
+	}
+	outcome := event.Noop
+	if t.changeMode(c.Mode, id, c.Client) {
+		outcome = event.Accepted
+	}
+	return event.CommandSettled{Outcome: outcome, Detail: &event.Detail{Mode: t.Header.Mode}}
+}
+
+func (t *tx) changeMode(mode event.Mode, command event.ID, client string) bool {
+	previous := t.Header.Mode.Mode
+	if mode != previous {
+		t.emit(&event.ModeChanged{Mode: mode, Previous: previous, Command: command, Client: Clean(client, MaxNameBytes)})
+	}
+	return mode != previous
+}
+
+// SetModel selects the model for later calls. A host's default no longer replaces it.
+type SetModel struct {
+	Model    string `json:"model"`
+	Provider string `json:"provider"`
+}
+
+// Method implements [Command].
+func (SetModel) Method() event.Method { return "session/setModel" }
+func (c SetModel) payload() []byte    { return encoded(c) }
+
+func (c SetModel) validate() error {
+	if c.Model == "" {
+		return &InvalidError{"modelId", "is required"}
+	}
+	return checkModel(event.Model{ID: c.Model, Provider: c.Provider})
+}
+
+func (c SetModel) decide(t *tx, _ event.ID) event.CommandSettled {
+	t.changeModel(event.Model{ID: c.Model, Provider: c.Provider, Chosen: true})
+	return event.CommandSettled{Outcome: event.Accepted}
+}
+
+func (t *tx) changeModel(model event.Model) {
+	if model.Provider == "" {
+		model.Provider = t.Header.Model.Provider
+	}
+	if model != t.Header.Model {
+		t.emit((*event.ModelChanged)(&model))
+	}
+}
+
+// SetEffort sets the reasoning effort of turns that state none.
+type SetEffort struct {
+	Effort event.Effort `json:"effort"`
+}
+
+// Method implements [Command].
+func (SetEffort) Method() event.Method { return "session/setReasoningEffort" }
+func (c SetEffort) payload() []byte    { return encoded(c) }
+
+func (c SetEffort) validate() error {
+	if c.Effort == "" {
+		return &InvalidError{"reasoningEffort", "is required"}
+	}
+	return checkEffort(c.Effort)
+}
+
+func (c SetEffort) decide(t *tx, _ event.ID) event.CommandSettled {
+	if c.Effort != t.Effort {
+		t.emit(&event.EffortChanged{Effort: c.Effort})
+	}
+	return event.CommandSettled{Outcome: event.Accepted}
+}
+
+// Rename names the session. The name is trimmed, and need not be unique.
+type Rename struct {
+	Name string `json:"name"`
+}
+
+// Method implements [Command].
+func (Rename) Method() event.Method { return "session/rename" }
+func (c Rename) payload() []byte    { return encoded(c) }
+
+func (c Rename) validate() error {
+	name := strings.TrimSpace(c.Name)
+	if name == "" || strings.ContainsFunc(name, unicode.IsControl) {
+		return &InvalidError{"name", "must be one line of text, not blank"}
+	}
+	return checkText("name", name, MaxNameBytes)
+}
+
+func (c Rename) decide(t *tx, _ event.ID) event.CommandSettled {
+	name := strings.Clone(strings.TrimSpace(c.Name))
+	if name != t.Header.Name {
+		t.emit(&event.SessionRenamed{Name: name})
+	}
+	return event.CommandSettled{Outcome: event.Accepted, Detail: &event.Detail{Name: name}}
+}
+
+// SetFactsIfUnset pins each stated fact that the session has not pinned. If any
+// differs from its pin, nothing is written. The RLM dialect is only compared:
+// the runner was built with it.
+type SetFactsIfUnset struct{ Plugins PluginOptions }
+
+// Method implements [Command].
+func (SetFactsIfUnset) Method() event.Method { return "session/setFactsIfUnset" }
+func (c SetFactsIfUnset) payload() []byte    { return encoded(c.Plugins.canonical()) }
+func (c SetFactsIfUnset) validate() error    { return c.Plugins.validate() }
+
+func (c SetFactsIfUnset) decide(t *tx, _ event.ID) event.CommandSettled {
+	fresh, conflict := guardOpenSession(t.Header.Pins, c.Plugins.pins())
+	if conflict != nil {
+		return event.CommandSettled{Outcome: conflictReason(conflict), Detail: conflict}
+	}
+	t.pin(fresh)
+	return event.CommandSettled{Outcome: event.Accepted, Detail: &event.Detail{Pins: len(t.Header.Pins)}}
+}

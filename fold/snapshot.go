@@ -1,0 +1,127 @@
+package fold
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// ErrSnapshot reports bytes that are not a snapshot of a possible state.
+var ErrSnapshot = errors.New("the snapshot is malformed")
+
+// Snapshot is a state at one position. It shares nothing that later events
+// change, so it can be encoded while the session goes on.
+//
+// It is stored in two parts. The base is the ledger's sorted rows, which is
+// large and seldom changes. The rest is small, and names the size of its base:
+// a ledger only grows, so within one log that size identifies it.
+type Snapshot struct {
+	stored stored
+	base   []byte
+}
+
+type stored struct {
+	State       State                  `json:"state"`
+	BaseSize    int                    `json:"baseSize"`
+	Recent      []byte                 `json:"recent"`
+	Large       []event.CommandSettled `json:"large"`
+	Resolutions []Resolution           `json:"resolutions"`
+}
+
+// Snapshot captures the state, which must be at the end of a commit or at Quiet.
+// Its cost does not depend on the size of the ledger.
+func (s *State) Snapshot() *Snapshot {
+	l := &s.Ledger
+	return &Snapshot{stored{*s.Copy(), len(l.sorted), l.recent, l.large.list, l.resolutions.list}, l.sorted}
+}
+
+// Header returns the header of the captured state.
+func (s *Snapshot) Header() *Header { return &s.stored.State.Header }
+
+// Base returns the part that [Restore] needs beside the encoding.
+func (s *Snapshot) Base() []byte { return s.base }
+
+// Merge moves the recent rows into the base, if they have grown to be a fair
+// share of it, and reports whether it did. So all merges together cost time in
+// proportion to the ledger.
+func (s *Snapshot) Merge() bool {
+	if len(s.stored.Recent) < max(256*rowSize, len(s.base)/32) {
+		return false
+	}
+	s.base = mergeRows(s.base, s.stored.Recent)
+	s.stored.BaseSize, s.stored.Recent = len(s.base), nil
+	return true
+}
+
+// Encode returns all but the base.
+func (s *Snapshot) Encode() []byte { return codec.Marshal(&s.stored) }
+
+// EncodeWhole returns an encoding that needs no base. Equal states give equal bytes.
+func (s *Snapshot) EncodeWhole() []byte {
+	whole := s.stored
+	whole.BaseSize, whole.Recent = 0, mergeRows(s.base, whole.Recent)
+	return codec.Marshal(&whole)
+}
+
+// Restore returns the state that data encodes, and keeps the base that it asks for.
+// With a nil base function it leaves the ledger out: such a state folds later
+// events and serves reads, but must not decide commands.
+func Restore(data []byte, base func() []byte) (*State, error) {
+	var in stored
+	if err := codec.Unmarshal(data, &in); err != nil {
+		return nil, errors.Join(ErrSnapshot, err)
+	}
+	s := &in.State
+	if !s.possible() || len(in.Recent)%rowSize != 0 || in.BaseSize%rowSize != 0 {
+		return nil, ErrSnapshot
+	}
+	if base == nil {
+		return s, nil
+	}
+	if in.BaseSize != 0 {
+		if s.Ledger.sorted = slices.Clip(base()); len(s.Ledger.sorted) != in.BaseSize {
+			return nil, ErrSnapshot
+		}
+	}
+	s.Ledger.addRows(in.Recent)
+	for _, answer := range in.Large {
+		s.Ledger.addLarge(answer)
+	}
+	for _, resolution := range in.Resolutions {
+		s.Ledger.resolve(resolution)
+	}
+	return s, nil
+}
+
+// RestoreCheckpoint returns the state just before a checkpoint's floor.
+func RestoreCheckpoint(c *event.Checkpoint) (*State, error) {
+	s, err := Restore(c.State, func() []byte { return nil })
+	if err == nil && (s.Header.Seq+1 != c.Floor || s.Busy()) {
+		return nil, ErrSnapshot
+	}
+	return s, err
+}
+
+// possible checks what the rest of this package takes for granted.
+func (s *State) possible() bool {
+	if s.Birth == nil || !s.Header.Mode.Mode.Valid() || s.Turn != nil && s.Compaction != nil {
+		return false
+	}
+	if c := s.Compaction; c != nil && c.Type != event.Compaction {
+		return false
+	}
+	t := s.Turn
+	if t == nil {
+		return true
+	}
+	if w := t.Waiting; w != nil && (len(t.Actions) == 0 || t.Permitted || (w.Approval == nil) == (w.Prompt == nil)) {
+		return false
+	}
+	return (!t.Permitted || len(t.Actions) > 0) &&
+		!slices.ContainsFunc(t.Actions, func(a event.Item) bool { return a.Call == nil || a.Type != event.ToolCall || a.Turn != t.ID }) &&
+		!slices.ContainsFunc(t.Messages, func(m event.Item) bool {
+			return m.Type != event.AgentMessage && m.Type != event.Reasoning || m.Turn != t.ID
+		})
+}

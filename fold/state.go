@@ -1,0 +1,172 @@
+// Package fold holds every rule of a session, as pure functions.
+//
+// [State.Apply] folds one logged event. [Decide] turns a command or a runner's
+// report into events, and [Create], [Recover] and [Fork] do the same for an
+// open. All of them change a State only by applying the events that they
+// return, so a live state always equals the replay of its log. Nothing here
+// touches a clock, a random source, a file, a lock or a goroutine.
+package fold
+
+import (
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// State is what is live in a session. It never holds the transcript. The zero
+// value is the state before the first event.
+//
+// Its encoding is stored in checkpoints: add fields, never change them.
+type State struct {
+	Header Header `json:"header"`
+	Birth  *Birth `json:"birth"`
+
+	Settings event.Settings `json:"settings"`
+	Effort   event.Effort   `json:"effort"`
+	Usage    event.Usage    `json:"usage"`
+
+	Turn   *Turn              `json:"turn"`
+	Queue  []event.TurnQueued `json:"queue"`
+	Grants []Grant            `json:"grants"`
+
+	CompactionWanted event.ID    `json:"compactionWanted"` // the command that asked
+	Compaction       *event.Item `json:"compaction"`
+	Boundary         Boundary    `json:"boundary"`
+
+	Items      int       `json:"items"`      // in the transcript
+	Quiet      event.Seq `json:"quiet"`      // the last position with nothing under way
+	Floor      event.Seq `json:"floor"`      // events before it are pruned
+	Checkpoint event.Seq `json:"checkpoint"` // where the checkpoint for Floor is
+
+	Ledger Ledger `json:"-"`
+
+	intake *event.CommandReceived // open only within a commit
+}
+
+// Birth is the start or fork that made the session, and the header that answered it.
+type Birth struct {
+	Command   event.ID        `json:"command"`
+	Signature event.Signature `json:"signature"`
+	Header    Header          `json:"header"`
+}
+
+// Boundary is the latest completed compaction. The zero value is none.
+type Boundary struct {
+	Started event.Seq `json:"started"`
+	Ended   event.Seq `json:"ended"`
+	Items   int       `json:"items"` // in the transcript before it
+	Turns   int       `json:"turns"` // that it summarises
+}
+
+// Grant covers one tool from one source for the rest of a session.
+type Grant struct {
+	Tool   string `json:"tool"`
+	Source string `json:"source"`
+}
+
+// Turn is the running turn.
+type Turn struct {
+	ID      event.ID     `json:"id"`
+	Started event.Time   `json:"started"`
+	Effort  event.Effort `json:"effort"`
+	Usage   *event.Usage `json:"usage"`
+	Steps   int          `json:"steps"` // model calls finished
+
+	Prompt   *event.Item  `json:"prompt"` // while it can still be retracted
+	Unread   []Unread     `json:"unread"`
+	Messages []event.Item `json:"messages"` // being streamed
+
+	// Actions are the unfinished tool calls. They run one at a time, in order,
+	// so the fields below are about the first.
+	Actions   []event.Item `json:"actions"`
+	Permitted bool         `json:"permitted"`
+	Waiting   *Request     `json:"waiting"`
+}
+
+// Unread is a user message that the model has not been given.
+type Unread struct {
+	Seq     event.Seq   `json:"seq"`
+	Input   event.Input `json:"input"`
+	Steered bool        `json:"steered"`
+}
+
+// Request is the approval or the prompt that a turn is parked on.
+type Request struct {
+	Seq      event.Seq                `json:"seq"`
+	Time     event.Time               `json:"time"`
+	Approval *event.ApprovalRequested `json:"approval"`
+	Prompt   *event.PromptRequested   `json:"prompt"`
+}
+
+// Record returns the event that opened the request.
+func (r *Request) Record() event.Record {
+	if r.Approval != nil {
+		return event.Record{Seq: r.Seq, Time: r.Time, Event: r.Approval}
+	}
+	return event.Record{Seq: r.Seq, Time: r.Time, Event: r.Prompt}
+}
+
+// Waiting returns the request that the session is parked on, or nil.
+func (s *State) Waiting() *Request {
+	if s.Turn == nil {
+		return nil
+	}
+	return s.Turn.Waiting
+}
+
+// Busy reports whether a turn or a compaction is under way.
+func (s *State) Busy() bool { return s.Turn != nil || s.Compaction != nil }
+
+// Working reports whether what is under way would be lost in a crash.
+func (s *State) Working() bool { return s.Busy() && s.Waiting() == nil }
+
+// Copy returns the state without its ledger. Later events do not change the copy.
+func (s *State) Copy() *State {
+	c := *s
+	c.Ledger = Ledger{}
+	c.Queue = slices.Clone(s.Queue)
+	c.Grants = slices.Clip(s.Grants)
+	c.Header.Pins = slices.Clip(s.Header.Pins)
+	if s.Turn != nil {
+		turn := *s.Turn
+		turn.Unread = slices.Clone(turn.Unread)
+		turn.Messages = slices.Clone(turn.Messages)
+		turn.Actions = slices.Clone(turn.Actions)
+		c.Turn = &turn
+	}
+	return &c
+}
+
+// backlog returns the number and size of queued turns and unread steers.
+func (s *State) backlog() (count, size int) {
+	for i := range s.Queue {
+		count, size = count+1, size+s.Queue[i].Input.Size()
+	}
+	if s.Turn != nil {
+		for i := range s.Turn.Unread {
+			if unread := &s.Turn.Unread[i]; unread.Steered {
+				count, size = count+1, size+unread.Input.Size()
+			}
+		}
+	}
+	return count, size
+}
+
+// Size estimates the bytes of memory that the state holds.
+func (s *State) Size() int64 {
+	const perEntry = 256
+	count, size := s.backlog()
+	size += s.Ledger.size() + (count+len(s.Grants))*perEntry + s.Header.size()
+	if s.Settings.Prompt != nil {
+		size += len(*s.Settings.Prompt)
+	}
+	if t := s.Turn; t != nil {
+		if t.Prompt != nil {
+			size += t.Prompt.Size()
+		}
+		for i := range t.Actions {
+			size += perEntry + t.Actions[i].Size()
+		}
+	}
+	return int64(size)
+}

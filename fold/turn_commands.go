@@ -1,0 +1,208 @@
+package fold
+
+import (
+	"cmp"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// IfBusy says what StartTurn does when a turn is already running.
+type IfBusy uint8
+
+// The choices. When nothing is running, each simply starts the turn.
+const (
+	IfBusyQueue   IfBusy = iota // wait behind the others
+	IfBusySteer                 // add the input to the running turn
+	IfBusyReplace               // cancel the running turn and go first
+)
+
+// StartTurn submits input. The new turn's id is the command's, and is the ack's Subject.
+type StartTurn struct {
+	Input  event.Input  `json:"input"`
+	IfBusy IfBusy       `json:"ifBusy"`
+	Effort event.Effort `json:"effort"` // for this turn only
+}
+
+// Method implements [Command].
+func (StartTurn) Method() event.Method { return "turn/start" }
+func (c StartTurn) payload() []byte    { return encoded(c) }
+
+func (c StartTurn) validate() error {
+	if c.IfBusy > IfBusyReplace {
+		return &InvalidError{"ifBusy", "must be queue, steer or replace"}
+	}
+	return cmp.Or(checkInput(c.Input), checkEffort(c.Effort))
+}
+
+func (c StartTurn) admit(s *State) error { return s.admitToBacklog(c.Input) }
+
+func (s *State) admitToBacklog(input event.Input) error {
+	if count, size := s.backlog(); count >= MaxBacklog || size+input.Size() > MaxBacklogBytes {
+		return &BackpressuredError{}
+	}
+	return nil
+}
+
+func (c StartTurn) decide(t *tx, id event.ID) event.CommandSettled {
+	queued := event.TurnQueued{Turn: id, Input: c.Input, Effort: c.Effort, First: c.IfBusy == IfBusyReplace}
+	switch {
+	case !t.Busy():
+		t.launch(queued)
+		return event.CommandSettled{Outcome: event.Started, Subject: id}
+	case c.IfBusy == IfBusySteer && t.Turn != nil:
+		t.userMessage(id, c.Input, true)
+		return event.CommandSettled{Outcome: event.Steered, Subject: t.Turn.ID}
+	case c.IfBusy == IfBusyReplace:
+		t.stop(event.Cancelled, reasonReplaced)
+	}
+	t.emit(&queued)
+	return event.CommandSettled{Outcome: event.Queued, Subject: id}
+}
+
+// Steer adds input to the running turn, which must be Turn. It aborts nothing:
+// the model reads it at its next call, and the turn does not end before that.
+type Steer struct {
+	Turn  event.ID    `json:"turn"`
+	Input event.Input `json:"input"`
+}
+
+// Method implements [Command].
+func (Steer) Method() event.Method { return "turn/steer" }
+func (c Steer) payload() []byte    { return encoded(c) }
+
+func (c Steer) validate() error {
+	return cmp.Or(checkID("expectedTurnId", c.Turn), checkInput(c.Input))
+}
+
+func (c Steer) admit(s *State) error {
+	if !s.running(c.Turn) {
+		return nil
+	}
+	return s.admitToBacklog(c.Input)
+}
+
+func (c Steer) decide(t *tx, id event.ID) event.CommandSettled {
+	if !t.running(c.Turn) {
+		return event.CommandSettled{Outcome: event.InvalidTarget}
+	}
+	t.userMessage(id, c.Input, true)
+	return event.CommandSettled{Outcome: event.Accepted, Subject: c.Turn}
+}
+
+// Cancel ends Turn, or with a zero Turn whatever is running, a compaction too. Queued turns go on.
+type Cancel struct {
+	Turn event.ID `json:"turn"`
+}
+
+// Method implements [Command].
+func (Cancel) Method() event.Method     { return "turn/cancel" }
+func (c Cancel) payload() []byte        { return encoded(c) }
+func (Cancel) validate() error          { return nil }
+func (c Cancel) relieves(s *State) bool { return !s.stopTarget(c.Turn).Outcome.Rejected() }
+
+func (c Cancel) decide(t *tx, _ event.ID) event.CommandSettled {
+	answer := t.stopTarget(c.Turn)
+	if !answer.Outcome.Rejected() {
+		t.stop(event.Cancelled, reasonCancelled)
+	}
+	return answer
+}
+
+// Interrupt is Cancel that can also take the prompt back, if the turn has
+// finished no message and made no call.
+type Interrupt struct {
+	Turn    event.ID `json:"turn"`
+	Retract bool     `json:"retract"`
+}
+
+// Method implements [Command].
+func (Interrupt) Method() event.Method     { return "turn/interrupt" }
+func (c Interrupt) payload() []byte        { return encoded(c) }
+func (Interrupt) validate() error          { return nil }
+func (c Interrupt) relieves(s *State) bool { return Cancel{c.Turn}.relieves(s) }
+
+func (c Interrupt) decide(t *tx, _ event.ID) event.CommandSettled {
+	answer := t.stopTarget(c.Turn)
+	if answer.Outcome.Rejected() {
+		return answer
+	}
+	if c.Retract && t.Turn != nil && t.Turn.Prompt != nil {
+		prompt := *t.Turn.Prompt
+		prompt.Revision, prompt.Retracted = prompt.Revision+1, true
+		t.emit(&event.TurnRetracted{Turn: t.Turn.ID})
+		t.emit((*event.ItemUpdated)(&prompt))
+	}
+	t.stop(event.Cancelled, reasonInterrupted)
+	return answer
+}
+
+func (s *State) stopTarget(turn event.ID) event.CommandSettled {
+	var current event.ID
+	switch {
+	case s.Turn != nil:
+		current = s.Turn.ID
+	case s.Compaction != nil:
+		current = s.Compaction.Turn
+	default:
+		return event.CommandSettled{Outcome: event.MissingRun}
+	}
+	switch {
+	case turn == current || turn == event.ID{}:
+		return event.CommandSettled{Outcome: event.Accepted, Subject: current}
+	case s.admitted(turn) && s.queued(turn) < 0:
+		return event.CommandSettled{Outcome: event.AlreadyTerminal}
+	}
+	return event.CommandSettled{Outcome: event.InvalidTarget}
+}
+
+// admitted reports whether the session ever had this turn.
+func (s *State) admitted(turn event.ID) bool {
+	_, answer, _ := s.Ledger.find(turn)
+	return answer.Outcome == event.Started || answer.Outcome == event.Queued
+}
+
+// Unqueue withdraws a turn that has not started.
+type Unqueue struct {
+	Turn event.ID `json:"turn"`
+}
+
+// Method implements [Command].
+func (Unqueue) Method() event.Method     { return "turn/unqueue" }
+func (c Unqueue) payload() []byte        { return encoded(c) }
+func (c Unqueue) validate() error        { return checkID("turnId", c.Turn) }
+func (c Unqueue) relieves(s *State) bool { return s.queued(c.Turn) >= 0 }
+
+func (c Unqueue) decide(t *tx, _ event.ID) event.CommandSettled {
+	switch {
+	case t.queued(c.Turn) >= 0:
+		t.emit(&event.TurnUnqueued{Turn: c.Turn})
+		return event.CommandSettled{Outcome: event.Accepted, Subject: c.Turn}
+	case t.running(c.Turn):
+		return event.CommandSettled{Outcome: event.RunActive}
+	case t.admitted(c.Turn):
+		return event.CommandSettled{Outcome: event.AlreadyTerminal}
+	}
+	return event.CommandSettled{Outcome: event.MissingRun}
+}
+
+// Compact has the runner summarise the model's context, as soon as no turn is
+// running. The transcript stays whole. With nothing new to summarise it is a Noop.
+type Compact struct {
+	Turn event.ID `json:"turn"` // if set, the session must have had this turn
+}
+
+// Method implements [Command].
+func (Compact) Method() event.Method { return "session/compact" }
+func (c Compact) payload() []byte    { return encoded(c) }
+func (Compact) validate() error      { return nil }
+
+func (c Compact) decide(t *tx, id event.ID) event.CommandSettled {
+	switch {
+	case t.Turn == nil && t.Header.Turns == 0, c.Turn != event.ID{} && !t.admitted(c.Turn):
+		return event.CommandSettled{Outcome: event.MissingRun}
+	case t.Compaction != nil, t.CompactionWanted != event.ID{}, t.Turn == nil && t.Header.Turns == t.Boundary.Turns:
+		return event.CommandSettled{Outcome: event.Noop}
+	}
+	t.emit(&event.CompactionRequested{Command: id})
+	return event.CommandSettled{Outcome: event.Accepted}
+}

@@ -1,0 +1,48 @@
+package projections
+
+import (
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+)
+
+// Status is whether a session is loaded in this host, and whether a turn is running there.
+type Status string
+
+// The statuses. A session that another host has loaded is NotLoaded here.
+const (
+	NotLoaded Status = "notLoaded"
+	Idle      Status = "idle"
+	Running   Status = "running"
+)
+
+// Activity is what a session is doing in this host.
+type Activity struct {
+	Status          Status
+	Turn            event.ID // the running one
+	ApprovalPending bool
+	InputPending    bool
+}
+
+// Summary describes a session without its transcript.
+type Summary struct {
+	fold.Header
+	Activity
+
+	// Location is the session's folder. It is "" if nothing is stored, and is then no path.
+	Location string
+}
+
+// Head returns the cursor of the last logged view event.
+func (s Summary) Head() Cursor { return Cursor{Session: s.Session, Seq: s.Viewed} }
+
+// RlmSessionConfig reads the RLM facts as recorded.
+func (s Summary) RlmSessionConfig() fold.RlmSessionConfig { return s.Pins.Rlm() }
+
+// ActivityOf returns the activity of a loaded session.
+func ActivityOf(s *fold.State) Activity {
+	if s.Turn == nil {
+		return Activity{Status: Idle}
+	}
+	w := s.Turn.Waiting
+	return Activity{Running, s.Turn.ID, w != nil && w.Approval != nil, w != nil && w.Prompt != nil}
+}
