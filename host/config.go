@@ -1,0 +1,71 @@
+package host
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Config builds a [Host]. Only Store and NewRunner are required.
+type Config struct {
+	// Store decides the durability profile, for the host's life.
+	Store eventlog.Store
+	// Catalog is what an ephemeral host lists. It is only read, and none of its sessions can be opened.
+	Catalog eventlog.Store
+
+	NewRunner RunnerFactory
+	Approval  Policy
+
+	// Plugins are stated at every open, as if each caller had stated them.
+	Plugins PluginOptions
+	// Model is stated at every open, unless a client has chosen that session's model.
+	Model string
+
+	// IdleTimeout unloads a durable session that has had no subscriber and no work for that long. Zero is never.
+	IdleTimeout time.Duration
+
+	Clock    Clock        // default: the system's
+	Logger   *slog.Logger // default: none
+	Observer Observer     // default: none; see package metrics
+}
+
+// Clock is a host's only source of time. Nothing depends on its moving forward.
+type Clock interface {
+	Now() time.Time
+	// AfterFunc calls f after d, in a goroutine of its own, unless stop is called first.
+	AfterFunc(d time.Duration, f func()) (stop func() bool)
+}
+
+type systemClock struct{}
+
+func (systemClock) Now() time.Time { return time.Now() }
+
+func (systemClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
+
+// Observer is told what a host does, from many goroutines. Its methods must not block.
+type Observer interface {
+	// Answered reports a command or an open, with the error that refused it.
+	Answered(method event.Method, replayed bool, err error, took time.Duration)
+	Committed(events, bytes int)
+	// Loaded reports the replay of a stored session.
+	Loaded(events int, took time.Duration)
+	TurnEnded(terminal event.Status)
+	// Sessions and PendingApprovals report changes in the number of each.
+	Sessions(delta int)
+	PendingApprovals(delta int)
+	AppendFailed()
+	CorruptionFound()
+}
+
+type noObserver struct{}
+
+func (noObserver) Answered(event.Method, bool, error, time.Duration) {}
+func (noObserver) Committed(int, int)                                {}
+func (noObserver) Loaded(int, time.Duration)                         {}
+func (noObserver) TurnEnded(event.Status)                            {}
+func (noObserver) Sessions(int)                                      {}
+func (noObserver) PendingApprovals(int)                              {}
+func (noObserver) AppendFailed()                                     {}
+func (noObserver) CorruptionFound()                                  {}

@@ -1,0 +1,204 @@
+package host
+
+import (
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/projections"
+)
+
+// One loop owns each session's state. It takes all that is waiting, decides
+// each in order, and stores the lot as one commit. Nothing leaves before that
+// commit does: first the answers, then the view events, then the runner's next work.
+//
+// The loop is a goroutine only while the inbox has letters, so an idle session costs none.
+
+const (
+	maxCommitBytes = 16 << 20 // unless one letter alone is larger
+
+	// sessionOverhead is the memory of a loaded session beside its state and its events.
+	sessionOverhead = 4 << 10
+)
+
+// letter is one thing for the loop to do.
+type letter struct {
+	size   int          // about how much it adds to the commit
+	decide func(*batch) // optional
+	done   func(error)  // optional; after the commit, or with the reason why there is none
+	late   bool         // it ends its commit, and done waits until followers have seen that
+}
+
+// batch is the commit that a round of the loop is building.
+type batch struct {
+	env     fold.Env
+	encoder event.Encoder
+	events  []event.Event
+	updates []ViewEvent
+}
+
+func (s *Session) post(l letter) {
+	s.mu.Lock()
+	s.inbox = append(s.inbox, l)
+	start := !s.draining
+	s.draining = true
+	s.mu.Unlock()
+	if start {
+		go s.drain()
+	}
+}
+
+func (s *Session) drain() {
+	for {
+		s.mu.Lock()
+		letters := s.inbox
+		s.inbox, s.draining = nil, len(letters) > 0
+		s.mu.Unlock()
+		if len(letters) == 0 {
+			return
+		}
+		for len(letters) > 0 && !s.closed {
+			n := s.round(letters)
+			clear(letters[:n])
+			letters = letters[n:]
+		}
+		finish(letters, &NotLoadedError{s.id})
+	}
+}
+
+func finish(letters []letter, err error) {
+	for _, l := range letters {
+		if l.done != nil {
+			l.done(err)
+		}
+	}
+}
+
+// round commits as many of letters as fit, and returns how many that was.
+func (s *Session) round(letters []letter) int {
+	b := s.newBatch()
+	defer s.host.recycle(b)
+	n := 0
+	for _, l := range letters {
+		if n > 0 && (letters[n-1].late || len(b.encoder.Payload())+l.size > maxCommitBytes) {
+			break
+		}
+		if n++; l.decide != nil {
+			l.decide(b)
+		}
+	}
+	letters = letters[:n]
+	if err := s.commit(b); err != nil {
+		s.fail(letters, &AppendError{s.id, err})
+		return n
+	}
+
+	before, after := s.setSummary(s.summarize())
+	for _, l := range letters {
+		if l.done != nil && !l.late {
+			l.done(nil)
+		}
+	}
+	for _, update := range b.updates {
+		for _, follower := range s.followers {
+			follower.Observe(update)
+		}
+	}
+	if before.Turn, after.Turn = (ID{}), (ID{}); before != after {
+		s.host.announce(ActivityChanged, s.summary)
+	}
+	if l := letters[n-1]; l.late {
+		l.done(nil)
+	}
+	if !s.closed {
+		s.dispatch()
+		s.idle.watch(s)
+	}
+	return n
+}
+
+func (s *Session) newBatch() *batch {
+	b := s.host.batches.Get().(*batch)
+	b.env = s.host.env()
+	b.env.Draft = func(item ID) string {
+		if draft := s.drafts[item]; draft != nil {
+			return draft.String()
+		}
+		return ""
+	}
+	return b
+}
+
+func (h *Host) recycle(b *batch) {
+	if len(b.encoder.Payload()) > 1<<20 {
+		return
+	}
+	b.encoder.Reset()
+	clear(b.events)
+	clear(b.updates)
+	b.env, b.events, b.updates = fold.Env{}, b.events[:0], b.updates[:0]
+	h.batches.Put(b)
+}
+
+// add puts events that have just been applied to the state into the batch.
+func (s *Session) add(b *batch, events []event.Event) {
+	size := len(b.encoder.Payload())
+	record := event.Record{Seq: s.state.Header.Seq - event.Seq(len(events)), Time: b.env.Now}
+	for _, e := range events {
+		record.Seq, record.Event = record.Seq+1, e
+		b.encoder.Add(e)
+		if update, visible := projections.View(s.id, record); visible {
+			b.updates, s.deltas = append(b.updates, update), 0
+		}
+		if ended, ok := e.(*event.ItemEnded); ok {
+			delete(s.drafts, ended.ID)
+		}
+	}
+	b.events = append(b.events, events...)
+	b.env.Room -= int64(len(b.encoder.Payload()) - size)
+}
+
+func (s *Session) commit(b *batch) error {
+	count := len(b.events)
+	if count == 0 {
+		return nil
+	}
+	commit := eventlog.Commit{First: s.state.Header.Seq + 1 - event.Seq(count), Count: count, Time: b.env.Now, Payload: b.encoder.Payload()}
+	if err := s.host.append(s.log, commit, b.events); err != nil {
+		return err
+	}
+	s.hold()
+	s.idle.restart(s)
+	if s.snapshots.grown += len(commit.Payload); s.snapshots.dueWhenBusy() {
+		s.snapshot()
+	}
+	return nil
+}
+
+// hold tells the store what it may not evict: whatever is under way, and the state.
+func (s *Session) hold() { s.log.Hold(s.state.Quiet+1, s.state.Size()+sessionOverhead) }
+
+// fail closes the session, whose state is now ahead of its log.
+func (s *Session) fail(letters []letter, err *AppendError) {
+	s.host.cfg.Logger.Error("an append failed", "session", s.id, "error", err.Err)
+	// The lease goes first, so that whoever hears of the failure can resume at once.
+	_ = s.release(false)
+	finish(letters, err)
+	s.farewell(ClosedByFailure, err)
+}
+
+func (s *Session) summarize() Summary {
+	return Summary{Header: s.state.Header, Activity: projections.ActivityOf(s.state), Location: s.log.Location()}
+}
+
+func (s *Session) setSummary(summary Summary) (before, after projections.Activity) {
+	s.mu.Lock()
+	before, after, s.summary = s.summary.Activity, summary.Activity, summary
+	s.mu.Unlock()
+	switch {
+	case after.ApprovalPending && !before.ApprovalPending:
+		s.host.cfg.Observer.PendingApprovals(1)
+	case before.ApprovalPending && !after.ApprovalPending:
+		s.host.cfg.Observer.PendingApprovals(-1)
+	}
+	return before, after
+}

@@ -1,0 +1,46 @@
+package host
+
+import "slices"
+
+// Notice is a change in a session's life that concerns every client of a host.
+type Notice struct {
+	Kind    NoticeKind
+	Session Summary
+}
+
+// NoticeKind is a type of [Notice].
+type NoticeKind uint8
+
+// The kinds of notice.
+const (
+	Created         NoticeKind = iota // by a start or a fork
+	ActivityChanged                   // its status, or whether it waits for the user
+	ClosedIdle
+	ClosedByHost
+	ClosedByFailure // see [AppendError]
+)
+
+type watcher struct{ notify func(Notice) }
+
+// Watch calls notify with each notice until stop is called. It is called from
+// a session's own loop, so it must not block or wait for the session.
+func (h *Host) Watch(notify func(Notice)) (stop func()) {
+	w := &watcher{notify}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.watchers = append(slices.Clip(h.watchers), w)
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.watchers = slices.DeleteFunc(slices.Clone(h.watchers), func(other *watcher) bool { return other == w })
+	}
+}
+
+func (h *Host) announce(kind NoticeKind, session Summary) {
+	h.mu.Lock()
+	watchers := h.watchers
+	h.mu.Unlock()
+	for _, w := range watchers {
+		w.notify(Notice{kind, session})
+	}
+}

@@ -1,0 +1,128 @@
+package host
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/projections"
+)
+
+// Read returns a stored session as it is now, pins included, without loading it.
+// It takes no lease, writes nothing, and works beside a host that has the session
+// open. A turn that a crash cut short shows as failed, as the next load will record.
+func (h *Host) Read(ctx context.Context, id ID) (*View, error) {
+	if err := h.withheld("read"); err != nil {
+		return nil, err
+	}
+	return h.view(ctx, id)
+}
+
+func (h *Host) view(ctx context.Context, id ID) (*View, error) {
+	if s := h.loaded(id); s != nil {
+		if v, err := s.View(ctx); !is[*NotLoadedError](err) && !is[*AppendError](err) {
+			return v, err
+		}
+	}
+	v, err := h.readStored(ctx, h.cfg.Store, id)
+	if err != nil || !v.State.Working() {
+		return v, err
+	}
+	// The turn was cut short only if nobody holds the log and nobody has added to it since we read it.
+	if leased, err := h.cfg.Store.Leased(ctx, id); leased || err != nil {
+		return v, err
+	}
+	if now, err := h.cfg.Store.Read(ctx, id); err != nil || now.Head() != v.Seq {
+		return v, err
+	}
+	v.unlogged = fold.Crashed(v.State)
+	v.Turns, v.LastTurn = v.State.Header.Turns, v.State.Header.LastTurn
+	return v, nil
+}
+
+func (h *Host) readStored(ctx context.Context, store eventlog.Store, id ID) (*View, error) {
+	for tries := 1; ; tries++ {
+		log, err := store.Read(ctx, id)
+		if err != nil {
+			return nil, h.noted(err)
+		}
+		r, err := replayLog(ctx, id, log, withoutLedger)
+		// A prune in another process takes the log's start away before we have seen its checkpoint.
+		if tries < 3 && (is[*eventlog.TruncatedError](err) || errors.Is(err, errStartMissing)) {
+			continue
+		}
+		if err != nil {
+			return nil, h.noted(err)
+		}
+		summary := storedSummary(r.state.Header, log)
+		return &View{Summary: summary, Cursor: summary.Head(), State: r.state.Copy(), host: h, log: log}, nil
+	}
+}
+
+func storedSummary(header fold.Header, log eventlog.Reader) Summary {
+	return Summary{Header: header, Activity: projections.Activity{Status: projections.NotLoaded}, Location: log.Location()}
+}
+
+// Listing is a stored session. If it cannot be read, Err says why and only its Session is known.
+type Listing struct {
+	Summary
+	Err error
+}
+
+// List returns the stored sessions, the most recently updated first and ties by id.
+// It takes no lease and changes nothing. Ephemeral sessions are not stored, so never listed.
+func (h *Host) List(ctx context.Context) ([]Listing, error) {
+	if h.cfg.Catalog == nil {
+		return nil, nil
+	}
+	ids, err := h.cfg.Catalog.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	listings := make([]Listing, len(ids))
+	_ = inParallel(len(ids), func(i int) error {
+		listings[i].Summary, listings[i].Err = h.summarize(ctx, ids[i])
+		listings[i].Session = ids[i]
+		return nil
+	})
+	listings = slices.DeleteFunc(listings, func(l Listing) bool { return is[*NotFoundError](l.Err) })
+	slices.SortFunc(listings, func(a, b Listing) int {
+		return cmp.Or(cmp.Compare(b.Updated, a.Updated), bytes.Compare(b.Session[:], a.Session[:]))
+	})
+	return listings, ctx.Err()
+}
+
+// summarize folds only the header, from its cache if there is one.
+func (h *Host) summarize(ctx context.Context, id ID) (Summary, error) {
+	if s := h.loaded(id); s != nil && h.Durable() {
+		return s.Summary(), nil
+	}
+	log, err := h.cfg.Catalog.Read(ctx, id)
+	if err != nil {
+		return Summary{}, h.noted(err)
+	}
+	var header fold.Header
+	if cache, ok := log.Cache(ctx, eventlog.SummaryCache); ok && codec.Unmarshal(cache.Data, &header) == nil && header.Seq == cache.At {
+		for record, err := range eventlog.Forward(ctx, id, log, header.Seq+1, log.Head()) {
+			if err == nil {
+				header.Apply(record.Record)
+			}
+		}
+		if header.Seq == log.Head() {
+			return storedSummary(header, log), nil
+		}
+	}
+	if r, err := replayLog(ctx, id, log, withoutLedger); err == nil {
+		return storedSummary(r.state.Header, log), nil
+	}
+	v, err := h.readStored(ctx, h.cfg.Catalog, id)
+	if err != nil {
+		return Summary{}, err
+	}
+	return v.Summary, nil
+}

@@ -1,0 +1,78 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+)
+
+// Runner is the model and the tools of one session. It needs no state of its
+// own: the session calls Step until a reply asks for nothing more, and between
+// steps it records each call, asks for approval, calls Act and records the
+// result. Each Step is handed all that from the log, so a turn can go on in another process.
+//
+// The session makes one call at a time. When a turn is cancelled it cancels ctx
+// and moves on without waiting, so a call that ignores ctx may overlap the
+// next. A panic fails the turn or the action. Errors are logged and shown, so
+// they must hold no secret. A Runner that is an [io.Closer] is closed with its session.
+type Runner interface {
+	// Step makes one model call. An error fails the turn; use an [*event.TurnError] to say how.
+	Step(ctx context.Context, step *Step) (Reply, error)
+
+	// Act runs a call whose item and permission are stored. It is called at most
+	// once for each, crash or no crash. The model is shown the result or the error.
+	Act(ctx context.Context, action Action) (string, error)
+}
+
+// Action is a permitted call.
+type Action struct {
+	Item ID // unique and stable, so it can serve as an idempotency key
+	event.Call
+}
+
+// RunnerFactory builds a session's runner, once each time the session is
+// loaded. ctx ends with the open. An error refuses the open.
+type RunnerFactory func(ctx context.Context, session Binding) (Runner, error)
+
+// Binding is what a runner is built for. None of it changes while the session is loaded.
+type Binding struct {
+	Session   ID
+	Workspace string
+	Dialect   fold.Dialect
+}
+
+// StepFunc is a runner with no tools. Its New method is a [RunnerFactory].
+type StepFunc func(ctx context.Context, step *Step) (Reply, error)
+
+// Step calls f.
+func (f StepFunc) Step(ctx context.Context, step *Step) (Reply, error) { return f(ctx, step) }
+
+// Act fails.
+func (StepFunc) Act(context.Context, Action) (string, error) {
+	return "", errors.New("this runner has no tools")
+}
+
+// New returns f, for every session.
+func (f StepFunc) New(context.Context, Binding) (Runner, error) { return f, nil }
+
+func (h *Host) newRunner(ctx context.Context, state *fold.State, o OpenOptions) (Runner, error) {
+	build := o.NewRunner
+	if build == nil {
+		build = h.cfg.NewRunner
+	}
+	runner, err := build(ctx, Binding{state.Header.Session, state.Header.Workspace, state.Header.Pins.Rlm().RunningDialect()})
+	if err != nil {
+		return nil, &RunnerError{err}
+	}
+	return runner, nil
+}
+
+func closeRunner(runner Runner) error {
+	if closer, ok := runner.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package host
+
+import (
+	"context"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/fold"
+)
+
+// A snapshot is taken only after the log has grown by some multiple of the last
+// one's size, which keeps the cost of all of them in proportion to the log.
+const (
+	busySnapshotBytes = 1 << 20  // least growth, while commands flow
+	idleSnapshotBytes = 16 << 10 // least growth, at rest and at close
+)
+
+// snapshots is a session's account of its caches.
+type snapshots struct {
+	grown    int // bytes of log since the last snapshot
+	size     int // of the last snapshot, without its base
+	baseSize int // of the base that is stored
+	writing  chan written
+}
+
+// written is what a snapshot's writer hands back to the session.
+type written struct {
+	size, baseSize int
+	merged         []byte // the ledger's new base, if there is one
+}
+
+func (s *snapshots) dueWhenBusy() bool { return s.grown >= max(busySnapshotBytes, 4*s.size) }
+func (s *snapshots) dueWhenIdle() bool { return s.grown >= max(idleSnapshotBytes, s.size/4) }
+
+// counting passes commits through, as growth of the log.
+func (s *snapshots) counting(commits eventlog.Commits) eventlog.Commits {
+	return func(yield func(eventlog.Commit, error) bool) {
+		commits(func(commit eventlog.Commit, err error) bool {
+			s.grown += len(commit.Payload)
+			return yield(commit, err)
+		})
+	}
+}
+
+// restore returns the state in a log's snapshot, or nil if there is no usable one.
+func restore(ctx context.Context, log eventlog.Reader, need ledgerNeed) *replay {
+	cache, ok := log.Cache(ctx, eventlog.StateCache)
+	if !ok {
+		return nil
+	}
+	r := &replay{snapshots: snapshots{size: len(cache.Data)}}
+	var base func() []byte
+	if need == withLedger {
+		base = func() []byte {
+			ledger, _ := log.Cache(ctx, eventlog.LedgerCache)
+			r.snapshots.baseSize = len(ledger.Data)
+			return ledger.Data
+		}
+	}
+	var err error
+	if r.state, err = fold.Restore(cache.Data, base); err != nil || r.state.Header.Seq != cache.At {
+		return nil
+	}
+	return r
+}
+
+// snapshot starts writing the state beside the loop, unless a write is under way.
+func (s *Session) snapshot() {
+	if s.snapshots.writing != nil {
+		return
+	}
+	done, snapshot, baseSize := make(chan written, 1), s.state.Snapshot(), s.snapshots.baseSize
+	s.snapshots.writing, s.snapshots.grown = done, 0
+	go func() {
+		done <- s.host.writeSnapshot(s.log, snapshot, baseSize)
+		s.post(letter{late: true, done: func(error) {
+			if s.snapshots.writing == done {
+				s.awaitSnapshot()
+			}
+		}})
+	}()
+}
+
+func (s *Session) awaitSnapshot() {
+	if s.snapshots.writing == nil {
+		return
+	}
+	w := <-s.snapshots.writing
+	s.snapshots.writing, s.snapshots.size, s.snapshots.baseSize = nil, w.size, w.baseSize
+	if w.merged != nil {
+		s.state.Ledger.Rebase(w.merged)
+	}
+}
+
+// finishSnapshots leaves the caches such that the next load and the next list read little.
+func (s *Session) finishSnapshots() {
+	s.awaitSnapshot()
+	if s.snapshots.dueWhenIdle() {
+		s.host.writeSnapshot(s.log, s.state.Snapshot(), s.snapshots.baseSize)
+	} else if s.snapshots.size > 0 && s.snapshots.grown > 0 {
+		s.host.putCache(s.log, eventlog.SummaryCache, &s.state.Header, codec.Marshal(&s.state.Header))
+	}
+}
+
+func (h *Host) writeSnapshot(log eventlog.Log, snapshot *fold.Snapshot, baseSize int) written {
+	w, header := written{baseSize: baseSize}, snapshot.Header()
+	if snapshot.Merge() {
+		w.merged = snapshot.Base()
+	}
+	data := snapshot.Encode()
+	w.size = len(data)
+	if base := snapshot.Base(); len(base) != baseSize {
+		if !h.putCache(log, eventlog.LedgerCache, header, base) {
+			return w
+		}
+		w.baseSize = len(base)
+	}
+	h.putCache(log, eventlog.StateCache, header, data)
+	h.putCache(log, eventlog.SummaryCache, header, codec.Marshal(header))
+	return w
+}
+
+func (h *Host) putCache(log eventlog.Log, kind eventlog.CacheKind, at *fold.Header, data []byte) bool {
+	err := log.PutCache(context.Background(), kind, eventlog.Cache{At: at.Seq, Data: data})
+	if err != nil {
+		h.cfg.Logger.Warn("a cache was not written, so the next load will be slower", "session", at.Session, "error", h.noted(err))
+	}
+	return err == nil
+}

@@ -1,0 +1,137 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+)
+
+// maxWaitingDeltas is how far a runner's streaming may run ahead of the loop.
+const maxWaitingDeltas = 256
+
+// Step is one model call of a turn, or the one call of a compaction. Its
+// methods are safe for concurrent use, and do nothing once the call is over.
+type Step struct {
+	// Summarize asks for a summary of Context, given through Say, instead of a reply.
+	Summarize bool
+	Turn      ID
+	Number    int // within the turn, from 1
+	// Input is what the user has said since the last call. Context includes it.
+	Input []Input
+
+	Model    string
+	Effort   event.Effort
+	Settings event.Settings
+	Pins     fold.Pins
+
+	job     *job
+	view    *View
+	credits chan struct{} // one is taken for each delta in the inbox
+	read    atomic.Uint64 // the last user message handed to the runner
+	offered event.Seq     // the last one put in steers; belongs to the loop
+	arrived chan struct{}
+
+	mu       sync.Mutex
+	steers   []fold.Unread
+	streamed int
+	summary  strings.Builder
+}
+
+// Context returns what the model should be shown, read from the log: the
+// conversation since the last compaction, with what this turn has done so far.
+func (s *Step) Context(ctx context.Context) ([]event.Message, error) { return s.view.Context(ctx) }
+
+// Say streams whole characters of the agent's message. The message is complete when Step returns.
+func (s *Step) Say(text string) { s.stream(event.AgentMessage, text) }
+
+// Think streams the model's reasoning, which is shown to the user and never to the model.
+func (s *Step) Think(text string) { s.stream(event.Reasoning, text) }
+
+func (s *Step) stream(kind event.ItemType, text string) {
+	if text = strings.ToValidUTF8(text, "\uFFFD"); text == "" {
+		return
+	}
+	s.mu.Lock()
+	s.streamed += len(text)
+	fits := s.streamed <= fold.MaxTextBytes
+	if fits && s.Summarize && kind == event.AgentMessage {
+		s.summary.WriteString(text)
+	}
+	s.mu.Unlock()
+	switch {
+	case !fits:
+		s.job.report(fold.Replied{Failure: &event.TurnError{Message: fmt.Sprintf("the model's output exceeds %d MiB", fold.MaxTextBytes>>20)}}, 0)
+	case !s.Summarize:
+		select {
+		case s.credits <- struct{}{}:
+			s.job.session.post(letter{
+				decide: func(b *batch) { s.job.stream(b, kind, text) },
+				done:   func(error) { <-s.credits },
+			})
+		case <-s.job.ctx.Done():
+		}
+	}
+}
+
+// Retry announces that the model call failed and will be made again within this
+// step. What was streamed ends as failed. The session fills in the turn.
+func (s *Step) Retry(retry event.RetryScheduled) {
+	s.mu.Lock()
+	size := s.streamed
+	s.streamed = 0
+	s.summary.Reset()
+	s.mu.Unlock()
+	s.job.report(fold.Retrying(retry), size)
+}
+
+// Steers waits for input that arrives during this step, and marks it read. Most
+// runners have no use for it: a steer that is left unread brings another step.
+func (s *Step) Steers(ctx context.Context) ([]Input, error) {
+	for {
+		s.mu.Lock()
+		inputs := s.take(s.steers)
+		s.steers = nil
+		s.mu.Unlock()
+		if len(inputs) > 0 {
+			return inputs, nil
+		}
+		select {
+		case <-s.arrived:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (s *Step) take(unread []fold.Unread) []Input {
+	inputs := make([]Input, len(unread))
+	for i, message := range unread {
+		inputs[i] = message.Input
+		s.read.Store(uint64(message.Seq))
+	}
+	return inputs
+}
+
+// offer passes on the user messages that are new since the last commit.
+func (s *Step) offer(unread []fold.Unread) {
+	first := len(unread)
+	for first > 0 && unread[first-1].Seq > s.offered {
+		first--
+	}
+	if first == len(unread) {
+		return
+	}
+	s.offered = unread[len(unread)-1].Seq
+	s.mu.Lock()
+	s.steers = append(s.steers, unread[first:]...)
+	s.mu.Unlock()
+	select {
+	case s.arrived <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,212 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/projections"
+)
+
+// View is a session at one moment. It holds no lease and needs no closing. Its
+// methods read the log up to that moment, and return a [*TruncatedError] for
+// events that have been evicted or pruned.
+type View struct {
+	Summary
+	// Cursor is the end of the view: a follower that attaches here sees all that comes after.
+	Cursor Cursor
+	// State is what is live: the turn, the queue and the pending request. Do not change it.
+	State *fold.State
+
+	host     *Host
+	log      eventlog.Reader
+	drafts   map[ID]string
+	unlogged []event.Event // what the next load will write about a crash
+}
+
+func (s *Session) head() Cursor {
+	return Cursor{Session: s.id, Seq: s.state.Header.Viewed, Delta: s.deltas}
+}
+
+func (s *Session) view() *View {
+	v := &View{Summary: s.summarize(), Cursor: s.head(), State: s.state.Copy(), host: s.host, log: s.log}
+	if len(s.drafts) > 0 {
+		v.drafts = map[ID]string{}
+		for item, draft := range s.drafts {
+			v.drafts[item] = draft.String()
+		}
+	}
+	return v
+}
+
+// AtBirth returns the session as the start or fork that made it left it.
+func (v *View) AtBirth() *View {
+	header := v.State.Birth.Header
+	summary := Summary{Header: header, Activity: projections.Activity{Status: projections.Idle}, Location: v.Location}
+	state := &fold.State{Header: header, Birth: v.State.Birth, Floor: v.State.Floor, Checkpoint: v.State.Checkpoint}
+	return &View{Summary: summary, Cursor: summary.Head(), State: state, host: v.host, log: v.log}
+}
+
+// Earliest returns the cursor after which everything is kept. Its Seq is 0 if the session is whole.
+func (v *View) Earliest(ctx context.Context) (Cursor, error) {
+	floor, err := v.log.Floor(ctx)
+	return Cursor{Session: v.Session, Seq: max(1, floor, v.State.Floor) - 1}, v.explain(err)
+}
+
+// explain gives an error of the store its meaning for a view.
+func (v *View) explain(err error) error {
+	if truncated, ok := errors.AsType[*eventlog.TruncatedError](err); ok {
+		return &TruncatedError{Cursor{Session: v.Session, Seq: max(truncated.Floor, v.State.Floor) - 1}}
+	}
+	return v.host.noted(err)
+}
+
+// Records yields the raw events from position from on, those that are not in the view too.
+func (v *View) Records(ctx context.Context, from event.Seq) eventlog.Records {
+	return v.records(ctx, max(1, from), v.Seq)
+}
+
+func (v *View) records(ctx context.Context, from, to event.Seq) eventlog.Records {
+	return func(yield func(eventlog.Record, error) bool) {
+		if from <= to && from < v.State.Floor {
+			yield(eventlog.Record{}, v.explain(&eventlog.TruncatedError{}))
+			return
+		}
+		for record, err := range eventlog.Forward(ctx, v.Session, v.log, from, to) {
+			if err != nil {
+				err = v.explain(err)
+			}
+			if !yield(record, err) {
+				return
+			}
+		}
+	}
+}
+
+// Record returns the event at one position.
+func (v *View) Record(ctx context.Context, seq event.Seq) (eventlog.Record, error) {
+	for record, err := range v.records(ctx, max(1, seq), min(seq, v.Seq)) {
+		return record, err
+	}
+	return eventlog.Record{}, &projections.CursorError{Text: Cursor{Session: v.Session, Seq: seq}.String()}
+}
+
+func (v *View) check(c Cursor) error {
+	if c != (Cursor{}) && (c.Session != v.Session || c.Seq > v.Seq) {
+		return &projections.CursorError{Text: c.String()}
+	}
+	return nil
+}
+
+// After yields the logged view events after a cursor, oldest first. The zero cursor is the beginning.
+func (v *View) After(ctx context.Context, cursor Cursor) iter.Seq2[ViewEvent, error] {
+	return v.visible(cursor, v.records(ctx, cursor.Seq+1, v.Viewed))
+}
+
+// Before yields the logged view events before a cursor, newest first. The zero cursor is the end.
+func (v *View) Before(ctx context.Context, cursor Cursor) iter.Seq2[ViewEvent, error] {
+	from := v.Viewed
+	if cursor != (Cursor{}) {
+		from = min(from, cursor.Seq)
+		if cursor.Delta == 0 && from == cursor.Seq && from > 0 {
+			from--
+		}
+	}
+	return v.visible(cursor, func(yield func(eventlog.Record, error) bool) {
+		for record, err := range eventlog.Backward(ctx, v.Session, v.log, from) {
+			if err == nil && record.Seq < v.State.Floor {
+				err = &eventlog.TruncatedError{}
+			}
+			if !yield(record, v.explain(err)) || err != nil {
+				return
+			}
+		}
+	})
+}
+
+func (v *View) visible(cursor Cursor, records eventlog.Records) iter.Seq2[ViewEvent, error] {
+	return func(yield func(ViewEvent, error) bool) {
+		if err := v.check(cursor); err != nil {
+			yield(ViewEvent{}, err)
+			return
+		}
+		for record, err := range records {
+			if err != nil {
+				yield(ViewEvent{}, err)
+				return
+			}
+			if e, ok := projections.View(v.Session, record.Record); ok && !yield(e, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Transcript yields the items after a cursor, in the order they were opened and
+// each at its latest revision. A message in progress has the text streamed so far.
+func (v *View) Transcript(ctx context.Context, after Cursor) iter.Seq2[projections.Entry, error] {
+	return func(yield func(projections.Entry, error) bool) {
+		var transcript projections.Transcript
+		emit := func(entries []projections.Entry) bool {
+			for _, entry := range entries {
+				if entry.Status == event.InProgress {
+					entry.Text = v.drafts[entry.ID]
+				}
+				if !yield(entry, nil) {
+					return false
+				}
+			}
+			return true
+		}
+		for e, err := range v.After(ctx, after) {
+			if err != nil {
+				yield(projections.Entry{}, err)
+				return
+			}
+			if !emit(transcript.Apply(event.Record{Seq: e.Cursor.Seq, Time: e.Time, Event: e.Fact})) {
+				return
+			}
+		}
+		for _, e := range v.unlogged {
+			if !emit(transcript.Apply(event.Record{Time: v.Updated, Event: e})) {
+				return
+			}
+		}
+		emit(transcript.Flush())
+	}
+}
+
+// Context returns what a model would be shown next. If its start was evicted, it begins by saying so.
+func (v *View) Context(ctx context.Context) ([]event.Message, error) {
+	folded, from := &projections.Context{}, max(1, v.State.Boundary.Ended)
+	if from < v.State.Floor {
+		at, err := v.Record(ctx, v.State.Checkpoint)
+		if err != nil {
+			return nil, err
+		}
+		if checkpoint, ok := at.Event.(*event.Checkpoint); ok {
+			folded, from = projections.ContextAfter(checkpoint.Context), checkpoint.Floor
+		}
+	}
+	for {
+		err := v.foldContext(ctx, folded, from)
+		truncated, evicted := errors.AsType[*TruncatedError](err)
+		if !evicted || truncated.Earliest.Seq < from {
+			return folded.Messages(), err
+		}
+		folded, from = projections.TruncatedContext(), truncated.Earliest.Seq+1
+	}
+}
+
+func (v *View) foldContext(ctx context.Context, into *projections.Context, from event.Seq) error {
+	for record, err := range v.Records(ctx, from) {
+		if err != nil {
+			return err
+		}
+		into.Apply(record.Record)
+	}
+	return nil
+}
