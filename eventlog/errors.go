@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -55,7 +56,7 @@ func (e *TruncatedError) Error() string {
 	return fmt.Sprintf("events before position %d are no longer kept: read from there", e.Floor)
 }
 
-// PositionError reports a commit that is empty or does not follow the head. Nothing was stored.
+// PositionError reports a commit that is empty, too large for a frame, or does not follow the head. Nothing was stored.
 type PositionError struct {
 	Head   event.Seq
 	Commit Commit
@@ -67,7 +68,7 @@ func (e *PositionError) Error() string {
 
 // CheckPosition returns a [*PositionError] unless c can follow head.
 func CheckPosition(head event.Seq, c Commit) error {
-	if c.First != head+1 || c.First == 0 || c.Count < 1 {
+	if c.First != head+1 || c.First == 0 || c.Count < 1 || len(c.Payload) > math.MaxInt32-FrameHeaderSize {
 		return &PositionError{head, Commit{First: c.First, Count: c.Count}}
 	}
 	return nil

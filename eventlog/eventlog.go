@@ -128,3 +128,10 @@ type Cache struct {
 	At   event.Seq
 	Data []byte
 }
+
+// Salvager is a store that can read past damage.
+type Salvager interface {
+	// Salvage yields every intact commit of a log, in order, and tells damaged of
+	// each place where it passed over something. Like Read, it changes nothing.
+	Salvage(ctx context.Context, session event.ID, damaged func(Origin)) Commits
+}

@@ -35,8 +35,11 @@ func (s *State) Apply(r event.Record) error {
 	return nil
 }
 
-// Whole reports whether a commit may end here: the session was born, and no command is half admitted.
-func (s *State) Whole() bool { return s.Birth != nil && s.intake == nil }
+// Admitting reports whether a command is received and not yet settled. No commit may end there.
+func (s *State) Admitting() bool { return s.intake != nil }
+
+// Whole reports whether a log may end here: the session was born, and no command is half admitted.
+func (s *State) Whole() bool { return s.Birth != nil && !s.Admitting() }
 
 func (s *State) apply(r event.Record) rule {
 	if _, creates := r.Event.(*event.SessionCreated); r.Seq != s.Header.Seq+1 || creates != (r.Seq == 1) {
@@ -269,9 +272,9 @@ func (s *State) applyToAction(r event.Record) rule {
 		}
 		t.Permitted = true
 	case *event.ApprovalRequested:
-		return t.park(e.Item, &Request{Seq: r.Seq, Time: r.Time, Approval: e})
+		return s.park(e.Approval, e.Item, &Request{Seq: r.Seq, Time: r.Time, Approval: e})
 	case *event.PromptRequested:
-		return t.park(e.Item, &Request{Seq: r.Seq, Time: r.Time, Prompt: e})
+		return s.park(e.Prompt, e.Item, &Request{Seq: r.Seq, Time: r.Time, Prompt: e})
 	case *event.ApprovalResolved:
 		if waiting != nil && (waiting.Approval == nil || waiting.Approval.Approval != e.Approval) {
 			return "the pending approval is resolved"
@@ -293,9 +296,10 @@ func (s *State) applyToAction(r event.Record) rule {
 	return holds
 }
 
-func (t *Turn) park(item event.ID, request *Request) rule {
-	if t.Waiting != nil || item != t.Actions[0].ID {
-		return "only the next call asks, and one thing at a time"
+func (s *State) park(id, item event.ID, request *Request) rule {
+	t := s.Turn
+	if _, used := s.Ledger.resolutions.find(id); used || t.Waiting != nil || item != t.Actions[0].ID {
+		return "only the next call asks, one thing at a time and under a new id"
 	}
 	t.Waiting = request
 	return holds

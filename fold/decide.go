@@ -41,10 +41,17 @@ type tx struct {
 }
 
 func (t *tx) emit(e event.Event) {
-	if err := t.Apply(event.Record{Seq: t.Header.Seq + 1, Time: t.env.Now, Event: e}); err != nil {
+	if err := t.try(e); err != nil {
 		panic(err) // A bug in this package: carrying on would write a log that cannot be replayed.
 	}
-	t.events = append(t.events, e)
+}
+
+func (t *tx) try(e event.Event) error {
+	err := t.Apply(event.Record{Seq: t.Header.Seq + 1, Time: t.env.Now, Event: e})
+	if err == nil {
+		t.events = append(t.events, e)
+	}
+	return err
 }
 
 // nextID returns an id for what the next event opens, the same on every replay.

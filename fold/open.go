@@ -3,6 +3,7 @@ package fold
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -38,6 +39,9 @@ func (o Open) validate() error {
 	}
 	if o.Settings.TurnBudget < 0 {
 		err = cmp.Or(err, error(&InvalidError{"the turn budget", "must not be negative"}))
+	}
+	if _, unstorable := json.Marshal(o.Settings.Generation); unstorable != nil {
+		err = cmp.Or(err, error(&InvalidError{"the generation options", "must be finite numbers"}))
 	}
 	if o.Settings.Prompt != nil {
 		err = cmp.Or(err, checkText("the prompt layer", *o.Settings.Prompt, MaxTextBytes))
@@ -193,7 +197,7 @@ func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 	}
 	// An answer to the old approval must not carry over, so it closes and the gate decides anew.
 	if w := s.Waiting(); w != nil && w.Approval != nil {
-		t.resolve(w.Approval.Approval, event.Abort, event.ID{})
+		t.closeRequest(reasonCrash)
 	}
 	t.advance()
 	return t.events, nil

@@ -14,6 +14,7 @@ const (
 	reasonReplaced    = "replaced"
 	reasonShutdown    = "hostShutdown"
 	reasonCrash       = "crash"
+	reasonDamage      = "damagedLog"
 )
 
 // Work is the one thing that a session needs its runner to do now. A host
@@ -126,14 +127,19 @@ func (t *tx) fail(cause *event.TurnError) {
 	t.endTurn(event.TurnEnded{Terminal: event.Failed, Error: cause})
 }
 
-func (t *tx) endOpenItems(status event.Status, reason string) {
-	t.endMessages(status, reason)
+// closeRequest settles the pending request, if there is one, without the user.
+func (t *tx) closeRequest(reason string) {
 	switch w := t.Waiting(); {
 	case w != nil && w.Approval != nil:
 		t.resolve(w.Approval.Approval, event.Abort, event.ID{})
 	case w != nil:
 		t.emit(&event.PromptSettled{Prompt: w.Prompt.Prompt, Outcome: event.Interrupted, Reason: reason})
 	}
+}
+
+func (t *tx) endOpenItems(status event.Status, reason string) {
+	t.endMessages(status, reason)
+	t.closeRequest(reason)
 	for len(t.Turn.Actions) > 0 {
 		result := "The turn ended (" + reason + ") before this call ran."
 		if t.Turn.Permitted {

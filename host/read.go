@@ -29,7 +29,7 @@ func (h *Host) view(ctx context.Context, id ID) (*View, error) {
 			return v, err
 		}
 	}
-	v, err := h.readStored(ctx, h.cfg.Store, id)
+	v, err := h.readStored(ctx, id)
 	if err != nil || !v.State.Working() {
 		return v, err
 	}
@@ -45,23 +45,31 @@ func (h *Host) view(ctx context.Context, id ID) (*View, error) {
 	return v, nil
 }
 
-func (h *Host) readStored(ctx context.Context, store eventlog.Store, id ID) (*View, error) {
-	for tries := 1; ; tries++ {
-		log, err := store.Read(ctx, id)
-		if err != nil {
-			return nil, h.noted(err)
-		}
-		r, err := replayLog(ctx, id, log, withoutLedger)
-		// A prune in another process takes the log's start away before we have seen its checkpoint.
-		if tries < 3 && (is[*eventlog.TruncatedError](err) || errors.Is(err, errStartMissing)) {
-			continue
-		}
-		if err != nil {
-			return nil, h.noted(err)
-		}
-		summary := storedSummary(r.state.Header, log)
-		return &View{Summary: summary, Cursor: summary.Head(), State: r.state.Copy(), host: h, log: log}, nil
+func (h *Host) readStored(ctx context.Context, id ID) (*View, error) {
+	log, err := h.cfg.Store.Read(ctx, id)
+	if err != nil {
+		return nil, h.noted(err)
 	}
+	return h.readLog(ctx, h.cfg.Store, id, log)
+}
+
+func (h *Host) readLog(ctx context.Context, store eventlog.Store, id ID, log eventlog.Reader) (*View, error) {
+	r, err := replayLog(ctx, id, log, withoutLedger)
+	for tries := 1; tries < 3 && outrunByPrune(err); tries++ {
+		if log, err = store.Read(ctx, id); err == nil {
+			r, err = replayLog(ctx, id, log, withoutLedger)
+		}
+	}
+	if err != nil {
+		return nil, h.noted(err)
+	}
+	summary := storedSummary(r.state.Header, log)
+	return &View{Summary: summary, Cursor: summary.Head(), State: r.state.Copy(), host: h, log: log}, nil
+}
+
+// outrunByPrune reports whether another process may have taken the log's start away before we saw its checkpoint.
+func outrunByPrune(err error) bool {
+	return is[*eventlog.TruncatedError](err) || errors.Is(err, errStartMissing)
 }
 
 func storedSummary(header fold.Header, log eventlog.Reader) Summary {
@@ -106,23 +114,27 @@ func (h *Host) summarize(ctx context.Context, id ID) (Summary, error) {
 	if err != nil {
 		return Summary{}, h.noted(err)
 	}
-	var header fold.Header
-	if cache, ok := log.Cache(ctx, eventlog.SummaryCache); ok && codec.Unmarshal(cache.Data, &header) == nil && header.Seq == cache.At {
-		for record, err := range eventlog.Forward(ctx, id, log, header.Seq+1, log.Head()) {
-			if err == nil {
-				header.Apply(record.Record)
-			}
-		}
-		if header.Seq == log.Head() {
-			return storedSummary(header, log), nil
-		}
+	if header, ok := cachedHeader(ctx, id, log); ok {
+		return storedSummary(header, log), nil
 	}
-	if r, err := replayLog(ctx, id, log, withoutLedger); err == nil {
-		return storedSummary(r.state.Header, log), nil
-	}
-	v, err := h.readStored(ctx, h.cfg.Catalog, id)
+	v, err := h.readLog(ctx, h.cfg.Catalog, id, log)
 	if err != nil {
 		return Summary{}, err
 	}
 	return v.Summary, nil
+}
+
+// cachedHeader returns the header from its cache and the log's tail, if both can be read.
+func cachedHeader(ctx context.Context, id ID, log eventlog.Reader) (header fold.Header, ok bool) {
+	cache, ok := log.Cache(ctx, eventlog.SummaryCache)
+	if !ok || codec.Unmarshal(cache.Data, &header) != nil || header.Seq != cache.At {
+		return header, false
+	}
+	for record, err := range eventlog.Forward(ctx, id, log, header.Seq+1, log.Head()) {
+		if err != nil {
+			return header, false
+		}
+		header.Apply(record.Record)
+	}
+	return header, true
 }

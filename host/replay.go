@@ -11,7 +11,7 @@ import (
 
 var (
 	errStartMissing = errors.New("the start of the log is missing, and no checkpoint stands in for it")
-	errUnfinished   = errors.New("the log is not this session's, or ends in the middle of a command")
+	errUnfinished   = errors.New("the log is not this session's, or has a commit that ends in the middle of a command")
 )
 
 // ledgerNeed says whether a state will decide commands, or only be read.
@@ -64,7 +64,7 @@ func (r *replay) foldTail(ctx context.Context, id ID, log eventlog.Reader, floor
 			return err
 		}
 		if origin = record.Origin; record.Seq >= from {
-			if err := r.state.Apply(record.Record); err != nil {
+			if err := apply(r.state, record); err != nil {
 				return &CorruptError{Session: id, Origin: origin, Cause: err}
 			}
 			r.events++
@@ -77,6 +77,14 @@ func (r *replay) foldTail(ctx context.Context, id ID, log eventlog.Reader, floor
 		return &CorruptError{Session: id, Origin: origin, Cause: errUnfinished}
 	}
 	return nil
+}
+
+// apply folds a stored record, and checks that no command spans two commits.
+func apply(state *fold.State, record eventlog.Record) error {
+	if record.Seq == record.Commit && state.Admitting() {
+		return errUnfinished
+	}
+	return state.Apply(record.Record)
 }
 
 func lastCheckpoint(ctx context.Context, id ID, log eventlog.Reader, floor event.Seq) (eventlog.Record, error) {
@@ -136,7 +144,7 @@ func (v *View) foldUntil(ctx context.Context, state *fold.State, visit func(even
 		if err != nil {
 			return false, err
 		}
-		if err := state.Apply(record.Record); err != nil {
+		if err := apply(state, record); err != nil {
 			return false, &CorruptError{Session: v.Session, Origin: record.Origin, Cause: err}
 		}
 		if visit != nil {

@@ -1,0 +1,67 @@
+package disk
+
+import (
+	"context"
+	"errors"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Salvage implements [eventlog.Salvager].
+func (s *Store) Salvage(ctx context.Context, session event.ID, damaged func(eventlog.Origin)) eventlog.Commits {
+	return func(yield func(eventlog.Commit, error) bool) {
+		if err := s.folder(session).salvage(ctx, damaged, yield); err != nil {
+			yield(eventlog.Commit{}, err)
+		}
+	}
+}
+
+func (f folder) salvage(ctx context.Context, damaged func(eventlog.Origin), yield func(eventlog.Commit, error) bool) error {
+	mark := f.cacheMark()
+	segments, err := f.segments()
+	if err != nil {
+		return err
+	}
+	var data []byte
+	var s scanner
+	for _, segment := range segments {
+		if data, err = readFile(data, f.segmentPath(segment), 0, toEnd); err != nil || ctx.Err() != nil {
+			return errors.Join(f.failure("read the log", err), ctx.Err())
+		}
+		s = f.scan(segment, data)
+		for len(s.data) > 0 {
+			frame, err := s.next()
+			if _, newer := errors.AsType[*eventlog.FormatError](err); newer {
+				return f.corrupt(segment, s.offset, err)
+			}
+			if err != nil {
+				damaged(eventlog.Origin{Segment: s.name, Offset: s.offset})
+				frame = s.resync()
+			}
+			if frame.Count > 0 && !yield(frame.Commit, nil) {
+				return nil
+			}
+		}
+	}
+	if s.index <= mark.index {
+		damaged(eventlog.Origin{Segment: s.name, Offset: s.offset})
+	}
+	return nil
+}
+
+// resync moves past damage and past the next intact frame, which it returns if there is one.
+func (s *scanner) resync() eventlog.Frame {
+	at, found := findFrame(s.framer, s.data, s.index)
+	size, _ := eventlog.FrameSize(s.data[at:])
+	var frame eventlog.Frame
+	if found {
+		frame, _ = s.framer.Parse(s.data[at : at+size])
+	}
+	if frame.Index == 0 {
+		s.data = nil
+		return frame
+	}
+	s.data, s.offset, s.index, s.seq = s.data[at+size:], s.offset+int64(at+size), frame.Index+1, 0
+	return frame
+}

@@ -1,0 +1,71 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/codec"
+)
+
+// CacheError reports a cache that passes its checksum and still disagrees with the log.
+type CacheError struct {
+	Session ID
+	Kind    eventlog.CacheKind
+}
+
+func (e *CacheError) Error() string {
+	return fmt.Sprintf("the %s cache of session %s disagrees with its log: delete the session's .cache files, which are rebuilt", e.Kind, e.Session)
+}
+
+// Verify reads all of a stored session: every frame, the sequence, the rules
+// of the fold, and the caches against the log. It returns the number of events
+// that it folded. It takes no lease and changes nothing. A torn last commit and
+// a cache that fails its checksum are not faults, since a load mends both.
+func (h *Host) Verify(ctx context.Context, id ID) (events int, err error) {
+	if err := h.withheld("verify"); err != nil {
+		return 0, err
+	}
+	events, err = h.verify(ctx, id)
+	for tries := 1; tries < 3 && outrunByPrune(err); tries++ {
+		events, err = h.verify(ctx, id)
+	}
+	return events, h.noted(err)
+}
+
+func (h *Host) verify(ctx context.Context, id ID) (int, error) {
+	log, err := h.cfg.Store.Read(ctx, id)
+	if err != nil {
+		return 0, err
+	}
+	floor, err := log.Floor(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// A pruned log is folded from its checkpoint, which may be past what is still stored.
+	if floor > 1 {
+		for _, err := range eventlog.Forward(ctx, id, log, floor, log.Head()) {
+			if err != nil {
+				return 0, err
+			}
+		}
+	}
+	full, err := replayAll(ctx, id, log, floor)
+	if err != nil {
+		return 0, err
+	}
+	if cached := restore(ctx, log, withLedger); cached != nil {
+		err := cached.foldTail(ctx, id, log, floor)
+		if outrunByPrune(err) || ctx.Err() != nil {
+			return 0, err
+		}
+		if err != nil || !bytes.Equal(cached.state.Snapshot().EncodeWhole(), full.state.Snapshot().EncodeWhole()) {
+			return 0, &CacheError{id, eventlog.StateCache}
+		}
+	}
+	if header, ok := cachedHeader(ctx, id, log); ok && !bytes.Equal(codec.Marshal(&header), codec.Marshal(&full.state.Header)) {
+		return 0, &CacheError{id, eventlog.SummaryCache}
+	}
+	return full.events, nil
+}
