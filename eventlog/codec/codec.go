@@ -47,6 +47,9 @@ func planOf(t reflect.Type) *plan {
 		p.elem = planOf(t.Elem())
 	case reflect.Struct:
 		for i := range t.NumField() {
+			if !t.Field(i).IsExported() {
+				continue
+			}
 			key, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ",")
 			if key == "" {
 				panic(fmt.Sprintf("codec: %s.%s has no key", t, t.Field(i).Name))
