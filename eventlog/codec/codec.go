@@ -33,9 +33,17 @@ type field struct {
 // Schema encodes and decodes pointers to one type. It is safe for concurrent use.
 type Schema struct{ plan func() *plan }
 
+// schemas holds each type's Schema, since planning costs more than most encodings do.
+var schemas sync.Map
+
 // For returns the schema of T, which must not be recursive.
 func For[T any]() Schema {
-	return Schema{sync.OnceValue(func() *plan { return planOf(reflect.TypeFor[T]()) })}
+	t := reflect.TypeFor[T]()
+	schema, known := schemas.Load(t)
+	if !known {
+		schema, _ = schemas.LoadOrStore(t, Schema{sync.OnceValue(func() *plan { return planOf(t) })})
+	}
+	return schema.(Schema)
 }
 
 func planOf(t reflect.Type) *plan {
