@@ -81,7 +81,7 @@ func (s *State) settle(r event.Record, e *event.CommandSettled) rule {
 		return "a command is admitted once"
 	}
 	if s.intake.Method == methodStart || s.intake.Method == methodFork {
-		s.Birth = &Birth{e.Command, s.intake.Signature, s.Header}
+		s.Birth = &Birth{e.Command, s.intake.Signature, s.Header, s.Effort, s.Usage}
 		s.Birth.Header.Apply(r)
 	}
 	s.intake = nil
@@ -213,10 +213,10 @@ func (s *State) startItem(item *event.Item) rule {
 		return "an item belongs to the running turn"
 	case item.Type == event.ToolCall && item.Call != nil:
 		s.Turn.Actions, s.Turn.Prompt = append(s.Turn.Actions, *item), nil
-	case (item.Type == event.AgentMessage || item.Type == event.Reasoning) && len(s.Turn.Messages) < 2:
+	case (item.Type == event.AgentMessage || item.Type == event.Reasoning) && s.Turn.Message(item.Type) == nil:
 		s.Turn.Messages = append(s.Turn.Messages, *item)
 	default:
-		return "only a message, a call or a compaction can be started"
+		return "only a call, a compaction or one message of each type can be started"
 	}
 	s.Items++
 	return holds
@@ -298,7 +298,7 @@ func (s *State) applyToAction(r event.Record) rule {
 
 func (s *State) park(id, item event.ID, request *Request) rule {
 	t := s.Turn
-	if _, used := s.Ledger.resolutions.find(id); used || t.Waiting != nil || item != t.Actions[0].ID {
+	if s.Ledger.resolved(id) || t.Waiting != nil || item != t.Actions[0].ID {
 		return "only the next call asks, one thing at a time and under a new id"
 	}
 	t.Waiting = request

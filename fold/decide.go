@@ -56,7 +56,11 @@ func (t *tx) try(e event.Event) error {
 
 // nextID returns an id for what the next event opens, the same on every replay.
 func (t *tx) nextID() event.ID {
-	return event.Derive(t.Header.Session, strconv.FormatUint(uint64(t.Header.Seq+1), 10))
+	id := event.Derive(t.Header.Session, strconv.FormatUint(uint64(t.Header.Seq+1), 10))
+	for t.Ledger.resolved(id) { // An imported log may have given any id to a request.
+		id = event.Derive(id, "again")
+	}
+	return id
 }
 
 // Command is something that a client asks of an open session.

@@ -133,8 +133,13 @@ func (l *Ledger) addLarge(answer event.CommandSettled) {
 	}
 }
 
+func (l *Ledger) resolved(request event.ID) bool {
+	_, found := l.resolutions.find(request)
+	return found
+}
+
 func (l *Ledger) resolve(r Resolution) bool {
-	_, again := l.resolutions.find(r.Request)
+	again := l.resolved(r.Request)
 	if !again {
 		l.resolutions.add(r.Request, r)
 	}

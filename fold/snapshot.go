@@ -92,6 +92,10 @@ func Restore(data []byte, base func() []byte) (*State, error) {
 	for _, resolution := range in.Resolutions {
 		s.Ledger.resolve(resolution)
 	}
+	if w := s.Waiting(); w != nil &&
+		(w.Approval != nil && s.Ledger.resolved(w.Approval.Approval) || w.Prompt != nil && s.Ledger.resolved(w.Prompt.Prompt)) {
+		return nil, ErrSnapshot
+	}
 	return s, nil
 }
 
@@ -109,6 +113,9 @@ func (s *State) possible() bool {
 	if s.Birth == nil || !s.Header.Mode.Mode.Valid() || s.Turn != nil && s.Compaction != nil {
 		return false
 	}
+	if s.Header.Seq == 0 || s.Header.Seq > event.MaxSeq || slices.ContainsFunc(s.Header.Pins, func(pin event.Pin) bool { return checkPin(pin) != nil }) {
+		return false
+	}
 	if c := s.Compaction; c != nil && c.Type != event.Compaction {
 		return false
 	}
@@ -117,6 +124,9 @@ func (s *State) possible() bool {
 		return true
 	}
 	if w := t.Waiting; w != nil && (len(t.Actions) == 0 || t.Permitted || (w.Approval == nil) == (w.Prompt == nil)) {
+		return false
+	}
+	if n := len(t.Messages); n > 2 || n == 2 && t.Messages[0].Type == t.Messages[1].Type {
 		return false
 	}
 	return (!t.Permitted || len(t.Actions) > 0) &&

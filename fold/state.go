@@ -43,11 +43,13 @@ type State struct {
 	intake *event.CommandReceived // open only within a commit
 }
 
-// Birth is the start or fork that made the session, and the header that answered it.
+// Birth is the start or fork that made the session, and the state that answered it.
 type Birth struct {
 	Command   event.ID        `json:"command"`
 	Signature event.Signature `json:"signature"`
 	Header    Header          `json:"header"`
+	Effort    event.Effort    `json:"effort"`
+	Usage     event.Usage     `json:"usage"`
 }
 
 // Boundary is the latest completed compaction. The zero value is none.

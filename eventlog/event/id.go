@@ -35,6 +35,9 @@ func Derive(parent ID, name string) ID { return uuid.NewSHA1(parent, []byte(name
 // Seq is an event's position in its session. The first event is 1, and there are no gaps.
 type Seq uint64
 
+// MaxSeq is further than any session gets. Stored data that claims more is refused, so counting never overflows.
+const MaxSeq Seq = 1 << 62
+
 // Time is milliseconds since the Unix epoch. It orders nothing within a session; Seq does.
 type Time int64
 
