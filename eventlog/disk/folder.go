@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
@@ -75,7 +76,8 @@ const toEnd = 1 << 62
 
 // readFile reads at most limit bytes from offset, into buf if they fit.
 func readFile(buf []byte, path string, offset, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
+	// The flag changes nothing for a regular file, and saves package os four system calls.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}

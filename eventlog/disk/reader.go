@@ -43,8 +43,8 @@ func (r *reader) Floor(context.Context) (event.Seq, error) {
 		if err != nil {
 			return 0, err
 		}
-		header, ok := r.peek(segments[0], 0)
-		if ok && header.Index == 1 && header.First == 1 {
+		e := r.extent()
+		if header, ok := r.peek(segments[0], 0); ok && header.Index == 1 && header.First == 1 && e.head > 0 {
 			return 1, nil
 		}
 		data, err := readFile(nil, r.segmentPath(segments[0]), 0, toEnd)
@@ -59,6 +59,9 @@ func (r *reader) Floor(context.Context) (event.Seq, error) {
 		if err != nil {
 			return 0, r.corrupt(segments[0], 0, err)
 		}
+		if frame.Last() > e.head && segments[0] <= e.last.segment {
+			return 0, r.misplaced(segments[0], frame, e.head)
+		}
 		return frame.First, nil
 	}
 }
@@ -71,6 +74,13 @@ func (r *reader) prunedPast(segment uint64) bool {
 // locate returns which of e's segments should hold seq. It trusts headers that
 // it does not check, and damage can only make its answer too early or one too late.
 func (r *reader) locate(e end, seq event.Seq) int {
+	if len(e.segments) == 1 {
+		return 0
+	}
+	// A read from the floor must pass over no segment, whatever the later ones claim.
+	if header, ok := r.peek(e.segments[0], 0); ok && header.First == seq {
+		return 0
+	}
 	return sort.Search(len(e.segments)-1, func(i int) bool {
 		header, ok := r.peek(e.segments[i+1], 0)
 		return ok && header.Index == e.segments[i+1] && header.First > seq
@@ -155,13 +165,13 @@ func (r *reader) walk(ctx context.Context, from event.Seq, visit func(segment ui
 		r.load(ctx, e, i, &loaded)
 		for _, frame := range loaded.frames {
 			switch {
-			case frame.Count == 0 || frame.Last() < from:
+			case frame.Last() < from && want == from:
 				continue
 			case frame.First > want && want == from && i == 0:
 				return &eventlog.TruncatedError{Floor: frame.First}
 			case frame.First > want || frame.First < want && want != from:
 				return r.misplaced(e.segments[i], frame, want)
-			case !visit(e.segments[i], frame):
+			case frame.Count > 0 && !visit(e.segments[i], frame):
 				return nil
 			}
 			want = frame.Last() + 1

@@ -56,7 +56,7 @@ func (s *scanner) next() (eventlog.Frame, error) {
 		return frame, err
 	case frame.Index != s.index:
 		return frame, &sequenceError{"entry", frame.Index, s.index}
-	case frame.First == 0 || s.seq != 0 && frame.First != s.seq:
+	case frame.First == 0 || frame.First > event.MaxSeq || s.seq != 0 && frame.First != s.seq:
 		return frame, &sequenceError{"event", uint64(frame.First), uint64(s.seq)}
 	}
 	frame.Origin = eventlog.Origin{Segment: s.name, Offset: s.offset}
