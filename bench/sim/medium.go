@@ -1,0 +1,162 @@
+package sim
+
+import (
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// medium shadows a real directory tree, which stands for the page cache, and
+// knows what of it would survive a power cut.
+type medium struct {
+	path string
+
+	mu      sync.Mutex
+	rng     *rand.Rand
+	root    *node
+	moves   []move // not yet synced, oldest first
+	serial  int
+	written map[string][][]byte // every version of each cache file
+	stats   Stats
+}
+
+// node is a file or a directory.
+type node struct {
+	content
+	entries map[string]*node // nil for a file
+	stored  map[string]*node // the entries on the medium
+
+	storedAt entry // where the medium has this node
+	storedBy int   // the serial of the move that put it there
+}
+
+// entry is a name in a directory. The zero value is nowhere.
+type entry struct {
+	dir  *node
+	name string
+}
+
+// move is a creation, a rename or a removal. It is atomic, and durable once
+// either of its directories is synced. Until then it is independent of every other.
+type move struct {
+	node     *node
+	from, to entry
+	serial   int
+}
+
+func newDir() *node { return &node{entries: map[string]*node{}, stored: map[string]*node{}} }
+
+func newMedium(path string, rng *rand.Rand) *medium {
+	return &medium{path: path, rng: rng, root: newDir(), written: map[string][][]byte{}}
+}
+
+// find returns the node at path, or nil.
+func (m *medium) find(path string) *node {
+	n := m.root
+	for name := range strings.SplitSeq(strings.TrimPrefix(path, m.path), string(filepath.Separator)) {
+		if n != nil && name != "" {
+			n = n.entries[name]
+		}
+	}
+	return n
+}
+
+func (m *medium) entry(path string) entry {
+	return entry{m.find(filepath.Dir(path)), filepath.Base(path)}
+}
+
+func (m *medium) move(n *node, from, to entry) {
+	if from.dir != nil {
+		delete(from.dir.entries, from.name)
+	}
+	if to.dir != nil {
+		to.dir.entries[to.name] = n
+	}
+	m.serial++
+	m.moves = append(m.moves, move{n, from, to, m.serial})
+}
+
+// file returns the file at path, creating it if need be.
+func (m *medium) file(path string) *node {
+	n := m.find(path)
+	if n == nil {
+		n = &node{}
+		m.move(n, entry{}, m.entry(path))
+	}
+	return n
+}
+
+func (mv move) store() {
+	n := mv.node
+	if mv.serial < n.storedBy {
+		return
+	}
+	if at := n.storedAt; at.dir != nil && at.dir.stored[at.name] == n {
+		delete(at.dir.stored, at.name)
+	}
+	if n.storedAt, n.storedBy = mv.to, mv.serial; mv.to.dir != nil {
+		mv.to.dir.stored[mv.to.name] = n
+	}
+}
+
+func (m *medium) syncDir(dir *node) {
+	m.moves = slices.DeleteFunc(m.moves, func(mv move) bool {
+		covered := mv.from.dir == dir || mv.to.dir == dir
+		if covered {
+			mv.store()
+		}
+		return covered
+	})
+}
+
+// hasLostBytes reports whether a failed fsync has left a file in dir that reads as more than is stored.
+func (m *medium) hasLostBytes(dir string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	n := m.find(dir)
+	return n != nil && slices.ContainsFunc(slices.Collect(maps.Values(n.entries)), (*node).lost)
+}
+
+// powerCut keeps a random part of what is not synced, and makes the real tree match.
+func (m *medium) powerCut() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, mv := range m.moves {
+		if m.rng.IntN(2) == 0 {
+			mv.store()
+		} else {
+			m.stats[DroppedEntries]++
+		}
+	}
+	m.moves = nil
+	return m.restore(m.path, m.root)
+}
+
+// restore rewrites only what differs, which keeps a cut cheap.
+func (m *medium) restore(path string, dir *node) (err error) {
+	for name, n := range dir.entries {
+		if dir.stored[name] != n {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(path, name)))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(dir.stored)) {
+		n, path := dir.stored[name], filepath.Join(path, name)
+		missing := dir.entries[name] != n
+		switch {
+		case n.entries != nil && missing:
+			clear(n.entries)
+			err = errors.Join(err, os.Mkdir(path, 0o700), m.restore(path, n))
+		case n.entries != nil:
+			err = errors.Join(err, m.restore(path, n))
+		case n.cut(m.rng) || missing:
+			err = errors.Join(err, os.WriteFile(path, n.cached, 0o600))
+		}
+	}
+	dir.entries = maps.Clone(dir.stored)
+	return err
+}

@@ -1,0 +1,60 @@
+package sim_test
+
+import (
+	"flag"
+	"os"
+	"testing"
+	"testing/synctest"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/refold/refold/bench/sim"
+)
+
+const defaultSchedules = 300
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first schedule's seed")
+	schedules = flag.Uint64("schedules", defaultSchedules, "how many schedules to play")
+)
+
+// play runs one schedule, in memory where the system offers that. Syncs are modelled, so real ones only cost time.
+func play(t *testing.T, seed uint64) (result sim.Result) {
+	t.Helper()
+	dir, err := os.MkdirTemp("/dev/shm", "refold-sim") //nolint:usetesting // t.TempDir cannot be told where.
+	if err != nil {
+		dir = t.TempDir()
+	}
+	defer os.RemoveAll(dir)
+	synctest.Test(t, func(t *testing.T) {
+		if result, err = sim.Run(t.Context(), dir, seed); err != nil {
+			t.Fatalf("%v\nto repeat it: go test ./bench/sim -run TestSchedules -seed %d -schedules 1", err, seed)
+		}
+	})
+	return result
+}
+
+func TestSchedules(t *testing.T) {
+	var total sim.Stats
+	for n := range *schedules {
+		total.Add(play(t, *firstSeed+n).Stats)
+		if (n+1)%10_000 == 0 {
+			t.Logf("%d schedules played", n+1)
+		}
+	}
+	t.Logf("%d schedules reached:\n%s", *schedules, &total)
+	for counter, n := range total {
+		if n == 0 && *schedules >= defaultSchedules {
+			t.Errorf("the schedules reached no %s", sim.Counter(counter))
+		}
+	}
+}
+
+func TestASeedRepeatsItsSchedule(t *testing.T) {
+	for n := range max(1, *schedules/10) {
+		seed := *firstSeed + n
+		if diff := cmp.Diff(play(t, seed), play(t, seed)); diff != "" {
+			t.Fatalf("seed %d played differently the second time:\n%s", seed, diff)
+		}
+	}
+}
