@@ -25,10 +25,11 @@ type Header struct {
 	Updated event.Time `json:"updated"` // never goes back, though the clock may
 	Active  event.Time `json:"active"`  // when an item last ended
 
-	Name     string           `json:"name"`
-	Preview  string           `json:"preview"` // the start of the first prompt
-	Turns    int              `json:"turns"`   // that have ended
-	LastTurn *event.TurnEnded `json:"lastTurn"`
+	Name       string           `json:"name"`
+	Preview    string           `json:"preview"` // the start of the first prompt
+	PreviewCut bool             `json:"previewCut"`
+	Turns      int              `json:"turns"` // that have ended
+	LastTurn   *event.TurnEnded `json:"lastTurn"`
 
 	Mode  event.ModeState `json:"mode"`
 	Model event.Model     `json:"model"`
@@ -66,8 +67,8 @@ func (h *Header) Apply(r event.Record) {
 	case *event.ItemEnded:
 		h.Active = h.Updated
 		if h.Preview == "" && e.Type == event.UserMessage {
-			h.Preview = event.Cut(strings.TrimSpace(cmp.Or(e.Display, e.Text)), previewBytes)
-			h.Preview = strings.Clone(h.Preview)
+			prompt := strings.TrimSpace(cmp.Or(e.Display, e.Text))
+			h.Preview, h.PreviewCut = strings.Clone(event.Cut(prompt, previewBytes)), len(prompt) > previewBytes
 		}
 	}
 }

@@ -49,6 +49,9 @@ const (
 	TypeScript Dialect = "typescript"
 )
 
+// Valid reports whether d is one of the dialects.
+func (d Dialect) Valid() bool { return d == Lashlang || d == TypeScript }
+
 // FinalAnswerFormat says how the model should present its final answer.
 type FinalAnswerFormat struct {
 	Kind     FormatKind `json:"kind"`
@@ -136,7 +139,7 @@ func checkRlmFact(field string, pin event.Pin) error {
 	var want string
 	switch c := (Pins{pin}).Rlm(); RlmFact(pin.Fact) {
 	case DialectFact:
-		valid = c.Dialect != nil && (*c.Dialect == Lashlang || *c.Dialect == TypeScript)
+		valid = c.Dialect != nil && c.Dialect.Valid()
 		want = `must be "lashlang" or "typescript"`
 	case FinalAnswerFormatFact:
 		f := c.FinalAnswerFormat

@@ -1,11 +1,16 @@
 package host
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+)
 
 // Notice is a change in a session's life that concerns every client of a host.
 type Notice struct {
 	Kind    NoticeKind
 	Session Summary
+	Time    event.Time
 }
 
 // NoticeKind is a type of [Notice].
@@ -40,7 +45,8 @@ func (h *Host) announce(kind NoticeKind, session Summary) {
 	h.mu.Lock()
 	watchers := h.watchers
 	h.mu.Unlock()
+	notice := Notice{kind, session, event.At(h.cfg.Clock.Now())}
 	for _, w := range watchers {
-		w.notify(Notice{kind, session})
+		w.notify(notice)
 	}
 }

@@ -24,7 +24,7 @@ func (h *Host) Delete(ctx context.Context, id ID) error {
 // PruneOptions says what [Host.Prune] keeps.
 type PruneOptions struct {
 	KeepTurns int  // the latest that have ended; an unfinished turn is always kept
-	DryRun    bool // report only
+	DryRun    bool // only count, without a lease
 }
 
 // Prune drops a session's older turns from its view, and returns how many. The
@@ -34,6 +34,14 @@ type PruneOptions struct {
 func (h *Host) Prune(ctx context.Context, id ID, o PruneOptions) (turns int, err error) {
 	if o.KeepTurns < 0 {
 		return 0, &fold.InvalidError{Field: "the number of turns to keep", Problem: "must not be negative"}
+	}
+	if o.DryRun {
+		view, err := h.readStored(ctx, id)
+		if err != nil {
+			return 0, err
+		}
+		_, turns, err = view.checkpoint(ctx, view.Turns-o.KeepTurns)
+		return turns, view.explain(err)
 	}
 	release, err := h.claim(ctx, id)
 	if err != nil {
@@ -51,8 +59,8 @@ func (h *Host) Prune(ctx context.Context, id ID, o PruneOptions) (turns int, err
 	}
 	view := &View{Summary: storedSummary(r.state.Header, log), State: r.state, host: h, log: log}
 	checkpoint, turns, err := view.checkpoint(ctx, r.state.Header.Turns-o.KeepTurns)
-	if err != nil || o.DryRun {
-		return turns, view.explain(err)
+	if err != nil {
+		return 0, view.explain(err)
 	}
 	if checkpoint != nil {
 		if err := h.logCheckpoint(log, r, checkpoint); err != nil {

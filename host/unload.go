@@ -103,9 +103,9 @@ func (s *Session) release(stateIsStored bool) error {
 }
 
 func (s *Session) farewell(why NoticeKind, cause error) {
-	s.host.announce(why, s.summary)
 	for _, follower := range s.followers {
 		follower.Closed(cause)
 	}
 	s.followers = nil
+	s.host.announce(why, s.summary)
 }

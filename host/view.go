@@ -44,9 +44,9 @@ func (s *Session) view() *View {
 
 // AtBirth returns the session as the start or fork that made it left it.
 func (v *View) AtBirth() *View {
-	header := v.State.Birth.Header
-	summary := Summary{Header: header, Activity: projections.Activity{Status: projections.Idle}, Location: v.Location}
-	state := &fold.State{Header: header, Birth: v.State.Birth, Floor: v.State.Floor, Checkpoint: v.State.Checkpoint}
+	birth := v.State.Birth
+	summary := Summary{Header: birth.Header, Activity: projections.Activity{Status: projections.Idle}, Location: v.Location}
+	state := &fold.State{Header: birth.Header, Birth: birth, Effort: birth.Effort, Usage: birth.Usage, Floor: v.State.Floor, Checkpoint: v.State.Checkpoint}
 	return &View{Summary: summary, Cursor: summary.Head(), State: state, host: v.host, log: v.log}
 }
 

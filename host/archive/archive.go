@@ -4,7 +4,6 @@
 package archive
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"io"
@@ -46,14 +45,13 @@ func (e Encoder) Record(r eventlog.Record) error {
 	return e.json.Encode(line[event.Event]{Seq: r.Seq, Commit: r.Commit, Time: r.Time.String(), Kind: r.Event.Kind().String(), Event: r.Event})
 }
 
-// Export writes all that is kept of a session. Unless it succeeds, what it wrote cannot be imported.
+// Export writes all that is kept of a session, a line at each Write. Unless it succeeds, what it wrote cannot be imported.
 func Export(ctx context.Context, w io.Writer, view *host.View) error {
 	base, err := view.Base(ctx)
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriter(w)
-	e := NewEncoder(buffered)
+	e := NewEncoder(w)
 	if err := e.json.Encode(line[event.Event]{Export: formatVersion, Session: view.Session, Base: base}); err != nil {
 		return err
 	}
@@ -65,8 +63,5 @@ func Export(ctx context.Context, w io.Writer, view *host.View) error {
 			return err
 		}
 	}
-	if err := e.json.Encode(line[event.Event]{End: view.Seq}); err != nil {
-		return err
-	}
-	return buffered.Flush()
+	return e.json.Encode(line[event.Event]{End: view.Seq})
 }

@@ -1,0 +1,223 @@
+package msp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+)
+
+type historyMode string
+
+const (
+	anchored historyMode = "anchoredSnapshot"
+	inline   historyMode = "inline"
+	snapshot historyMode = "snapshot"
+	none     historyMode = "none"
+
+	overBudget = "historyBudget"
+
+	// minItemBytes is less than any item takes, so a count alone can show that a history will not fit.
+	minItemBytes = 180
+)
+
+// ladder is the forms of history to try, and the reason to give if none is served.
+type ladder struct {
+	rungs     []historyMode
+	otherwise string
+}
+
+var (
+	excluded = ladder{otherwise: "excluded"}
+	ladders  = map[string]ladder{
+		"auto":     {[]historyMode{anchored, inline, snapshot}, overBudget},
+		"anchored": {[]historyMode{anchored, inline, snapshot}, overBudget},
+		"inline":   {[]historyMode{inline, snapshot}, overBudget},
+		"snapshot": {[]historyMode{snapshot}, overBudget},
+	}
+)
+
+type historyResult struct {
+	startResult
+	LastTurn *wireLastTurn `json:"lastTurn,omitzero"`
+	Pending  []wirePending `json:"pendingRequests"`
+	History  wireHistory   `json:"history"`
+}
+
+type wireHistory struct {
+	Mode     historyMode       `json:"mode"`
+	Reason   string            `json:"noneReason,omitzero"`
+	Items    []json.RawMessage `json:"items"`
+	Snapshot *wireSnapshot     `json:"snapshot"`
+}
+
+// start returns the cursor after which a rung's items begin, if the view has the rung and it might fit.
+func (mode historyMode) start(view *host.View) (after host.Cursor, possible bool) {
+	items, boundary := view.State.Items, view.State.Boundary
+	if mode == anchored {
+		if boundary.Ended == 0 {
+			return after, false
+		}
+		after, items = host.Cursor{Session: view.Session, Seq: boundary.Started - 1}, items-boundary.Items
+	}
+	return after, items*minItemBytes <= maxFrameBytes && view.State.Floor <= 1
+}
+
+// check reads the part of the log that the ladder's first possible rung is made from.
+func (l ladder) check(ctx context.Context, view *host.View) error {
+	for _, mode := range l.rungs {
+		if after, possible := mode.start(view); possible {
+			size := 0
+			for e, err := range view.After(ctx, after) {
+				if size += min(e.Size(), maxFieldBytes); err != nil || size > 4*maxFrameBytes {
+					return err
+				}
+			}
+			return nil
+		}
+	}
+	return nil
+}
+
+// withHistory answers with the first rung that fits in a frame.
+func (r *request) withHistory(ctx context.Context, view *host.View, l ladder) (any, error) {
+	result := historyResult{startResult: startResult{sessionOf(view.Summary), view.Cursor.String()}, LastTurn: lastTurnOf(view.Summary)}
+	approvals, prompts := pendingOf(view)
+	result.Pending = append(approvals, prompts...)
+
+	unavailable := view.State.Floor > 1
+	collected := map[host.Cursor]*items{}
+	for _, mode := range l.rungs {
+		after, possible := mode.start(view)
+		if !possible {
+			continue
+		}
+		if collected[after] == nil {
+			all, err := collect(ctx, view, after)
+			if _, pruned := errors.AsType[*host.TruncatedError](err); pruned {
+				unavailable = true
+				break
+			} else if err != nil {
+				return nil, err
+			}
+			collected[after] = all
+		}
+		for _, list := range collected[after].forms(mode) {
+			result.History = historyOf(view, mode, list)
+			if frame := r.frame(result); len(frame) <= maxFrameBytes {
+				return encodedFrame(frame), nil
+			}
+		}
+	}
+	result.History = wireHistory{Mode: none, Reason: l.otherwise}
+	if unavailable && len(l.rungs) > 0 {
+		result.History.Reason = "projectionUnavailable"
+	}
+	return result, nil
+}
+
+// items is a transcript encoded whole, and with the fields that have a reference left out. A form that cannot fit is nil.
+type items struct{ whole, elided []json.RawMessage }
+
+func (it *items) forms(mode historyMode) [][]json.RawMessage {
+	forms := [][]json.RawMessage{it.whole}
+	if mode != inline {
+		forms = append(forms, it.elided)
+	}
+	return slices.DeleteFunc(forms, func(form []json.RawMessage) bool { return form == nil })
+}
+
+func collect(ctx context.Context, view *host.View, after host.Cursor) (*items, error) {
+	all := &items{[]json.RawMessage{}, []json.RawMessage{}}
+	var wholeSize, elidedSize int
+	for entry, err := range view.Transcript(ctx, after) {
+		if err != nil {
+			return nil, err
+		}
+		item, _ := itemOf(view.Session, entry, true)
+		encoded := encode(item)
+		if elidedSize += len(encoded); elidedSize > maxFrameBytes {
+			return &items{}, nil
+		}
+		all.elided = append(all.elided, encoded)
+		if item.Ref != nil && all.whole != nil {
+			item, _ = itemOf(view.Session, entry, false)
+			encoded = encode(item)
+		}
+		if wholeSize += len(encoded); wholeSize > maxFrameBytes {
+			all.whole = nil
+		} else {
+			all.whole = append(all.whole, encoded)
+		}
+	}
+	return all, nil
+}
+
+type wireSnapshot struct {
+	Version int         `json:"schemaVersion"`
+	Cursor  string      `json:"viewCursor"`
+	Anchor  *wireAnchor `json:"anchor,omitzero"`
+	State   wireState   `json:"state"`
+}
+
+type wireAnchor struct {
+	Boundary string `json:"boundaryCursor"`
+	Through  string `json:"summarizedThrough,omitzero"`
+}
+
+type wireState struct {
+	Items     []json.RawMessage `json:"items"`
+	Turn      *wireTurnRef      `json:"activeTurn"`
+	Queue     []wireTurnRef     `json:"queuedTurns"`
+	Approvals []wirePending     `json:"pendingApprovals"`
+	Prompts   []wirePending     `json:"pendingUserInputs"`
+	Turns     int               `json:"turnCount"`
+	Name      *string           `json:"name"`
+	Mode      wireMode          `json:"approvalMode"`
+	Model     *wireModel        `json:"effectiveModel"`
+	Effort    *wireEffort       `json:"reasoningEffort,omitzero"`
+	Usage     wireTotals        `json:"tokenUsage"`
+
+	// The protocol requires these, and Refold records none.
+	Branch *struct{} `json:"branch"`
+	Goal   *struct{} `json:"goal"`
+	Todos  *struct{} `json:"todoList"`
+}
+
+type wireTurnRef struct {
+	Turn      host.ID `json:"turnId"`
+	Command   host.ID `json:"commandId"`
+	Display   string  `json:"displayText,omitzero"`
+	Truncated bool    `json:"truncated,omitzero"`
+}
+
+func historyOf(view *host.View, mode historyMode, list []json.RawMessage) wireHistory {
+	if mode == inline {
+		return wireHistory{Mode: inline, Items: list}
+	}
+	s := view.State
+	state := wireState{Items: list, Queue: []wireTurnRef{}, Turns: view.Turns, Name: orNull(view.Name), Mode: modeOf(view.Mode), Usage: totalsOf(s.Usage)}
+	state.Approvals, state.Prompts = pendingOf(view)
+	if s.Turn != nil {
+		state.Turn = &wireTurnRef{Turn: s.Turn.ID, Command: s.Turn.ID}
+	}
+	for _, queued := range s.Queue {
+		display := event.Cut(queued.Input.Display, fold.MaxNameBytes)
+		state.Queue = append(state.Queue, wireTurnRef{queued.Turn, queued.Turn, display, display != queued.Input.Display})
+	}
+	if view.Model.ID != "" {
+		state.Model = new(modelOf(view.Model))
+	}
+	if s.Effort != "" {
+		state.Effort = &wireEffort{s.Effort, "user"}
+	}
+	w := &wireSnapshot{Version: 1, Cursor: view.Cursor.String(), State: state}
+	if mode == anchored {
+		w.Anchor = &wireAnchor{cursorAt(view.Session, s.Boundary.Ended), cursorAt(view.Session, s.Boundary.Started-1)}
+	}
+	return wireHistory{Mode: mode, Snapshot: w}
+}

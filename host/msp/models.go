@@ -1,0 +1,58 @@
+package msp
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/refold/refold/host"
+)
+
+type modelListParams struct{ aboutSession }
+
+// A slow endpoint must not hold up the session's commands, so this has no lane.
+func (p *modelListParams) target() (host.ID, id, error) { return host.ID{}, id{}, nil }
+
+type modelListResult struct {
+	Provider string           `json:"providerId"`
+	Profile  *string          `json:"profileId"`
+	Source   string           `json:"source"`
+	Models   []wireModelEntry `json:"models"`
+}
+
+type wireModelEntry struct {
+	ID       string `json:"modelId"`
+	Label    string `json:"displayLabel"`
+	Provider string `json:"providerId"`
+	Active   bool   `json:"isActive"`
+	Default  bool   `json:"isDefault"`
+
+	// The protocol requires these, and an OpenAI-compatible endpoint tells none of them.
+	Profile      *string   `json:"profileId"`
+	Description  *string   `json:"description"`
+	Released     *string   `json:"releaseDate"`
+	ContextLimit *int      `json:"contextLimit"`
+	OutputLimit  *int      `json:"outputLimit"`
+	Cost         *struct{} `json:"cost"`
+}
+
+func (p *modelListParams) run(ctx context.Context, r *request) (any, error) {
+	var chosen string
+	if r.session = p.Session.ID; p.Session.text != "" {
+		view, err := r.view(ctx)
+		if err != nil {
+			return nil, err
+		}
+		chosen = view.Model.ID
+	}
+	catalog := r.conn.opts.Models(ctx)
+	result := modelListResult{Provider: catalog.Provider, Source: "configCatalog", Models: []wireModelEntry{}}
+	if catalog.Listed {
+		result.Source = "providerCatalog"
+	}
+	for _, model := range catalog.Models {
+		result.Models = append(result.Models, wireModelEntry{
+			ID: model, Label: model, Provider: catalog.Provider, Active: model == cmp.Or(chosen, catalog.Default), Default: model == catalog.Default,
+		})
+	}
+	return result, nil
+}

@@ -1,0 +1,98 @@
+package msp
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/projections"
+)
+
+const maxOutputBytes = 6 << 20
+
+type readOutputParams struct {
+	aboutSession
+	Item   id     `json:"itemId"`
+	Ref    string `json:"outputRef"`
+	Offset int    `json:"offsetBytes"`
+	Length *int   `json:"lengthBytes"`
+}
+
+type readOutputResult struct {
+	Content   string `json:"content"`
+	Encoding  string `json:"encoding"`
+	MediaType string `json:"mediaType"`
+	Offset    int    `json:"offsetBytes"`
+	Size      int    `json:"byteLen"`
+	EOF       bool   `json:"eof"`
+}
+
+func (p *readOutputParams) run(ctx context.Context, r *request) (any, error) {
+	length := maxOutputBytes
+	if p.Length != nil {
+		length = min(length, *p.Length)
+	}
+	if p.Item.text == "" || p.Ref == "" || p.Offset < 0 || length < 1 {
+		return nil, invalidParams("params needs itemId and outputRef, an offsetBytes from 0 and a lengthBytes from 1")
+	}
+	view, err := r.view(ctx)
+	if err != nil {
+		return nil, err
+	}
+	whole, err := p.find(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	start := min(p.Offset, len(whole))
+	for start < len(whole) && !utf8.RuneStart(whole[start]) {
+		start++
+	}
+	if start > p.Offset {
+		return nil, newError(kindInvalidParams, "params.offsetBytes is inside a character").with(errorData{AlignedOffset: start})
+	}
+	content := piece(whole[start:], length)
+	return readOutputResult{content, "utf8", "text/plain", start, len(content), start+len(content) == len(whole)}, nil
+}
+
+// find returns the field that a reference names: it is a log position and the field's name.
+func (p *readOutputParams) find(ctx context.Context, view *host.View) (string, error) {
+	position, name, _ := strings.Cut(p.Ref, ".")
+	if seq, err := strconv.ParseUint(position, 10, 64); err == nil && seq > 0 && event.Seq(seq) <= view.Seq {
+		record, err := view.Record(ctx, event.Seq(seq))
+		if err != nil {
+			return "", err
+		}
+		entry, _ := projections.EntryOf(record.Record)
+		if whole, ok := field(name).of(&entry.Item); ok && entry.ID == p.Item.ID {
+			return whole, nil
+		}
+	}
+	return "", newError(kindNotFound, "that item has no such output: use the id of its outputRef").
+		with(errorData{Session: view.Session, Item: p.Item.ID, OutputRef: fold.Clean(p.Ref, fold.MaxNameBytes)})
+}
+
+// piece returns the start of text that is at most length bytes and fits in a frame. It has at least one character.
+func piece(text string, length int) string {
+	escaped := 0
+	for at, r := range text {
+		if escaped += escapedLen(r); at > 0 && (escaped > maxResultBytes || at+utf8.RuneLen(r) > length) {
+			return text[:at]
+		}
+	}
+	return text
+}
+
+// escapedLen is no less than the bytes that r takes in a JSON string.
+func escapedLen(r rune) int {
+	switch {
+	case r == '"' || r == '\\' || r == '\n' || r == '\r' || r == '\t':
+		return 2
+	case r < ' ' || r == '\u2028' || r == '\u2029' || r == utf8.RuneError:
+		return 6
+	}
+	return utf8.RuneLen(r)
+}

@@ -1,0 +1,105 @@
+package msp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"iter"
+	"slices"
+
+	"github.com/refold/refold/host"
+)
+
+const (
+	maxPageEvents = 1000
+	// maxResultBytes leaves a frame room for the id and the members around a result's content.
+	maxResultBytes = maxFrameBytes - 8<<10
+)
+
+type pageParams struct {
+	aboutSession
+	Limit     int     `json:"limit"`
+	Cursor    *string `json:"cursor"`
+	Anchor    *string `json:"anchor"`
+	Direction *string `json:"direction"`
+}
+
+type pageResult struct {
+	Events []json.RawMessage `json:"events"`
+	Next   *string           `json:"nextCursor"`
+	Anchor *wireAnchor       `json:"resolvedAnchor,omitzero"`
+}
+
+func (p *pageParams) run(ctx context.Context, r *request) (any, error) {
+	direction := *cmp.Or(p.Direction, new("forward"))
+	switch {
+	case p.Limit < 1 || p.Limit > maxPageEvents:
+		return nil, invalidParams("params.limit must be from 1 to %d", maxPageEvents)
+	case direction != "forward" && direction != "backward":
+		return nil, invalidParams("params.direction must be forward or backward")
+	case p.Anchor != nil && (*p.Anchor != "latestCompaction" || p.Cursor != nil):
+		return nil, invalidParams("params.anchor must be latestCompaction, and comes without a cursor")
+	}
+	view, err := r.view(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result := pageResult{Events: []json.RawMessage{}}
+	from, err := parseCursor(p.Cursor)
+	if p.Anchor != nil {
+		if from, err = latestBoundary(ctx, view); err == nil {
+			result.Anchor = &wireAnchor{Boundary: from.String()}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if from = cmp.Or(from, &host.Cursor{}); direction == "forward" {
+		return &result, result.fill(view.After(ctx, *from), p.Limit)
+	}
+	err = result.fill(view.Before(ctx, *from), p.Limit)
+	slices.Reverse(result.Events)
+	return &result, err
+}
+
+func latestBoundary(ctx context.Context, view *host.View) (*host.Cursor, error) {
+	boundary := host.Cursor{Session: view.Session, Seq: view.State.Boundary.Ended}
+	data := errorData{Session: view.Session, Anchor: "latestCompaction", LatestBoundary: json.RawMessage("null")}
+	earliest, err := view.Earliest(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case boundary.Seq == 0:
+		return nil, newError(kindNoBoundary, "this session has not been compacted: page from a cursor").with(data)
+	case boundary.Seq <= earliest.Seq:
+		data.EarliestCursor = earliest.String()
+		return nil, newError(kindBoundaryPruned, "the latest compaction is no longer kept: page from the earliest cursor").with(data)
+	}
+	return &boundary, nil
+}
+
+// fill takes events until the page is full. What cannot be read ends a page that
+// has something, and is the answer to the next one.
+func (p *pageResult) fill(events iter.Seq2[host.ViewEvent, error], limit int) error {
+	var last host.Cursor
+	size := 0
+	for e, err := range events {
+		var encoded []byte
+		if err == nil && len(p.Events) < limit {
+			encoded = encode(notificationOf(e))
+			if size += len(encoded) + 1; size > maxResultBytes {
+				err = newError(kindPageEventTooLarge, "an event does not fit in a frame: page on from its cursor").
+					with(errorData{Cursor: e.Cursor.String(), LimitBytes: maxFrameBytes})
+			}
+		}
+		if err != nil && len(p.Events) == 0 {
+			return err
+		}
+		if err != nil || len(p.Events) == limit {
+			p.Next = new(last.String())
+			break
+		}
+		p.Events, last = append(p.Events, encoded), e.Cursor
+	}
+	return nil
+}

@@ -1,0 +1,230 @@
+package msp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host"
+)
+
+// subscription follows one session for one connection.
+type subscription struct {
+	conn    *conn
+	id      host.ID
+	stream  stream
+	session *host.Session // guarded by conn.mu
+}
+
+// attachment is a request that is making its connection follow a session.
+type attachment struct {
+	request *request
+	sub     *subscription
+	replay  *host.Cursor // from where, if the client asked for a replay
+	reissue bool         // the pending request is sent again
+	view    *host.View
+}
+
+func (r *request) attachment(session host.ID) *attachment {
+	c := r.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.subscriptions[session] == nil {
+		c.subscriptions[session] = &subscription{conn: c, id: session}
+	}
+	return &attachment{request: r, sub: c.subscriptions[session]}
+}
+
+// attached runs on the session's loop. It queues, ahead of any live event, the
+// answer, the replay and the pending request; the writer reads the log for them.
+func (a *attachment) attached(view *host.View) {
+	c := a.request.conn
+	c.out.restart(&a.sub.stream, view.Cursor)
+	a.view, a.request.slot = view, c.out.reserve()
+	if a.replay != nil {
+		c.out.add(entry{replyClass, entryOverhead, func(w *frameWriter) { c.replay(w, view, *a.replay) }})
+	}
+	if waiting := view.State.Waiting(); waiting != nil && a.reissue {
+		c.ask(pendingEvent(view.Session, waiting))
+	}
+}
+
+// done records how the attachment ended.
+func (a *attachment) done(session *host.Session, err error) error {
+	c := a.request.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		a.sub.session, c.subscriptions[a.sub.id] = session, a.sub
+	} else if a.sub.session == nil {
+		delete(c.subscriptions, a.sub.id)
+	}
+	return err
+}
+
+func (c *conn) replay(w *frameWriter, view *host.View, after host.Cursor) {
+	for e, err := range view.After(context.Background(), after) {
+		if err != nil {
+			// The cursor was good when it was checked. Paging the gap tells the client what has happened since.
+			w.frame(gapFrame(after, view.Cursor, int64(view.Updated)).encode())
+			c.opts.OnGap()
+			return
+		}
+		if n, ok := c.notificationOf(e); ok {
+			if after = e.Cursor; !w.frame(n.frame()) {
+				return
+			}
+		}
+	}
+}
+
+// notificationOf returns a view event as this client is sent it, if it is.
+func (c *conn) notificationOf(e host.ViewEvent) (notification, bool) {
+	n := notificationOf(e)
+	return n, n.Method != "" && (n.protected() || !c.profile.optedOut[n.Method])
+}
+
+// Observe implements [host.Follower].
+func (s *subscription) Observe(e host.ViewEvent) {
+	if n, ok := s.conn.notificationOf(e); ok {
+		queued := entry{viewClass, n.size + entryOverhead, func(w *frameWriter) { w.frame(n.frame()) }}
+		if n.protected() {
+			queued.class = protectedClass
+		}
+		s.conn.out.offer(&s.stream, viewEntry{queued, e.Cursor, n.at})
+	}
+	s.conn.ask(e)
+}
+
+// ask sends the request that goes with a view event, if there is one.
+func (c *conn) ask(e host.ViewEvent) {
+	var method string
+	switch e.Fact.(type) {
+	case *event.ApprovalRequested:
+		method = "approval/request"
+	case *event.PromptRequested:
+		if !c.profile.noDialogs {
+			method = "userInput/request"
+		}
+	}
+	if method != "" {
+		n := notificationOf(e)
+		c.out.add(entry{protectedClass, n.size + entryOverhead, func(w *frameWriter) {
+			id := json.RawMessage(strconv.AppendInt(nil, c.requestID.Add(1), 10))
+			w.frame(n.fit(outgoing{ID: id, Method: method, Params: n.Params}))
+		}})
+	}
+}
+
+// Closed implements [host.Follower].
+func (s *subscription) Closed(cause error) {
+	c := s.conn
+	c.out.restart(&s.stream, host.Cursor{})
+	c.mu.Lock()
+	s.session = nil
+	delete(c.subscriptions, s.id)
+	c.mu.Unlock()
+	// The protocol cannot say that a session failed, and a client would wait for its turn for ever.
+	if _, failed := errors.AsType[*host.AppendError](cause); failed {
+		c.end(cause)
+	}
+}
+
+type subscribeParams struct {
+	aboutSession
+	After *string `json:"after"`
+}
+
+type cursorResult struct {
+	Cursor string `json:"viewCursor"`
+}
+
+func (p *subscribeParams) run(ctx context.Context, r *request) (any, error) {
+	session, err := r.conn.host.Session(ctx, r.session)
+	if err != nil {
+		return nil, err
+	}
+	after, err := parseCursor(p.After)
+	if err == nil && after != nil {
+		err = r.checkCursor(ctx, *after)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a := r.attachment(r.session)
+	a.replay = after
+	if err := a.done(session, session.Follow(a.sub, a.attached)); err != nil {
+		return nil, err
+	}
+	return cursorResult{a.view.Cursor.String()}, nil
+}
+
+// checkCursor refuses a cursor from which nothing can be replayed.
+func (r *request) checkCursor(ctx context.Context, after host.Cursor) error {
+	view, err := r.view(ctx)
+	if err != nil {
+		return err
+	}
+	for _, err := range view.After(ctx, after) {
+		return err
+	}
+	return nil
+}
+
+type unsubscribeParams struct{ aboutSession }
+
+func (*unsubscribeParams) run(_ context.Context, r *request) (any, error) {
+	c := r.conn
+	c.mu.Lock()
+	sub := c.subscriptions[r.session]
+	delete(c.subscriptions, r.session)
+	c.mu.Unlock()
+	if sub != nil {
+		sub.leave()
+	}
+	return struct{}{}, nil
+}
+
+func (s *subscription) leave() {
+	s.conn.mu.Lock()
+	session := s.session
+	s.conn.mu.Unlock()
+	if session != nil {
+		session.Unfollow(s)
+	}
+	s.conn.out.restart(&s.stream, host.Cursor{})
+}
+
+type statusParams struct {
+	Session   host.ID  `json:"sessionId"`
+	Status    string   `json:"status,omitzero"`
+	Attention []string `json:"attention,omitzero"`
+	Reason    string   `json:"reason,omitzero"`
+	Cursor    string   `json:"viewCursor"`
+}
+
+// broadcast tells the client of a change in any session's life, whether it follows it or not.
+func (c *conn) broadcast(n host.Notice) {
+	s := n.Session
+	send := func(method string, params any, size int) {
+		if !c.profile.optedOut[method] {
+			frame := outgoing{Method: method, Params: params, EmittedAt: int64(n.Time)}
+			c.out.add(entry{protectedClass, size + entryOverhead, func(w *frameWriter) { w.frame(frame.encode()) }})
+		}
+	}
+	if n.Kind == host.Created {
+		params := encode(startResult{Session: sessionOf(s)})
+		send("session/started", json.RawMessage(params), len(params))
+		return
+	}
+	cursor := s.Head().String()
+	send("session/statusChanged", statusParams{Session: s.Session, Status: string(s.Status), Attention: attentionOf(s), Cursor: cursor}, 0)
+	switch n.Kind {
+	case host.ClosedIdle:
+		send("session/closed", statusParams{Session: s.Session, Reason: "idle", Cursor: cursor}, 0)
+	case host.ClosedByHost:
+		send("session/closed", statusParams{Session: s.Session, Reason: "hostShutdown", Cursor: cursor}, 0)
+	}
+}

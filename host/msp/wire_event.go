@@ -1,0 +1,244 @@
+package msp
+
+import (
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/projections"
+)
+
+// notification is a view event as it is sent, live or in a page. With no Method there is nothing to send.
+type notification struct {
+	Method string `json:"method"`
+	Params any    `json:"params"`
+
+	cursor host.Cursor
+	at     int64
+	size   int // of its long fields
+}
+
+// protected events are neither dropped nor opted out of.
+func (n notification) protected() bool {
+	return n.Method == "approval/resolved" || n.Method == "userInput/settled"
+}
+
+func (n notification) frame() []byte {
+	return n.fit(outgoing{Method: n.Method, Params: n.Params, EmittedAt: n.at})
+}
+
+// fit encodes a frame. Only an imported log can hold an event that is too large, and that is sent as a gap.
+func (n notification) fit(o outgoing) []byte {
+	frame := o.encode()
+	if len(frame) > maxFrameBytes {
+		before, after := n.cursor, n.cursor
+		before.Seq, after.Seq = before.Seq-1, after.Seq+1
+		return gapFrame(before, after, n.at).encode()
+	}
+	return frame
+}
+
+func gapFrame(after, next host.Cursor, at int64) outgoing {
+	return outgoing{Method: "view/gap", EmittedAt: at, Params: struct {
+		Session host.ID `json:"sessionId"`
+		After   string  `json:"after"`
+		Next    string  `json:"next"`
+	}{next.Session, after.String(), next.String()}}
+}
+
+// located is the members that every logged view event has.
+type located struct {
+	Session host.ID `json:"sessionId"`
+	Cursor  string  `json:"viewCursor"`
+	Range   struct {
+		Stream struct {
+			Kind string  `json:"kind"`
+			ID   host.ID `json:"id"`
+		} `json:"stream"`
+		First wirePosition `json:"first"`
+		Last  wirePosition `json:"last"`
+	} `json:"sourceRange"`
+}
+
+type wirePosition struct {
+	ID  string    `json:"id"`
+	Seq event.Seq `json:"sequence"`
+}
+
+func locate(cursor host.Cursor) located {
+	l := located{Session: cursor.Session, Cursor: cursor.String()}
+	l.Range.Stream.Kind, l.Range.Stream.ID = "session", cursor.Session
+	l.Range.First = wirePosition{l.Cursor, cursor.Seq}
+	l.Range.Last = l.Range.First
+	return l
+}
+
+type deltaParams struct {
+	Session host.ID `json:"sessionId"`
+	Cursor  string  `json:"viewCursor"`
+	Item    host.ID `json:"itemId"`
+	Field   string  `json:"field"`
+	Delta   string  `json:"delta"`
+}
+
+type itemParams struct {
+	located
+	Item *wireItem `json:"item"`
+}
+
+func notificationOf(e host.ViewEvent) notification {
+	n := notification{cursor: e.Cursor, at: int64(e.Time)}
+	if d := e.Delta; d != nil {
+		// Deltas stop where the field is cut, so that they add up to what the item's end says.
+		if text := event.Cut(d.Text, max(0, maxFieldBytes-d.Offset)); text != "" {
+			params := deltaParams{e.Cursor.Session, e.Cursor.String(), d.Item, "text", text}
+			if d.Type == event.Reasoning {
+				params.Field = "summary.0"
+			}
+			n.Method, n.Params, n.size = "item/delta", params, len(text)
+		}
+		return n
+	}
+	at := locate(e.Cursor)
+	if entry, ok := projections.EntryOf(event.Record{Seq: e.Cursor.Seq, Time: e.Time, Event: e.Fact}); ok {
+		params := itemParams{located: at}
+		params.Item, n.size = itemOf(at.Session, entry, false)
+		n.Params = params
+	}
+	switch fact := e.Fact.(type) {
+	case *event.ItemStarted:
+		n.Method = "item/started"
+	case *event.ItemEnded:
+		n.Method = "item/completed"
+	case *event.ItemUpdated:
+		n.Method = "item/updated"
+	case *event.ApprovalRequested:
+		params := approvalRequestOf(at, fact)
+		n.Method, n.Params, n.size = "approval/requested", params, len(params.Args)
+	case *event.PromptRequested:
+		n.Method, n.Params, n.size = "userInput/requested", promptRequestOf(at, fact), len(fact.Call.Args)
+	case *event.ApprovalResolved:
+		n.Method, n.Params = "approval/resolved", approvalResolvedOf(at, e.Time, fact)
+	case *event.PromptSettled:
+		n.Method, n.Params, n.size = "userInput/settled", promptSettledOf(at, e.Time, fact), len(fact.Reason)
+	default:
+		if n.Method, n.Params = turnNotification(at, fact); n.Method == "" {
+			n.Method, n.Params = sessionNotification(at, fact)
+		}
+	}
+	return n
+}
+
+func pendingEvent(session host.ID, waiting *fold.Request) host.ViewEvent {
+	e, _ := projections.View(session, waiting.Record())
+	return e
+}
+
+type turnParams struct {
+	located
+	Turn    host.ID `json:"turnId"`
+	Command host.ID `json:"commandId"`
+}
+
+type turnEndedParams struct {
+	located
+	wireLastTurn
+	Duration int64        `json:"durationMs,omitzero"`
+	Usage    *event.Usage `json:"usage,omitzero"`
+}
+
+type retryParams struct {
+	located
+	Turn        host.ID `json:"turnId"`
+	Attempt     int     `json:"attempt"`
+	NextAttempt int     `json:"nextAttempt"`
+	MaxAttempts int     `json:"maxAttempts"`
+	Delay       int64   `json:"retryDelayMs"`
+	Reason      string  `json:"reason"`
+	HTTPStatus  int     `json:"httpStatus,omitzero"`
+}
+
+type usageParams struct {
+	located
+	Turn       host.ID     `json:"turnId"`
+	Model      *string     `json:"modelId"`
+	Usage      event.Usage `json:"usage"`
+	Prompt     int64       `json:"promptTokens"`
+	Total      int64       `json:"totalTokens"`
+	Cumulative wireTotals  `json:"cumulative"`
+}
+
+type wireTotals struct {
+	Prompt int64 `json:"promptTokens"`
+	Output int64 `json:"outputTokens"`
+	Total  int64 `json:"totalTokens"`
+	Cached int64 `json:"cacheReadTokens,omitzero"`
+}
+
+func totalsOf(u event.Usage) wireTotals {
+	return wireTotals{u.Input, u.Output, u.Input + u.Output, u.Cached}
+}
+
+func turnNotification(at located, fact event.Event) (method string, params any) {
+	switch e := fact.(type) {
+	case *event.TurnStarted:
+		return "turn/started", turnParams{at, e.Turn, e.Turn}
+	case *event.TurnUnqueued:
+		return "turn/unqueued", turnParams{at, e.Turn, e.Turn}
+	case *event.TurnRetracted:
+		return "turn/retracted", turnParams{at, e.Turn, e.Turn}
+	case *event.TurnEnded:
+		return "turn/completed", turnEndedParams{at, wireLastTurn{e.Turn, e.Terminal, e.Reason, e.Error}, e.DurationMs, e.Usage}
+	case *event.RetryScheduled:
+		return "turn/retryScheduled", retryParams{at, e.Turn, e.Attempt, e.Attempt + 1, e.MaxAttempts, e.DelayMs, e.Reason, e.HTTPStatus}
+	case *event.UsageReported:
+		return "session/tokenUsage", usageParams{at, e.Turn, orNull(e.Model), e.Usage, e.Usage.Input, e.Usage.Input + e.Usage.Output, totalsOf(e.Total)}
+	}
+	return "", nil
+}
+
+type wireModel struct {
+	ID       string  `json:"modelId"`
+	Provider *string `json:"providerId"`
+	Source   string  `json:"source"`
+}
+
+func modelOf(m event.Model) wireModel {
+	if m.Chosen {
+		return wireModel{m.ID, orNull(m.Provider), "user"}
+	}
+	return wireModel{m.ID, orNull(m.Provider), "default"}
+}
+
+type wireEffort struct {
+	Effort event.Effort `json:"reasoningEffort"`
+	Source string       `json:"source"`
+}
+
+func sessionNotification(at located, fact event.Event) (method string, params any) {
+	switch e := fact.(type) {
+	case *event.ModeChanged:
+		return "session/approvalModeChanged", struct {
+			located
+			Mode    event.Mode       `json:"mode"`
+			Source  event.ModeSource `json:"source"`
+			Command host.ID          `json:"commandId"`
+			Client  string           `json:"clientName"`
+		}{at, e.Mode, event.FromReconfigure, e.Command, e.Client}
+	case *event.ModelChanged:
+		return "session/modelChanged", struct {
+			located
+			wireModel
+		}{at, modelOf(event.Model(*e))}
+	case *event.EffortChanged:
+		return "session/reasoningEffortChanged", struct {
+			located
+			wireEffort
+		}{at, wireEffort{e.Effort, "user"}}
+	case *event.SessionRenamed:
+		return "session/nameChanged", struct {
+			located
+			Name string `json:"name"`
+		}{at, e.Name}
+	}
+	return "", nil
+}

@@ -1,0 +1,185 @@
+package msp
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+)
+
+// aboutCall is the members that approvals and prompts share.
+type aboutCall struct {
+	located
+	Turn   host.ID `json:"turnId"`
+	Item   host.ID `json:"itemId"`
+	CallID string  `json:"toolCallId"`
+	Tool   string  `json:"toolName"`
+}
+
+type approvalRequest struct {
+	aboutCall
+	Approval    host.ID         `json:"approvalId"`
+	Task        host.ID         `json:"taskId"`
+	Args        string          `json:"rawArgs"`
+	Subject     wireSubject     `json:"subject"`
+	Requirement wireRequirement `json:"currentRequirementId"`
+	Choices     []wireChoice    `json:"availableChoices"`
+	Protected   bool            `json:"protectedWrite"`
+	Escalated   bool            `json:"judgeEscalated"`
+}
+
+type wireSubject struct {
+	Kind string `json:"kind"`
+	Tool string `json:"toolName"`
+}
+
+type wireRequirement struct {
+	Approval host.ID `json:"approvalId"`
+	Index    int     `json:"sourceIndex"`
+}
+
+type wireChoice struct {
+	ID       fold.Choice    `json:"choiceId"`
+	Label    string         `json:"label"`
+	Decision event.Decision `json:"decision"`
+	Scope    string         `json:"scope"`
+	Rule     string         `json:"rulePreview,omitzero"`
+	Feedback bool           `json:"acceptsFeedback,omitzero"`
+}
+
+func approvalRequestOf(at located, e *event.ApprovalRequested) approvalRequest {
+	return approvalRequest{
+		aboutCall: aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool},
+		Approval:  e.Approval, Task: e.Item, Args: event.Cut(string(e.Call.Args), maxFieldBytes),
+		Subject: wireSubject{"tool", e.Call.Tool}, Requirement: wireRequirement{Approval: e.Approval},
+		Choices: []wireChoice{
+			{ID: fold.AllowOnce, Label: "Allow once", Decision: event.Approved, Scope: "once"},
+			{ID: fold.AllowSession, Label: "Allow for this session", Decision: event.ApprovedForSession, Scope: "session", Rule: e.Call.Tool},
+			{ID: fold.Abort, Label: "Reject", Decision: event.Abort, Scope: "once", Feedback: true},
+		},
+	}
+}
+
+type approvalResolved struct {
+	located
+	Approval   host.ID        `json:"approvalId"`
+	Turn       host.ID        `json:"turnId"`
+	Item       host.ID        `json:"itemId"`
+	Decision   event.Decision `json:"decision"`
+	Result     string         `json:"policyResult"`
+	ResolvedBy string         `json:"resolvedBy"`
+	Command    host.ID        `json:"decidedByCommandId,omitzero"`
+	Decided    string         `json:"decidedAt"`
+	Evidence   [0]struct{}    `json:"stageEvidence"`
+}
+
+func approvalResolvedOf(at located, when event.Time, e *event.ApprovalResolved) approvalResolved {
+	w := approvalResolved{
+		located: at, Approval: e.Approval, Turn: e.Turn, Item: e.Item, Decision: e.Decision, Result: "allow",
+		ResolvedBy: resolvedBy(e.Command != host.ID{}), Command: e.Command, Decided: when.String(),
+	}
+	if e.Decision == event.Abort {
+		w.Result = "deny"
+	}
+	return w
+}
+
+func resolvedBy(user bool) string {
+	if user {
+		return "user"
+	}
+	return "policy"
+}
+
+type promptRequest struct {
+	aboutCall
+	Prompt    host.ID        `json:"userInputId"`
+	Questions []wireQuestion `json:"questions"`
+}
+
+type wireQuestion struct {
+	ID        string       `json:"id"`
+	Header    string       `json:"header"`
+	Text      string       `json:"question"`
+	Options   []wireOption `json:"options"`
+	Selection struct {
+		Mode string `json:"mode"`
+	} `json:"selection"`
+}
+
+type wireOption struct {
+	Label string `json:"label"`
+}
+
+func promptRequestOf(at located, e *event.PromptRequested) promptRequest {
+	w := promptRequest{aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool}, e.Prompt, []wireQuestion{}}
+	for _, q := range e.Call.Questions {
+		question := wireQuestion{ID: q.ID, Header: cmp.Or(q.Header, "Question"), Text: q.Text, Options: []wireOption{}}
+		if question.Selection.Mode = "single"; q.Multiple {
+			question.Selection.Mode = "multiple"
+		}
+		for _, label := range q.Options {
+			question.Options = append(question.Options, wireOption{label})
+		}
+		w.Questions = append(w.Questions, question)
+	}
+	return w
+}
+
+type promptSettled struct {
+	located
+	Prompt        host.ID             `json:"userInputId"`
+	Outcome       event.PromptOutcome `json:"outcome"`
+	Answers       []event.Answer      `json:"answers"`
+	Reason        *string             `json:"reason"`
+	Command       *host.ID            `json:"decidedByCommandId"`
+	Decided       string              `json:"decidedAt"`
+	Clarification *struct{}           `json:"clarification"`
+}
+
+func promptSettledOf(at located, when event.Time, e *event.PromptSettled) promptSettled {
+	return promptSettled{at, e.Prompt, e.Outcome, append([]event.Answer{}, e.Answers...), orNull(e.Reason), orNull(e.Command), when.String(), nil}
+}
+
+// wirePending points at the request that a session is parked on.
+type wirePending struct {
+	Kind     string  `json:"kind"`
+	Approval host.ID `json:"approvalId,omitzero"`
+	Prompt   host.ID `json:"userInputId,omitzero"`
+	Item     host.ID `json:"itemId"`
+	Cursor   string  `json:"viewCursor"`
+}
+
+func pendingOf(view *host.View) (approvals, prompts []wirePending) {
+	approvals, prompts = []wirePending{}, []wirePending{}
+	switch w := view.State.Waiting(); {
+	case w != nil && w.Approval != nil:
+		approvals = append(approvals, wirePending{Kind: "approval", Approval: w.Approval.Approval, Item: w.Approval.Item, Cursor: cursorAt(view.Session, w.Seq)})
+	case w != nil:
+		prompts = append(prompts, wirePending{Kind: "userInput", Prompt: w.Prompt.Prompt, Item: w.Prompt.Item, Cursor: cursorAt(view.Session, w.Seq)})
+	}
+	return approvals, prompts
+}
+
+type listPendingParams struct{ aboutSession }
+
+func (*listPendingParams) run(ctx context.Context, r *request) (any, error) {
+	view, err := r.view(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result := struct {
+		Approvals []approvalRequest `json:"approvals"`
+		Prompts   []promptRequest   `json:"userInputs"`
+	}{[]approvalRequest{}, []promptRequest{}}
+	if w := view.State.Waiting(); w != nil {
+		if at := locate(host.Cursor{Session: view.Session, Seq: w.Seq}); w.Approval != nil {
+			result.Approvals = append(result.Approvals, approvalRequestOf(at, w.Approval))
+		} else {
+			result.Prompts = append(result.Prompts, promptRequestOf(at, w.Prompt))
+		}
+	}
+	return result, nil
+}
