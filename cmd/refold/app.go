@@ -1,0 +1,153 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/adrg/xdg"
+
+	"github.com/refold/refold/eventlog/disk"
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/echo"
+)
+
+// app is what every command has.
+type app struct {
+	console
+	flags  *cli
+	logger *slog.Logger
+}
+
+func newApp(flags *cli) *app {
+	return &app{console{bufio.NewReader(os.Stdin), bufio.NewWriter(os.Stdout)}, flags, slog.New(slog.NewTextHandler(os.Stderr, nil))}
+}
+
+func (a *app) dataDir() string { return cmp.Or(a.flags.DataDir, filepath.Join(xdg.DataHome, "refold")) }
+
+// stored is the data directory, for commands that run no turn.
+type stored struct {
+	*host.Host
+	disk *disk.Store
+}
+
+func (a *app) stored(cfg host.Config) (stored, error) {
+	store, err := disk.New(a.dataDir(), disk.Options{Logger: a.logger})
+	if err != nil {
+		return stored{}, err
+	}
+	cfg.Store, cfg.NewRunner, cfg.Logger = store, echo.New, a.logger
+	h, err := newHost(cfg)
+	return stored{h, store}, err
+}
+
+func newHost(cfg host.Config) (*host.Host, error) {
+	h, err := host.New(cfg)
+	if err != nil {
+		return nil, exitErr{exitConfig, err}
+	}
+	return h, nil
+}
+
+// sessionArg is the argument of the commands that are about one session.
+type sessionArg struct {
+	Session string `arg:"" help:"Its id, a unique prefix or suffix of that, or its name."`
+}
+
+func (s sessionArg) find(ctx context.Context, a *app) (stored, host.ID, error) {
+	st, err := a.stored(host.Config{})
+	if err != nil {
+		return st, host.ID{}, err
+	}
+	id, err := findSession(ctx, st.Host, s.Session)
+	return st, id, err
+}
+
+func (s sessionArg) read(ctx context.Context, a *app) (*host.View, error) {
+	st, id, err := s.find(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	return st.Read(ctx, id)
+}
+
+func abbreviates(text string, id host.ID) bool {
+	text = strings.ToLower(text)
+	return text != "" && (strings.HasPrefix(id.String(), text) || strings.HasSuffix(id.String(), text))
+}
+
+// findSession never guesses: text that fits two sessions, in whatever ways, is an error.
+func findSession(ctx context.Context, h *host.Host, text string) (host.ID, error) {
+	if id, err := event.ParseID(text); err == nil {
+		return id, nil
+	}
+	sessions, err := h.List(ctx)
+	if err != nil {
+		return host.ID{}, err
+	}
+	var ids []host.ID
+	for _, s := range sessions {
+		if abbreviates(text, s.Session) || s.Name != "" && strings.EqualFold(s.Name, text) {
+			ids = append(ids, s.Session)
+		}
+	}
+	return theOne(ids, "session", text, "refold ls")
+}
+
+func theOne(ids []host.ID, what, text, lister string) (host.ID, error) {
+	switch len(ids) {
+	case 0:
+		return host.ID{}, fmt.Errorf("no %s matches %q: `%s` lists them", what, text, lister)
+	case 1:
+		return ids[0], nil
+	}
+	return host.ID{}, fmt.Errorf("%q is ambiguous: it matches %d %ss, such as %s and %s; give more of the id", text, len(ids), what, ids[0], ids[1])
+}
+
+// destructive is the flags of a command that loses data.
+type destructive struct {
+	DryRun bool `help:"Say what would happen, and change nothing."`
+	Yes    bool `short:"y" help:"Do not ask. Required when stdin is not a terminal."`
+	JSON   bool `help:"Print one JSON object a line."`
+}
+
+var errDeclined = errors.New("nothing was changed")
+
+func (d destructive) confirm(ctx context.Context, a *app, question string) error {
+	switch {
+	case d.Yes || d.DryRun:
+		return nil
+	case !isTerminal(os.Stdin):
+		return usageError("this cannot be undone, and there is no terminal to ask on: pass --yes, or --dry-run to see what it would do")
+	}
+	answer, _ := a.ask(ctx, question+" This cannot be undone. [y/N] ")
+	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
+		return cmp.Or(ctx.Err(), errDeclined)
+	}
+	return nil
+}
+
+// verb returns what to say of something that was done, or would be.
+func (d destructive) verb(done, would string) string {
+	if d.DryRun {
+		return "would " + would
+	}
+	return done
+}
+
+// unleased refuses early what the store would refuse anyway, so that a dry run and a question are truthful.
+func (st stored) unleased(ctx context.Context, id host.ID) error {
+	_, err := st.Session(ctx, id)
+	if _, free := errors.AsType[*host.NotLoadedError](err); free {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+
+	"github.com/refold/refold/host"
+)
+
+type repairCmd struct {
+	sessionArg
+	JSON bool `help:"Print the result as JSON."`
+}
+
+func (*repairCmd) Help() string {
+	return "It copies all that is readable, before and after the damage, and says what was lost. The original is left alone.\n\n" +
+		"Example:\n\n\trefold repair 0198f0aa"
+}
+
+type repairResult struct {
+	Session host.ID       `json:"sessionId"`
+	Source  host.ID       `json:"sourceSessionId"`
+	Turns   int           `json:"turnCount"`
+	Kept    int           `json:"keptEvents"`
+	Dropped int           `json:"droppedEvents"`
+	Lost    []repairSpan  `json:"lostEvents"`
+	Damage  []repairPlace `json:"damage"`
+}
+
+type repairSpan struct {
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+}
+
+type repairPlace struct {
+	Segment string `json:"segment"`
+	Offset  int64  `json:"offset"`
+}
+
+func (c *repairCmd) Run(ctx context.Context, a *app) error {
+	st, id, err := c.find(ctx, a)
+	if err != nil {
+		return err
+	}
+	r, err := spin("repairing", func() (*host.Repaired, error) { return st.Repair(ctx, id) })
+	if err != nil {
+		return err
+	}
+	result := repairResult{r.Session, id, r.Turns, r.Kept, r.Dropped, []repairSpan{}, []repairPlace{}}
+	for _, span := range r.Lost {
+		result.Lost = append(result.Lost, repairSpan{uint64(span.First), uint64(span.Last)})
+	}
+	for _, place := range r.Damage {
+		result.Damage = append(result.Damage, repairPlace(place))
+	}
+	if c.JSON {
+		return a.printJSON(result)
+	}
+	a.printf("salvaged %d events and %d turns into session %s\n", r.Kept, r.Turns, r.Session)
+	for _, place := range r.Damage {
+		a.printf("lost: what was at segment %s, offset %d\n", place.Segment, place.Offset)
+	}
+	for _, span := range r.Lost {
+		a.printf("lost: events %d to %d\n", span.First, span.Last)
+	}
+	if r.Dropped > 0 {
+		a.printf("lost: %d readable events that depended on those\n", r.Dropped)
+	}
+	if len(r.Damage)+len(r.Lost)+r.Dropped == 0 {
+		a.printf("nothing was lost\n")
+	} else {
+		a.printf("A pin, a mode change or a command id that was recorded there is gone too: check with refold show.\n")
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+)
+
+// respond settles the request that e opens, if the session is still waiting on it.
+func (t *turn) respond(ctx context.Context, session *host.Session, e host.ViewEvent) error {
+	var decide func() host.Command
+	switch request := e.Fact.(type) {
+	case *event.ApprovalRequested:
+		decide = func() host.Command { return t.decide(ctx, request) }
+	case *event.PromptRequested:
+		decide = func() host.Command { return t.answerPrompt(ctx, request) }
+	default:
+		return nil
+	}
+	for {
+		view, err := session.View(ctx)
+		if err != nil {
+			return err
+		}
+		if waiting := view.State.Waiting(); waiting == nil || waiting.Seq != e.Cursor.Seq {
+			return nil
+		}
+		_, err = session.Submit(ctx, host.NewID(), decide())
+		refused, again := errors.AsType[*fold.RequestError](err)
+		if !again {
+			return err
+		}
+		t.notef("%s", refused.Detail)
+	}
+}
+
+func (t *turn) decide(ctx context.Context, request *event.ApprovalRequested) host.Command {
+	decision := host.DecideApproval{Approval: request.Approval, Choice: fold.Abort}
+	tool := oneLine(request.Call.Tool, fold.MaxNameBytes)
+	if !isTerminal(os.Stdin) {
+		t.notef("declined %s, since there is no terminal to ask on: cover it with --allow", tool)
+		return decision
+	}
+	// All of the arguments, since they are what is being approved.
+	t.notef("%s wants to run with\n%s", tool, indented(string(request.Call.Args)))
+	answer, _ := t.ask(ctx, "Allow? [y]es once, [a]lways in this session, [N]o: ")
+	switch strings.ToLower(answer) {
+	case "y", "yes":
+		decision.Choice = fold.AllowOnce
+	case "a", "always":
+		decision.Choice = fold.AllowSession
+	}
+	return decision
+}
+
+func (t *turn) answerPrompt(ctx context.Context, request *event.PromptRequested) host.Command {
+	if !isTerminal(os.Stdin) {
+		t.notef("declined a question, since there is no terminal to ask on")
+		return host.CancelPrompt{Prompt: request.Prompt, Reason: "Nobody is there to answer."}
+	}
+	var answers []event.Answer
+	for _, question := range request.Call.Questions {
+		t.notef("%s", indented(question.Text))
+		for i, option := range question.Options {
+			t.notef("  %d. %s", i+1, oneLine(option, 200))
+		}
+		line, _ := t.ask(ctx, "Answer (nothing to decline): ")
+		if line == "" {
+			return host.CancelPrompt{Prompt: request.Prompt}
+		}
+		answers = append(answers, answerOf(question, line))
+	}
+	return host.AnswerPrompt{Prompt: request.Prompt, Answers: answers}
+}
+
+// answerOf reads a line as an option, as an option's number, or else as free text.
+func answerOf(question event.Question, line string) event.Answer {
+	label := ""
+	if n, err := strconv.Atoi(line); err == nil && n >= 1 && n <= len(question.Options) {
+		label = question.Options[n-1]
+	}
+	for _, option := range question.Options {
+		if strings.EqualFold(option, line) {
+			label = option
+		}
+	}
+	switch {
+	case label == "":
+		return event.Answer{Question: question.ID, Text: line}
+	case question.Multiple:
+		return event.Answer{Question: question.ID, Labels: []string{label}}
+	}
+	return event.Answer{Question: question.ID, Label: label}
+}

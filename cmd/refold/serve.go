@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/refold/refold/host/metrics"
+	"github.com/refold/refold/host/msp"
+)
+
+type serveCmd struct {
+	Listen      socketValue   `setting:"" placeholder:"unix:PATH" help:"Serve many clients on a socket that only you can open, instead of one on stdio."`
+	MetricsAddr addressValue  `setting:"" placeholder:"[HOST:]PORT" help:"Serve Prometheus metrics at /metrics. A bare port binds loopback."`
+	IdleTimeout durationValue `setting:"" default:"5m" help:"Unload a session that has had no subscriber and no work for this long. 0 is never."`
+	engineFlags
+}
+
+func (*serveCmd) Help() string {
+	return "It drains and exits when stdin ends, or on SIGINT or SIGTERM.\n\nExample:\n\n\trefold serve --listen unix:refold.sock --metrics-addr 9464"
+}
+
+func (c *serveCmd) Run(ctx context.Context, a *app) error {
+	if c.NoSessionLog && c.Listen != "" {
+		return usageError("--listen makes a socket file, and --no-session-log writes nothing: drop one of them")
+	}
+	surviveClosedPipes()
+	var m *metrics.Metrics
+	registry := prometheus.NewRegistry()
+	if c.MetricsAddr != "" {
+		m = metrics.New(registry)
+	}
+	cfg, opts, err := c.engine(a, m)
+	if err != nil {
+		return err
+	}
+	cfg.IdleTimeout = time.Duration(c.IdleTimeout)
+	h, err := newHost(cfg)
+	if err != nil {
+		return err
+	}
+	if m != nil {
+		server, err := serveMetrics(ctx, a, c.MetricsAddr, registry)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+	}
+	if c.Listen == "" {
+		return msp.Serve(ctx, h, os.Stdin, os.Stdout, opts)
+	}
+	listener, err := msp.ListenUnix(ctx, string(c.Listen))
+	if err != nil {
+		return exitErr{exitConfig, err}
+	}
+	a.logger.Info("listening", "socket", listener.Addr().String())
+	return msp.ServeListener(ctx, h, listener, opts)
+}
+
+func serveMetrics(ctx context.Context, a *app, address addressValue, registry *prometheus.Registry) (*http.Server, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", string(address))
+	if err != nil {
+		return nil, configError("cannot serve metrics: %w; choose another --metrics-addr", err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = server.Serve(listener) }()
+	a.logger.Info("serving metrics", "address", listener.Addr().String())
+	return server, nil
+}

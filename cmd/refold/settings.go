@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"syscall"
+
+	"github.com/adrg/xdg"
+	"github.com/alecthomas/kong"
+	"github.com/pelletier/go-toml/v2"
+)
+
+// settings fills the flags that are tagged as settings and were not given:
+// from the environment, and then from the config file.
+type settings struct {
+	path string
+	file map[string]any
+}
+
+// BeforeResolve is kong's hook for adding sources of values.
+func (*cli) BeforeResolve(ctx *kong.Context) error {
+	var named string
+	for _, flag := range ctx.Flags() {
+		if flag.Name == "config-file" {
+			named, _ = ctx.FlagValue(flag).(string)
+		}
+	}
+	s := &settings{path: cmp.Or(named, filepath.Join(xdg.ConfigHome, "refold", "config.toml")), file: map[string]any{}}
+	if err := s.read(ctx.Model); err != nil && (named != "" || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)) {
+		return configError("config file %s: %w", s.path, err)
+	}
+	ctx.AddResolver(kong.ResolverFunc(s.resolve))
+	return nil
+}
+
+func (s *settings) read(model *kong.Application) error {
+	file, err := os.Open(s.path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var values map[string]any
+	err = toml.NewDecoder(asText(file)).Decode(&values)
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := syntax.Position()
+		return fmt.Errorf(`line %d: %w; write one setting a line, like approval-mode = "onRequest"`, line, err)
+	}
+	known := map[string]bool{}
+	for _, command := range append(model.Leaves(true), model.Node) {
+		for _, flag := range command.Flags {
+			known[flag.Name] = flag.Tag.Has("setting")
+		}
+	}
+	for key, value := range values {
+		name := strings.ReplaceAll(strings.ToLower(key), "_", "-")
+		if _, twice := s.file[name]; twice || !known[name] {
+			return fmt.Errorf("%q is not a setting, or is given twice: see refold serve --help", key)
+		}
+		s.file[name] = value
+	}
+	return err
+}
+
+func (s *settings) resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+	if !flag.Tag.Has("setting") {
+		return nil, nil
+	}
+	source := "REFOLD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	var value any = os.Getenv(source)
+	if value == "" {
+		source, value = s.path, s.file[flag.Name]
+	}
+	if _, list := value.([]any); value == nil {
+		return nil, nil
+	} else if !list {
+		value = fmt.Sprint(value)
+	}
+	// Tried here, so that a bad value is blamed on its source and not on the command line.
+	if err := flag.Parse(kong.Scan().PushTyped(value, kong.FlagValueToken), reflect.New(flag.Target.Type()).Elem()); err != nil {
+		return nil, configError("%s: %w", source, err)
+	}
+	return value, nil
+}

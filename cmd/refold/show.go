@@ -1,0 +1,159 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/projections"
+)
+
+type showCmd struct {
+	sessionArg
+	JSON bool `help:"Print one JSON object a line: the session, then each item."`
+}
+
+func (*showCmd) Help() string { return "Example:\n\n\trefold show release-notes" }
+
+type showHeader struct {
+	Session   host.ID               `json:"sessionId"`
+	Name      string                `json:"name,omitzero"`
+	Created   string                `json:"createdAt"`
+	Updated   string                `json:"updatedAt"`
+	Turns     int                   `json:"turnCount"`
+	Model     string                `json:"modelId,omitzero"`
+	Mode      event.Mode            `json:"approvalMode"`
+	Rlm       host.RlmSessionConfig `json:"rlmConfig"`
+	Pins      []event.Pin           `json:"pins"`
+	LastTurn  *event.TurnEnded      `json:"lastTurn,omitzero"`
+	Truncated bool                  `json:"truncated"`
+}
+
+func (c *showCmd) Run(ctx context.Context, a *app) error {
+	view, err := c.read(ctx, a)
+	if err != nil {
+		return err
+	}
+	if !c.JSON {
+		return writeTranscript(ctx, view, plainText{a})
+	}
+	earliest, err := view.Earliest(ctx)
+	if err != nil {
+		return err
+	}
+	err = a.printJSON(showHeader{
+		view.Session, view.Name, view.Created.String(), view.Updated.String(), view.Turns,
+		view.Model.ID, view.Mode.Mode, view.RlmSessionConfig(), view.Pins, view.LastTurn, earliest.Seq > 0,
+	})
+	for entry, failure := range view.Transcript(ctx, earliest) {
+		if err = cmp.Or(err, failure); err != nil {
+			break
+		}
+		err = a.printJSON(struct {
+			event.Item
+			Time string `json:"time"`
+		}{entry.Item, entry.Time.String()})
+	}
+	return err
+}
+
+// layout is a way to print a transcript for a person.
+type layout interface {
+	fact(name, value string)
+	turn(title string)
+	item(title string, texts ...string)
+	note(text string)
+}
+
+func writeTranscript(ctx context.Context, view *host.View, out layout) error {
+	earliest, err := view.Earliest(ctx)
+	if err != nil {
+		return err
+	}
+	writeFacts(view, out)
+	if earliest.Seq > 0 {
+		out.note("The transcript is truncated: earlier turns were pruned.")
+	}
+	var turn host.ID
+	for entry, err := range view.Transcript(ctx, earliest) {
+		if err != nil {
+			return err
+		}
+		if entry.Turn != turn {
+			turn = entry.Turn
+			out.turn(fmt.Sprintf("turn %s, %s", turn, entry.Time))
+		}
+		out.item(titleOf(entry), textsOf(entry)...)
+	}
+	if last := view.LastTurn; last != nil && last.Terminal != event.Completed {
+		out.note(fmt.Sprintf("The last turn ended %s: %s", last.Terminal, cmp.Or(last.Error, &event.TurnError{Message: last.Reason})))
+	}
+	return nil
+}
+
+func writeFacts(view *host.View, out layout) {
+	facts := [][2]string{
+		{"session", view.Session.String()}, {"name", view.Name}, {"created", view.Created.String()},
+		{"workspace", view.Workspace}, {"model", view.Model.ID}, {"mode", string(view.Mode.Mode)},
+	}
+	if view.Fork != nil {
+		facts = append(facts, [2]string{"fork of", view.Fork.Source.String()})
+	}
+	for _, pin := range view.Pins {
+		facts = append(facts, [2]string{"pin", fmt.Sprintf("%s.%s = %s", pin.Plugin, pin.Fact, pin.Value)})
+	}
+	for _, fact := range facts {
+		if fact[1] != "" {
+			out.fact(fact[0], oneLine(fact[1], 1000))
+		}
+	}
+}
+
+func titleOf(entry projections.Entry) string {
+	title := map[event.ItemType]string{
+		event.UserMessage: "user", event.AgentMessage: "agent", event.Reasoning: "reasoning", event.ToolCall: "tool", event.Compaction: "compaction",
+	}[entry.Type]
+	switch {
+	case entry.Retracted:
+		return title + " (retracted)"
+	case entry.Steered:
+		return title + " (steer)"
+	case entry.Status != event.Completed:
+		return fmt.Sprintf("%s (%s)", title, entry.Status)
+	}
+	return title
+}
+
+func textsOf(entry projections.Entry) (texts []string) {
+	if entry.Call != nil {
+		texts = append(texts, entry.Call.Tool+" "+string(entry.Call.Args))
+	}
+	if text := cmp.Or(entry.Display, entry.Text, entry.Failure); text != "" {
+		texts = append(texts, text)
+	}
+	for _, image := range entry.Images {
+		texts = append(texts, fmt.Sprintf("[%s, %d bytes]", image.MediaType, len(image.Data)))
+	}
+	return texts
+}
+
+// indented sets stored text off from the lines that Refold writes, so that it cannot pass for one.
+func indented(text string) string {
+	return "    " + strings.ReplaceAll(strings.TrimRight(text, "\r\n"), "\n", "\n    ")
+}
+
+type plainText struct{ *app }
+
+func (p plainText) fact(name, value string) { p.printf("%-10s%s\n", name, value) }
+func (p plainText) turn(title string)       { p.printf("\n%s\n", title) }
+func (p plainText) note(text string)        { p.printf("\n%s\n", oneLine(text, 1000)) }
+
+func (p plainText) item(title string, texts ...string) {
+	p.printf("  %s\n", title)
+	for _, text := range texts {
+		p.printf("%s\n", indented(text))
+	}
+}

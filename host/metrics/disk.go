@@ -1,0 +1,41 @@
+package metrics
+
+import (
+	"cmp"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/refold/refold/eventlog/disk"
+)
+
+// Disk returns options for a durable store whose syncs are timed and whose torn tails are counted.
+func (m *Metrics) Disk(opts disk.Options) disk.Options {
+	opts.FS = timedFS{cmp.Or[disk.FS](opts.FS, disk.OS{}), m.fsync}
+	opts.OnTornTail = m.tornTails.Inc
+	return opts
+}
+
+type timedFS struct {
+	disk.FS
+	fsync prometheus.Observer
+}
+
+func (t timedFS) Sync(path string) error {
+	defer prometheus.NewTimer(t.fsync).ObserveDuration()
+	return t.FS.Sync(path)
+}
+
+func (t timedFS) OpenWAL(dir string, segmentSize int) (disk.WAL, error) {
+	wal, err := t.FS.OpenWAL(dir, segmentSize)
+	return timedWAL{wal, t.fsync}, err
+}
+
+type timedWAL struct {
+	disk.WAL
+	fsync prometheus.Observer
+}
+
+func (t timedWAL) Sync() error {
+	defer prometheus.NewTimer(t.fsync).ObserveDuration()
+	return t.WAL.Sync()
+}
