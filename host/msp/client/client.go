@@ -1,0 +1,260 @@
+// Package client is a small client for any Muse Session Protocol host. It
+// imports nothing of the engine.
+//
+// It does a client's half of the durability profiles: it reads the profile
+// conservatively, never passes off an empty path as one, surfaces truncation,
+// and discards the sessions of a host that dies and was not durable.
+package client
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"os/exec"
+	"sync"
+)
+
+const maxFrameBytes = 10 << 20
+
+// Options is what a client says of itself, and how it hears of what it does not track.
+type Options struct {
+	Name, Version string
+
+	// OnMessage is called with each notification and request from the host, in
+	// order. It must not wait for the client. Requests are receipted for it.
+	OnMessage func(method string, params json.RawMessage)
+}
+
+// Client is one connection to a host. It is safe for concurrent use, and never resends anything by itself.
+type Client struct {
+	opts       Options
+	durability Durability
+	done       chan struct{}
+
+	writing sync.Mutex
+	out     io.WriteCloser
+
+	mu       sync.Mutex
+	lastID   int64
+	pending  map[int64]func(frame)
+	sessions map[string]*Session
+	closing  bool
+	err      error // why the connection is over
+}
+
+type frame struct {
+	ID     json.RawMessage `json:"id"`
+	Method string          `json:"method"`
+	Params json.RawMessage `json:"params"`
+	Result json.RawMessage `json:"result"`
+	Error  *Error          `json:"error"`
+}
+
+// Spawn starts cmd, such as `refold serve`, and talks to it on its stdin and stdout.
+func Spawn(ctx context.Context, cmd *exec.Cmd, opts Options) (*Client, error) {
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	c, err := connect(ctx, stdout, stdin, opts, func(unreadable error) (bool, error) {
+		if unreadable != nil {
+			_ = cmd.Process.Kill()
+		}
+		err := errors.Join(unreadable, cmd.Wait())
+		return err == nil, err
+	})
+	if err != nil {
+		_ = cmd.Process.Kill()
+	}
+	return c, err
+}
+
+// Dial connects to a host that listens on a Unix socket.
+func Dial(ctx context.Context, path string, opts Options) (*Client, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
+	if err != nil {
+		return nil, err
+	}
+	return connect(ctx, conn, conn, opts, func(unreadable error) (bool, error) {
+		_ = conn.Close()
+		if errors.Is(unreadable, net.ErrClosed) {
+			unreadable = nil
+		}
+		return false, unreadable
+	})
+}
+
+// ending is called when the host's output ends. It says whether the host is known to have exited cleanly.
+type ending func(unreadable error) (clean bool, cause error)
+
+func connect(ctx context.Context, in io.Reader, out io.WriteCloser, opts Options, ended ending) (*Client, error) {
+	c := &Client{opts: opts, out: out, done: make(chan struct{}), pending: map[int64]func(frame){}, sessions: map[string]*Session{}}
+	go func() { c.finish(ended(c.read(in))) }()
+	hello := map[string]map[string]string{"clientInfo": {"name": opts.Name, "version": opts.Version}}
+	err := c.call(ctx, "initialize", hello, func(result json.RawMessage) (err error) {
+		c.durability, err = readDurability(result)
+		return err
+	})
+	if err == nil {
+		err = c.write(map[string]string{"jsonrpc": "2.0", "method": "initialized"})
+	}
+	if err != nil {
+		return nil, errors.Join(err, out.Close())
+	}
+	return c, nil
+}
+
+// Durability returns the host's profile, which never changes.
+func (c *Client) Durability() Durability { return c.durability }
+
+// Call sends any request, and decodes its result into result unless that is nil.
+// A refusal is an [*Error] or a [*TruncatedError].
+func (c *Client) Call(ctx context.Context, method string, params, result any) error {
+	var raw json.RawMessage
+	err := c.call(ctx, method, params, func(answer json.RawMessage) error {
+		raw = answer
+		return nil
+	})
+	if err != nil || result == nil {
+		return err
+	}
+	return json.Unmarshal(raw, result)
+}
+
+// call runs accept on the reading goroutine, before any later frame is looked at.
+func (c *Client) call(ctx context.Context, method string, params any, accept func(json.RawMessage) error) error {
+	answered := make(chan error, 1)
+	c.mu.Lock()
+	c.lastID++
+	id, err := c.lastID, c.err
+	if err == nil {
+		c.pending[id] = func(f frame) {
+			if f.Error != nil {
+				answered <- f.Error.typed()
+			} else {
+				answered <- accept(f.Result)
+			}
+		}
+	}
+	c.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if err := c.write(struct {
+		Version string `json:"jsonrpc"`
+		ID      int64  `json:"id"`
+		Method  string `json:"method"`
+		Params  any    `json:"params,omitzero"`
+	}{"2.0", id, method, params}); err != nil {
+		return err
+	}
+	select {
+	case err := <-answered:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.done:
+	}
+	select {
+	case err := <-answered:
+		return err
+	default:
+		return c.err
+	}
+}
+
+// write reports only a value that cannot be encoded. If the pipe is broken, the reader finds out why.
+func (c *Client) write(value any) error {
+	line, err := json.Marshal(value)
+	if err == nil {
+		c.writing.Lock()
+		defer c.writing.Unlock()
+		_, _ = c.out.Write(append(line, '\n'))
+	}
+	return err
+}
+
+func (c *Client) read(in io.Reader) error {
+	lines := bufio.NewScanner(in)
+	lines.Buffer(make([]byte, 64<<10), maxFrameBytes+len("\r\n"))
+	for lines.Scan() {
+		var f frame
+		if json.Unmarshal(lines.Bytes(), &f) != nil {
+			continue // A blank line, or the half frame of a host that died while writing it.
+		}
+		if f.Method != "" {
+			c.notified(f)
+			continue
+		}
+		var id int64
+		_ = json.Unmarshal(f.ID, &id)
+		c.mu.Lock()
+		answer := c.pending[id]
+		delete(c.pending, id)
+		c.mu.Unlock()
+		if answer != nil {
+			answer(f)
+		}
+	}
+	return lines.Err()
+}
+
+func (c *Client) notified(f frame) {
+	if f.ID != nil {
+		// Beside the reader, or both ends could wait for the other to read.
+		go func() { _ = c.write(map[string]any{"jsonrpc": "2.0", "id": f.ID, "result": struct{}{}}) }()
+	} else if e, err := parseEvent(f.Method, f.Params); err == nil {
+		c.mu.Lock()
+		session := c.sessions[e.Session]
+		c.mu.Unlock()
+		if session != nil {
+			session.apply(e)
+		}
+	}
+	if c.opts.OnMessage != nil {
+		c.opts.OnMessage(f.Method, f.Params)
+	}
+}
+
+func (c *Client) finish(clean bool, cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.err = ErrClosed
+	if died := !clean && (!c.closing || cause != nil); died {
+		c.err = &HostDiedError{Replayable: c.durability == Durable, Cause: cause}
+		if c.durability != Durable {
+			for _, session := range c.sessions {
+				session.discard()
+			}
+		}
+	}
+	close(c.done)
+}
+
+// Close ends the connection and waits for a spawned host to drain. If the host
+// died instead, the error is a [*HostDiedError].
+func (c *Client) Close(ctx context.Context) error {
+	c.mu.Lock()
+	c.closing = true
+	c.mu.Unlock()
+	_ = c.out.Close()
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if errors.Is(c.err, ErrClosed) {
+		return nil
+	}
+	return c.err
+}
