@@ -44,8 +44,8 @@ func (s sender) Do(request *http.Request) (*http.Response, error) {
 		return nil, &failure{reason: "cannot reach the model endpoint: " + s.secrets.explain(err), transient: true}
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
-		defer response.Body.Close()
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBodyBytes)) // the status says enough without it
+		_ = response.Body.Close()
 		return nil, refusal(response, s.secrets.quote(errorText(body)))
 	}
 	response.Body = http.MaxBytesReader(nil, response.Body, maxBodyBytes)

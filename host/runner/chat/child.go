@@ -27,7 +27,8 @@ type child struct {
 func startChild(ctx context.Context, server Server, workspace string) (mcp.Connection, error) {
 	life, terminate := context.WithCancel(context.Background())
 	cmd := exec.CommandContext(life, server.Command, server.Args...)
-	if info, err := os.Stat(workspace); err == nil && info.IsDir() {
+	cmd.Dir = server.Dir
+	if info, err := os.Stat(workspace); cmd.Dir == "" && err == nil && info.IsDir() {
 		cmd.Dir = workspace
 	}
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool {

@@ -1,10 +1,12 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
@@ -16,8 +18,12 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// maxTools ends a listing that would otherwise page for ever.
-const maxTools = 4096
+const (
+	// maxTools ends a listing that would otherwise page for ever.
+	maxTools = 4096
+	// codeTransportFailed marks the JSON-RPC error that the SDK makes up when it gets none.
+	codeTransportFailed = -32005
+)
 
 // link is a session's tie to one MCP server. It connects when first needed, and again after a loss.
 type link struct {
@@ -59,6 +65,9 @@ func (l *link) call(ctx context.Context, call event.Call) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.life, cancel)()
 	ctx, raw := withRawResponse(ctx)
 	result, err := conn.session.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: json.RawMessage(call.Args)})
 	response := raw.Load()
@@ -66,16 +75,19 @@ func (l *link) call(ctx context.Context, call event.Call) (string, error) {
 	case err == nil && result.NeedsInput():
 		return "", fmt.Errorf("MCP server %q asked for input, which this client cannot give", l.name)
 	case err == nil && result.IsError:
-		return "", errors.New(l.secrets.redact(outputOf(result, response.Result)))
+		return "", errors.New(cmp.Or(l.secrets.redact(outputOf(result, response.Result)), "the tool failed and gave no reason"))
 	case err == nil:
 		return outputOf(result, response.Result), nil
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	}
-	if refused, ok := errors.AsType[*jsonrpc.Error](err); ok && response != nil {
+	refused, ok := errors.AsType[*jsonrpc.Error](err)
+	if !ok || response == nil { // a refusal by HTTP status may mean that the server has lost its session
+		conn.close()
+	}
+	if ok && refused.Code != codeTransportFailed {
 		return "", fmt.Errorf("MCP server %q refused the call: %s", l.name, l.secrets.quote(refused.Message))
 	}
-	conn.close()
 	return "", fmt.Errorf("MCP server %q failed during the call, which may or may not have run: %s", l.name, l.secrets.explain(err))
 }
 
@@ -117,23 +129,26 @@ func (l *link) connect(ctx context.Context) error {
 	}
 	l.disconnect()
 	cause := l.secrets.explain(err)
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	switch {
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		cause = fmt.Sprintf("no answer in %v", l.cfg.StartTimeout)
+	case errors.Is(err, io.EOF):
+		cause = "it exited or hung up"
 	}
 	return fmt.Errorf("cannot connect to MCP server %q (%s): check its settings, and try it by hand to see what it says", l.name, cause)
 }
 
 func (l *link) list(ctx context.Context) ([]tool, error) {
 	conn := l.conn
-	if offers := conn.session.InitializeResult().Capabilities; offers != nil && offers.Tools == nil && (offers.Prompts != nil || offers.Resources != nil) {
-		return nil, nil
-	}
 	defer context.AfterFunc(ctx, conn.close)() // a write to a full pipe ignores ctx
 	var tools []tool
 	seen, source := map[string]bool{}, l.server.source()
 	for cursor := ""; len(tools) <= maxTools; {
 		pageCtx, raw := withRawResponse(ctx)
 		page, err := conn.session.ListTools(pageCtx, &mcp.ListToolsParams{Cursor: cursor})
+		if refused, ok := errors.AsType[*jsonrpc.Error](err); ok && refused.Code == jsonrpc.CodeMethodNotFound {
+			return nil, nil // it has only prompts or resources
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -33,8 +33,8 @@ func newRequest(model string, step *host.Step, history []event.Message, tools []
 			request.Messages = append(request.Messages, userMessage(message))
 		}
 	}
+	//nolint:staticcheck // max_tokens is deprecated, but every server knows it. Only OpenAI's reasoning models refuse it.
 	if g := step.Settings.Generation; g != nil {
-		// Every server knows max_tokens, but OpenAI's reasoning models refuse it.
 		request.MaxTokens = g.MaxTokens
 		if errors.Is(openai.NewReasoningValidator().Validate(request), openai.ErrReasoningModelMaxTokensDeprecated) {
 			request.MaxTokens, request.MaxCompletionTokens = 0, g.MaxTokens

@@ -64,20 +64,22 @@ func readServerFile(path string) (map[string]json.RawMessage, error) {
 }
 
 func parseFileServer(data []byte) (server Server, enabled bool, err error) {
-	entry := struct {
-		Type, Transport, Command, URL string
-		Args                          []scalar
-		Env, Headers                  map[string]scalar
-		Enabled, Disabled             bool
-	}{Enabled: true}
-	err = json.Unmarshal(data, &entry)
-	if entry.Disabled || !entry.Enabled {
-		return Server{}, false, nil
-	}
-	if err != nil {
+	state := struct{ Enabled, Disabled bool }{Enabled: true}
+	if err := json.Unmarshal(data, &state); err != nil {
 		return Server{}, false, shapeError(err)
 	}
-	server = Server{Command: entry.Command, Env: plain(entry.Env), URL: entry.URL, Headers: plain(entry.Headers)}
+	if state.Disabled || !state.Enabled {
+		return Server{}, false, nil // so the rest need not be usable
+	}
+	var entry struct {
+		Type, Transport, Command, Cwd, URL string
+		Args                               []scalar
+		Env, Headers                       map[string]scalar
+	}
+	if err := json.Unmarshal(data, &entry); err != nil {
+		return Server{}, false, shapeError(err)
+	}
+	server = Server{Command: entry.Command, Dir: entry.Cwd, Env: plain(entry.Env), URL: entry.URL, Headers: plain(entry.Headers)}
 	for _, arg := range entry.Args {
 		server.Args = append(server.Args, string(arg))
 	}

@@ -17,6 +17,7 @@ type Servers map[string]Server
 type Server struct {
 	Command       string
 	Args          []string
+	Dir           string            // default: the session's workspace
 	Env           map[string]string // added to this process's
 	ContentLength bool              // messages are framed by a Content-Length header, not by newlines
 
@@ -165,6 +166,6 @@ func (s Server) check() error {
 // source identifies what the server runs, so that a grant does not pass to
 // another program under the same name. It is a digest because it is logged.
 func (s Server) source() string {
-	identity := append([]string{s.URL, s.Command}, s.Args...)
+	identity := append([]string{s.URL, s.Dir, s.Command}, s.Args...)
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(identity, "\x00"))))
 }

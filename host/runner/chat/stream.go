@@ -45,6 +45,15 @@ type completion struct {
 	finish string
 }
 
+// whole reports whether the model stopped of its own accord, in any server's words.
+func (c *completion) whole() bool {
+	switch strings.ToLower(c.finish) {
+	case "stop", "tool_calls", "function_call", "tool_use", "eos", "eos_token", "end_turn", "stop_sequence":
+		return true
+	}
+	return false
+}
+
 // stream makes one attempt. Unless it returns nil, answer is not complete.
 func (e *Endpoint) stream(ctx context.Context, request openai.ChatCompletionRequest, answer *completion) error {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -61,7 +70,7 @@ func (e *Endpoint) stream(ctx context.Context, request openai.ChatCompletionRequ
 		}
 		return cmp.Or(e.stalled(ctx), err)
 	}
-	defer events.Close()
+	defer func() { _ = events.Close() }()
 	for {
 		data, err := events.RecvRaw()
 		if err != nil {
@@ -101,7 +110,9 @@ func (e *Endpoint) receive(answer *completion, data []byte) error {
 				return &failure{reason: fmt.Sprintf("the model made more than %d tool calls at once", maxCalls)}
 			}
 		}
-		answer.finish = cmp.Or(answer.finish, choice.FinishReason)
+		if answer.finish == "" || answer.whole() { // a closing "stop" does not undo a "length"
+			answer.finish = cmp.Or(choice.FinishReason, answer.finish)
+		}
 	}
 	return nil
 }
@@ -114,9 +125,10 @@ func (e *Endpoint) ended(ctx context.Context, answer *completion, header http.He
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return &failure{reason: fmt.Sprintf("the model's stream exceeds %d MiB", maxBodyBytes>>20)}
 	}
-	switch strings.ToLower(answer.finish) {
-	case "stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use":
+	if answer.whole() {
 		return nil
+	}
+	switch answer.finish {
 	case "length":
 		return &failure{reason: "the model's answer was cut off at its token limit: raise the limit, or compact the session"}
 	case "content_filter":
