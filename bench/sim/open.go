@@ -28,6 +28,9 @@ func (w *world) resume(ctx context.Context, s *session) { w.open(ctx, w.anyProce
 // open resumes a session, or sends its start or fork, for the first time or again.
 func (w *world) open(ctx context.Context, p *process, s *session) {
 	elsewhere, attaching := s.loaded() && s.holder != p, s.loaded()
+	if !s.born && w.oneIn(3) { // A birth has many steps and is rare, so chance alone would seldom break its last ones.
+		w.arm(p, 5+w.rng.IntN(15))
+	}
 	handle, how, err := w.sendOpen(ctx, p, s)
 	w.note("%s: %s in %s: %s", s, how, p.name, outcome(err))
 	if s.born && !attaching && p.fs.die(noFault) == powerCut {
@@ -41,6 +44,7 @@ func (w *world) open(ctx context.Context, p *process, s *session) {
 		w.opened(ctx, s, attaching)
 	case is[*host.InUseError](err) && elsewhere:
 		w.Stats[LeaseConflicts]++
+	case !s.born && how == "resume" && is[*host.NotFoundError](err):
 	case !s.born && (is[*fold.CeilingError](err) || is[*host.TurnNotFoundError](err)):
 		s.retired = true
 	case is[*host.RlmSessionConfigConflict](err) && how == "resume", is[*fold.FactConflict](err) && how == "resume":
@@ -57,7 +61,7 @@ func (w *world) sendOpen(ctx context.Context, p *process, s *session) (_ *host.S
 	options := s.birth
 	options.Follower = follower
 	switch {
-	case s.born && !w.oneIn(5):
+	case s.born != w.oneIn(4): // Some clients look for their session before they start it, and some start it again.
 		handle, err := p.host.Resume(ctx, s.id, host.OpenOptions{Command: w.newID(), Plugins: w.someFacts(), Follower: follower})
 		return handle, "resume", err
 	case s.source == nil:

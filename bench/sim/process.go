@@ -78,8 +78,12 @@ func (w *world) armFault(_ context.Context, s *session) {
 	if s.loaded() {
 		p = s.holder
 	}
-	what, fuse, repeat := pick(w, ioError, ioError, kill, powerCut), w.rng.IntN(pick(w, 2, 6, 20)), pick(w, 0, 0, 0, 1, 5)
-	p.fs.arm(what, fuse, repeat)
+	w.arm(p, w.rng.IntN(pick(w, 2, 6, 20)))
+}
+
+func (w *world) arm(p *process, fuse int) {
+	what := pick(w, ioError, ioError, kill, powerCut)
+	p.fs.arm(what, fuse, pick(w, 0, 0, 0, 1, 5))
 	w.note("%s will meet %s in %d calls", p.name, what, fuse)
 }
 
