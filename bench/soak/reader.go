@@ -1,0 +1,140 @@
+package soak
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/refold/refold/host/msp/client"
+)
+
+// viewEvent is what the soak reads of a logged view event.
+type viewEvent struct {
+	method string
+	digest [sha256.Size]byte // of its parameters
+
+	Session  string          `json:"sessionId"`
+	Cursor   string          `json:"viewCursor"`
+	Logged   json.RawMessage `json:"sourceRange"`
+	Turn     string          `json:"turnId"`
+	Terminal string          `json:"terminal"`
+	Reason   string          `json:"reason"`
+	Item     struct {
+		ID      string `json:"itemId"`
+		Kind    string `json:"kind"`
+		Command string `json:"commandId"`
+		Text    string `json:"text"`
+	} `json:"item"`
+}
+
+// parseEvent returns nil for a message that is not in the log, such as a delta.
+func parseEvent(method string, params json.RawMessage) *viewEvent {
+	e := &viewEvent{method: method, digest: sha256.Sum256(params)}
+	if json.Unmarshal(params, e) != nil || e.Logged == nil {
+		return nil
+	}
+	return e
+}
+
+// hear takes a notification from any host.
+func (r *round) hear(method string, params json.RawMessage) {
+	if e := parseEvent(method, params); e != nil {
+		for _, s := range r.sessions {
+			if s.id == e.Session {
+				s.see(e)
+			}
+		}
+	}
+}
+
+// see notes that a client was shown an event. A cursor must always show the same one.
+func (s *session) see(e *viewEvent) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if before := s.shown[e.Cursor]; before != nil && before.digest != e.digest && s.changed == nil {
+		s.changed = fmt.Errorf("cursor %s showed a %s, and then a different %s", e.Cursor, before.method, e.method)
+	}
+	s.shown[e.Cursor] = e
+}
+
+// page returns the session's events after a cursor, which may be empty.
+func (s *session) page(ctx context.Context, c *client.Client, after string) (events []*viewEvent, _ error) {
+	request := params{"sessionId": s.id, "limit": 1000}
+	for next := &after; next != nil; {
+		if *next != "" {
+			request["cursor"] = *next
+		}
+		var page struct {
+			Events []struct {
+				Method string          `json:"method"`
+				Params json.RawMessage `json:"params"`
+			} `json:"events"`
+			Next *string `json:"nextCursor"`
+		}
+		if err := c.Call(ctx, "view/page", request, &page); err != nil {
+			return nil, fmt.Errorf("page session %s: %w", s.id, err)
+		}
+		for _, paged := range page.Events {
+			e := parseEvent(paged.Method, paged.Params)
+			if e == nil || e.Cursor <= after {
+				return nil, fmt.Errorf("cursor %s is followed by %.300s", after, paged.Params)
+			}
+			s.see(e)
+			events, after = append(events, e), e.Cursor
+		}
+		next = page.Next
+	}
+	return events, nil
+}
+
+// read follows every session with no lease, for as long as the writers work. No read may fail.
+func (r *round) read(ctx context.Context, writing <-chan struct{}) error {
+	return r.serve(ctx, func(c *client.Client, _ func()) error {
+		cursors := map[*session]string{}
+		for i := 0; ; i++ {
+			select {
+			case <-writing:
+				return nil
+			default:
+			}
+			s := r.sessions[i%len(r.sessions)]
+			born := s.born.Load()
+			events, err := s.page(ctx, c, cursors[s])
+			if !born && refusedAs(err, "sessionNotFound") {
+				continue
+			}
+			if err = errors.Join(err, c.Call(ctx, "session/read", params{"sessionId": s.id}, nil)); err != nil {
+				return fmt.Errorf("a lease-free read: %w", err)
+			}
+			if len(events) > 0 {
+				cursors[s] = events[len(events)-1].Cursor
+			}
+			r.stats.Reads.Add(1)
+		}
+	})
+}
+
+// verifyAfterKills checks logs as the kills leave them, while other hosts mend and extend them.
+func (r *round) verifyAfterKills(ctx context.Context, writing <-chan struct{}) error {
+	for i := 0; ; i++ {
+		select {
+		case <-writing:
+			return nil
+		case <-r.killed:
+		}
+		if s := r.sessions[i%len(r.sessions)]; s.born.Load() {
+			if err := r.verify(ctx, s); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (r *round) verify(ctx context.Context, s *session) error {
+	if output, err := r.refold(ctx, "verify", s.id).CombinedOutput(); err != nil {
+		return fmt.Errorf("refold verify: %w\n%s", err, output)
+	}
+	return nil
+}
