@@ -1,0 +1,90 @@
+package bench
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/refold/refold/host"
+)
+
+// Flood is prompts worth ten times an ephemeral host's memory limit. The echo
+// runner answers each, so the logs are given twice that.
+type Flood struct {
+	Limit       int64 // --memory-limit
+	PromptBytes int
+	Turns       int // in each session; zero is one session for all
+	InFlight    int
+}
+
+// Floods returns one long session and many short ones, each in lock step and pipelined.
+func Floods(limit int64, promptBytes int) []Flood {
+	return []Flood{{limit, promptBytes, 0, 1}, {limit, promptBytes, 0, 256}, {limit, promptBytes, 4, 1}, {limit, promptBytes, 4, 256}}
+}
+
+// Allowance returns what the process must stay under.
+func (f Flood) Allowance() int64 { return 2*f.Limit + 48<<20 }
+
+// Flooded is how a process took a flood.
+type Flooded struct {
+	Memory
+	// Refused is the share of the prompts that came when what cannot be evicted had filled the budget.
+	Refused float64
+}
+
+// Flood sends f to refold serve --no-session-log.
+func (b Binary) Flood(f Flood) (result Flooded, err error) {
+	err = b.serve([]string{"--no-session-log", "--memory-limit", fmt.Sprint(f.Limit)}, func(s *server) (err error) {
+		run := flooding{Flood: f, server: s, prompt: prose(f.PromptBytes), total: 10 * f.Limit / int64(f.PromptBytes)}
+		if run.first, err = s.start(); err != nil {
+			return err
+		}
+		if err := together(f.InFlight, run.client); err != nil {
+			return err
+		}
+		result.Refused = float64(run.refused.Load()) / float64(run.total)
+		result.Memory, err = s.memory()
+		return err
+	})
+	return result, err
+}
+
+// flooding is a flood under way.
+type flooding struct {
+	Flood
+	server        *server
+	prompt        string
+	first         host.ID
+	total         int64
+	sent, refused atomic.Int64
+}
+
+func (f *flooding) client(int) error {
+	session := f.first
+	for turn := 0; f.sent.Add(1) <= f.total; turn++ {
+		if f.Turns > 0 && turn%f.Turns == 0 {
+			// A full host starts no session, and the prompts go on to the last one.
+			if next, err := f.server.start(); err == nil {
+				session = next
+			} else if !refused(err, "overloaded") {
+				return err
+			}
+		}
+		if err := f.send(session); refused(err, "overloaded") {
+			f.refused.Add(1)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// send waits out a full queue, for longer the more clients share it.
+func (f *flooding) send(session host.ID) error {
+	for {
+		if _, err := f.server.startTurn(session, f.prompt); !refused(err, "backpressured") {
+			return err
+		}
+		time.Sleep(time.Duration(10+f.InFlight) * 200 * time.Microsecond)
+	}
+}

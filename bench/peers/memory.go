@@ -1,0 +1,39 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/refold/refold/bench"
+)
+
+func (s *suite) measureIdle() error {
+	const allowance = 100 << 20
+	stored, err := s.fill(s.sessions, bench.EventsIn100KB, bench.Closed)
+	if err != nil {
+		return err
+	}
+	memory, err := s.binary.Idle(stored)
+	s.targets = append(s.targets, []string{
+		fmt.Sprintf("Resident memory, %s idle loaded sessions of 100 KB", count(s.sessions)),
+		mebibytes(memory.Now), "", "at most " + mebibytes(allowance), verdict(memory.Now <= allowance),
+	})
+	return err
+}
+
+func (s *suite) measureFloods() error {
+	for _, f := range s.floods {
+		result, err := s.binary.Flood(f)
+		if err != nil {
+			return err
+		}
+		sessions := "one"
+		if f.Turns > 0 {
+			sessions = fmt.Sprintf("many, of %d turns", f.Turns)
+		}
+		s.flooded = append(s.flooded, []string{
+			mebibytes(f.Limit), fmt.Sprintf("%d KiB", f.PromptBytes>>10), sessions, count(f.InFlight), fmt.Sprintf("%.0f%%", 100*result.Refused),
+			mebibytes(result.Peak), "under " + mebibytes(f.Allowance()), verdict(result.Peak < f.Allowance()),
+		})
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/refold/refold/bench"
+)
+
+// timing is a workload that keeps its own time.
+type timing func() (time.Duration, error)
+
+func on(stored bench.Stored, measure func(bench.Stored) (time.Duration, error)) timing {
+	return func() (time.Duration, error) { return measure(stored) }
+}
+
+// race runs two workloads in turn, and records the ratio of their times.
+func (s *suite) race(measure string, rounds int, a, b timing, goal goal) error {
+	var seconds [2]samples
+	for range rounds {
+		for i, run := range []timing{a, b} {
+			took, err := run()
+			if err != nil {
+				return fmt.Errorf("%s: %w", measure, err)
+			}
+			seconds[i] = append(seconds[i], took.Seconds())
+		}
+	}
+	s.compare(measure, duration, seconds[0], seconds[1], goal)
+	return nil
+}
+
+func (s *suite) fill(sessions, events int, ending bench.Ending) (bench.Stored, error) {
+	return bench.Fill(filepath.Join(s.dir, fmt.Sprintf("stored-%d-%d-%t", sessions, events, ending)), sessions, events, ending)
+}
+
+func count(n int) string { return humanize.Comma(int64(n)) }
+
+func (s *suite) measureLongLog() error {
+	short, err := s.fill(1, s.shortLog, bench.Closed)
+	if err != nil {
+		return err
+	}
+	long, err := s.fill(1, s.longLog, bench.Closed)
+	if err != nil {
+		return err
+	}
+	lines := filepath.Join(s.dir, "events.jsonl")
+	if err := long.WriteJSONLines(lines); err != nil {
+		return err
+	}
+	decode := func() (time.Duration, error) { return bench.DecodeJSONLines(lines) }
+	// The kills fall at different distances from the last snapshot.
+	steers := 0
+	resumeKilled := func() (time.Duration, error) {
+		steers += 600
+		if err := long.Kill(steers); err != nil {
+			return 0, err
+		}
+		return s.binary.Resume(long)
+	}
+	events := count(s.longLog) + " events"
+	sizes := events + " against " + count(s.shortLog)
+	for _, r := range []struct {
+		measure string
+		rounds  int
+		a, b    timing
+		goal    goal
+	}{
+		{"Reading " + events + ": decoding JSON Lines against a full replay and fold", s.rounds, decode, long.Replay, atLeast(4)},
+		{"A page of 100 from the middle: " + sizes, 4*s.rounds + 1, on(long, s.binary.Page), on(short, s.binary.Page), atMost(3)},
+		{"Spawn to resume ack: " + sizes, 4*s.rounds + 1, on(long, s.binary.Resume), on(short, s.binary.Resume), atMost(3)},
+		{"Spawn to resume ack after a kill, " + events + ", against a full replay", s.rounds, resumeKilled, long.Replay, atMost(0.25)},
+	} {
+		if err := s.race(r.measure, r.rounds, r.a, r.b, r.goal); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *suite) measureLists() error {
+	const events = 20
+	for _, ending := range []bench.Ending{bench.Closed, bench.Killed} {
+		small, err := s.fill(s.sessions, events, ending)
+		if err != nil {
+			return err
+		}
+		large, err := s.fill(10*s.sessions, events, ending)
+		if err != nil {
+			return err
+		}
+		measure := fmt.Sprintf("First page of a list: %s sessions against %s", count(10*s.sessions), count(s.sessions))
+		if ending == bench.Killed {
+			measure += ", all crashed"
+		}
+		if err := s.race(measure, 2*s.rounds+1, on(large, s.binary.List), on(small, s.binary.List), atMost(10)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
