@@ -9,6 +9,7 @@ import (
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/projections"
 )
@@ -54,17 +55,36 @@ func (h *Host) readStored(ctx context.Context, id ID) (*View, error) {
 }
 
 func (h *Host) readLog(ctx context.Context, store eventlog.Store, id ID, log eventlog.Reader) (*View, error) {
-	r, err := replayLog(ctx, id, log, withoutLedger)
-	for tries := 1; tries < 3 && outrunByPrune(err); tries++ {
-		if log, err = store.Read(ctx, id); err == nil {
-			r, err = replayLog(ctx, id, log, withoutLedger)
-		}
-	}
+	var r *replay
+	err := outlastPrunes(ctx, store, id, log, func(latest eventlog.Reader) (err error) {
+		log = latest
+		r, err = replayLog(ctx, id, log, withoutLedger)
+		return err
+	})
 	if err != nil {
 		return nil, h.noted(err)
 	}
 	summary := storedSummary(r.state.Header, log)
 	return &View{Summary: summary, Cursor: summary.Head(), State: r.state.Copy(), host: h, log: log}, nil
+}
+
+// outlastPrunes calls read, and again with the log as it is by then if a prune may be
+// why it failed. A failure is the log's own only if the floor stood still all through it.
+func outlastPrunes(ctx context.Context, store eventlog.Store, id ID, log eventlog.Reader, read func(eventlog.Reader) error) error {
+	for before := event.Seq(0); ; {
+		failure := read(log)
+		if !outrunByPrune(failure) {
+			return failure
+		}
+		floor, err := log.Floor(ctx)
+		if err != nil || floor == before {
+			return failure
+		}
+		before = floor
+		if log, err = store.Read(ctx, id); err != nil {
+			return err
+		}
+	}
 }
 
 // outrunByPrune reports whether another process may have taken the log's start away before we saw its checkpoint.

@@ -27,18 +27,17 @@ func (h *Host) Verify(ctx context.Context, id ID) (events int, err error) {
 	if err := h.withheld("verify"); err != nil {
 		return 0, err
 	}
-	events, err = h.verify(ctx, id)
-	for tries := 1; tries < 3 && outrunByPrune(err); tries++ {
-		events, err = h.verify(ctx, id)
+	log, err := h.cfg.Store.Read(ctx, id)
+	if err == nil {
+		err = outlastPrunes(ctx, h.cfg.Store, id, log, func(log eventlog.Reader) (err error) {
+			events, err = verify(ctx, id, log)
+			return err
+		})
 	}
 	return events, h.noted(err)
 }
 
-func (h *Host) verify(ctx context.Context, id ID) (int, error) {
-	log, err := h.cfg.Store.Read(ctx, id)
-	if err != nil {
-		return 0, err
-	}
+func verify(ctx context.Context, id ID, log eventlog.Reader) (int, error) {
 	floor, err := log.Floor(ctx)
 	if err != nil {
 		return 0, err

@@ -15,11 +15,11 @@ import (
 )
 
 // regressStore returns a store with one session, which has a segment for each commit.
-func regressStore(t *testing.T, session event.ID, commits []eventlog.Commit) *disk.Store {
+func regressStore(t *testing.T, session event.ID, commits []eventlog.Commit, opts disk.Options) *disk.Store {
 	t.Helper()
 	dir := t.TempDir()
 	wal := filepath.Join(dir, "sessions", session.String(), "wal")
-	store, err := disk.New(dir, disk.Options{})
+	store, err := disk.New(dir, opts)
 	err = errors.Join(err, os.MkdirAll(wal, 0o700))
 	for i, commit := range commits {
 		frame := eventlog.NewFramer(session).Append(nil, uint64(i+1), commit)
@@ -44,7 +44,7 @@ func TestAWholeReadFindsPositionsThatDoNotJoinAcrossSegments(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			session := event.ID{1}
-			log, err := regressStore(t, session, commits).Read(t.Context(), session)
+			log, err := regressStore(t, session, commits, disk.Options{}).Read(t.Context(), session)
 			var floor event.Seq
 			if err == nil {
 				floor, err = log.Floor(t.Context())
@@ -58,5 +58,37 @@ func TestAWholeReadFindsPositionsThatDoNotJoinAcrossSegments(t *testing.T) {
 				t.Fatalf("got %v, want a CorruptError", err)
 			}
 		})
+	}
+}
+
+// regressInterloper lets something happen just before its first sync.
+type regressInterloper struct {
+	disk.OS
+	before func()
+}
+
+func (fs *regressInterloper) Sync(path string) error {
+	if before := fs.before; before != nil {
+		fs.before = nil
+		before()
+	}
+	return fs.OS.Sync(path)
+}
+
+func TestReadOutlastsAPruneOfTheSegmentThatItMeantToSync(t *testing.T) {
+	ctx, session, fs := t.Context(), event.ID{1}, &regressInterloper{}
+	store := regressStore(t, session, []eventlog.Commit{{First: 1, Count: 1}}, disk.Options{FS: fs, SegmentSize: 1})
+	writer, err := store.Open(ctx, session)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	fs.before = func() {
+		if err := errors.Join(writer.Append(ctx, eventlog.Commit{First: 2, Count: 1}), writer.Prune(ctx, 2)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if log, err := store.Read(ctx, session); err != nil || log.Head() != 2 {
+		t.Fatalf("got %v, want the log as the prune left it", err)
 	}
 }

@@ -80,25 +80,34 @@ func (s *Store) Open(ctx context.Context, session event.ID) (eventlog.Log, error
 // Read implements [eventlog.Store].
 func (s *Store) Read(_ context.Context, session event.ID) (eventlog.Reader, error) {
 	f := s.folder(session)
-	end, err := f.findEnd(sinceCache)
-	// A writer that mends or prunes meanwhile can make one look seem damaged. Real damage stays.
-	for tries := 1; err != nil && tries < 4; tries++ {
-		end, err = f.findEnd(sinceCache)
+	for tries := 1; ; tries++ {
+		end, err := f.findEnd(sinceCache)
+		if err == nil {
+			if err = s.syncEnd(f, end); err == nil {
+				return &reader{folder: f, end: end}, nil
+			}
+			// A failed fsync is not tried again: the second would succeed and store nothing.
+			if !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+		}
+		// A writer that mends or prunes meanwhile can make one look seem damaged. Real damage stays.
+		if tries == 4 {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	switch end.sealed {
+}
+
+// syncEnd syncs the one thing that the last entry of a log may depend on.
+func (s *Store) syncEnd(f folder, e end) (err error) {
+	switch e.sealed {
 	case closedSeal:
 	case createdSeal:
 		err = s.syncForReading(s.sessions)
 	default:
-		err = s.syncForReading(f.segmentPath(end.last.segment))
+		err = s.syncForReading(f.segmentPath(e.last.segment))
 	}
-	if err != nil {
-		return nil, f.failure("sync the log before reading it", err)
-	}
-	return &reader{folder: f, end: end}, nil
+	return f.failure("sync the log before reading it", err)
 }
 
 // syncForReading makes what a writer may not have synced yet safe to show.
