@@ -4,6 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/refold/refold/bench/sim/budget"
@@ -49,13 +53,13 @@ func fuzzExport(tb testing.TB, h *host.Host, id host.ID) []byte {
 	return file.Bytes()
 }
 
-// fuzzSeeds adds a new session, one parked on an approval with a turn queued, and a pruned one.
+// fuzzSeeds adds a session when it is new, parked on an approval with a turn queued, closed, and pruned.
 func fuzzSeeds(f *testing.F) {
 	f.Helper()
 	ctx, h := f.Context(), fuzzHost(f)
 	s, err := h.Start(ctx, host.StartOptions{})
 	fuzzMust(f, "start", err)
-	f.Add(fuzzExport(f, h, s.ID()))
+	f.Add(fuzzExport(f, h, s.ID()), []byte{})
 
 	for _, text := range []string{"call", "queued"} {
 		_, err = s.Submit(ctx, host.NewID(), host.StartTurn{Input: host.Input{Text: text}})
@@ -67,19 +71,50 @@ func fuzzSeeds(f *testing.F) {
 			break
 		}
 	}
-	f.Add(fuzzExport(f, h, s.ID()))
+	f.Add(fuzzExport(f, h, s.ID()), []byte{})
 
 	fuzzMust(f, "close", s.Close(ctx))
+	f.Add(fuzzExport(f, h, s.ID()), []byte{8, 9, 20, 20})
 	_, err = h.Prune(ctx, s.ID(), host.PruneOptions{})
 	fuzzMust(f, "prune", err)
-	f.Add(fuzzExport(f, h, s.ID()))
+	f.Add(fuzzExport(f, h, s.ID()), []byte{})
+}
+
+var fuzzPosition = regexp.MustCompile(`^{"(seq|end)":(\d+)`)
+
+// fuzzShuffle moves one line for each pair of bytes, or drops it if they agree, and then
+// renumbers the events. Changing bytes alone would seldom get a new order past the check for gaps.
+func fuzzShuffle(file, moves []byte) []byte {
+	lines := slices.Collect(bytes.Lines(file))
+	if len(lines) < 2 || len(moves) < 2 {
+		return file
+	}
+	next := 1
+	if first := fuzzPosition.FindSubmatch(lines[1]); first != nil {
+		next, _ = strconv.Atoi(string(first[2]))
+	}
+	for ; len(moves) >= 2 && len(lines) > 0; moves = moves[2:] {
+		from, to := int(moves[0])%len(lines), int(moves[1])%len(lines)
+		line := lines[from]
+		if lines = slices.Delete(lines, from, from+1); to != from {
+			lines = slices.Insert(lines, to, line)
+		}
+	}
+	for i, line := range lines {
+		if bytes.HasPrefix(line, []byte(`{"seq"`)) {
+			next++
+		}
+		lines[i] = fuzzPosition.ReplaceAll(line, fmt.Appendf(nil, `{"$1":%d`, next-1))
+	}
+	return bytes.Join(lines, nil)
 }
 
 // FuzzImport imports any file. A refusal names a line and stores nothing. What
 // is accepted verifies, survives a round trip, resumes and runs a turn.
 func FuzzImport(f *testing.F) {
 	fuzzSeeds(f)
-	f.Fuzz(func(t *testing.T, file []byte) {
+	f.Fuzz(func(t *testing.T, file, moves []byte) {
+		file = fuzzShuffle(file, moves)
 		ctx, h := t.Context(), fuzzHost(t)
 		var id host.ID
 		var err error
