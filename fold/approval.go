@@ -74,6 +74,8 @@ func (t *tx) gate() {
 	action := &t.Turn.Actions[0]
 	call, mode, policy := action.Call, t.Header.Mode.Mode, t.env.Policy
 	switch {
+	case call.Refusal != "":
+		t.endAction(event.Failed, Clean(call.Refusal, MaxNameBytes), call.Refusal)
 	case len(call.Questions) > 0:
 		t.emit(&event.PromptRequested{Prompt: t.nextID(), Turn: action.Turn, Item: action.ID, Call: *call})
 	case call.Gate == event.Exempt, mode == event.AllowAll, mode == event.OnRequest && call.Gate == event.Routine, policy.covers(call.Tool):

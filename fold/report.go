@@ -159,7 +159,7 @@ func (r Reply) check() *event.TurnError {
 func cleanCall(call event.Call, item event.ID) *event.Call {
 	call.ID = Clean(cmp.Or(call.ID, item.String()), MaxNameBytes)
 	call.Tool, call.Source = Clean(call.Tool, MaxNameBytes), Clean(call.Source, MaxNoteBytes)
-	call.Args = event.JSON(Clean(string(call.Args), MaxTextBytes))
+	call.Args, call.Refusal = event.JSON(Clean(string(call.Args), MaxTextBytes)), Clean(call.Refusal, MaxNoteBytes)
 	call.Questions = slices.Clone(call.Questions)
 	for i := range call.Questions {
 		q := &call.Questions[i]

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -112,9 +113,9 @@ func restoreCheckpoint(id ID, at eventlog.Record) (*fold.State, error) {
 
 func startMissing(ctx context.Context, id ID, log eventlog.Reader, floor event.Seq) error {
 	corrupt := &CorruptError{Session: id, Cause: errStartMissing}
-	for commit := range log.Forward(ctx, floor) {
+	for commit, err := range log.Forward(ctx, floor) {
 		corrupt.Origin = commit.Origin
-		break
+		return cmp.Or[error](err, corrupt)
 	}
 	return corrupt
 }

@@ -22,7 +22,7 @@ type policyFlags struct {
 	ApprovalMode    modeValue    `setting:"" group:"Sessions" placeholder:"MODE" help:"Mode that sessions start in: allowAll, promptUnmatched (the default), denyUnmatched or onRequest."`
 	ApprovalCeiling modeValue    `setting:"" group:"Sessions" placeholder:"MODE" help:"No session gets a mode that this one does not allow. Default: the approval mode."`
 	Allow           []string     `setting:"" group:"Sessions" placeholder:"TOOL" help:"Tool names or globs that run without asking."`
-	Dialect         dialectValue `setting:"" group:"Sessions" help:"Stated at every open: lashlang or typescript. A session that pinned the other fails to open."`
+	Dialect         dialectValue `setting:"" group:"Sessions" placeholder:"NAME" help:"Stated at every open: lashlang or typescript. A session that pinned the other fails to open."`
 }
 
 func (f policyFlags) config() host.Config {

@@ -90,7 +90,10 @@ func firstPrompt(ctx context.Context, st stored, id host.ID) string {
 	if err != nil {
 		return ""
 	}
-	for e := range view.After(ctx, host.Cursor{}) {
+	for e, err := range view.After(ctx, host.Cursor{}) {
+		if err != nil {
+			break
+		}
 		if item, ok := e.Fact.(*event.ItemEnded); ok && item.Type == event.UserMessage && strings.TrimSpace(cmp.Or(item.Display, item.Text)) != "" {
 			return cmp.Or(item.Display, item.Text)
 		}

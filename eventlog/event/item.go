@@ -87,6 +87,9 @@ type Call struct {
 
 	// Questions make the call a prompt: the user is asked, and the answers are its result.
 	Questions []Question `json:"questions,omitzero"`
+
+	// Refusal makes the call fail with this result. Nobody is asked, and nothing runs.
+	Refusal string `json:"refusal,omitzero"`
 }
 
 // Gate says how a call meets the approval mode.

@@ -87,7 +87,8 @@ func (l ladder) check(ctx context.Context, view *host.View) error {
 func (r *request) withHistory(ctx context.Context, view *host.View, l ladder) (any, error) {
 	result := historyResult{startResult: startResult{sessionOf(view.Summary), view.Cursor.String()}, LastTurn: lastTurnOf(view.Summary)}
 	approvals, prompts := pendingOf(view)
-	result.Pending = append(approvals, prompts...)
+	result.Pending = approvals
+	result.Pending = append(result.Pending, prompts...)
 
 	unavailable := view.State.Floor > 1
 	collected := map[host.Cursor]*items{}

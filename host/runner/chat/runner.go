@@ -15,10 +15,6 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// refusedSource starts the Source of a call that nothing will run. The reason
-// follows it, so that Act can give that reason from the log, in any process.
-const refusedSource = "refused: "
-
 // runner is one session's [host.Runner].
 type runner struct {
 	endpoint *Endpoint
@@ -60,10 +56,9 @@ func (r *runner) Step(ctx context.Context, step *host.Step) (host.Reply, error) 
 
 // Act implements [host.Runner].
 func (r *runner) Act(ctx context.Context, action host.Action) (string, error) {
-	// Nobody was asked about such a call, so it must reach no server, whatever tools there are by now.
+	// Another runner recorded such a call. Nobody may have been asked about it, so it must reach no server.
 	if action.Gate != event.Sensitive {
-		reason := strings.TrimPrefix(action.Source, refusedSource)
-		return "", errors.New(cmp.Or(reason, "this call is for a tool that the session no longer has"))
+		return "", unknownTool(action.Tool)
 	}
 	return r.toolbox.call(ctx, action.Call)
 }
@@ -117,13 +112,12 @@ func (o offer) reply(drafts draftCalls) host.Reply {
 				return reply
 			}
 		case call.Tool == askUserTool:
-			call.Gate = event.Exempt
 			call.Questions, err = questions(call.Args)
 		default:
 			call.Source, err = o.source(call.Tool)
 		}
 		if err != nil {
-			call.Gate, call.Source = event.Exempt, refusedSource+err.Error()
+			call.Refusal = err.Error()
 		}
 		reply.Calls = append(reply.Calls, call)
 	}

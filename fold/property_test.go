@@ -1,0 +1,162 @@
+package fold_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/projections"
+)
+
+// In a move, NEW is a fresh name and OLD is a recent one.
+var moves = []string{
+	`turn NEW "go"`, `turn NEW "go"`, `turn OLD "go"`, `turn NEW "also" busy=steer`, `turn NEW "instead" busy=replace`,
+	`steer NEW "left" turn=OLD`, `cancel NEW`, `interrupt NEW retract`, `unqueue NEW turn=OLD`, `compact NEW`,
+	`mode NEW allowAll`, `mode NEW promptUnmatched`, `mode NEW denyUnmatched`, `mode NEW onRequest`,
+	`model NEW OLD`, `effort NEW high`, `rename NEW OLD`, `pin NEW colour '"OLD"'`,
+	`decide NEW allow_once`, `decide NEW allow_session`, `decide NEW abort "no"`, `answer NEW label=this`, `decline NEW`,
+	`say "text"`, `say "text"`, `reply tokens=3 summary=short`, `reply summary=short`, `reply write`, `reply write ask OLD`,
+	`reply correct=again`, `fail "broken"`, `retry "busy"`, `done "result"`, `done "result"`, `done "error" failed`,
+	`resume mode=allowAll`, `resume budget=3`, `shutdown`,
+}
+
+// wander plays random moves, and calls each after every one.
+func wander(t *testing.T, seed uint64, length int, each func(*driver)) *driver {
+	d, random := newDriver(t), rand.New(rand.NewPCG(seed, 0))
+	d.run("start ceiling=allowAll")
+	for i := range length {
+		move := moves[random.IntN(len(moves))]
+		d.run(strings.NewReplacer("NEW", fmt.Sprint("c", i), "OLD", fmt.Sprint("c", max(0, i-1-random.IntN(6)))).Replace(move))
+		if move == "shutdown" {
+			d.run("resume mode=allowAll")
+		}
+		each(d)
+	}
+	return d
+}
+
+func whole(s *fold.State) []byte { return s.Snapshot().EncodeWhole() }
+
+func TestLiveStateEqualsReplayedState(t *testing.T) {
+	for seed := range uint64(60) {
+		replayed := &fold.State{}
+		wander(t, seed, 80, func(d *driver) {
+			if !bytes.Equal(whole(d.state), whole(d.replay(replayed))) {
+				t.Fatalf("seed %d: the states differ after event %d", seed, len(d.log))
+			}
+			if mode := d.state.Header.Mode.Mode; !fold.Allows(d.env.Policy.Ceiling, mode) {
+				t.Fatalf("seed %d: the mode is %s under a ceiling of %s", seed, mode, d.env.Policy.Ceiling)
+			}
+		})
+	}
+}
+
+func TestSnapshotPlusTailEqualsFullReplay(t *testing.T) {
+	merges := 0
+	for seed := range uint64(3) {
+		var snapshots []*fold.Snapshot
+		d := wander(t, seed, 1200, func(d *driver) {
+			if len(d.log)%61 != 0 {
+				return
+			}
+			snapshot := d.state.Snapshot()
+			if snapshots = append(snapshots, snapshot); snapshot.Merge() {
+				d.state.Ledger.Rebase(snapshot.Base())
+				merges++
+			}
+		})
+		want := whole(d.replay(&fold.State{}))
+		// They are encoded only now, so a snapshot that later events could change would show.
+		for _, snapshot := range append(snapshots, d.state.Snapshot()) {
+			restored, err := fold.Restore(snapshot.Encode(), snapshot.Base)
+			if err != nil || !bytes.Equal(whole(d.replay(restored)), want) {
+				t.Fatalf("seed %d: the snapshot at %d gives another state (%v)", seed, snapshot.Header().Seq, err)
+			}
+		}
+	}
+	if merges == 0 {
+		t.Error("no ledger grew large enough to be merged")
+	}
+}
+
+func TestEveryItemAndTurnEndsExactlyOnce(t *testing.T) {
+	for seed := range uint64(60) {
+		d := wander(t, seed, 80, func(*driver) {})
+		d.run("shutdown")
+		open, ended := map[event.ID]bool{}, map[event.ID]bool{}
+		end := func(id event.ID, mustBeOpen bool) {
+			if ended[id] || mustBeOpen && !open[id] {
+				t.Fatalf("seed %d: %s ends twice, or without a start", seed, id)
+			}
+			ended[id] = true
+			delete(open, id)
+		}
+		for _, record := range d.log {
+			switch e := record.Event.(type) {
+			case *event.TurnStarted:
+				open[e.Turn] = true
+			case *event.ItemStarted:
+				open[e.ID] = true
+			case *event.TurnEnded:
+				end(e.Turn, true)
+			case *event.ItemEnded:
+				end(e.ID, e.Type != event.UserMessage)
+			}
+		}
+		if len(open) > 0 {
+			t.Fatalf("seed %d: %v never ended", seed, open)
+		}
+	}
+}
+
+func TestAModelIsNeverCalledWithItsOwnWordsLast(t *testing.T) {
+	for seed := range uint64(100) {
+		var context projections.Context
+		applied := 0
+		wander(t, seed, 80, func(d *driver) {
+			for ; applied < len(d.log); applied++ {
+				context.Apply(d.log[applied])
+			}
+			if messages := context.Messages(); d.state.Work().Kind == fold.CallModel {
+				if last := messages[len(messages)-1]; last.Role == event.Assistant && len(last.Results) == 0 {
+					t.Fatalf("seed %d: at event %d the context ends with %+v", seed, applied, last)
+				}
+			}
+		})
+	}
+}
+
+func TestSalvageMakesAValidLogOfAnyLogWithHoles(t *testing.T) {
+	for seed := range uint64(150) {
+		d, random := wander(t, seed, 60, func(*driver) {}), rand.New(rand.NewPCG(seed, 1))
+		state, salvaged := &fold.State{}, newDriver(t)
+		write := func(events []event.Event, at event.Time) {
+			for _, e := range events {
+				salvaged.log = append(salvaged.log, event.Record{Seq: event.Seq(len(salvaged.log) + 1), Time: at, Event: e})
+			}
+		}
+		// All events of one move share a time, and are lost together as a commit would be.
+		lost := map[event.Time]bool{}
+		for _, record := range d.log {
+			if _, decided := lost[record.Time]; !decided {
+				lost[record.Time] = random.IntN(5) == 0
+			}
+			if lost[record.Time] {
+				continue
+			}
+			events, kept := fold.Salvage(state, record, d.env)
+			write(events, record.Time)
+			if item, ok := record.Event.(*event.ItemEnded); ok && !kept {
+				t.Fatalf("seed %d: the readable item %+v was dropped", seed, item)
+			}
+		}
+		write(fold.EndSalvage(state, d.env), d.env.Now)
+		if state.Busy() || !bytes.Equal(whole(state), whole(salvaged.replay(&fold.State{}))) {
+			t.Fatalf("seed %d: the salvaged log does not replay to a quiet state", seed)
+		}
+	}
+}
