@@ -61,6 +61,13 @@ func (a answer) outcome() event.Outcome {
 	return a.ack.Outcome
 }
 
+func (a answer) String() string {
+	if a.err != nil {
+		return a.err.Error()
+	}
+	return fmt.Sprintf("%+v", a.ack)
+}
+
 func (s *session) String() string { return "session " + short(s.id) }
 
 func (s *session) loaded() bool {
@@ -119,7 +126,7 @@ func (w *world) hearAnswer(a answered) {
 	case c.first != nil:
 		w.Stats[Replays]++
 		if !replayed || !reflect.DeepEqual(a.answer, *c.first) {
-			w.violated("%s: %s was answered %+v, and now %+v (as a replay: %t)", a.session, c, *c.first, a.answer, replayed)
+			w.violated("%s: %s was answered %s, and now %s (as a replay: %t)", a.session, c, *c.first, a.answer, replayed)
 		}
 	case is[*fold.RequestError](a.err): // Nothing was recorded, so a retry is judged anew.
 	case a.err == nil, is[*host.Rejection](a.err):
