@@ -214,7 +214,9 @@ func (s *State) startItem(item *event.Item) rule {
 	case item.Type == event.ToolCall && item.Call != nil:
 		s.Turn.Actions, s.Turn.Prompt = append(s.Turn.Actions, *item), nil
 	case (item.Type == event.AgentMessage || item.Type == event.Reasoning) && s.Turn.Message(item.Type) == nil:
-		s.Turn.Messages = append(s.Turn.Messages, *item)
+		if s.Turn.Messages = append(s.Turn.Messages, *item); item.Type == event.AgentMessage {
+			s.Turn.Prompt = nil
+		}
 	default:
 		return "only a call, a compaction or one message of each type can be started"
 	}
@@ -252,9 +254,6 @@ func (s *State) endItem(seq event.Seq, item *event.Item) rule {
 			return "an item ends once, after it started"
 		}
 		t.Messages = remove(t.Messages, i, i+1)
-		if item.Status == event.Completed && item.Type == event.AgentMessage {
-			t.Prompt = nil
-		}
 	}
 	return holds
 }

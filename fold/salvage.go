@@ -13,7 +13,10 @@ func Salvage(s *State, r event.Record, env Env) (events []event.Event, kept bool
 	env.Now = r.Time
 	t := &tx{State: s, env: env}
 	if _, creates := r.Event.(*event.SessionCreated); s.Header.Seq == 0 && !creates {
+		lost := event.Derive(event.ID{}, "lost start")
 		t.emit(&event.SessionCreated{Mode: env.Policy.Mode})
+		t.emit(&event.CommandReceived{Command: lost, Method: methodStart})
+		t.emit(&event.CommandSettled{Command: lost, Outcome: event.Accepted})
 	}
 	if e := t.makeWayFor(r); e != nil {
 		kept = t.try(e) == nil

@@ -108,8 +108,8 @@ func (c Cancel) decide(t *tx, _ event.ID) event.CommandSettled {
 	return answer
 }
 
-// Interrupt is Cancel that can also take the prompt back, if the turn has
-// finished no message and made no call.
+// Interrupt is Cancel that can also take the prompt back, if the agent
+// has said nothing and made no call.
 type Interrupt struct {
 	Turn    event.ID `json:"turn"`
 	Retract bool     `json:"retract"`

@@ -251,7 +251,9 @@ func TestRepairOfAPrunedSessionOrOneThatLostItsFirstCommit(t *testing.T) {
 		for w, want := range map[*world][]string{headless: prompts, w: prompts[9:]} {
 			id := must(w.Repair(w.Context(), s.ID())).Session
 			must(w.Verify(w.Context(), id))
-			w.wantPrompts(w.view(w.resume(id)), want...)
+			w.wantPrompts(w.read(id), want...)
+			must(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: 2}))
+			w.wantPrompts(w.view(w.resume(id)), prompts[10:]...)
 		}
 	}, echoing, smallSegments)
 }

@@ -58,7 +58,7 @@ func (f engineFlags) restricted() bool {
 // engine returns the host's configuration and the server's. m may be nil.
 func (f engineFlags) engine(a *app, m *metrics.Metrics) (host.Config, msp.Options, error) {
 	cfg, opts := f.config(), msp.Options{Version: version, Logger: a.logger}
-	cfg.Logger = a.logger
+	cfg.Logger, cfg.Model = a.logger, f.Model
 	diskOpts := disk.Options{Logger: a.logger}
 	if m != nil {
 		cfg.Observer, opts.OnGap, diskOpts = m, m.Gap, m.Disk(diskOpts)
@@ -97,7 +97,7 @@ func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
 	}
 	if f.BaseURL == "" {
 		if f.Model != "" && f.Model != echo.Model {
-			return configError("--model %s needs --base-url, the endpoint that serves it", f.Model)
+			a.logger.Warn("--model is recorded, but without --base-url the echo runner answers", "model", f.Model)
 		}
 		return nil
 	}
@@ -108,7 +108,7 @@ func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
 	if err != nil {
 		return exitErr{exitConfig, err}
 	}
-	cfg.NewRunner, cfg.Model = endpoint.NewRunner, f.Model
+	cfg.NewRunner = endpoint.NewRunner
 	opts.Models = func(ctx context.Context) msp.Catalog {
 		models, listed := endpoint.Models(ctx)
 		return msp.Catalog{Provider: "openai-compatible", Models: models, Default: f.Model, Listed: listed}

@@ -72,11 +72,10 @@ func run() int {
 	parser := kong.Must(&c, kong.Name("refold"), kong.Description(description), kong.Vars{"version": version},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}))
 	command, err := parser.Parse(os.Args[1:])
-	if _, coded := errors.AsType[exitErr](err); err != nil && !coded {
-		err = usageError("%w\nUsage: refold <command> [flags]; see refold --help", err)
-	}
-	if err != nil {
-		return app.fail(err)
+	if badSetting, ok := errors.AsType[exitErr](err); ok {
+		return app.fail(badSetting)
+	} else if err != nil {
+		return app.fail(usageError("%w\nUsage: refold <command> [flags]; see refold --help", err))
 	}
 
 	ctx, signalled := untilSignal()

@@ -25,6 +25,9 @@ type cacheHeader struct {
 
 const cacheHeaderSize = 1 + 4*8 + 2*4 + 4
 
+// cacheVersion must rise whenever a release folds an existing log into a different state, so that older caches are rebuilt.
+const cacheVersion = 1
+
 func (f folder) cachePath(kind eventlog.CacheKind) string {
 	return filepath.Join(f.path, string(kind)+".cache")
 }
@@ -36,7 +39,7 @@ func (f folder) readCache(kind eventlog.CacheKind, limit int64) (header cacheHea
 	}
 	n, _ := binary.Decode(file, binary.BigEndian, &header)
 	ok = binary.BigEndian.Uint32(file[n:]) == f.framer.Sum([]byte(kind), file[:n]) &&
-		header.Version == eventlog.FormatVersion && header.Offset >= 0
+		header.Version == cacheVersion && header.Offset >= 0
 	return header, file[cacheHeaderSize:], ok
 }
 
@@ -76,7 +79,7 @@ func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache event
 			return err
 		}
 	}
-	header := cacheHeader{eventlog.FormatVersion, uint64(cache.At), at.segment, at.offset, at.index, at.checksum, l.framer.Sum(cache.Data)}
+	header := cacheHeader{cacheVersion, uint64(cache.At), at.segment, at.offset, at.index, at.checksum, l.framer.Sum(cache.Data)}
 	file, _ := binary.Append(make([]byte, 0, cacheHeaderSize+len(cache.Data)), binary.BigEndian, header)
 	file = binary.BigEndian.AppendUint32(file, l.framer.Sum([]byte(kind), file))
 	file = append(file, cache.Data...)

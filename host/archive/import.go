@@ -29,8 +29,9 @@ var (
 
 	errAfterEnd = errors.New("nothing may follow the closing line: import one session at a time")
 	errNotEvent = errors.New("an event needs seq, commit, time, kind and event")
+	errTime     = errors.New("time must be written as in 2026-01-31T09:30:00.000Z")
 	errEncoding = errors.New("the text is not UTF-8")
-	errTwoLines = errors.New("a line holds one JSON object and nothing else")
+	errTwoLines = errors.New("a line holds one JSON object, and ends with LF or CRLF")
 )
 
 // LineError reports the line of an export that cannot be imported.
@@ -51,8 +52,10 @@ func Import(ctx context.Context, h *host.Host, r io.Reader) (host.ID, error) {
 	switch {
 	case header.Export > formatVersion:
 		err = ErrNewer
-	case err != nil && header.Export == 0 && in.lines.Err() == nil, err == nil && (header.Export != formatVersion || header.Session == event.ID{}):
+	case errors.Is(err, io.EOF), err == nil && (header.Export != formatVersion || header.Session == event.ID{}):
 		err = ErrNotExport
+	case err != nil && header.Export == 0 && in.lines.Err() == nil:
+		err = fmt.Errorf("%w (%w)", ErrNotExport, err)
 	case err == nil:
 		err = h.Import(ctx, header.Session, header.Base, in.records)
 	}
@@ -128,7 +131,7 @@ func recordOf(l line[json.RawMessage]) (eventlog.Record, error) {
 	}
 	at, err := time.Parse(time.RFC3339, l.Time)
 	if err != nil {
-		return eventlog.Record{}, err
+		return eventlog.Record{}, fmt.Errorf("%w, not %.40q", errTime, l.Time)
 	}
 	e, err := event.Named(l.Kind)
 	if err == nil {

@@ -175,8 +175,11 @@ func (r *request) checkCursor(ctx context.Context, after host.Cursor) error {
 
 type unsubscribeParams struct{ aboutSession }
 
-func (*unsubscribeParams) run(_ context.Context, r *request) (any, error) {
+func (*unsubscribeParams) run(ctx context.Context, r *request) (any, error) {
 	c := r.conn
+	if _, err := c.host.Session(ctx, r.session); errors.As(err, new(*host.NotFoundError)) {
+		return nil, err
+	}
 	c.mu.Lock()
 	sub := c.subscriptions[r.session]
 	delete(c.subscriptions, r.session)
