@@ -146,9 +146,10 @@ func (l *Ledger) resolve(r Resolution) bool {
 	return !again
 }
 
+// size counts the sorted rows twice, since a merge builds their successor beside them.
 func (l *Ledger) size() int {
 	const perIndexEntry, perResolution = 32, 128
-	return len(l.sorted) + cap(l.recent) + len(l.index)*perIndexEntry + l.largeBytes + len(l.resolutions.list)*perResolution
+	return 2*len(l.sorted) + cap(l.recent) + len(l.index)*perIndexEntry + l.largeBytes + len(l.resolutions.list)*perResolution
 }
 
 // Rebase adopts the merged rows of a snapshot that was taken of this ledger,
