@@ -25,9 +25,16 @@ type plan struct {
 }
 
 type field struct {
-	key   string
-	index int
-	plan  *plan
+	key    string
+	packed []byte // the key as it is written
+	index  int
+	plan   *plan
+}
+
+func newField(key string, index int, t reflect.Type) field {
+	var e Encoder
+	_ = e.pack().EncodeString(key)
+	return field{key, e.Bytes(), index, planOf(t)}
 }
 
 // Schema encodes and decodes pointers to one type. It is safe for concurrent use.
@@ -63,7 +70,7 @@ func planOf(t reflect.Type) *plan {
 				panic(fmt.Sprintf("codec: %s.%s has no key", t, t.Field(i).Name))
 			}
 			if key != "-" {
-				p.fields = append(p.fields, field{key, i, planOf(t.Field(i).Type)})
+				p.fields = append(p.fields, newField(key, i, t.Field(i).Type))
 			}
 		}
 	default:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
@@ -20,14 +21,15 @@ var (
 // Decoder reads msgpack values from memory. Whatever the input, it uses time
 // and memory in proportion to the input's size.
 type Decoder struct {
-	src *bytes.Buffer
-	dec *msgpack.Decoder
+	src   *bytes.Buffer
+	dec   *msgpack.Decoder
+	words [32]string
 }
 
 // NewDecoder returns a decoder of data, which it never changes.
 func NewDecoder(data []byte) *Decoder {
 	src := bytes.NewBuffer(data)
-	return &Decoder{src, msgpack.NewDecoder(src)}
+	return &Decoder{src: src, dec: msgpack.NewDecoder(src)}
 }
 
 // Reset makes the decoder read data instead.
@@ -60,7 +62,7 @@ func (d *Decoder) decode(p *plan, v reflect.Value) error {
 		return err
 	case reflect.String:
 		b, err := d.take(d.dec.DecodeBytesLen())
-		v.SetString(string(b))
+		v.SetString(d.text(b))
 		return err
 	case reflect.Int, reflect.Int64:
 		n, err := d.dec.DecodeInt64()
@@ -120,11 +122,11 @@ func (d *Decoder) decodeStruct(p *plan, v reflect.Value) error {
 	}
 	next := 0
 	for range n {
-		key, err := d.take(d.dec.DecodeBytesLen())
+		i, key, err := d.key(p, next)
 		if err != nil {
 			return err
 		}
-		if i := p.find(key, next); i < 0 {
+		if i < 0 {
 			err = d.skip()
 		} else {
 			err = d.decode(p.fields[i].plan, v.Field(p.fields[i].index))
@@ -137,19 +139,28 @@ func (d *Decoder) decodeStruct(p *plan, v reflect.Value) error {
 	return nil
 }
 
-// find starts at next because keys are written in field order.
-func (p *plan) find(key []byte, next int) int {
+// key reads a key and returns its field, or -1. Keys are written in field order,
+// so the usual one is recognised among the fields from next on, without decoding.
+func (d *Decoder) key(p *plan, next int) (int, []byte, error) {
 	for i := next; i < len(p.fields); i++ {
-		if p.fields[i].key == string(key) {
-			return i
+		if f := &p.fields[i]; bytes.HasPrefix(d.src.Bytes(), f.packed) {
+			return i, d.src.Next(len(f.packed))[len(f.packed)-len(f.key):], nil
 		}
 	}
-	for i := range next {
-		if p.fields[i].key == string(key) {
-			return i
-		}
+	key, err := d.take(d.dec.DecodeBytesLen())
+	return slices.IndexFunc(p.fields, func(f field) bool { return f.key == string(key) }), key, err
+}
+
+// text returns b as a string. Most short ones are a type or a status that was seen before, and are shared.
+func (d *Decoder) text(b []byte) string {
+	if len(b) == 0 || len(b) > 16 {
+		return string(b)
 	}
-	return -1
+	word := &d.words[(int(b[0])+len(b))%len(d.words)]
+	if *word != string(b) {
+		*word = string(b)
+	}
+	return *word
 }
 
 // skip passes over one value, counting nested values instead of recursing.

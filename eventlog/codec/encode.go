@@ -73,7 +73,7 @@ func encodeStruct(enc *msgpack.Encoder, p *plan, v reflect.Value) {
 	}
 	_ = enc.EncodeMapLen(len(present))
 	for _, f := range present {
-		_ = enc.EncodeString(f.key)
+		_, _ = enc.Writer().Write(f.packed)
 		encode(enc, f.plan, v.Field(f.index))
 	}
 }
