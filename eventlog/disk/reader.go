@@ -37,6 +37,10 @@ func (r *reader) Location() string { return r.path }
 func (r *reader) Head() event.Seq { return r.extent().head }
 
 func (r *reader) Floor(context.Context) (event.Seq, error) {
+	// Pruning removes the first segment first, so a log that has it is whole.
+	if header, ok := r.peek(1, 0); ok && header.Index == 1 && header.First == 1 && r.Head() > 0 {
+		return 1, nil
+	}
 	for {
 		// The segments are listed anew, since another process may have pruned.
 		segments, err := r.segments()
@@ -44,9 +48,6 @@ func (r *reader) Floor(context.Context) (event.Seq, error) {
 			return 0, err
 		}
 		e := r.extent()
-		if header, ok := r.peek(segments[0], 0); ok && header.Index == 1 && header.First == 1 && e.head > 0 {
-			return 1, nil
-		}
 		data, err := readFile(nil, r.segmentPath(segments[0]), 0, toEnd)
 		if errors.Is(err, fs.ErrNotExist) && r.prunedPast(segments[0]) {
 			continue
