@@ -28,7 +28,7 @@ const (
 type watcher struct{ notify func(Notice) }
 
 // Watch calls notify with each notice until stop is called. It is called from
-// a session's own loop, so it must not block or wait for the session.
+// each session's own loop, so it must be safe for concurrent use and must not block.
 func (h *Host) Watch(notify func(Notice)) (stop func()) {
 	w := &watcher{notify}
 	h.mu.Lock()

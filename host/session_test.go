@@ -225,24 +225,23 @@ func TestASubscriberThatJoinsMidMessageGetsTheTextSoFar(t *testing.T) {
 
 func TestASessionUnloadsOnlyAfterAWholeIdleWindow(t *testing.T) {
 	inWorld(t, func(w *world) {
-		var closed []host.ID
+		closed := make(chan host.ID, 3)
 		defer w.Watch(func(n host.Notice) {
 			if n.Kind == host.ClosedIdle {
-				closed = append(closed, n.Session.Session)
+				closed <- n.Session.Session
 			}
 		})()
 		idle, followed, parked := w.start(), w.start(), w.start()
 		follower := w.follow(followed)
 		w.turns(parked, "go")
 		w.reply("", "write")
-		for _, wait := range []struct {
-			time   time.Duration
-			closed []host.ID
-		}{{59 * time.Second, nil}, {time.Hour, []host.ID{idle.ID()}}} {
-			time.Sleep(wait.time)
-			if w.settle(); !slices.Equal(closed, wait.closed) {
-				t.Fatalf("after %v, %v are closed", wait.time, closed)
-			}
+		time.Sleep(59 * time.Second)
+		if w.settle(); len(closed) > 0 {
+			t.Fatal("a session closed early")
+		}
+		time.Sleep(time.Hour)
+		if w.settle(); len(closed) != 1 || <-closed != idle.ID() {
+			t.Fatal("it is not just the idle session that closed")
 		}
 		_ = refused[*host.NotLoadedError](w, w.try(idle, say("late")))
 		w.beside().resume(idle.ID())
@@ -250,8 +249,8 @@ func TestASessionUnloadsOnlyAfterAWholeIdleWindow(t *testing.T) {
 		followed.Unfollow(follower)
 		w.submit(parked, host.Cancel{})
 		time.Sleep(61 * time.Second)
-		if w.settle(); len(closed) != 3 {
-			t.Errorf("only %v are closed", closed)
+		if w.settle(); len(closed) != 2 {
+			t.Errorf("%d of the other two closed", len(closed))
 		}
 	}, func(s *setup) { s.IdleTimeout = time.Minute })
 }

@@ -63,7 +63,7 @@ type spawned struct {
 
 func spawn(t *testing.T, role string) spawned {
 	s := spawned{cmd: exec.CommandContext(t.Context(), os.Args[0]), streaming: make(chan struct{}, 1000)}
-	s.cmd.Env = append(os.Environ(), "CLIENT_TEST_HOST="+role)
+	s.cmd.Env = append(os.Environ(), "CLIENT_TEST_HOST="+role, "GORACE=atexit_sleep_ms=0")
 	s.Client = must(client.Spawn(t.Context(), s.cmd, client.Options{Name: "test", OnMessage: func(method string, _ json.RawMessage) {
 		if method == "item/delta" {
 			s.streaming <- struct{}{}
