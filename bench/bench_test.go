@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 )
@@ -148,10 +149,12 @@ func BenchmarkEphemeralMemory(b *testing.B) {
 	needProc(b)
 	binary, floods := build(b), Floods(1<<20, 16<<10)
 	if !testing.Short() {
-		floods = append(append(Floods(16<<20, 1<<10), Floods(16<<20, 16<<10)...), Floods(256<<20, 64<<10)...)
+		// Small prompts fill the budget with what cannot be evicted: the ledger, or the sessions.
+		floods = slices.Concat(Floods(16<<20, 16<<10), Floods(256<<20, 64<<10), Floods(16<<20, CommandBytes),
+			[]Flood{{Limit: 64 << 20, PromptBytes: CommandBytes, InFlight: 256}})
 	}
 	for _, f := range floods {
-		b.Run(fmt.Sprintf("limit=%dMiB/prompt=%dKiB/turns=%d/inflight=%d", f.Limit>>20, f.PromptBytes>>10, f.Turns, f.InFlight), func(b *testing.B) {
+		b.Run(fmt.Sprintf("limit=%dMiB/prompt=%d/turns=%d/inflight=%d", f.Limit>>20, f.PromptBytes, f.Turns, f.InFlight), func(b *testing.B) {
 			for b.Loop() {
 				result, err := binary.Flood(f)
 				check(b, err)

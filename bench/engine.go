@@ -45,7 +45,7 @@ func diskEngine(dir string, opts disk.Options) (engine, error) {
 func Durable(dir string) (Store, error) { return diskEngine(dir, disk.Options{}) }
 
 // Ephemeral returns an ephemeral host. A running turn is never evicted, so its
-// budget has room for the million commands of the longest load.
+// budget is far more than any load fills.
 func Ephemeral(string) (Store, error) { return newEngine(ring.New(2 << 30)) }
 
 func (e engine) NewSession() (Session, error) { return e.start() }

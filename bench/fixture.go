@@ -13,7 +13,7 @@ import (
 )
 
 // EventsIn100KB is how many events make a log of just over 100 KB.
-const EventsIn100KB = 620
+const EventsIn100KB = 660
 
 // Stored is a data directory that the engine has filled, one commit for each command.
 type Stored struct {
@@ -25,8 +25,11 @@ type Stored struct {
 // Ending is how the host that wrote a session left it.
 type Ending bool
 
-// A killed session is left in the middle of a turn, with no end record and no last snapshot.
-const Closed, Killed Ending = false, true
+// The endings.
+const (
+	Closed Ending = false
+	Killed Ending = true // in the middle of a turn, with no end record and no last snapshot
+)
 
 // Fill stores sessions of at least that many events in dir.
 func Fill(dir string, sessions, events int, ending Ending) (Stored, error) {

@@ -67,7 +67,7 @@ func (s *suite) measureAcks() error {
 			for i := range contenders {
 				c := contenders[(i+2*round)%len(contenders)]
 				result, err := s.drive(c, shape)
-				if err != nil {
+				if err := errors.Join(err, s.stopped()); err != nil {
 					return fmt.Errorf("%s, %s: %w", c.name, shapeName(shape), err)
 				}
 				a := s.acks[shape][c]

@@ -7,13 +7,16 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/refold/refold/bench"
@@ -31,7 +34,7 @@ type scale struct {
 
 var (
 	full = scale{
-		rounds: 5, load: 400 * time.Millisecond, shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
+		rounds: 5, load: 300 * time.Millisecond, shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
 		floods: slices.Concat(bench.Floods(16<<20, 16<<10), bench.Floods(64<<20, 64<<10)),
 	}
 	quick = scale{
@@ -43,8 +46,9 @@ var (
 // suite is one run, and what it has measured so far.
 type suite struct {
 	scale
-	dir    string
-	binary bench.Binary
+	dir     string
+	binary  bench.Binary
+	stopped func() error // fails once a signal has come
 
 	acks             ackTable
 	targets, flooded [][]string
@@ -94,6 +98,10 @@ func run() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
+	// A signal ends the run at the next store or part, so that its files are removed.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	s.stopped = ctx.Err
 	if err := s.measure(*onlyFlag); err != nil {
 		return err
 	}
@@ -114,7 +122,7 @@ func (s *suite) measure(only string) (err error) {
 			continue
 		}
 		began := time.Now()
-		if err := part.measure(s); err != nil {
+		if err := errors.Join(part.measure(s), s.stopped()); err != nil {
 			return fmt.Errorf("%s: %w", part.name, err)
 		}
 		fmt.Fprintf(os.Stderr, "measured %s in %.0f s\n", part.name, time.Since(began).Seconds())
