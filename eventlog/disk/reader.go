@@ -75,17 +75,20 @@ func (r *reader) prunedPast(segment uint64) bool {
 // locate returns which of e's segments should hold seq. It trusts headers that
 // it does not check, and damage can only make its answer too early or one too late.
 func (r *reader) locate(e end, seq event.Seq) int {
-	if len(e.segments) == 1 {
-		return 0
-	}
-	// A read from the floor must pass over no segment, whatever the later ones claim.
-	if header, ok := r.peek(e.segments[0], 0); ok && header.First == seq {
-		return 0
-	}
 	return sort.Search(len(e.segments)-1, func(i int) bool {
 		header, ok := r.peek(e.segments[i+1], 0)
 		return ok && header.Index == e.segments[i+1] && header.First > seq
 	})
+}
+
+// locateForward is locate for a forward read. One from the floor passes over no segment, whatever the later ones claim.
+func (r *reader) locateForward(e end, seq event.Seq) int {
+	if len(e.segments) > 1 {
+		if header, ok := r.peek(e.segments[0], 0); ok && header.First == seq {
+			return 0
+		}
+	}
+	return r.locate(e, seq)
 }
 
 // segmentFrames is one segment's checked entries. Loading another reuses its memory.
@@ -162,7 +165,7 @@ func (r *reader) walk(ctx context.Context, from event.Seq, visit func(segment ui
 		return nil
 	}
 	var loaded segmentFrames
-	for i, want := r.locate(e, from), from; i < len(e.segments); i++ {
+	for i, want := r.locateForward(e, from), from; i < len(e.segments); i++ {
 		r.load(ctx, e, i, &loaded)
 		for _, frame := range loaded.frames {
 			switch {

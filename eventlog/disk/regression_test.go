@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"os"
 	"path/filepath"
@@ -90,5 +91,22 @@ func TestReadOutlastsAPruneOfTheSegmentThatItMeantToSync(t *testing.T) {
 	}
 	if log, err := store.Read(ctx, session); err != nil || log.Head() != 2 {
 		t.Fatalf("got %v, want the log as the prune left it", err)
+	}
+}
+
+// A prune that is cut short can leave an end record first, which names the same position as the commit after it.
+func TestBothDirectionsReadPastAnEndRecordAtTheFloor(t *testing.T) {
+	ctx, session := t.Context(), event.ID{1}
+	store := regressStore(t, session, []eventlog.Commit{{First: 9, Payload: []byte("closed")}, {First: 9, Count: 1}}, disk.Options{})
+	log, err := store.Read(ctx, session)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for direction, commits := range map[string]eventlog.Commits{"forward": log.Forward(ctx, 9), "backward": log.Backward(ctx, 9)} {
+		next, stop := iter.Pull2(commits)
+		if commit, err, _ := next(); err != nil || commit.First != 9 {
+			t.Errorf("%s: got position %d, %v; want 9", direction, commit.First, err)
+		}
+		stop()
 	}
 }
