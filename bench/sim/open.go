@@ -32,6 +32,7 @@ func (w *world) open(ctx context.Context, p *process, s *session) {
 		w.arm(p, 5+w.rng.IntN(15))
 	}
 	handle, how, err := w.sendOpen(ctx, p, s)
+	synctest.Wait()
 	w.note("%s: %s in %s: %s", s, how, p.name, outcome(err))
 	if s.born && !attaching && p.fs.die(noFault) == powerCut {
 		w.Stats[CutsInRecovery]++
@@ -79,7 +80,6 @@ func (w *world) sendOpen(ctx context.Context, p *process, s *session) (_ *host.S
 
 // opened has a client that finds its session newly loaded send again all that was ever answered.
 func (w *world) opened(ctx context.Context, s *session, attached bool) {
-	synctest.Wait()
 	if !s.born && s.source != nil {
 		w.Stats[Forks]++
 		w.audit(ctx, s)
