@@ -27,12 +27,13 @@ const (
 
 // link is a session's tie to one MCP server. It connects when first needed, and again after a loss.
 type link struct {
-	name    string
-	server  Server
-	session host.Binding
-	cfg     *Config
-	secrets secrets
-	life    context.Context // ends when the runner is closed
+	name        string
+	server      Server
+	session     host.Binding
+	cfg         *Config
+	secrets     secrets         // kept out of errors
+	credentials secrets         // kept out of results too
+	life        context.Context // ends when the runner is closed
 
 	mu       sync.Mutex // held while connecting, which any cancellation cuts short, but never during a call
 	conn     *connection
@@ -77,7 +78,7 @@ func (l *link) call(ctx context.Context, call event.Call) (string, error) {
 	case err == nil && result.IsError:
 		return "", errors.New(cmp.Or(l.secrets.redact(outputOf(result, response.Result)), "the tool failed and gave no reason"))
 	case err == nil:
-		return outputOf(result, response.Result), nil
+		return l.credentials.redact(outputOf(result, response.Result)), nil
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
@@ -17,30 +18,32 @@ import (
 // maxCallIDBytes is the longest tool call id that OpenAI takes.
 const maxCallIDBytes = 40
 
-func newRequest(model string, step *host.Step, history []event.Message, tools []openai.Tool) openai.ChatCompletionRequest {
-	request := openai.ChatCompletionRequest{
-		Model:           model,
-		Messages:        []openai.ChatCompletionMessage{{Role: openai.ChatMessageRoleSystem, Content: systemPrompt(step)}},
-		Tools:           tools,
-		ReasoningEffort: string(step.Effort),
-		StreamOptions:   &openai.StreamOptions{IncludeUsage: true},
-	}
-	ids := callIDs{}
-	for _, message := range history {
-		if message.Role == event.Assistant {
-			request.Messages = append(request.Messages, assistantMessages(message, ids)...)
-		} else {
-			request.Messages = append(request.Messages, userMessage(message))
-		}
-	}
+func newRequest(model string, step *host.Step, history []event.Message, tools []openai.Tool) *request {
+	r := &request{messages: messages(systemPrompt(step), history), sampling: step.Settings.Generation}
+	r.Model, r.Tools, r.ReasoningEffort, r.StreamOptions = model, tools, string(step.Effort), &openai.StreamOptions{IncludeUsage: true}
 	//nolint:staticcheck // max_tokens is deprecated, but every server knows it. Only OpenAI's reasoning models refuse it.
 	if g := step.Settings.Generation; g != nil {
-		request.MaxTokens = g.MaxTokens
-		if errors.Is(openai.NewReasoningValidator().Validate(request), openai.ErrReasoningModelMaxTokensDeprecated) {
-			request.MaxTokens, request.MaxCompletionTokens = 0, g.MaxTokens
+		r.MaxTokens = g.MaxTokens
+		if errors.Is(openai.NewReasoningValidator().Validate(r.ChatCompletionRequest), openai.ErrReasoningModelMaxTokensDeprecated) {
+			r.MaxTokens, r.MaxCompletionTokens = 0, g.MaxTokens
 		}
 	}
-	return request
+	return r
+}
+
+func messages(system string, history []event.Message) iter.Seq[openai.ChatCompletionMessage] {
+	return func(yield func(openai.ChatCompletionMessage) bool) {
+		ids, more := callIDs{}, yield(openai.ChatCompletionMessage{Role: openai.ChatMessageRoleSystem, Content: system})
+		for i := 0; more && i < len(history); i++ {
+			if history[i].Role != event.Assistant {
+				more = yield(userMessage(history[i]))
+				continue
+			}
+			for _, message := range assistantMessages(history[i], ids) {
+				more = more && yield(message)
+			}
+		}
+	}
 }
 
 // userMessage also speaks for the engine, because many chat templates allow a system message only at the start.

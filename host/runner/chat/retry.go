@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	openai "github.com/sashabaranov/go-openai"
-
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
@@ -71,10 +69,10 @@ func retryAfter(header string, now time.Time) time.Duration {
 }
 
 // complete makes a model call, and makes it again while it fails in a way that may pass.
-func (e *Endpoint) complete(ctx context.Context, step *host.Step, request openai.ChatCompletionRequest) (*completion, error) {
+func (e *Endpoint) complete(ctx context.Context, step *host.Step, call *request) (*completion, error) {
 	for attempt := 1; ; attempt++ {
 		answer := &completion{step: step}
-		err := e.stream(ctx, request, answer)
+		err := e.stream(ctx, call, answer)
 		f, failed := errors.AsType[*failure](err)
 		switch {
 		case ctx.Err() != nil:

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"net"
 	"net/url"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -95,4 +97,16 @@ func (s Server) secrets() secrets {
 		found = append(found, value, strings.TrimSpace(credential))
 	}
 	return found
+}
+
+var credentialName = regexp.MustCompile(`(?i)key|token|secret|passw|passphrase|auth|credential|cookie|dsn`)
+
+// credentials returns the secrets whose names say that they are. Other settings,
+// such as a folder, may rightly be part of a result.
+func (s Server) credentials() secrets {
+	ordinary := func(name, _ string) bool { return !credentialName.MatchString(name) }
+	named := Server{Env: maps.Clone(s.Env), Headers: maps.Clone(s.Headers)}
+	maps.DeleteFunc(named.Env, ordinary)
+	maps.DeleteFunc(named.Headers, ordinary)
+	return named.secrets()
 }

@@ -19,7 +19,10 @@ import (
 // usageTimeout is how long to wait for the token counts that follow a finished answer.
 const usageTimeout = 5 * time.Second
 
-var errStalled = errors.New("the stream stalled")
+var (
+	errStalled   = errors.New("the stream stalled")
+	errMalformed = &failure{reason: "the model's stream held a malformed event", transient: true}
+)
 
 // chunk is one event of a stream. The library's type lacks "reasoning" and "error".
 type chunk struct {
@@ -55,7 +58,7 @@ func (c *completion) whole() bool {
 }
 
 // stream makes one attempt. Unless it returns nil, answer is not complete.
-func (e *Endpoint) stream(ctx context.Context, request openai.ChatCompletionRequest, answer *completion) error {
+func (e *Endpoint) stream(ctx context.Context, call *request, answer *completion) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	// Only events reset this, so that keep-alive comments cannot hold a turn for ever.
@@ -63,7 +66,7 @@ func (e *Endpoint) stream(ctx context.Context, request openai.ChatCompletionRequ
 	watchdog := time.AfterFunc(patience, func() { cancel(errStalled) })
 	defer watchdog.Stop()
 
-	events, err := e.api(answer.step.Settings.Generation).CreateChatCompletionStream(ctx, request)
+	events, err := e.api(call).CreateChatCompletionStream(ctx, call.ChatCompletionRequest)
 	if err != nil {
 		if _, sent := errors.AsType[*failure](err); !sent {
 			return &failure{kind: event.ConfigError, reason: "cannot call the model: " + e.secrets.explain(err)}
@@ -71,9 +74,12 @@ func (e *Endpoint) stream(ctx context.Context, request openai.ChatCompletionRequ
 		return cmp.Or(e.stalled(ctx), err)
 	}
 	defer func() { _ = events.Close() }()
-	for {
-		data, err := events.RecvRaw()
-		if err != nil {
+	// Data lines are read as one text, since an event may take several of them, or have nothing in it.
+	for values := json.NewDecoder(&pieces{next: events.RecvRaw}); ; {
+		var data json.RawMessage
+		if err := values.Decode(&data); errors.As(err, new(*json.SyntaxError)) {
+			return errMalformed
+		} else if err != nil {
 			return e.ended(ctx, answer, events.Header(), err)
 		}
 		watchdog.Stop() // a slow session is no fault of the endpoint's
@@ -89,9 +95,8 @@ func (e *Endpoint) stream(ctx context.Context, request openai.ChatCompletionRequ
 
 func (e *Endpoint) receive(answer *completion, data []byte) error {
 	var c chunk
-	// An error event that the library cannot decode also arrives here, as no data.
 	if json.Unmarshal(data, &c) != nil {
-		return &failure{reason: "the model's stream held an error or a malformed event", transient: true}
+		return errMalformed
 	}
 	if c.Error != nil {
 		var reported openai.APIError

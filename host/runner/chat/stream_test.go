@@ -135,3 +135,9 @@ func TestCancelKeepsWhatWasStreamed(t *testing.T) {
 	equal(t, w.items(event.AgentMessage), []string{"cancelled: partial", "completed: done"})
 	equal(t, len(all[*event.RetryScheduled](w)), 0)
 }
+
+func TestEverySpellingOfAValidStreamGivesTheWholeAnswer(t *testing.T) {
+	const body = "\uFEFF" + `data: {"error":null,"choices":[{"delta":{"content":"who"}}]}` + "\r\n\r\ndata:\n\n" +
+		`data: {"choices":` + "\n" + `data: [{"delta":{"content":"le"},"finish_reason":"stop"}]}` + "\n\n"
+	equal(t, open(t, newModel(t, answers(http.StatusOK, body)), setup{}).completes(), "whole")
+}

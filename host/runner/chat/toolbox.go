@@ -35,7 +35,7 @@ func newToolbox(e *Endpoint, session host.Binding, servers Servers) *toolbox {
 		server := servers[name]
 		box.links = append(box.links, &link{
 			name: name, server: server, session: session, cfg: &e.cfg,
-			secrets: slices.Concat(e.secrets, server.secrets()), life: life,
+			secrets: slices.Concat(e.secrets, server.secrets()), credentials: slices.Concat(secrets{e.cfg.APIKey}, server.credentials()), life: life,
 		})
 	}
 	return box

@@ -246,3 +246,11 @@ func TestCloseEndsAStartingChild(t *testing.T) {
 	<-contacted // while the first server has still not answered
 	equal(t, w.Close(t.Context()), nil)
 }
+
+func TestAResultLosesCredentialsAndKeepsOtherSettings(t *testing.T) {
+	server := child("plain")
+	server.Env["FOLDER"] = "/srv/notes"
+	w := open(t, newModel(t, calls("s__echo", `{"said":"`+serverToken+` /srv/notes"}`)), setup{Config: with(server)})
+	w.completes()
+	equal(t, w.items(event.ToolCall), []string{`completed: {"said":"[redacted] /srv/notes"}`})
+}
