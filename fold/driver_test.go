@@ -176,6 +176,7 @@ func (d *driver) control(verb string, w words) {
 	case "resume": // After a crash, unless a shutdown came first.
 		d.state, d.drafts = d.replay(&fold.State{}), map[event.ID]string{}
 		d.record(fold.Recover(d.state, open, d.env))
+		d.record(fold.Launch(d.state, d.env), nil)
 	case "shutdown":
 		d.record(fold.Shutdown(d.state, d.env), nil)
 	case "say":

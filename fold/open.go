@@ -180,7 +180,7 @@ func Create(r Start, env Env) (*State, []event.Event, error) {
 }
 
 // Recover returns the first commit of a load, already applied to s. It settles
-// what a crash left, fits the session to this host, and launches what is queued.
+// what a crash left and fits the session to this host. [Launch] must come next.
 func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 	pins, err := o.guard(s.Header.Pins, s.Header.Parent != event.ID{})
 	if err != nil {
@@ -199,8 +199,16 @@ func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 	if w := s.Waiting(); w != nil && w.Approval != nil {
 		t.closeRequest(reasonCrash)
 	}
-	t.advance()
+	t.advanceTurn()
 	return t.events, nil
+}
+
+// Launch starts what is queued in a recovered session. It is apart from Recover
+// so that whoever resumed the session can follow that turn from its start.
+func Launch(s *State, env Env) []event.Event {
+	t := &tx{State: s, env: env}
+	t.advance()
+	return t.events
 }
 
 // Attach returns the events of a resume that finds its session already open: usually none.
@@ -254,19 +262,24 @@ func Fork(cut *State, source *Header, base *event.Checkpoint, r ForkOf, env Env)
 		return nil, err
 	}
 	later, _ := guard(cut.Header.Pins, source.Pins)
-	forked := &event.SessionForked{
-		Session: SessionFor(r.Command), Source: r.Source, Command: r.Command, Cut: cut.Header.Seq, Explicit: r.Turn != event.ID{}, Client: r.client(),
-	}
 	t := &tx{State: cut, env: env}
-	if base != nil && base.Floor > cut.Floor {
-		t.emit(base)
-	}
-	t.emit(forked)
-	t.emit(&event.CommandReceived{Command: r.Command, Method: methodFork, Signature: r.signature()})
+	t.beginFork(base, r)
 	t.pin(append(later, stated...))
 	t.narrow(source.Mode.Mode, r.Open)
 	t.changeModel(r.model(source.Model))
 	t.configure(r.Settings)
 	t.emit(&event.CommandSettled{Command: r.Command, Outcome: event.Accepted})
 	return t.events, nil
+}
+
+// beginFork gives the log its new identity, and receives the fork's command.
+func (t *tx) beginFork(base *event.Checkpoint, r ForkOf) {
+	forked := &event.SessionForked{
+		Session: SessionFor(r.Command), Source: r.Source, Command: r.Command, Cut: t.Header.Seq, Explicit: r.Turn != event.ID{}, Client: r.client(),
+	}
+	if base != nil && base.Floor > t.Floor {
+		t.emit(base)
+	}
+	t.emit(forked)
+	t.emit(&event.CommandReceived{Command: r.Command, Method: methodFork, Signature: r.signature()})
 }

@@ -154,7 +154,7 @@ func TestSalvageMakesAValidLogOfAnyLogWithHoles(t *testing.T) {
 				t.Fatalf("seed %d: the readable item %+v was dropped", seed, item)
 			}
 		}
-		write(fold.EndSalvage(state, d.env), d.env.Now)
+		write(fold.EndSalvage(state, nil, fold.ForkOf{Open: fold.Open{Command: d.id("repair")}}, d.env), d.env.Now)
 		if state.Busy() || !bytes.Equal(whole(state), whole(salvaged.replay(&fold.State{}))) {
 			t.Fatalf("seed %d: the salvaged log does not replay to a quiet state", seed)
 		}

@@ -24,13 +24,21 @@ func Salvage(s *State, r event.Record, env Env) (events []event.Event, kept bool
 	return t.events, kept
 }
 
-// EndSalvage returns the events that end what a salvaged log leaves under way, so that it can be forked.
-func EndSalvage(s *State, env Env) []event.Event {
+// EndSalvage ends what a salvaged log leaves under way, and makes it a session
+// of its own. Unlike a fork it keeps the name and the mode, and pins no default
+// in the place of a fact that was lost.
+func EndSalvage(s *State, base *event.Checkpoint, as ForkOf, env Env) []event.Event {
 	t := &tx{State: s, env: env}
 	if s.intake != nil {
 		_ = t.try(&event.CommandSettled{Command: s.intake.Command, Outcome: event.Accepted})
 	}
 	t.stop(event.Failed, reasonDamage)
+	name := s.Header.Name
+	t.beginFork(base, as)
+	if name != "" {
+		t.emit(&event.SessionRenamed{Name: name})
+	}
+	t.emit(&event.CommandSettled{Command: as.Command, Outcome: event.Accepted})
 	return t.events
 }
 

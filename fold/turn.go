@@ -50,26 +50,27 @@ func (s *State) Work() Work {
 	return Work{}
 }
 
-// advance takes every step that needs neither the runner nor the user.
+// advanceTurn takes every step of the running turn that needs neither the runner nor the user.
+func (t *tx) advanceTurn() {
+	for t.Turn != nil && len(t.Turn.Actions) > 0 && !t.Turn.Permitted && t.Turn.Waiting == nil {
+		t.gate()
+	}
+	if t.Turn != nil && len(t.Turn.Actions) == 0 && t.Turn.Steps >= t.budget() {
+		t.fail(&event.TurnError{Kind: event.StepLimit, Message: fmt.Sprintf("the turn used its budget of %d model calls: start another turn to go on", t.budget())})
+	}
+}
+
+// advance also starts what is next, if nothing is under way.
 func (t *tx) advance() {
-	for {
-		switch turn := t.Turn; {
-		case turn != nil && len(turn.Actions) > 0 && !turn.Permitted && turn.Waiting == nil:
-			t.gate()
-		case turn != nil && len(turn.Actions) == 0 && turn.Steps >= t.budget():
-			t.fail(&event.TurnError{Kind: event.StepLimit, Message: fmt.Sprintf("the turn used its budget of %d model calls: start another turn to go on", t.budget())})
-		case t.Busy():
-			return
-		case t.CompactionWanted != event.ID{} && t.Header.LastTurn != nil:
-			t.emit(&event.ItemStarted{
-				ID: t.nextID(), Turn: t.Header.LastTurn.Turn, Type: event.Compaction, Status: event.InProgress, Revision: 1,
-				Command: t.CompactionWanted, Through: t.Header.Seq,
-			})
-		case len(t.Queue) > 0:
-			t.launch(t.Queue[0])
-		default:
-			return
-		}
+	switch t.advanceTurn(); {
+	case t.Busy():
+	case t.CompactionWanted != event.ID{} && t.Header.LastTurn != nil:
+		t.emit(&event.ItemStarted{
+			ID: t.nextID(), Turn: t.Header.LastTurn.Turn, Type: event.Compaction, Status: event.InProgress, Revision: 1,
+			Command: t.CompactionWanted, Through: t.Header.Seq,
+		})
+	case len(t.Queue) > 0:
+		t.launch(t.Queue[0])
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 // job is a call into the runner, for one piece of work.
 type job struct {
 	session *Session
+	runner  Runner
 	work    fold.Work
 	step    *Step           // unless it is an action
 	ctx     context.Context // ends when the session has moved past work
@@ -35,7 +36,7 @@ func (s *Session) dispatch() {
 	if work.Kind == fold.NoWork {
 		return
 	}
-	j := &job{session: s, work: work}
+	j := &job{session: s, runner: s.runners.take(), work: work}
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	s.job = j
 	if work.Kind == fold.RunAction {
@@ -71,7 +72,7 @@ func (j *job) callModel() {
 	step := j.step
 	replied := fold.Replied{Model: step.Model}
 	j.guard(func() (err error) {
-		replied.Reply, err = j.session.runner.Step(j.ctx, step)
+		replied.Reply, err = j.runner.Step(j.ctx, step)
 		return err
 	}, func(err error) {
 		replied.Failure = turnError(err)
@@ -99,7 +100,7 @@ func turnError(err error) *event.TurnError {
 func (j *job) act(action Action) {
 	var acted fold.Acted
 	j.guard(func() (err error) {
-		acted.Output, err = j.session.runner.Act(j.ctx, action)
+		acted.Output, err = j.runner.Act(j.ctx, action)
 		return err
 	}, func(err error) {
 		if err != nil {

@@ -26,7 +26,7 @@ type OpenOptions struct {
 	// Plugins states pinned facts. One that differs from its pin refuses the open.
 	Plugins PluginOptions
 
-	// NewRunner replaces the host's, if this open loads the session.
+	// NewRunner replaces the host's. In a session that is already loaded, it takes over from the next call.
 	NewRunner RunnerFactory
 
 	// Follower and Attached are given to [Session.Follow] before any work starts.
@@ -112,7 +112,7 @@ func (h *Host) answered(method event.Method, replayed bool, err error, began tim
 
 // create stores a new session. Its runner is built first, so that a failure leaves nothing.
 func (h *Host) create(ctx context.Context, state *fold.State, o OpenOptions, commits eventlog.Commits) (*Session, error) {
-	runner, err := h.newRunner(ctx, state, o)
+	runner, err := h.newRunner(ctx, &state.Header, o)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (h *Host) create(ctx context.Context, state *fold.State, o OpenOptions, com
 	if err != nil {
 		return nil, errors.Join(err, closeRunner(runner))
 	}
-	return h.adopt(&Session{log: log, state: state, runner: runner, snapshots: snapshots}, o, true)
+	return h.adopt(&Session{log: log, state: state, runners: runners{current: runner}, snapshots: snapshots}, o, true)
 }
 
 // Resume loads a stored session and takes its lease, or returns it if it is
@@ -144,7 +144,7 @@ func (h *Host) Resume(ctx context.Context, id ID, o OpenOptions) (s *Session, er
 func (h *Host) reopen(ctx context.Context, id ID, o OpenOptions) (*Session, error) {
 	if s := h.loaded(id); s != nil {
 		// A session that was just closing has let go of its lease by the time it says so.
-		if err := s.attach(h.stated(o), o); !is[*NotLoadedError](err) {
+		if err := s.attach(ctx, o); !is[*NotLoadedError](err) {
 			if err != nil {
 				return nil, err
 			}
@@ -175,11 +175,11 @@ func (h *Host) load(ctx context.Context, id ID, log eventlog.Log, o OpenOptions)
 	if err != nil {
 		return nil, err
 	}
-	runner, err := h.newRunner(ctx, r.state, o)
+	runner, err := h.newRunner(ctx, &r.state.Header, o)
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{log: log, state: r.state, runner: runner, snapshots: r.snapshots}
+	s := &Session{log: log, state: r.state, runners: runners{current: runner}, snapshots: r.snapshots}
 	commit := commitOf(r.state, events, env.Now)
 	if err := h.append(log, commit, events); err != nil {
 		return nil, errors.Join(err, closeRunner(runner))
@@ -218,13 +218,11 @@ func (h *Host) adopt(s *Session, o OpenOptions, created bool) (*Session, error) 
 	s.setSummary(s.summarize())
 	s.hold()
 	h.cfg.Observer.Sessions(1)
-	// The loop is held back so that this letter is its first.
+	// The loop is held back so that these letters are its first.
 	s.draining = true
+	s.post(letter{late: true, done: func(error) { s.follow(o.Follower, o.Attached) }})
 	ready := make(chan error, 1)
-	s.post(letter{late: true, done: func(err error) {
-		if err == nil {
-			s.follow(o.Follower, o.Attached)
-		}
+	s.post(letter{late: true, decide: func(b *batch) { s.add(b, fold.Launch(s.state, b.env)) }, done: func(err error) {
 		ready <- err
 		// Many sessions are loaded only to be looked at, and should not hold a segment in memory for that.
 		if err == nil && !s.state.Working() {
@@ -247,22 +245,32 @@ func (h *Host) adopt(s *Session, o OpenOptions, created bool) (*Session, error) 
 }
 
 // attach applies a second open to a loaded session.
-func (s *Session) attach(stated fold.Open, o OpenOptions) error {
+func (s *Session) attach(ctx context.Context, o OpenOptions) (err error) {
+	var runner Runner
+	if o.NewRunner != nil {
+		if runner, err = s.host.newRunner(ctx, new(s.Summary().Header), o); err != nil {
+			return err
+		}
+	}
 	var refusal error
 	done := make(chan error, 1)
 	s.post(letter{
 		late: true,
 		decide: func(b *batch) {
-			events, err := fold.Attach(s.state, stated, b.env)
+			events, err := fold.Attach(s.state, s.host.stated(o), b.env)
 			s.add(b, events)
 			refusal = err
 		},
 		done: func(err error) {
 			if err = cmp.Or(err, refusal); err == nil {
+				s.runners.replace(runner)
 				s.follow(o.Follower, o.Attached)
 			}
 			done <- err
 		},
 	})
-	return <-done
+	if err := <-done; err != nil {
+		return errors.Join(err, closeRunner(runner))
+	}
+	return nil
 }

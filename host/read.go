@@ -24,14 +24,20 @@ func (h *Host) Read(ctx context.Context, id ID) (*View, error) {
 	return h.view(ctx, id)
 }
 
-func (h *Host) view(ctx context.Context, id ID) (*View, error) {
+// current returns a session after the commands that this host has been given for it, or as it is stored.
+func (h *Host) current(ctx context.Context, id ID) (*View, error) {
 	if s := h.loaded(id); s != nil {
 		if v, err := s.View(ctx); !is[*NotLoadedError](err) && !is[*AppendError](err) {
 			return v, err
 		}
 	}
-	v, err := h.readStored(ctx, id)
-	if err != nil || !v.State.Working() {
+	return h.readStored(ctx, id)
+}
+
+// view is current, with the ending that a crash has left unwritten.
+func (h *Host) view(ctx context.Context, id ID) (*View, error) {
+	v, err := h.current(ctx, id)
+	if err != nil || v.Status != projections.NotLoaded || !v.State.Working() {
 		return v, err
 	}
 	// The turn was cut short only if nobody holds the log and nobody has added to it since we read it.

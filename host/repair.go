@@ -18,16 +18,17 @@ type Repaired struct {
 	Turns   int
 	Kept    int // events
 
-	Damage  []eventlog.Origin // where bytes were unreadable
-	Lost    []Span            // positions in the original that were unreadable; damage at its end has none
-	Dropped int               // readable events that made no sense without the lost ones
+	Damage   []eventlog.Origin // where bytes were unreadable
+	Lost     []Span            // positions in the original that were unreadable; damage at its end has none
+	Dropped  int               // readable events that made no sense without the lost ones
+	Unqueued int               // turns that were waiting, which the copy does not run
 }
 
 // Span is a run of positions, both ends included.
 type Span struct{ First, Last event.Seq }
 
-// Repair copies all that is readable of a session into a new one, as a fork
-// would, and leaves the original alone. Whatever was recorded in the lost
+// Repair copies all that is readable of a session into a new one, without its
+// grants and queue, and leaves the original alone. Whatever was recorded in the lost
 // events is not in the copy: a pin, a mode change, or the memory of a command id.
 func (h *Host) Repair(ctx context.Context, id ID) (*Repaired, error) {
 	if err := h.withheld("repair"); err != nil {
@@ -119,11 +120,7 @@ func (r *repair) copy(records eventlog.Records, fork fold.ForkOf, yield func(eve
 	if r.Kept == 0 {
 		return ErrNothingReadable
 	}
-	closing := fold.EndSalvage(r.state, r.env)
-	header := r.state.Header
-	forking, err := fold.Fork(r.state, &header, r.base, fork, r.env)
-	if err == nil {
-		write(append(closing, forking...), next, r.env.Now)
-	}
-	return err
+	r.Unqueued = len(r.state.Queue)
+	write(fold.EndSalvage(r.state, r.base, fork, r.env), next, r.env.Now)
+	return nil
 }

@@ -29,8 +29,8 @@ type PruneOptions struct {
 
 // Prune drops a session's older turns from its view, and returns how many. The
 // session keeps its pins, mode and ledger, and the model keeps its context: a
-// checkpoint in the log carries them. So pruning frees space but does not
-// erase what was said. Like Delete, it is refused while the session is loaded.
+// checkpoint in the log carries them. So compact first: otherwise pruning
+// erases nothing that was said, and can even add to the log. Like Delete, it is refused while the session is loaded.
 func (h *Host) Prune(ctx context.Context, id ID, o PruneOptions) (turns int, err error) {
 	if o.KeepTurns < 0 {
 		return 0, &fold.InvalidError{Field: "the number of turns to keep", Problem: "must not be negative"}
@@ -87,6 +87,10 @@ func (v *View) checkpoint(ctx context.Context, turns int) (*event.Checkpoint, in
 	found, err := v.foldUntil(ctx, state, folded.Apply, func() bool { return state.Header.Turns >= turns })
 	if err != nil || !found {
 		return nil, 0, err
+	}
+	// A later compaction has replaced this context. Only a fork from before that could miss it, and is told.
+	if v.State.Boundary.Ended > state.Header.Seq {
+		folded = projections.TruncatedContext()
 	}
 	return &event.Checkpoint{Floor: state.Header.Seq + 1, State: state.Snapshot().EncodeWhole(), Context: folded.Messages()}, dropped, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -58,16 +59,47 @@ func (StepFunc) Act(context.Context, Action) (string, error) {
 // New returns f, for every session.
 func (f StepFunc) New(context.Context, Binding) (Runner, error) { return f, nil }
 
-func (h *Host) newRunner(ctx context.Context, state *fold.State, o OpenOptions) (Runner, error) {
+func (h *Host) newRunner(ctx context.Context, session *fold.Header, o OpenOptions) (Runner, error) {
 	build := o.NewRunner
 	if build == nil {
 		build = h.cfg.NewRunner
 	}
-	runner, err := build(ctx, Binding{state.Header.Session, state.Header.Workspace, state.Header.Pins.Rlm().RunningDialect()})
+	runner, err := build(ctx, Binding{session.Session, session.Workspace, session.Pins.Rlm().RunningDialect()})
 	if err != nil {
 		return nil, &RunnerError{err}
 	}
 	return runner, nil
+}
+
+// runners is a session's runner, and its successor if an open has brought one.
+type runners struct {
+	current, next Runner
+	retiring      sync.WaitGroup
+}
+
+func (r *runners) replace(next Runner) {
+	if next != nil {
+		r.retire(r.next)
+		r.next = next
+	}
+}
+
+// take returns the runner for a new call. Only then may the old one go, since it has no call under way.
+func (r *runners) take() Runner {
+	if r.next != nil {
+		r.retire(r.current)
+		r.current, r.next = r.next, nil
+	}
+	return r.current
+}
+
+// retire closes a runner beside the loop. Nobody is left to hear how that went.
+func (r *runners) retire(old Runner) { r.retiring.Go(func() { _ = closeRunner(old) }) }
+
+func (r *runners) close() error {
+	defer r.retiring.Wait()
+	r.retire(r.next)
+	return closeRunner(r.current)
 }
 
 func closeRunner(runner Runner) error {

@@ -13,10 +13,9 @@ import (
 // Session is a loaded session. It is safe for concurrent use. Once it is
 // closed, its methods return a [*NotLoadedError].
 type Session struct {
-	host   *Host
-	id     ID
-	log    eventlog.Log
-	runner Runner
+	host *Host
+	id   ID
+	log  eventlog.Log
 
 	mu       sync.Mutex
 	inbox    []letter
@@ -25,6 +24,7 @@ type Session struct {
 
 	// The rest belongs to the loop.
 	state     *fold.State
+	runners   runners
 	job       *job
 	drafts    map[ID]*strings.Builder // text streamed into open messages
 	deltas    uint32                  // streamed since the last view event

@@ -9,12 +9,14 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/echo"
 )
 
 func TestAPlainTurnCostsAtMostThreeSyncs(t *testing.T) {
@@ -318,6 +320,53 @@ func TestAThousandOpensAndClosesLeakNothing(t *testing.T) {
 		}
 		if after := descriptors(); after > before {
 			t.Errorf("%d descriptors grew to %d", before, after)
+		}
+	})
+}
+
+// closing is a runner that says when it is closed.
+type closing struct {
+	host.Runner
+	closed *atomic.Bool
+}
+
+func (c closing) Close() error {
+	c.closed.Store(true)
+	return nil
+}
+
+func TestARunnerBroughtToALoadedSessionTakesOverFromTheNextCall(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var closed [2]atomic.Bool
+		bringing := func(build host.RunnerFactory, closed *atomic.Bool) host.OpenOptions {
+			return host.OpenOptions{NewRunner: func(ctx context.Context, b host.Binding) (host.Runner, error) {
+				return closing{must(build(ctx, b)), closed}, nil
+			}}
+		}
+		s := must(w.Start(w.Context(), host.StartOptions{OpenOptions: bringing(w.puppet.New, &closed[0])}))
+		turns := w.turns(s, "first", "second")
+		must(w.Resume(w.Context(), s.ID(), bringing(echo.New, &closed[1])))
+		if w.settle(); closed[0].Load() {
+			t.Error("a runner was closed in the middle of its call")
+		}
+		w.reply("done")
+		if answer := must(s.Await(w.Context(), turns[1])).Answer; answer != "second" || !closed[0].Load() {
+			t.Errorf("the next turn answered %q; the old runner is closed: %v", answer, closed[0].Load())
+		}
+		if w.ok(s.Close(w.Context())); !closed[1].Load() {
+			t.Error("the new runner was not closed with its session")
+		}
+	})
+}
+
+func TestWhoeverResumesFollowsAQueuedTurnFromItsStart(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s := w.start()
+		queued, followed := w.turns(s, "running", "queued")[1], &recorder{}
+		w = w.killed()
+		must(w.Resume(w.Context(), s.ID(), host.OpenOptions{Follower: followed}))
+		if started, ok := followed.events[0].Fact.(*event.TurnStarted); !ok || started.Turn != queued {
+			t.Errorf("the first event is %+v", followed.events[0].Fact)
 		}
 	})
 }

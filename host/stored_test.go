@@ -213,6 +213,7 @@ func TestDeleteIsRefusedWhileTheSessionIsLeased(t *testing.T) {
 func TestRepairKeepsWhatIsReadableOnBothSidesOfTheDamage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		s, last := w.startWith(stating(typescript)), host.NewID()
+		w.submit(s, host.Rename{Name: "notes"})
 		w.turns(s, "one", "needle")
 		must(s.Submit(w.Context(), last, say("three")))
 		w = w.rewrite(s.ID(), func(log [][]byte) [][]byte {
@@ -220,7 +221,7 @@ func TestRepairKeepsWhatIsReadableOnBothSidesOfTheDamage(t *testing.T) {
 			return log
 		})
 		before := w.files()
-		repaired := must(w.Repair(w.Context(), s.ID()))
+		repaired := must(w.beside(policy("", "")).Repair(w.Context(), s.ID()))
 		if len(repaired.Damage) != 1 || len(repaired.Lost) != 1 || repaired.Turns != 3 {
 			t.Errorf("got %+v", repaired)
 		}
@@ -235,7 +236,10 @@ func TestRepairKeepsWhatIsReadableOnBothSidesOfTheDamage(t *testing.T) {
 		if w.wantFacts(copied.Summary(), typescript, markdown); !must(copied.Submit(w.Context(), last, say("three"))).Replayed {
 			t.Error("the ledger was lost")
 		}
-	}, echoing)
+		if got := copied.Summary(); got.Name != "notes" || got.Mode.Mode != event.OnRequest {
+			t.Errorf("the copy is named %q, in the mode %s", got.Name, got.Mode.Mode)
+		}
+	}, echoing, policy(event.OnRequest, ""))
 }
 
 func TestRepairOfAPrunedSessionOrOneThatLostItsFirstCommit(t *testing.T) {
@@ -254,6 +258,39 @@ func TestRepairOfAPrunedSessionOrOneThatLostItsFirstCommit(t *testing.T) {
 			w.wantPrompts(w.read(id), want...)
 			must(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: 2}))
 			w.wantPrompts(w.view(w.resume(id)), prompts[10:]...)
+		}
+	}, echoing, smallSegments)
+}
+
+func TestAForkSeesTheCommandsThatCameBeforeIt(t *testing.T) {
+	fsys := &testFS{}
+	inWorld(t, func(w *world) {
+		s, forked := w.start(), make(chan *host.Session)
+		fsys.gate = make(chan struct{})
+		for _, command := range []host.Command{host.SetModel{Model: "large"}, host.SetApprovalMode{Mode: event.DenyUnmatched}} {
+			s.Enqueue(host.NewID(), command, func(host.Ack, error) {})
+			w.settle()
+		}
+		go func() { forked <- must(w.Fork(w.Context(), s.ID(), host.ForkOptions{})) }()
+		w.settle()
+		close(fsys.gate)
+		if got := (<-forked).Summary(); got.Model.ID != "large" || got.Mode.Mode != event.DenyUnmatched {
+			t.Errorf("the fork has %+v and %+v", got.Model, got.Mode)
+		}
+	}, fsys.use)
+}
+
+func TestPruningACompactedSessionFreesItsOldContext(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s := w.start()
+		w.turns(s, numbered(20, 3000)...)
+		w.submit(s, host.Compact{})
+		context, store := jsonOf(must(w.view(s).Context(w.Context()))), must(disk.New(w.dir, disk.Options{}))
+		w = w.restarted()
+		before := store.Size(s.ID())
+		must(w.Prune(w.Context(), s.ID(), host.PruneOptions{KeepTurns: 1}))
+		if after := store.Size(s.ID()); after > before/4 || jsonOf(must(w.read(s.ID()).Context(w.Context()))) != context {
+			t.Errorf("%d bytes became %d, or the context changed", before, after)
 		}
 	}, echoing, smallSegments)
 }

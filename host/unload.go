@@ -90,7 +90,7 @@ func (s *Session) release(stateIsStored bool) error {
 	} else {
 		s.awaitSnapshot()
 	}
-	err := errors.Join(s.log.Close(), closeRunner(s.runner))
+	err := errors.Join(s.log.Close(), s.runners.close())
 
 	summary := s.summary
 	summary.Activity = projections.Activity{Status: projections.NotLoaded}

@@ -135,14 +135,6 @@ func (d destructive) confirm(ctx context.Context, a *app, question string) error
 	return nil
 }
 
-// verb returns what to say of something that was done, or would be.
-func (d destructive) verb(done, would string) string {
-	if d.DryRun {
-		return "would " + would
-	}
-	return done
-}
-
 // unleased refuses early what the store would refuse anyway, so that a dry run and a question are truthful.
 func (st stored) unleased(ctx context.Context, id host.ID) error {
 	_, err := st.Session(ctx, id)

@@ -17,13 +17,14 @@ func (*repairCmd) Help() string {
 }
 
 type repairResult struct {
-	Session host.ID       `json:"sessionId"`
-	Source  host.ID       `json:"sourceSessionId"`
-	Turns   int           `json:"turnCount"`
-	Kept    int           `json:"keptEvents"`
-	Dropped int           `json:"droppedEvents"`
-	Lost    []repairSpan  `json:"lostEvents"`
-	Damage  []repairPlace `json:"damage"`
+	Session  host.ID       `json:"sessionId"`
+	Source   host.ID       `json:"sourceSessionId"`
+	Turns    int           `json:"turnCount"`
+	Kept     int           `json:"keptEvents"`
+	Dropped  int           `json:"droppedEvents"`
+	Unqueued int           `json:"droppedQueuedTurns"`
+	Lost     []repairSpan  `json:"lostEvents"`
+	Damage   []repairPlace `json:"damage"`
 }
 
 type repairSpan struct {
@@ -45,7 +46,7 @@ func (c *repairCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	result := repairResult{r.Session, id, r.Turns, r.Kept, r.Dropped, []repairSpan{}, []repairPlace{}}
+	result := repairResult{r.Session, id, r.Turns, r.Kept, r.Dropped, r.Unqueued, []repairSpan{}, []repairPlace{}}
 	for _, span := range r.Lost {
 		result.Lost = append(result.Lost, repairSpan{uint64(span.First), uint64(span.Last)})
 	}
@@ -65,8 +66,14 @@ func (c *repairCmd) Run(ctx context.Context, a *app) error {
 	if r.Dropped > 0 {
 		a.printf("lost: %d readable events that depended on those\n", r.Dropped)
 	}
+	if r.Unqueued > 0 {
+		a.printf("lost: %d turns that were queued\n", r.Unqueued)
+	}
+	if len(r.Lost) > 0 && r.Lost[0].First == 1 {
+		a.printf("lost: the session's start, with its workspace and first pins; state them when you first open the copy, as with --dialect\n")
+	}
 	if len(r.Damage)+len(r.Lost)+r.Dropped == 0 {
-		a.printf("nothing was lost\n")
+		a.printf("no event was lost\n")
 	} else {
 		a.printf("A pin, a mode change or a command id that was recorded there is gone too: check with refold show.\n")
 	}

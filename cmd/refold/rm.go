@@ -57,8 +57,12 @@ func (c *rmCmd) Run(ctx context.Context, a *app) error {
 		_ = bar.Add(1)
 		return err != nil
 	})
+	verb := "deleted"
+	if c.DryRun {
+		verb = "would delete"
+	}
 	for _, id := range ids {
-		failures = append(failures, a.report(c.JSON, rmRow{id, c.DryRun}, "%s %s", c.verb("deleted", "delete"), id))
+		failures = append(failures, a.report(c.JSON, rmRow{id, c.DryRun}, "%s %s", verb, id))
 	}
 	return errors.Join(failures...)
 }

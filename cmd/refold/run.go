@@ -17,7 +17,7 @@ import (
 type runCmd struct {
 	Prompt    []string `arg:"" optional:"" help:"What to say. With none, or -, it is read from stdin."`
 	Session   *string  `placeholder:"ID" help:"Continue this session instead of starting one."`
-	CommandID idValue  `placeholder:"UUID" help:"Makes the run safe to repeat: the same id again prints the recorded answer and runs nothing."`
+	CommandID idValue  `placeholder:"UUID" help:"Makes the run safe to repeat: the same id again, with the same --session or again with none, prints the recorded answer and runs nothing."`
 	JSON      bool     `help:"Print the result as one JSON object instead of streaming the answer."`
 	engineFlags
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// turn shows one turn as it happens, or as it was recorded. Both print the same.
+// turn shows one turn as it happens, or as it was recorded, less any stream that broke off.
 type turn struct {
 	*app
 	session host.ID
@@ -106,7 +106,7 @@ func (t *turn) showEnd(item *event.ItemEnded) {
 	switch {
 	case item.Call != nil:
 		t.notef("tool %s %s: %s", oneLine(item.Call.Tool, 80), item.Status, oneLine(item.Text, 160))
-	case item.Type == event.AgentMessage:
+	case item.Type == event.AgentMessage && (item.Status != event.Failed || t.printed > 0):
 		t.stream(0, item.Text+"\n")
 		if t.printed = 0; item.Status == event.Completed {
 			t.answer = item.Text

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
-	"syscall"
 
 	"github.com/adrg/xdg"
 	"github.com/alecthomas/kong"
@@ -32,8 +30,11 @@ func (*cli) BeforeResolve(ctx *kong.Context) error {
 		}
 	}
 	s := &settings{path: cmp.Or(named, filepath.Join(xdg.ConfigHome, "refold", "config.toml")), file: map[string]any{}}
-	if err := s.read(ctx.Model); err != nil && (named != "" || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)) {
-		return configError("config file %s: %w", s.path, err)
+	// The default file is optional, and a home that cannot be searched has none.
+	if _, unseen := os.Stat(s.path); named != "" || unseen == nil {
+		if err := s.read(ctx.Model); err != nil {
+			return configError("config file %s: %w", s.path, err)
+		}
 	}
 	ctx.AddResolver(kong.ResolverFunc(s.resolve))
 	return nil

@@ -57,6 +57,7 @@ func Export(ctx context.Context, w io.Writer, view *host.View) error {
 	}
 	for record, err := range view.Records(ctx, view.State.Floor) {
 		if err == nil {
+			record.Commit = max(record.Commit, view.State.Floor) // A prune can split a commit.
 			err = e.Record(record)
 		}
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/refold/refold/host"
 )
@@ -14,7 +15,7 @@ import (
 const (
 	maxUnanswered      = 4096
 	maxUnansweredBytes = 64 << 20
-	maxQueries         = 8 // at work at once; each may build a frame of the largest size
+	maxQueries         = 4 // at work at once; each may build a frame of the largest size
 )
 
 // conn is one client.
@@ -23,6 +24,9 @@ type conn struct {
 	out     *outbox
 	ending  chan struct{} // closed when the client has gone, or must go
 	queries chan struct{} // holds a token for each query at work
+
+	patience context.Context // ends soon after the last request is taken
+	giveUp   context.CancelFunc
 
 	// These belong to the reading goroutine until the handshake is over, and are constant after it.
 	phase   phase
@@ -46,6 +50,7 @@ func (s *server) accept(r io.Reader, w io.Writer) *conn {
 		server: s, ending: make(chan struct{}), queries: make(chan struct{}, maxQueries),
 		stopWatching: func() {}, lanes: map[host.ID][]func(){}, subscriptions: map[host.ID]*subscription{},
 	}
+	c.patience, c.giveUp = context.WithCancel(context.Background())
 	c.out = newOutbox(w, s.opts.OnGap, c.end)
 	go c.read(r)
 	return c
@@ -75,6 +80,7 @@ func (c *conn) stopRequests() {
 	c.mu.Lock()
 	c.stopped = true
 	c.mu.Unlock()
+	defer time.AfterFunc(500*time.Millisecond, c.giveUp).Stop()
 	c.answering.Wait()
 }
 

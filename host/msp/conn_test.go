@@ -144,6 +144,7 @@ func TestPipelinedRequestsKeepTheirOrderAndEachAckPrecedesItsEvents(t *testing.T
 			p.post("turn/start", prompt(id, "go"))
 		}
 		p.post("session/setModel", object{"sessionId": id, "model": object{"modelId": "large"}})
+		defer func(models string) { p.equal("model/list", p.answer(models).text("error"), "") }(p.post("model/list", object{"sessionId": id}))
 		p.equal("the model, read at once", p.call("session/read", object{"sessionId": id}).at("session.modelId"), "large")
 		var acked, started, cursors []string
 		for _, frame := range p.all() {
@@ -238,6 +239,24 @@ func TestADrainAnswersWhatWasReadAndCancelsWhatRuns(t *testing.T) {
 			p.equal("the last word", []any{p.last().at("params.reason"), p.last().at("params.viewCursor")}, []any{"hostShutdown", p.seen("turn/completed")[0]["viewCursor"]})
 		})
 	}
+}
+
+func TestAHungModelListHoldsUpNeitherItsSessionNorTheDrain(t *testing.T) {
+	onStdio(t, func(p *peer, cancel func(), served <-chan error) {
+		id := p.start()
+		for range 20 {
+			p.post("model/list", object{"sessionId": id})
+		}
+		p.call("session/read", object{"sessionId": id})
+		began := time.Now()
+		cancel()
+		p.equal("the drain, and whether it was prompt", []any{<-served, time.Since(began) < time.Second}, []any{nil, true})
+	}, func(_ *host.Config, opts *msp.Options) {
+		opts.Models = func(ctx context.Context) msp.Catalog {
+			<-ctx.Done()
+			return msp.Catalog{}
+		}
+	})
 }
 
 func TestAFailedAppendDrainsTheOtherSessionsAndEndsTheConnection(t *testing.T) {

@@ -9,8 +9,7 @@ import (
 
 type modelListParams struct{ aboutSession }
 
-// A slow endpoint must not hold up the session's commands, so this has no lane.
-func (p *modelListParams) target() (host.ID, id, error) { return host.ID{}, id{}, nil }
+func (p *modelListParams) target() (host.ID, id, error) { return p.Session.ID, id{}, nil }
 
 type modelListResult struct {
 	Provider string           `json:"providerId"`
@@ -37,14 +36,17 @@ type wireModelEntry struct {
 
 func (p *modelListParams) run(ctx context.Context, r *request) (any, error) {
 	var chosen string
-	if r.session = p.Session.ID; p.Session.text != "" {
+	if p.Session.text != "" {
 		view, err := r.view(ctx)
 		if err != nil {
 			return nil, err
 		}
 		chosen = view.Model.ID
 	}
-	catalog := r.conn.opts.Models(ctx)
+	return remote(func(ctx context.Context) any { return modelsOf(r.conn.opts.Models(ctx), chosen) }), nil
+}
+
+func modelsOf(catalog Catalog, chosen string) modelListResult {
 	result := modelListResult{Provider: catalog.Provider, Source: "configCatalog", Models: []wireModelEntry{}}
 	if catalog.Listed {
 		result.Source = "providerCatalog"
@@ -54,5 +56,5 @@ func (p *modelListParams) run(ctx context.Context, r *request) (any, error) {
 			ID: model, Label: model, Provider: catalog.Provider, Active: model == cmp.Or(chosen, catalog.Default), Default: model == catalog.Default,
 		})
 	}
-	return result, nil
+	return result
 }

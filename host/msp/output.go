@@ -54,7 +54,7 @@ func (p *readOutputParams) run(ctx context.Context, r *request) (any, error) {
 	if start > p.Offset {
 		return nil, newError(kindInvalidParams, "params.offsetBytes is inside a character").with(errorData{AlignedOffset: start})
 	}
-	content := piece(whole[start:], length)
+	content := piece(whole[start:], length, maxResultBytes)
 	return readOutputResult{content, "utf8", "text/plain", start, len(content), start+len(content) == len(whole)}, nil
 }
 
@@ -75,11 +75,11 @@ func (p *readOutputParams) find(ctx context.Context, view *host.View) (string, e
 		with(errorData{Session: view.Session, Item: p.Item.ID, OutputRef: fold.Clean(p.Ref, fold.MaxNameBytes)})
 }
 
-// piece returns the start of text that is at most length bytes and fits in a frame. It has at least one character.
-func piece(text string, length int) string {
+// piece returns the start of text that is at most length bytes, and at most room in JSON. It has at least one character.
+func piece(text string, length, room int) string {
 	escaped := 0
 	for at, r := range text {
-		if escaped += escapedLen(r); at > 0 && (escaped > maxResultBytes || at+utf8.RuneLen(r) > length) {
+		if escaped += escapedLen(r); at > 0 && (escaped > room || at+utf8.RuneLen(r) > length) {
 			return text[:at]
 		}
 	}

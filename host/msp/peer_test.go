@@ -71,6 +71,8 @@ func scripted(ctx context.Context, binding host.Binding) (host.Runner, error) {
 			switch step.Input[0].Text {
 			case "call":
 				return host.Reply{Calls: []event.Call{{Tool: "write", Args: `{"n":9007199254740993}`}}}, nil
+			case "large call":
+				return host.Reply{Calls: []event.Call{{Tool: "write", Args: event.JSON(strings.Repeat("\x01", 2<<20))}}}, nil
 			case "ask":
 				return host.Reply{Calls: []event.Call{{Tool: "ask_user", Questions: []event.Question{{Text: "Which?", Options: []string{"this"}}}}}}, nil
 			case "hang":

@@ -132,9 +132,21 @@ func (c *conn) dispatch(r *request, m message) {
 	if r.command = command.text; err != nil {
 		r.answer(nil, err)
 	} else if query, ok := p.(queryParams); ok {
-		c.inLane(r.session, func(ctx context.Context) { r.answer(query.run(ctx, r)) })
+		c.inLane(r.session, func(ctx context.Context) { r.query(ctx, query) })
 	} else {
 		c.submit(r, command.ID, p.(commandParams))
+	}
+}
+
+// remote is a result that another server must be asked for. It holds up neither its lane nor, for long, a drain.
+type remote func(context.Context) any
+
+func (r *request) query(ctx context.Context, query queryParams) {
+	result, err := query.run(ctx, r)
+	if ask, ok := result.(remote); ok {
+		go func() { r.answer(ask(r.conn.patience), nil) }()
+	} else {
+		r.answer(result, err)
 	}
 }
 

@@ -175,6 +175,14 @@ func TestALongFieldIsCutAndCanBeReadBackWhole(t *testing.T) {
 	}
 }
 
+func TestAnApprovalShowsAllTheArgumentsThatFitAndSaysIfThatIsNotAll(t *testing.T) {
+	onSite(t, func(_ *site, p *peer) {
+		p.turns(p.start(), "large call")
+		shown, note, _ := strings.Cut(p.seen("approval/request")[0].text("rawArgs"), "…")
+		p.equal("past a field's limit, and marked", []any{len(shown) > 1<<20, strings.Contains(note, fmt.Sprint(2<<20-len(shown)))}, []any{true, true})
+	})
+}
+
 func TestAClientThatStopsReadingStallsNobodyAndItsGapsCanBeFilled(t *testing.T) {
 	onSite(t, func(s *site, fast *peer) {
 		slow, id := s.dial().greet(nil), fast.start()

@@ -3,6 +3,7 @@ package msp
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -52,7 +53,7 @@ type wireChoice struct {
 func approvalRequestOf(at located, e *event.ApprovalRequested) approvalRequest {
 	return approvalRequest{
 		aboutCall: aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool},
-		Approval:  e.Approval, Task: e.Item, Args: event.Cut(string(e.Call.Args), maxFieldBytes),
+		Approval:  e.Approval, Task: e.Item, Args: approvalArgs(e.Call.Args),
 		Subject: wireSubject{"tool", e.Call.Tool}, Requirement: wireRequirement{Approval: e.Approval},
 		Choices: []wireChoice{
 			{ID: fold.AllowOnce, Label: "Allow once", Decision: event.Approved, Scope: "once"},
@@ -60,6 +61,15 @@ func approvalRequestOf(at located, e *event.ApprovalRequested) approvalRequest {
 			{ID: fold.Abort, Label: "Reject", Decision: event.Abort, Scope: "once", Feedback: true},
 		},
 	}
+}
+
+// approvalArgs keeps all that a frame can hold, since it is what is being approved, and says so if that is not all.
+func approvalArgs(args event.JSON) string {
+	shown := piece(string(args), len(args), maxResultBytes-8<<10)
+	if len(shown) < len(args) {
+		shown += fmt.Sprintf("… [%d more bytes are not shown: read the item's outputRef]", len(args)-len(shown))
+	}
+	return shown
 }
 
 type approvalResolved struct {
