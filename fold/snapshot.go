@@ -47,7 +47,7 @@ func (s *Snapshot) Base() []byte { return s.base }
 // share of it, and reports whether it did. So all merges together cost time in
 // proportion to the ledger.
 func (s *Snapshot) Merge() bool {
-	if len(s.stored.Recent) < max(256*rowSize, len(s.base)/32) {
+	if len(s.stored.Recent) < max(256*rowSize, len(s.base)/16) {
 		return false
 	}
 	s.base = mergeRows(s.base, s.stored.Recent)
