@@ -1,6 +1,8 @@
 package host
 
 import (
+	"runtime"
+
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -62,6 +64,8 @@ func (s *Session) drain() {
 			letters = letters[n:]
 		}
 		finish(letters, &NotLoadedError{s.id})
+		// Callers that were just answered get to send again first, so that they share the next fsync.
+		runtime.Gosched()
 	}
 }
 
