@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os/exec"
 	"sync/atomic"
 
@@ -33,29 +32,40 @@ const (
 
 // Fill stores sessions of at least that many events in dir.
 func Fill(dir string, sessions, events int, ending Ending) (Stored, error) {
-	stored, files := Stored{Dir: dir, Events: events}, new(fixtureFS)
-	e, err := diskEngine(dir, disk.Options{FS: files})
-	if err != nil {
-		return stored, err
-	}
-	for range sessions {
-		s, err := e.start()
-		if err == nil {
-			err = s.converse(func() bool { return s.session.Summary().Seq < event.Seq(events) })
-		}
+	const writers = 8
+	stored := Stored{dir, make([]host.ID, sessions), events}
+	err := together(writers, func(first int) error {
+		files := new(fixtureFS)
+		e, err := diskEngine(dir, disk.Options{FS: files})
 		if err != nil {
-			return stored, errors.Join(err, e.Close())
+			return err
 		}
-		files.dead.Store(ending == Killed)
-		if err := s.session.Close(context.Background()); err != nil && ending == Closed {
-			return stored, errors.Join(err, e.Close())
+		for i := first; i < sessions && err == nil; i += writers {
+			stored.Sessions[i], err = writeSession(e, files, events, ending)
 		}
-		files.dead.Store(false)
-		stored.Sessions = append(stored.Sessions, s.session.ID())
-	}
+		return errors.Join(err, e.Close())
+	})
 	// Whatever is measured next must not pay for writing all this back.
-	return stored, errors.Join(e.Close(), exec.Command("sync", "-f", dir).Run())
+	return stored, errors.Join(err, exec.Command("sync", "-f", dir).Run())
 }
+
+func writeSession(e engine, files *fixtureFS, events int, ending Ending) (host.ID, error) {
+	s, err := e.start()
+	if err == nil {
+		err = s.converse(func() bool { return s.session.Summary().Seq < event.Seq(events) })
+	}
+	if err != nil {
+		return host.ID{}, err
+	}
+	files.dead.Store(ending == Killed)
+	defer files.dead.Store(false)
+	if err = s.session.Close(context.Background()); errors.Is(err, errKilled) {
+		err = nil
+	}
+	return s.session.ID(), err
+}
+
+var errKilled = errors.New("the writer was killed")
 
 // fixtureFS writes the same bytes as the real one, and skips the syncs that
 // would make a million events take a minute. Nothing that is timed uses it.
@@ -80,7 +90,7 @@ func (fixtureWAL) Sync() error { return nil }
 
 func (w fixtureWAL) Write(index uint64, data []byte) error {
 	if w.dead.Load() {
-		return fs.ErrClosed
+		return errKilled
 	}
 	return w.WAL.Write(index, data)
 }

@@ -15,7 +15,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
-	"slices"
 	"syscall"
 	"time"
 
@@ -35,7 +34,9 @@ type scale struct {
 var (
 	full = scale{
 		rounds: 5, load: 300 * time.Millisecond, shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
-		floods: slices.Concat(bench.Floods(16<<20, 16<<10), bench.Floods(64<<20, 64<<10)),
+		floods: append(bench.Floods(16<<20, 16<<10),
+			bench.Flood{Limit: 64 << 20, PromptBytes: 64 << 10, InFlight: 256},
+			bench.Flood{Limit: 64 << 20, PromptBytes: 64 << 10, Turns: 4, InFlight: 256}),
 	}
 	quick = scale{
 		rounds: 1, load: 10 * time.Millisecond, shortLog: 1000, longLog: 10_000, sessions: 20, ring: 1 << 20,
