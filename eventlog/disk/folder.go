@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"syscall"
 
@@ -87,8 +86,11 @@ func readFile(buf []byte, path string, offset, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	size := int(max(0, min(limit, info.Size()-offset)))
-	buf = slices.Grow(buf[:0], size)[:size]
-	n, err := file.ReadAt(buf, offset)
+	if cap(buf) < size {
+		// Not slices.Grow: it clears a large buffer in one step, which stalls the collector.
+		buf = make([]byte, size)
+	}
+	n, err := file.ReadAt(buf[:size], offset)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
