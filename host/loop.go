@@ -58,14 +58,17 @@ func (s *Session) drain() {
 		if len(letters) == 0 {
 			return
 		}
+		shared := len(letters) > 1
 		for len(letters) > 0 && !s.closed {
 			n := s.round(letters)
 			clear(letters[:n])
 			letters = letters[n:]
 		}
 		finish(letters, &NotLoadedError{s.id})
-		// Callers that were just answered get to send again first, so that they share the next fsync.
-		runtime.Gosched()
+		if shared {
+			// Callers that were answered together get to send again first, so that they share the next fsync too.
+			runtime.Gosched()
+		}
 	}
 }
 
