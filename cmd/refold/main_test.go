@@ -52,6 +52,13 @@ func refold(t *testing.T, home string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// shortHome is a home whose path leaves room for a socket's.
+func shortHome(t *testing.T) string {
+	home := must(os.MkdirTemp("", "refold")) //nolint:usetesting // t.TempDir has the test's long name in it.
+	t.Cleanup(func() { _ = os.RemoveAll(home) })
+	return home
+}
+
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",

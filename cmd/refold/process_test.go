@@ -58,7 +58,7 @@ func start(t *testing.T, cmd *exec.Cmd, pipe func() (io.ReadCloser, error)) *scr
 
 func TestASignalDrainsAndSetsTheExitCode(t *testing.T) {
 	for signal, want := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 143} {
-		home := t.TempDir()
+		home := shortHome(t)
 		cmd := refold(t, home, "serve", "--listen", "unix:s")
 		start(t, cmd, cmd.StderrPipe).until("listening")
 		closed := make(chan struct{})

@@ -70,7 +70,7 @@ func TestPrometheusScrapesAHostAndEveryPanelHasData(t *testing.T) {
 	if out, err := exec.CommandContext(t.Context(), "promtool", "check", "rules", shipped+"alerts.yml").CombinedOutput(); err != nil {
 		t.Fatal(string(out))
 	}
-	home := t.TempDir()
+	home := shortHome(t)
 	cmd := refold(t, home, "serve", "--listen", "unix:s", "--metrics-addr", "0", "--idle-timeout", "1ms", "--data-dir", ".")
 	output := start(t, cmd, cmd.StderrPipe)
 	target := output.until(`address=(127\.0\.0\.1:\d+)\n`)

@@ -31,10 +31,10 @@ func ListenUnix(ctx context.Context, path string) (net.Listener, error) {
 }
 
 func listenUnix(ctx context.Context, path string) (net.Listener, error) {
-	// An absolute path cannot name an abstract socket, which has no permissions.
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
+	// A leading @ would name an abstract socket, which has no permissions. The
+	// path otherwise stays as short as it was given, since a socket's is limited.
+	if !filepath.IsAbs(path) {
+		path = "./" + path
 	}
 	// Two hosts that both find a stale socket must not each remove the other's new one.
 	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
