@@ -34,8 +34,8 @@ type Action struct {
 	event.Call
 }
 
-// RunnerFactory builds a session's runner, once each time the session is
-// loaded. ctx ends with the open. An error refuses the open.
+// RunnerFactory builds a session's runner, once for each open that loads the
+// session or brings a factory. ctx ends with the open. An error refuses the open.
 type RunnerFactory func(ctx context.Context, session Binding) (Runner, error)
 
 // Binding is what a runner is built for. None of it changes while the session is loaded.
