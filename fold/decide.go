@@ -14,12 +14,14 @@ const (
 	MaxBacklog      = 256      // queued turns and unread steers
 	MaxBacklogBytes = 64 << 20 // their size together
 	MaxTextBytes    = 64 << 20 // one input, message or tool result
-	MaxImages       = 64       // in one input
+	MaxCalls        = 256      // in one reply
 	MaxNameBytes    = 256      // a name, model, tool or other label
 	MaxNoteBytes    = 16 << 10 // a path, reason or feedback
-	MaxFactBytes    = 256 << 10
 
-	DefaultTurnBudget = 50 // model calls
+	maxImages         = 64 // in one input
+	maxFactBytes      = 256 << 10
+	maxQuestionBytes  = 256 << 10 // of one prompt
+	defaultTurnBudget = 50        // model calls
 )
 
 // Env is everything outside the state that a decision may depend on.

@@ -12,8 +12,8 @@ const (
 	methodStart event.Method = "session/start"
 	methodFork  event.Method = "session/fork"
 
-	// sessionOverhead is the room that a new session needs beside its payload.
-	sessionOverhead = 8 << 10
+	// newSessionRoom is the room that a new session needs beside its payload.
+	newSessionRoom = 8 << 10
 )
 
 // Open is what any open states: a start, a resume or a fork. A refused open records nothing.
@@ -173,7 +173,7 @@ func Create(r Start, env Env) (*State, []event.Event, error) {
 	t.pin(pins)
 	t.configure(r.Settings)
 	t.emit(&event.CommandSettled{Command: r.Command, Outcome: event.Accepted})
-	if t.Size()+sessionOverhead > env.Room {
+	if t.Size()+newSessionRoom > env.Room {
 		return nil, nil, &OverloadedError{}
 	}
 	return t.State, t.events, nil

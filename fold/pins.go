@@ -64,7 +64,7 @@ func (o PluginOptions) validate() error {
 
 func checkPin(pin event.Pin) error {
 	field := fmt.Sprintf("the fact %.60q of plugin %.60q", pin.Fact, pin.Plugin)
-	err := cmp.Or(checkText(field, string(pin.Plugin)+pin.Fact, MaxNameBytes), checkText(field, string(pin.Value), MaxFactBytes))
+	err := cmp.Or(checkText(field, string(pin.Plugin)+pin.Fact, MaxNameBytes), checkText(field, string(pin.Value), maxFactBytes))
 	switch {
 	case err != nil:
 		return err

@@ -8,12 +8,6 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// Limits on what one model call may ask for.
-const (
-	maxCalls         = 256
-	maxQuestionBytes = 256 << 10
-)
-
 // Report is news from the runner about a piece of [Work].
 type Report interface{ record(t *tx, work Work) }
 
@@ -150,8 +144,8 @@ func (r Reply) check() *event.TurnError {
 			return &event.TurnError{Message: fmt.Sprintf("a prompt's questions exceed %d KiB", maxQuestionBytes>>10)}
 		}
 	}
-	if len(r.Calls) > maxCalls || size > MaxTextBytes {
-		return &event.TurnError{Message: fmt.Sprintf("one reply exceeds %d calls or %d MiB", maxCalls, MaxTextBytes>>20)}
+	if len(r.Calls) > MaxCalls || size > MaxTextBytes {
+		return &event.TurnError{Message: fmt.Sprintf("one reply exceeds %d calls or %d MiB", MaxCalls, MaxTextBytes>>20)}
 	}
 	return nil
 }

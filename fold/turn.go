@@ -74,7 +74,7 @@ func (t *tx) advance() {
 	}
 }
 
-func (s *State) budget() int { return cmp.Or(max(0, s.Settings.TurnBudget), DefaultTurnBudget) }
+func (s *State) budget() int { return cmp.Or(max(0, s.Settings.TurnBudget), defaultTurnBudget) }
 
 func (t *tx) launch(turn event.TurnQueued) {
 	t.emit(&event.TurnStarted{Turn: turn.Turn, Effort: turn.Effort})

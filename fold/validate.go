@@ -50,8 +50,8 @@ func checkInput(in event.Input) error {
 		return &InvalidError{"input", "needs some text or an image"}
 	case in.Size() > MaxTextBytes:
 		return &InvalidError{"input", fmt.Sprintf("is larger than %d MiB", MaxTextBytes>>20)}
-	case len(in.Images) > MaxImages:
-		return &InvalidError{"input", fmt.Sprintf("has more than %d images", MaxImages)}
+	case len(in.Images) > maxImages:
+		return &InvalidError{"input", fmt.Sprintf("has more than %d images", maxImages)}
 	}
 	for _, image := range in.Images {
 		if len(image.Data) == 0 || !strings.HasPrefix(strings.ToLower(image.MediaType), "image/") || image.Width < 0 || image.Height < 0 {

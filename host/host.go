@@ -145,6 +145,11 @@ func (h *Host) Close(ctx context.Context) error {
 		h.mu.Unlock()
 		done <- inParallel(len(sessions), func(i int) error { return sessions[i].Close(context.WithoutCancel(ctx)) })
 	}()
+	return await(ctx, done)
+}
+
+// await returns the outcome of work that goes on even if ctx ends first.
+func await(ctx context.Context, done <-chan error) error {
 	select {
 	case err := <-done:
 		return err

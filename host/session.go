@@ -106,12 +106,7 @@ func (s *Session) onLoop(ctx context.Context, f func()) error {
 		}
 		done <- err
 	}})
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return await(ctx, done)
 }
 
 // View returns the session as it is once the commands submitted so far are stored.
@@ -139,10 +134,5 @@ func (s *Session) Close(ctx context.Context) error {
 			done <- err
 		},
 	})
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return await(ctx, done)
 }

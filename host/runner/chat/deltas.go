@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// maxCalls is the most that a session accepts from one reply.
-const maxCalls = 256
-
 // callDelta is a fragment of a tool call. A missing index reads as 0, which is
 // also what some servers give every call.
 type callDelta struct {

@@ -13,6 +13,7 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
@@ -111,8 +112,8 @@ func (e *Endpoint) receive(answer *completion, data []byte) error {
 		answer.step.Think(cmp.Or(delta.ReasoningContent, delta.Reasoning)) // some servers send both, alike
 		answer.step.Say(delta.Content + delta.Refusal)
 		for _, fragment := range delta.ToolCalls {
-			if answer.calls.add(fragment); len(answer.calls) > maxCalls {
-				return &failure{reason: fmt.Sprintf("the model made more than %d tool calls at once", maxCalls)}
+			if answer.calls.add(fragment); len(answer.calls) > fold.MaxCalls {
+				return &failure{reason: fmt.Sprintf("the model made more than %d tool calls at once", fold.MaxCalls)}
 			}
 		}
 		if answer.finish == "" || answer.whole() { // a closing "stop" does not undo a "length"
