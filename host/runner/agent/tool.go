@@ -1,0 +1,75 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/refold/refold/host"
+)
+
+// ToolSpec is what a model is told about a tool.
+type ToolSpec struct {
+	Name        string // matches [A-Za-z0-9_-]{1,64}
+	Description string
+	Schema      json.RawMessage // the JSON Schema of its arguments, which are an object
+}
+
+// Tool is something that a model can call. Most are made by [Func] or [Child], or come from a [ToolSource].
+type Tool struct {
+	ToolSpec
+
+	// Source identifies what implements the tool. It is logged, so it must hold
+	// no secret. A grant covers the tool only from the same source, and a call
+	// that was recorded under another source fails without running.
+	Source string
+
+	// ReadOnly declares that a call changes nothing. Such calls run together,
+	// and run again after a crash. It does not spare a call its approval.
+	ReadOnly bool
+	// Idempotent declares that a second call under the same key has no further
+	// effect, so a call that a crash has cut is run again.
+	Idempotent bool
+
+	// Validate, if set, checks arguments before anyone is asked to approve them,
+	// and again before Run, since whoever approves a call may edit them.
+	Validate func(args json.RawMessage) error
+	// Run makes a permitted call, whose args are a JSON object. The model is
+	// shown the result or the error, with the agent's secrets removed.
+	Run func(ctx context.Context, args json.RawMessage) (string, error)
+}
+
+// ToolSource gives each session tools of its own, as MCP servers do.
+type ToolSource interface {
+	// Open is called when a session's runner is built, which also happens for
+	// a session that runs no turn. So it should leave slow work to its first List or Find.
+	Open(ctx context.Context, session host.Binding) (Toolset, error)
+
+	// Secrets returns the credentials that the source was configured with. They
+	// are removed from the results and errors of all of the agent's tools.
+	Secrets() []string
+}
+
+// Toolset is one session's tools from a [ToolSource]. It must be safe for concurrent use.
+type Toolset interface {
+	// List returns what to offer the model at a step of a turn. The order should
+	// be stable, so that prompt caches hit. An error fails the turn as an environmentError.
+	List(ctx context.Context, step *host.Step) (Offer, error)
+
+	// Find returns the tool that a permitted call names, or [ErrUnknownTool] if
+	// it is not in this set. After a restart it may be called before any List.
+	Find(ctx context.Context, name string) (Tool, error)
+
+	// Close is called with the session's runner, and ends any call under way.
+	Close() error
+}
+
+// Offer is what a [Toolset] has for the model.
+type Offer struct {
+	Tools []Tool
+	// Instructions say how to use the tools. They are added to the system prompt.
+	Instructions string
+}
+
+// ErrUnknownTool is what [Toolset.Find] returns for a name that is not its own.
+var ErrUnknownTool = errors.New("unknown tool")
