@@ -22,10 +22,39 @@ func (e *ExistsError) Error() string {
 }
 
 // InUseError reports a log that another writer has leased.
-type InUseError struct{ Session event.ID }
+type InUseError struct {
+	Session event.ID
+	Owner   string // the host that holds the lease, if the store knows it
+}
 
 func (e *InUseError) Error() string {
-	return fmt.Sprintf("session %s is in use by a running host: close it there, or fork it", e.Session)
+	owner := "a running host"
+	if e.Owner != "" {
+		owner = "the host " + e.Owner
+	}
+	return fmt.Sprintf("session %s is in use by %s: close it there, or fork it", e.Session, owner)
+}
+
+// LeaseLostError reports a writer that no longer holds its log: the lease ran
+// out, or the log was deleted, moved or replaced. It concerns that session only.
+type LeaseLostError struct {
+	Session event.ID
+	Reason  string
+}
+
+func (e *LeaseLostError) Error() string {
+	return fmt.Sprintf("this host no longer holds session %s, because %s: resume the session, and retry under the same command id", e.Session, e.Reason)
+}
+
+// LimitError reports a store that can open no more logs until some are closed. Nothing was changed.
+type LimitError struct {
+	Resource string // such as "open files"
+	Limit    int64
+	Remedy   string // how to raise the limit
+}
+
+func (e *LimitError) Error() string {
+	return fmt.Sprintf("the limit of %d %s leaves no room for another session: retry when one has closed, or %s", e.Limit, e.Resource, e.Remedy)
 }
 
 // CorruptError reports damage that no crash explains. Nothing was changed.
@@ -46,7 +75,7 @@ func (e *CorruptError) Unwrap() error { return e.Cause }
 type FormatError struct{ Version int }
 
 func (e *FormatError) Error() string {
-	return fmt.Sprintf("the log is in format %d and this Refold reads format %d: upgrade to open it", e.Version, FormatVersion)
+	return fmt.Sprintf("the log is in format %d and this Refold reads formats up to %d: upgrade to open it", e.Version, FormatVersion)
 }
 
 // TruncatedError reports a read of events that were evicted or pruned.

@@ -17,6 +17,10 @@ type Commit struct {
 	Time    event.Time
 	Payload []byte // as [event.Encoder] writes it
 	Origin  Origin // set by the store that read it
+
+	// Listing is the session's catalog row once this commit is stored, or nil if the row
+	// does not change. A writer sets it, and does not change it afterwards; readers get nil.
+	Listing *Listing
 }
 
 // Last returns the position of the commit's last event.
@@ -58,9 +62,6 @@ type Store interface {
 
 	// Delete removes a log, whole or not at all, unless it is leased.
 	Delete(ctx context.Context, session event.ID) error
-
-	// Room returns how many more bytes the store can be asked to hold.
-	Room() int64
 }
 
 // Reader reads one log. It holds no resource and is safe for concurrent use.
@@ -96,21 +97,47 @@ type Log interface {
 	// be stored, and every later Append fails until the log is opened again.
 	Append(ctx context.Context, commit Commit) error
 
-	// Hold tells a store that evicts to keep events from position from on, and to
-	// count liveBytes of the caller's memory against its budget. A new log holds everything.
-	Hold(from event.Seq, liveBytes int64)
-
 	// Prune lets the store discard events before floor. It may keep some of them.
 	Prune(ctx context.Context, floor event.Seq) error
 
 	// PutCache offers data derived from the log. A store may lose it at any time.
 	PutCache(ctx context.Context, kind CacheKind, cache Cache) error
 
-	// Rest frees what only appending needs, and keeps the lease.
-	Rest() error
-
 	// Close frees the lease. A store that is not durable discards the log.
 	Close() error
+}
+
+// Bounded is a [Store] with a budget.
+type Bounded interface {
+	// Room returns how many more bytes the store can be asked to hold.
+	Room() int64
+	// RoomWhenIdle returns what Room will be once no log holds back any event.
+	RoomWhenIdle() int64
+}
+
+// Holder is a [Log] of a store that evicts events.
+type Holder interface {
+	// Hold tells the store to keep events from position from on, and to count
+	// liveBytes of the caller's memory against its budget. A new log holds everything.
+	Hold(from event.Seq, liveBytes int64)
+}
+
+// Rester is a [Log] that can use less memory while it is not written.
+type Rester interface {
+	// Rest frees what only appending needs, and keeps the lease.
+	Rest() error
+}
+
+// Expiring is a [Log] whose lease can end without a Close. Its methods may run beside any other.
+type Expiring interface {
+	// CheckLease returns nil if the lease is certainly still held. A host calls it before
+	// it starts any work, so it must be cheap. If the lease is in doubt, it waits until
+	// the lease is renewed, or is lost (a [*LeaseLostError]), or ctx ends.
+	CheckLease(ctx context.Context) error
+
+	// OnLeaseLost has lost called once with a [*LeaseLostError], when the lease is lost
+	// or at once if it already is. A Close is no loss. lost does not block.
+	OnLeaseLost(lost func(error))
 }
 
 // CacheKind names one of a log's caches.

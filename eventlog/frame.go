@@ -19,8 +19,8 @@ import (
 // The first ten bytes keep their meaning in every version, so that a newer
 // format can be told from damage.
 const (
-	// FormatVersion is the format that this release writes.
-	FormatVersion = 1
+	// FormatVersion is the format that this release writes. It reads every format up to this one.
+	FormatVersion = 2
 	// FrameMagic starts every frame. It occurs in no UTF-8 text.
 	FrameMagic = 0xC1
 	// FrameHeaderSize is the number of bytes before the payload.
@@ -85,7 +85,7 @@ func (f Framer) Parse(data []byte) (Frame, error) {
 		return Frame{}, ErrFrameShape
 	case binary.BigEndian.Uint32(data[2:]) != f.Sum(data[1:2], data[6:]):
 		return Frame{}, ErrFrameChecksum
-	case data[1] != FormatVersion:
+	case data[1] == 0 || data[1] > FormatVersion:
 		return Frame{}, &FormatError{int(data[1])}
 	}
 	frame, ok := PeekFrame(data)

@@ -30,7 +30,7 @@ func (s *State) Apply(r event.Record) error {
 	}
 	s.Header.Apply(r)
 	if !s.Busy() && s.intake == nil {
-		s.Quiet = r.Seq
+		s.LastIdleSeq = r.Seq
 	}
 	return nil
 }
@@ -126,7 +126,7 @@ func (s *State) applyToSession(r event.Record) rule {
 	case *event.CompactionRequested:
 		s.CompactionWanted = e.Command
 	case *event.Checkpoint:
-		if e.Floor > s.Quiet+1 {
+		if e.Floor > s.LastIdleSeq+1 {
 			return "pruning keeps what is under way"
 		}
 		if e.Floor >= s.Floor {
@@ -231,7 +231,7 @@ func (s *State) endItem(seq event.Seq, item *event.Item) rule {
 		return "an item ends with a terminal status"
 	case item.Type == event.Compaction && s.Compaction != nil && s.Compaction.ID == item.ID:
 		if item.Status == event.Completed {
-			s.Boundary = Boundary{s.Compaction.Through + 1, seq, s.Items - 1, s.Header.Turns}
+			s.Boundary = Boundary{seq, s.Compaction.Through + 1, seq, s.Items - 1, s.Header.Turns}
 		}
 		s.Compaction = nil
 	case !s.running(item.Turn):

@@ -61,10 +61,16 @@ func (*BackpressuredError) Error() string {
 }
 
 // OverloadedError reports a store with no room for the command. Nothing was recorded.
-type OverloadedError struct{}
+type OverloadedError struct {
+	// Retryable says that running turns hold the room, which comes back when they end.
+	Retryable bool
+}
 
-func (*OverloadedError) Error() string {
-	return "the memory limit leaves no room for this command: start a new host, with a higher --memory-limit if need be"
+func (e *OverloadedError) Error() string {
+	if e.Retryable {
+		return "running turns leave no room for this command under the memory limit: retry when some have ended"
+	}
+	return "the memory limit leaves no room for this command: close some sessions, or start a host with a higher limit"
 }
 
 // RequestError reports a decision or an answer that does not fit its approval

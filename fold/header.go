@@ -15,6 +15,10 @@ const previewBytes = 200
 type Header struct {
 	Session   event.ID             `json:"session"`
 	Parent    event.ID             `json:"parent"`
+	Depth     int                  `json:"depth"` // how many ancestors it has
+	Call      event.ID             `json:"call"`  // the parent's call that it carries out, if one made it
+	Roles     []string             `json:"roles"` // see [event.SessionCreated]
+	Pool      string               `json:"pool"`  // of the latest turn
 	Fork      *event.SessionForked `json:"fork"`
 	Workspace string               `json:"workspace"`
 	Client    event.Client         `json:"client"`

@@ -141,8 +141,8 @@ func (r Start) Validate() error {
 	return cmp.Or(r.validate(), checkText("workspaceRoot", r.Workspace, MaxNoteBytes), checkMode("approvalMode", cmp.Or(r.Mode, event.AllowAll)))
 }
 
-// Made returns nil if this is a retry of the start that made s, and a [*Rejection] if not.
-func (r Start) Made(s *State) error { return s.bornOf(r.Command, r.signature()) }
+// CheckRetry returns nil if this is a retry of the start that made s, and a [*Rejection] if not.
+func (r Start) CheckRetry(s *State) error { return s.bornOf(r.Command, r.signature()) }
 
 func (s *State) bornOf(command event.ID, signature event.Signature) error {
 	switch {
@@ -247,8 +247,8 @@ func (r ForkOf) signature() event.Signature {
 	return r.sign(methodFork, identity{Session: r.Source, Turn: r.Turn})
 }
 
-// Made returns nil if this is a retry of the fork that made s, and a [*Rejection] if not.
-func (r ForkOf) Made(s *State) error { return s.bornOf(r.Command, r.signature()) }
+// CheckRetry returns nil if this is a retry of the fork that made s, and a [*Rejection] if not.
+func (r ForkOf) CheckRetry(s *State) error { return s.bornOf(r.Command, r.signature()) }
 
 // Fork turns cut, the state of the source at a quiet position, into the state
 // of its fork, and returns the commit that does so. The fork takes its pins,

@@ -29,6 +29,20 @@ type Facts map[string]event.JSON
 // stated fact is pinned if it is unset, accepted if it agrees, and refused if it differs.
 type PluginOptions map[event.PluginID]Facts
 
+// With returns the statements of o and those of more, which win. It changes neither.
+func (o PluginOptions) With(more PluginOptions) PluginOptions {
+	merged := PluginOptions{}
+	for _, options := range []PluginOptions{o, more} {
+		for plugin, facts := range options {
+			if merged[plugin] == nil {
+				merged[plugin] = Facts{}
+			}
+			maps.Copy(merged[plugin], facts)
+		}
+	}
+	return merged
+}
+
 // pins returns the statements in a fixed order.
 func (o PluginOptions) pins() (pins Pins) {
 	for _, plugin := range slices.Sorted(maps.Keys(o)) {

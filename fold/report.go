@@ -70,7 +70,21 @@ type Reply struct {
 	Answer string
 	// Usage is the call's tokens, if they are known.
 	Usage *event.Usage
+
+	// State is given back, in [event.Message.State], with this reply's message in every later context.
+	State *event.ProviderState
+	// Context is how full the model's window is. It is recorded even if the call fails, and after a summary.
+	Context *event.ContextUsage
+	// Refused names the parts of the context that the server refused, and that this call did without.
+	Refused event.ContextRefused
+	// Compact asks for a summary of the context instead of giving a reply. The model is then
+	// called again for the same step, whether or not the summary was made. Asking more than
+	// [MaxCompactions] times in one step fails the turn with [event.ContextOverflow].
+	Compact bool
 }
+
+// MaxCompactions is how often one step may ask for a compaction.
+const MaxCompactions = 3
 
 // Replied reports the end of a model call, for a turn or for a compaction.
 type Replied struct {

@@ -28,6 +28,11 @@ type DecideApproval struct {
 	Choice   Choice   `json:"choice"`
 	Feedback string   `json:"feedback"` // for the model, with Abort only
 
+	// By names who decided, for the log. Refold does not check it.
+	By string `json:"by"`
+	// Args, if set, is a JSON object that replaces the call's arguments. Abort takes none.
+	Args event.JSON `json:"args"`
+
 	// Requirement is the stage being decided. An approval has one, which the zero value also names.
 	Requirement Requirement `json:"requirement"`
 }

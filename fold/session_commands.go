@@ -69,7 +69,7 @@ func (t *tx) changeModel(model event.Model) {
 	}
 }
 
-// SetEffort sets the reasoning effort of turns that state none.
+// SetEffort sets the reasoning effort of turns that state none. The zero Effort leaves it to the model again.
 type SetEffort struct {
 	Effort event.Effort `json:"effort"`
 }
@@ -78,12 +78,7 @@ type SetEffort struct {
 func (SetEffort) Method() event.Method { return "session/setReasoningEffort" }
 func (c SetEffort) payload() []byte    { return encoded(c) }
 
-func (c SetEffort) validate() error {
-	if c.Effort == "" {
-		return &InvalidError{"reasoningEffort", "is required"}
-	}
-	return checkEffort(c.Effort)
-}
+func (c SetEffort) validate() error { return checkEffort(c.Effort) }
 
 func (c SetEffort) decide(t *tx, _ event.ID) event.CommandSettled {
 	if c.Effort != t.Effort {

@@ -30,7 +30,7 @@ type stored struct {
 	Resolutions []Resolution           `json:"resolutions"`
 }
 
-// Snapshot captures the state, which must be at the end of a commit or at Quiet.
+// Snapshot captures the state, which must be at the end of a commit or at LastIdleSeq.
 // Its cost does not depend on the size of the ledger.
 func (s *State) Snapshot() *Snapshot {
 	l := &s.Ledger

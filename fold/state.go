@@ -21,9 +21,10 @@ type State struct {
 	Header Header `json:"header"`
 	Birth  *Birth `json:"birth"`
 
-	Settings event.Settings `json:"settings"`
-	Effort   event.Effort   `json:"effort"`
-	Usage    event.Usage    `json:"usage"`
+	Settings event.Settings     `json:"settings"`
+	Effort   event.Effort       `json:"effort"`
+	Usage    event.Usage        `json:"usage"`
+	Context  event.ContextUsage `json:"context"` // as last measured
 
 	Turn   *Turn              `json:"turn"`
 	Queue  []event.TurnQueued `json:"queue"`
@@ -33,10 +34,10 @@ type State struct {
 	Compaction       *event.Item `json:"compaction"`
 	Boundary         Boundary    `json:"boundary"`
 
-	Items      int       `json:"items"`      // in the transcript
-	Quiet      event.Seq `json:"quiet"`      // the last position with nothing under way
-	Floor      event.Seq `json:"floor"`      // events before it are pruned
-	Checkpoint event.Seq `json:"checkpoint"` // where the checkpoint for Floor is
+	Items       int       `json:"items"`      // in the transcript
+	LastIdleSeq event.Seq `json:"quiet"`      // the last position with nothing under way
+	Floor       event.Seq `json:"floor"`      // events before it are pruned
+	Checkpoint  event.Seq `json:"checkpoint"` // where the checkpoint for Floor is
 
 	Ledger Ledger `json:"-"`
 
@@ -54,6 +55,10 @@ type Birth struct {
 
 // Boundary is the latest completed compaction. The zero value is none.
 type Boundary struct {
+	// ContextFrom is where a fold of the model's context must start. That is the compaction's
+	// end, or if it lies inside a turn, the start of that turn, whose prompt it keeps.
+	ContextFrom event.Seq `json:"contextFrom"`
+
 	Started event.Seq `json:"started"`
 	Ended   event.Seq `json:"ended"`
 	Items   int       `json:"items"` // in the transcript before it
@@ -73,6 +78,9 @@ type Turn struct {
 	Effort  event.Effort `json:"effort"`
 	Usage   *event.Usage `json:"usage"`
 	Steps   int          `json:"steps"` // model calls finished
+
+	Continues bool   `json:"continues"`
+	Pool      string `json:"pool"`
 
 	Prompt   *event.Item  `json:"prompt"` // while it can still be retracted
 	Unread   []Unread     `json:"unread"`
@@ -121,6 +129,21 @@ func (s *State) Busy() bool { return s.Turn != nil || s.Compaction != nil }
 
 // Working reports whether what is under way would be lost in a crash.
 func (s *State) Working() bool { return s.Busy() && s.Waiting() == nil }
+
+// Unfinished reports whether a turn is running, parked or queued.
+func (s *State) Unfinished() bool { return s.Turn != nil || len(s.Queue) > 0 }
+
+// Runnable reports whether a host of the header's pool can make progress by loading the session.
+func (s *State) Runnable() bool { return false }
+
+// WaitingSince returns since when a person has been awaited in this session, or zero.
+// The requests of a child that a call made count as its parent's, where they are answered.
+func (s *State) WaitingSince() event.Time {
+	if w := s.Waiting(); w != nil && s.Header.Call == (event.ID{}) {
+		return max(1, w.Time)
+	}
+	return 0
+}
 
 // Copy returns the state without its ledger. Later events do not change the copy.
 func (s *State) Copy() *State {

@@ -21,6 +21,9 @@ type StartTurn struct {
 	Input  event.Input  `json:"input"`
 	IfBusy IfBusy       `json:"ifBusy"`
 	Effort event.Effort `json:"effort"` // for this turn only
+
+	// Workspace, if set, is where the session works from this turn on.
+	Workspace string `json:"workspace"`
 }
 
 // Method implements [Command].
@@ -92,6 +95,8 @@ func (c Steer) decide(t *tx, id event.ID) event.CommandSettled {
 // Cancel ends Turn, or with a zero Turn whatever is running, a compaction too. Queued turns go on.
 type Cancel struct {
 	Turn event.ID `json:"turn"`
+	// Retract is rejected as [event.NotPairedInterrupt]: only an Interrupt can take a prompt back.
+	Retract bool `json:"retract"`
 }
 
 // Method implements [Command].
@@ -119,7 +124,7 @@ type Interrupt struct {
 func (Interrupt) Method() event.Method     { return "turn/interrupt" }
 func (c Interrupt) payload() []byte        { return encoded(c) }
 func (Interrupt) validate() error          { return nil }
-func (c Interrupt) relieves(s *State) bool { return Cancel{c.Turn}.relieves(s) }
+func (c Interrupt) relieves(s *State) bool { return Cancel{Turn: c.Turn}.relieves(s) }
 
 func (c Interrupt) decide(t *tx, _ event.ID) event.CommandSettled {
 	answer := t.stopTarget(c.Turn)

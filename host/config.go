@@ -23,6 +23,16 @@ type Config struct {
 	// Model is stated at every open, unless a client has chosen that session's model.
 	Model string
 
+	// Interrupted says what becomes of a turn that this host admits, if the host stops
+	// before the turn ends. Default: [Continue] on a durable store, and otherwise [End].
+	Interrupted Interrupted
+	// Pool names the hosts that have the same runners as this one. A host of a pool
+	// loads each of the pool's sessions that has work and no live host, without being asked.
+	Pool string
+	// DrainTimeout is how long closing waits for the calls of continuing turns. Default:
+	// 20 seconds. If it is negative, closing does not wait.
+	DrainTimeout time.Duration
+
 	// IdleTimeout unloads a durable session that has had no subscriber and no work for that long. Zero is never.
 	IdleTimeout time.Duration
 
@@ -30,6 +40,15 @@ type Config struct {
 	Logger   *slog.Logger // default: none
 	Observer Observer     // default: none; see package metrics
 }
+
+// Interrupted is what becomes of a turn whose host stops.
+type Interrupted string
+
+// The fates of an interrupted turn.
+const (
+	Continue Interrupted = "continue" // the next load carries it on
+	End      Interrupted = "end"      // a close cancels it, and a crash fails it
+)
 
 // Clock is a host's only source of time. Nothing depends on its moving forward.
 type Clock interface {
@@ -57,6 +76,18 @@ type Observer interface {
 	PendingApprovals(delta int)
 	AppendFailed()
 	CorruptionFound()
+}
+
+// RecoveryObserver is an [Observer] that is also told how work is kept going.
+type RecoveryObserver interface {
+	// TookOver reports a load that carried on a turn whose host had died.
+	TookOver()
+	// Adopted reports a session that the host loaded for its pool, without being asked.
+	Adopted()
+	LeaseLost()
+	// OutcomeUnknown reports a call that may have had its effect, and has no result.
+	OutcomeUnknown()
+	CompactionEnded(status event.Status)
 }
 
 type noObserver struct{}

@@ -245,7 +245,7 @@ func TestFaultRepeatedEffect(t *testing.T) {
 		w.reply("done")
 		for kept := 2; kept <= ranAfter+2; kept++ {
 			w := w.rewrite(s.ID(), func(log [][]byte) [][]byte { return log[:kept] })
-			if s := w.resume(s.ID()); w.view(s).State.Waiting() != nil {
+			if s := w.resume(s.ID()); w.view(s).State().Waiting() != nil {
 				w.decide(s, fold.AllowOnce)
 			}
 			if again := len(w.puppet.actions); again > 1 || again == 1 && kept >= ranAfter {

@@ -19,12 +19,12 @@ type ForkOptions struct {
 // needs no lease on source and does not depend on it afterwards. The fork has
 // source's present pins, model and mode, and none of its grants, queued turns or requests.
 func (h *Host) Fork(ctx context.Context, source ID, o ForkOptions) (*Session, error) {
-	if err := h.withheld("fork"); err != nil {
+	if err := h.requireDurable("fork"); err != nil {
 		return nil, err
 	}
 	o.Command = cmp.Or(o.Command, NewID())
 	fork := fold.ForkOf{Open: h.stated(o.OpenOptions), Source: source, Turn: o.Turn}
-	return h.makeOnce(ctx, "session/fork", SessionFor(o.Command), o.OpenOptions, fork.Made, func() (*Session, error) {
+	return h.makeOnce(ctx, "session/fork", SessionFor(o.Command), o.OpenOptions, fork.CheckRetry, func() (*Session, error) {
 		view, err := h.current(ctx, source)
 		if err != nil {
 			return nil, err
@@ -42,7 +42,7 @@ func (h *Host) fork(ctx context.Context, source *View, fork fold.ForkOf, o OpenO
 	first := cut.Header.Seq + 1
 	found, err := source.foldUntil(ctx, cut, nil, func() bool {
 		if fork.Turn == (ID{}) {
-			return cut.Header.Seq == source.State.Quiet
+			return cut.Header.Seq == source.state.LastIdleSeq
 		}
 		return cut.Header.LastTurn != nil && cut.Header.LastTurn.Turn == fork.Turn
 	})

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 )
@@ -51,8 +53,8 @@ func New(cfg Config) (*Host, error) {
 // Durable reports whether sessions outlive this host. It never changes.
 func (h *Host) Durable() bool { return h.cfg.Store.Durable() }
 
-// withheld refuses, on an ephemeral host, an operation that is about stored sessions.
-func (h *Host) withheld(op string) error {
+// requireDurable refuses, on an ephemeral host, an operation that is about stored sessions.
+func (h *Host) requireDurable(op string) error {
 	if !h.Durable() {
 		return &EphemeralError{op}
 	}
@@ -60,11 +62,15 @@ func (h *Host) withheld(op string) error {
 }
 
 func (h *Host) env() fold.Env {
-	return fold.Env{Now: event.At(h.cfg.Clock.Now()), Policy: h.cfg.Approval, Room: h.cfg.Store.Room()}
+	env := fold.Env{Now: event.At(h.cfg.Clock.Now()), Policy: h.cfg.Approval, Room: math.MaxInt64}
+	if bounded, ok := h.cfg.Store.(eventlog.Bounded); ok {
+		env.Room = bounded.Room()
+	}
+	return env
 }
 
-// noted returns err, having told the observer if it is corruption.
-func (h *Host) noted(err error) error {
+// reportCorruption returns err, having told the observer if it is corruption.
+func (h *Host) reportCorruption(err error) error {
 	if is[*CorruptError](err) {
 		h.cfg.Observer.CorruptionFound()
 	}

@@ -22,7 +22,7 @@ func (v *View) Base(ctx context.Context) (*event.Checkpoint, error) {
 // Import stores a session from its records, whole or not at all, and leaves it
 // unloaded. It checks each record as it takes it, and never replaces a session.
 func (h *Host) Import(ctx context.Context, id ID, base *event.Checkpoint, records eventlog.Records) (err error) {
-	if err := h.withheld("import"); err != nil {
+	if err := h.requireDurable("import"); err != nil {
 		return err
 	}
 	state, baseSeen := &fold.State{}, base == nil
@@ -71,7 +71,7 @@ func (h *Host) store(ctx context.Context, id ID, state *fold.State, records even
 	}
 	defer release()
 	var snapshots snapshots
-	log, err := h.cfg.Store.Create(ctx, id, snapshots.counting(eventlog.Encode(records)))
+	log, err := h.cfg.Store.Create(ctx, id, snapshots.counting(listed(eventlog.Encode(records), state)))
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,10 @@ func (s *Session) dispatch() {
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	s.job = j
 	if work.Kind == fold.RunAction {
-		go j.act(Action{work.ID, *s.state.Turn.Actions[0].Call})
+		go j.act(Action{
+			Item: work.ID, Call: *s.state.Turn.Actions[0].Call,
+			Session: s.id, Turn: s.state.Turn.ID, Labels: s.state.Header.Pins.Labels(), Workspace: s.state.Header.Workspace,
+		})
 		return
 	}
 	j.step = s.newStep(j)
@@ -59,6 +62,7 @@ func (s *Session) newStep(j *job) *Step {
 	step := &Step{
 		Summarize: j.work.Kind == fold.Summarize, Number: j.work.Step,
 		Model: state.Header.Model.ID, Effort: state.Effort, Settings: state.Settings, Pins: state.Header.Pins,
+		Workspace: state.Header.Workspace, Measured: state.Context,
 		job: j, view: s.view(), offered: state.Header.Seq,
 		credits: make(chan struct{}, maxWaitingDeltas), arrived: make(chan struct{}, 1),
 	}
@@ -124,7 +128,7 @@ func (j *job) guard(call func() error, done func(error)) {
 }
 
 func (j *job) report(report fold.Report, size int) {
-	j.session.post(letter{size: size, decide: func(b *batch) { j.record(b, report) }})
+	j.session.post(task{size: size, decide: func(b *batch) { j.record(b, report) }})
 }
 
 func (j *job) record(b *batch, report fold.Report) {

@@ -13,21 +13,21 @@ import (
 // each in order, and stores the lot as one commit. Nothing leaves before that
 // commit does: first the answers, then the view events, then the runner's next work.
 //
-// The loop is a goroutine only while the inbox has letters, so an idle session costs none.
+// The loop is a goroutine only while the inbox has tasks, so an idle session costs none.
 
 const (
-	maxCommitBytes = 16 << 20 // unless one letter alone is larger
+	maxCommitBytes = 16 << 20 // unless one task alone is larger
 
 	// sessionOverhead is the memory of a loaded session beside its state and its events.
 	sessionOverhead = 4 << 10
 )
 
-// letter is one thing for the loop to do.
-type letter struct {
-	size   int          // about how much it adds to the commit
-	decide func(*batch) // optional
-	done   func(error)  // optional; after the commit, or with the reason why there is none
-	late   bool         // it ends its commit, and done waits until followers have seen that
+// task is one thing for the loop to do.
+type task struct {
+	size      int          // about how much it adds to the commit
+	decide    func(*batch) // optional
+	done      func(error)  // optional; after the commit, or with the reason why there is none
+	endsBatch bool         // it ends its commit, and done waits until followers have seen that
 }
 
 // batch is the commit that a round of the loop is building.
@@ -38,7 +38,7 @@ type batch struct {
 	updates []ViewEvent
 }
 
-func (s *Session) post(l letter) {
+func (s *Session) post(l task) {
 	s.mu.Lock()
 	s.inbox = append(s.inbox, l)
 	start := !s.draining
@@ -52,19 +52,19 @@ func (s *Session) post(l letter) {
 func (s *Session) drain() {
 	for {
 		s.mu.Lock()
-		letters := s.inbox
-		s.inbox, s.draining = nil, len(letters) > 0
+		tasks := s.inbox
+		s.inbox, s.draining = nil, len(tasks) > 0
 		s.mu.Unlock()
-		if len(letters) == 0 {
+		if len(tasks) == 0 {
 			return
 		}
-		shared := len(letters) > 1
-		for len(letters) > 0 && !s.closed {
-			n := s.round(letters)
-			clear(letters[:n])
-			letters = letters[n:]
+		shared := len(tasks) > 1
+		for len(tasks) > 0 && !s.closed {
+			n := s.round(tasks)
+			clear(tasks[:n])
+			tasks = tasks[n:]
 		}
-		finish(letters, &NotLoadedError{s.id})
+		finish(tasks, &NotLoadedError{s.id})
 		if shared {
 			// Callers that were answered together get to send again first, so that they share the next fsync too.
 			runtime.Gosched()
@@ -72,36 +72,36 @@ func (s *Session) drain() {
 	}
 }
 
-func finish(letters []letter, err error) {
-	for _, l := range letters {
+func finish(tasks []task, err error) {
+	for _, l := range tasks {
 		if l.done != nil {
 			l.done(err)
 		}
 	}
 }
 
-// round commits as many of letters as fit, and returns how many that was.
-func (s *Session) round(letters []letter) int {
+// round commits as many of tasks as fit, and returns how many that was.
+func (s *Session) round(tasks []task) int {
 	b := s.newBatch()
 	defer s.host.recycle(b)
 	n := 0
-	for _, l := range letters {
-		if n > 0 && (letters[n-1].late || len(b.encoder.Payload())+l.size > maxCommitBytes) {
+	for _, l := range tasks {
+		if n > 0 && (tasks[n-1].endsBatch || len(b.encoder.Payload())+l.size > maxCommitBytes) {
 			break
 		}
 		if n++; l.decide != nil {
 			l.decide(b)
 		}
 	}
-	letters = letters[:n]
+	tasks = tasks[:n]
 	if err := s.commit(b); err != nil {
-		s.fail(letters, &AppendError{s.id, err})
+		s.fail(tasks, &AppendError{s.id, err})
 		return n
 	}
 
 	before, after := s.setSummary(s.summarize())
-	for _, l := range letters {
-		if l.done != nil && !l.late {
+	for _, l := range tasks {
+		if l.done != nil && !l.endsBatch {
 			l.done(nil)
 		}
 	}
@@ -113,7 +113,7 @@ func (s *Session) round(letters []letter) int {
 	if before.Turn, after.Turn = (ID{}), (ID{}); before != after {
 		s.host.announce(ActivityChanged, s.summary)
 	}
-	if l := letters[n-1]; l.late {
+	if l := tasks[n-1]; l.endsBatch {
 		l.done(nil)
 	}
 	if !s.closed {
@@ -169,7 +169,7 @@ func (s *Session) commit(b *batch) error {
 	if count == 0 {
 		return nil
 	}
-	commit := eventlog.Commit{First: s.state.Header.Seq + 1 - event.Seq(count), Count: count, Time: b.env.Now, Payload: b.encoder.Payload()}
+	commit := eventlog.Commit{First: s.state.Header.Seq + 1 - event.Seq(count), Count: count, Time: b.env.Now, Payload: b.encoder.Payload(), Listing: listingOf(s.state)}
 	if err := s.host.append(s.log, commit, b.events); err != nil {
 		return err
 	}
@@ -182,14 +182,18 @@ func (s *Session) commit(b *batch) error {
 }
 
 // hold tells the store what it may not evict: whatever is under way, and the state.
-func (s *Session) hold() { s.log.Hold(s.state.Quiet+1, s.state.Size()+sessionOverhead) }
+func (s *Session) hold() {
+	if holder, ok := s.log.(eventlog.Holder); ok {
+		holder.Hold(s.state.LastIdleSeq+1, s.state.Size()+sessionOverhead)
+	}
+}
 
 // fail closes the session, whose state is now ahead of its log.
-func (s *Session) fail(letters []letter, err *AppendError) {
+func (s *Session) fail(tasks []task, err *AppendError) {
 	s.host.cfg.Logger.Error("an append failed", "session", s.id, "error", err.Err)
 	// The lease goes first, so that whoever hears of the failure can resume at once.
 	_ = s.release(false)
-	finish(letters, err)
+	finish(tasks, err)
 	s.farewell(ClosedByFailure, err)
 }
 

@@ -61,6 +61,8 @@ type (
 	Policy = fold.Policy
 	// PluginOptions states pinned facts, by plugin.
 	PluginOptions = fold.PluginOptions
+	// Labels are pinned keys and values by which sessions are found.
+	Labels = fold.Labels
 	// RlmSessionConfig is a session's three RLM facts.
 	RlmSessionConfig = fold.RlmSessionConfig
 	// Summary describes a session without its transcript.

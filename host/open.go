@@ -41,6 +41,7 @@ type StartOptions struct {
 	Parent    ID         // makes this a child, which inherits the parent's dialect
 	Workspace string     // recorded, and handed to the runner
 	Mode      event.Mode // default: the host's starting mode
+	Labels    Labels     // pinned; to state them at a resume, put Labels.Options() in Plugins
 }
 
 func (h *Host) stated(o OpenOptions) fold.Open {
@@ -55,10 +56,11 @@ func (h *Host) stated(o OpenOptions) fold.Open {
 func (h *Host) Start(ctx context.Context, o StartOptions) (*Session, error) {
 	o.Command = cmp.Or(o.Command, NewID())
 	start := fold.Start{Open: h.stated(o.OpenOptions), Session: cmp.Or(o.Session, SessionFor(o.Command)), Parent: o.Parent, Workspace: o.Workspace, Mode: o.Mode}
-	if err := start.Validate(); err != nil {
+	start.Plugins = start.Plugins.With(o.Labels.Options())
+	if err := cmp.Or(o.Labels.Validate(), start.Validate()); err != nil {
 		return nil, err
 	}
-	return h.makeOnce(ctx, "session/start", start.Session, o.OpenOptions, start.Made, func() (*Session, error) {
+	return h.makeOnce(ctx, "session/start", start.Session, o.OpenOptions, start.CheckRetry, func() (*Session, error) {
 		if o.Parent != (ID{}) {
 			parent, err := h.view(ctx, o.Parent)
 			if err != nil {
@@ -96,7 +98,7 @@ func (h *Host) makeOnce(ctx context.Context, method event.Method, id ID, o OpenO
 		existing, err = h.view(ctx, id) // Another process won the race.
 	}
 	if err == nil {
-		err = made(existing.State)
+		err = made(existing.state)
 	}
 	if err != nil {
 		return nil, err
@@ -127,7 +129,7 @@ func (h *Host) create(ctx context.Context, state *fold.State, o OpenOptions, com
 // Resume loads a stored session and takes its lease, or returns it if it is
 // loaded here. Loading settles what a crash left and launches queued turns.
 func (h *Host) Resume(ctx context.Context, id ID, o OpenOptions) (s *Session, err error) {
-	if err := h.withheld("resume"); err != nil {
+	if err := h.requireDurable("resume"); err != nil {
 		return nil, err
 	}
 	began := h.cfg.Clock.Now()
@@ -153,7 +155,7 @@ func (h *Host) reopen(ctx context.Context, id ID, o OpenOptions) (*Session, erro
 	}
 	log, err := h.cfg.Store.Open(ctx, id)
 	if err != nil {
-		return nil, h.noted(err)
+		return nil, h.reportCorruption(err)
 	}
 	s, err := h.load(ctx, id, log, o)
 	if err != nil {
@@ -167,7 +169,7 @@ func (h *Host) load(ctx context.Context, id ID, log eventlog.Log, o OpenOptions)
 	began := h.cfg.Clock.Now()
 	r, err := replayLog(ctx, id, log, withLedger)
 	if err != nil {
-		return nil, h.noted(err)
+		return nil, h.reportCorruption(err)
 	}
 	h.cfg.Observer.Loaded(r.events, h.cfg.Clock.Now().Sub(began))
 	env := h.env()
@@ -194,7 +196,7 @@ func commitOf(state *fold.State, events []event.Event, now event.Time) eventlog.
 	for _, e := range events {
 		encoder.Add(e)
 	}
-	return eventlog.Commit{First: state.Header.Seq + 1 - event.Seq(len(events)), Count: len(events), Time: now, Payload: encoder.Payload()}
+	return eventlog.Commit{First: state.Header.Seq + 1 - event.Seq(len(events)), Count: len(events), Time: now, Payload: encoder.Payload(), Listing: listingOf(state)}
 }
 
 // append stores a commit. It takes no context: once decided, a commit is not abandoned half way.
@@ -218,11 +220,11 @@ func (h *Host) adopt(s *Session, o OpenOptions, created bool) (*Session, error) 
 	s.setSummary(s.summarize())
 	s.hold()
 	h.cfg.Observer.Sessions(1)
-	// The loop is held back so that these letters are its first.
+	// The loop is held back so that these tasks are its first.
 	s.draining = true
-	s.post(letter{late: true, done: func(error) { s.follow(o.Follower, o.Attached) }})
+	s.post(task{endsBatch: true, done: func(error) { s.follow(o.Follower, o.Attached) }})
 	ready := make(chan error, 1)
-	s.post(letter{late: true, decide: func(b *batch) { s.add(b, fold.Launch(s.state, b.env)) }, done: func(err error) {
+	s.post(task{endsBatch: true, decide: func(b *batch) { s.add(b, fold.Launch(s.state, b.env)) }, done: func(err error) {
 		ready <- err
 		// Many sessions are loaded only to be looked at, and should not hold a segment in memory for that.
 		if err == nil && !s.state.Working() {
@@ -254,8 +256,8 @@ func (s *Session) attach(ctx context.Context, o OpenOptions) (err error) {
 	}
 	var refusal error
 	done := make(chan error, 1)
-	s.post(letter{
-		late: true,
+	s.post(task{
+		endsBatch: true,
 		decide: func(b *batch) {
 			events, err := fold.Attach(s.state, s.host.stated(o), b.env)
 			s.add(b, events)

@@ -111,7 +111,7 @@ func TestAfterAnEphemeralHostsDeathNothingIsDeduplicatedOrRecovered(t *testing.T
 
 		w = w.killed()
 		s = must(w.Start(w.Context(), start))
-		if view := w.view(s); view.State.Waiting() != nil || view.State.Items > 0 || must(s.Submit(w.Context(), id, say("go"))).Replayed {
+		if view := w.view(s); view.State().Waiting() != nil || view.State().Items > 0 || must(s.Submit(w.Context(), id, say("go"))).Replayed {
 			t.Error("something of the first host survived it")
 		}
 	}, ephemeral)
@@ -187,7 +187,7 @@ func TestWhatCannotBeEvictedOverloadsTheHostUntilItIsStopped(t *testing.T) {
 		if !must(s.Submit(w.Context(), id, large)).Replayed {
 			t.Error("a full host did not replay")
 		}
-		for w.view(s).State.Busy() {
+		for w.view(s).State().Busy() {
 			w.submit(s, host.Cancel{})
 		}
 		w.submit(s, large)
@@ -203,7 +203,7 @@ func play(w *world, seed uint64) (seen []string) {
 		name := func(n int) host.ID { return event.Derive(s.ID(), fmt.Sprint("command ", max(0, n))) }
 		id, recent, input := name(i-random.IntN(8)/7), name(i-random.IntN(5)), host.Input{Text: strings.Repeat("x", 1+random.IntN(3000))}
 		var approval, prompt host.ID
-		if waiting := w.view(s).State.Waiting(); waiting != nil && waiting.Approval != nil {
+		if waiting := w.view(s).State().Waiting(); waiting != nil && waiting.Approval != nil {
 			approval = waiting.Approval.Approval
 		} else if waiting != nil {
 			prompt = waiting.Prompt.Prompt
@@ -221,7 +221,7 @@ func play(w *world, seed uint64) (seen []string) {
 		if move := random.IntN(2 * len(commands)); move < len(commands) {
 			ack, err := s.Submit(w.Context(), id, commands[move])
 			seen = append(seen, fmt.Sprint(ack, err))
-		} else if w.view(s).State.Work().Kind == fold.RunAction {
+		} else if w.view(s).State().Work().Kind == fold.RunAction {
 			w.finishAction("result")
 		} else if len(w.puppet.steps) > 0 {
 			w.step().Say(input.Text)

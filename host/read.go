@@ -18,7 +18,7 @@ import (
 // It takes no lease, writes nothing, and works beside a host that has the session
 // open. A turn that a crash cut short shows as failed, as the next load will record.
 func (h *Host) Read(ctx context.Context, id ID) (*View, error) {
-	if err := h.withheld("read"); err != nil {
+	if err := h.requireDurable("read"); err != nil {
 		return nil, err
 	}
 	return h.view(ctx, id)
@@ -37,7 +37,7 @@ func (h *Host) current(ctx context.Context, id ID) (*View, error) {
 // view is current, with the ending that a crash has left unwritten.
 func (h *Host) view(ctx context.Context, id ID) (*View, error) {
 	v, err := h.current(ctx, id)
-	if err != nil || v.Status != projections.NotLoaded || !v.State.Working() {
+	if err != nil || v.Status != projections.NotLoaded || !v.state.Working() {
 		return v, err
 	}
 	// The turn was cut short only if nobody holds the log and nobody has added to it since we read it.
@@ -47,15 +47,15 @@ func (h *Host) view(ctx context.Context, id ID) (*View, error) {
 	if now, err := h.cfg.Store.Read(ctx, id); err != nil || now.Head() != v.Seq {
 		return v, err
 	}
-	v.unlogged = fold.Crashed(v.State)
-	v.Turns, v.LastTurn = v.State.Header.Turns, v.State.Header.LastTurn
+	v.unlogged = fold.Crashed(v.state)
+	v.Turns, v.LastTurn = v.state.Header.Turns, v.state.Header.LastTurn
 	return v, nil
 }
 
 func (h *Host) readStored(ctx context.Context, id ID) (*View, error) {
 	log, err := h.cfg.Store.Read(ctx, id)
 	if err != nil {
-		return nil, h.noted(err)
+		return nil, h.reportCorruption(err)
 	}
 	return h.readLog(ctx, h.cfg.Store, id, log)
 }
@@ -68,10 +68,10 @@ func (h *Host) readLog(ctx context.Context, store eventlog.Store, id ID, log eve
 		return err
 	})
 	if err != nil {
-		return nil, h.noted(err)
+		return nil, h.reportCorruption(err)
 	}
 	summary := storedSummary(r.state.Header, log)
-	return &View{Summary: summary, Cursor: summary.Head(), State: r.state.Copy(), host: h, log: log}, nil
+	return &View{Summary: summary, Cursor: summary.Head(), state: r.state.Copy(), host: h, log: log}, nil
 }
 
 // outlastPrunes calls read, and again with the log as it is by then if a prune may be
@@ -138,7 +138,7 @@ func (h *Host) summarize(ctx context.Context, id ID) (Summary, error) {
 	}
 	log, err := h.cfg.Catalog.Read(ctx, id)
 	if err != nil {
-		return Summary{}, h.noted(err)
+		return Summary{}, h.reportCorruption(err)
 	}
 	if header, ok := cachedHeader(ctx, id, log); ok {
 		return storedSummary(header, log), nil

@@ -31,7 +31,7 @@ type Span struct{ First, Last event.Seq }
 // grants and queue, and leaves the original alone. Whatever was recorded in the lost
 // events is not in the copy: a pin, a mode change, or the memory of a command id.
 func (h *Host) Repair(ctx context.Context, id ID) (*Repaired, error) {
-	if err := h.withheld("repair"); err != nil {
+	if err := h.requireDurable("repair"); err != nil {
 		return nil, err
 	}
 	salvager, ok := h.cfg.Store.(eventlog.Salvager)

@@ -122,10 +122,10 @@ func startMissing(ctx context.Context, id ID, log eventlog.Reader, floor event.S
 
 // origin returns the state before the first event that the view can read, and the checkpoint that holds it, if any.
 func (v *View) origin(ctx context.Context) (*fold.State, *event.Checkpoint, error) {
-	if v.State.Checkpoint == 0 {
+	if v.state.Checkpoint == 0 {
 		return &fold.State{}, nil, nil
 	}
-	at, err := v.Record(ctx, v.State.Checkpoint)
+	at, err := v.Record(ctx, v.state.Checkpoint)
 	if err != nil {
 		return nil, nil, err
 	}

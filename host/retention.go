@@ -10,17 +10,6 @@ import (
 	"github.com/refold/refold/projections"
 )
 
-// Delete removes a session for good, even a damaged one. While any host has
-// it loaded, this one too, the error is an [*InUseError].
-func (h *Host) Delete(ctx context.Context, id ID) error {
-	release, err := h.claim(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer release()
-	return h.cfg.Store.Delete(ctx, id)
-}
-
 // PruneOptions says what [Host.Prune] keeps.
 type PruneOptions struct {
 	KeepTurns int  // the latest that have ended; an unfinished turn is always kept
@@ -50,14 +39,14 @@ func (h *Host) Prune(ctx context.Context, id ID, o PruneOptions) (turns int, err
 	defer release()
 	log, err := h.cfg.Store.Open(ctx, id)
 	if err != nil {
-		return 0, h.noted(err)
+		return 0, h.reportCorruption(err)
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
 	r, err := replayLog(ctx, id, log, withLedger)
 	if err != nil {
-		return 0, h.noted(err)
+		return 0, h.reportCorruption(err)
 	}
-	view := &View{Summary: storedSummary(r.state.Header, log), State: r.state, host: h, log: log}
+	view := &View{Summary: storedSummary(r.state.Header, log), state: r.state, host: h, log: log}
 	checkpoint, turns, err := view.checkpoint(ctx, r.state.Header.Turns-o.KeepTurns)
 	if err != nil {
 		return 0, view.explain(err)
@@ -89,7 +78,7 @@ func (v *View) checkpoint(ctx context.Context, turns int) (*event.Checkpoint, in
 		return nil, 0, err
 	}
 	// A later compaction has replaced this context. Only a fork from before that could miss it, and is told.
-	if v.State.Boundary.Ended > state.Header.Seq {
+	if v.state.Boundary.Ended > state.Header.Seq {
 		folded = projections.TruncatedContext()
 	}
 	return &event.Checkpoint{Floor: state.Header.Seq + 1, State: state.Snapshot().EncodeWhole(), Context: folded.Messages()}, dropped, nil

@@ -30,8 +30,15 @@ type Runner interface {
 
 // Action is a permitted call.
 type Action struct {
-	Item ID // unique and stable, so it can serve as an idempotency key
+	// Item is the call's idempotency key. It is the same each time that this call runs, and
+	// no other call has it, even if the session's id is used again or a backup is restored.
+	Item ID
 	event.Call
+
+	Session   ID
+	Turn      ID
+	Labels    Labels
+	Workspace string // as in [Step.Workspace]
 }
 
 // RunnerFactory builds a session's runner, once for each open that loads the
@@ -43,6 +50,11 @@ type Binding struct {
 	Session   ID
 	Workspace string
 	Dialect   fold.Dialect
+	Labels    Labels // as they were at the open
+
+	// Roles is empty, unless a call made this session. It then holds the [event.Call.Child]
+	// of each call from the root session down, and says which runner to build.
+	Roles []string
 }
 
 // StepFunc is a runner with no tools. Its New method is a [RunnerFactory].
@@ -64,7 +76,10 @@ func (h *Host) newRunner(ctx context.Context, session *fold.Header, o OpenOption
 	if build == nil {
 		build = h.cfg.NewRunner
 	}
-	runner, err := build(ctx, Binding{session.Session, session.Workspace, session.Pins.Rlm().RunningDialect()})
+	runner, err := build(ctx, Binding{
+		Session: session.Session, Workspace: session.Workspace, Dialect: session.Pins.Rlm().RunningDialect(),
+		Labels: session.Pins.Labels(), Roles: session.Roles,
+	})
 	if err != nil {
 		return nil, &RunnerError{err}
 	}

@@ -18,7 +18,7 @@ type Session struct {
 	log  eventlog.Log
 
 	mu       sync.Mutex
-	inbox    []letter
+	inbox    []task
 	draining bool    // a goroutine is running the loop
 	summary  Summary // as of the last commit
 
@@ -75,7 +75,7 @@ func (s *Session) Enqueue(id ID, command Command, answer func(Ack, error)) {
 	h, began := s.host, s.host.cfg.Clock.Now()
 	intake, refusal := fold.NewIntake(id, command)
 	if _, renames := command.(Rename); renames {
-		refusal = cmp.Or(h.withheld("rename"), refusal)
+		refusal = cmp.Or(h.requireDurable("rename"), refusal)
 	}
 	var ack Ack
 	done := func(err error) {
@@ -89,7 +89,7 @@ func (s *Session) Enqueue(id ID, command Command, answer func(Ack, error)) {
 		done(nil)
 		return
 	}
-	s.post(letter{size: intake.Size(), done: done, decide: func(b *batch) {
+	s.post(task{size: intake.Size(), done: done, decide: func(b *batch) {
 		s.recordReading(b)
 		decided, events, err := fold.Decide(s.state, intake, b.env)
 		ack, refusal = decided, err
@@ -100,7 +100,7 @@ func (s *Session) Enqueue(id ID, command Command, answer func(Ack, error)) {
 // onLoop calls f on the loop, between commits and after everything posted before it.
 func (s *Session) onLoop(ctx context.Context, f func()) error {
 	done := make(chan error, 1)
-	s.post(letter{late: true, done: func(err error) {
+	s.post(task{endsBatch: true, done: func(err error) {
 		if err == nil {
 			f()
 		}
@@ -118,13 +118,17 @@ func (s *Session) View(ctx context.Context) (*View, error) {
 	return view, nil
 }
 
+// Release unloads the session as [Host.Close] would: a continuing turn is drained and
+// left for the next load, and any other turn is cancelled. Releasing twice is harmless.
+func (s *Session) Release(ctx context.Context) error { return s.Close(ctx) }
+
 // Close cancels the running turn, keeps the queue and frees the lease. An
 // ephemeral session is gone for good. Closing twice is harmless.
 func (s *Session) Close(ctx context.Context) error {
 	done := make(chan error, 1)
-	s.post(letter{
-		late:   true,
-		decide: func(b *batch) { s.add(b, fold.Shutdown(s.state, b.env)) },
+	s.post(task{
+		endsBatch: true,
+		decide:    func(b *batch) { s.add(b, fold.Shutdown(s.state, b.env)) },
 		done: func(err error) {
 			if err == nil {
 				err = s.unload(ClosedByHost)

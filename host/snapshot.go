@@ -73,7 +73,7 @@ func (s *Session) snapshot() {
 	s.snapshots.writing, s.snapshots.grown = done, 0
 	go func() {
 		done <- s.host.writeSnapshot(s.log, snapshot, baseSize)
-		s.post(letter{late: true, done: func(error) {
+		s.post(task{endsBatch: true, done: func(error) {
 			if s.snapshots.writing == done {
 				s.awaitSnapshot()
 			}
@@ -123,7 +123,7 @@ func (h *Host) writeSnapshot(log eventlog.Log, snapshot *fold.Snapshot, baseSize
 func (h *Host) putCache(log eventlog.Log, kind eventlog.CacheKind, at *fold.Header, data []byte) bool {
 	err := log.PutCache(context.Background(), kind, eventlog.Cache{At: at.Seq, Data: data})
 	if err != nil {
-		h.cfg.Logger.Warn("a cache was not written, so the next load will be slower", "session", at.Session, "error", h.noted(err))
+		h.cfg.Logger.Warn("a cache was not written, so the next load will be slower", "session", at.Session, "error", h.reportCorruption(err))
 	}
 	return err == nil
 }

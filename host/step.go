@@ -28,6 +28,15 @@ type Step struct {
 	Effort   event.Effort
 	Settings event.Settings
 	Pins     fold.Pins
+	// Workspace is the session's present one. A turn can move it away from [Binding.Workspace].
+	Workspace string
+
+	// Measured is the last [Reply.Context] of this session, or zero.
+	Measured event.ContextUsage
+	// Compactions counts the compactions that this step has asked for and that have ended.
+	Compactions int
+	// CompactionFailure says why the last of them made no summary. It is "" if it made one.
+	CompactionFailure string
 
 	job     *job
 	view    *View
@@ -42,8 +51,10 @@ type Step struct {
 	summary  strings.Builder
 }
 
-// Context returns what the model should be shown, read from the log: the
-// conversation since the last compaction, with what this turn has done so far.
+// Context returns what the model should be shown: the conversation since the last
+// compaction, with what this turn has done so far. For a summary inside a turn, it leaves
+// out the user messages that the model has yet to answer, since those are kept word for
+// word. Later steps share the messages, so do not change them.
 func (s *Step) Context(ctx context.Context) ([]event.Message, error) { return s.view.Context(ctx) }
 
 // Say streams whole characters of the agent's message. The message is complete when Step returns.
@@ -69,7 +80,7 @@ func (s *Step) stream(kind event.ItemType, text string) {
 	case !s.Summarize:
 		select {
 		case s.credits <- struct{}{}:
-			s.job.session.post(letter{
+			s.job.session.post(task{
 				decide: func(b *batch) { s.job.stream(b, kind, text) },
 				done:   func(error) { <-s.credits },
 			})

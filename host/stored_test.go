@@ -36,7 +36,7 @@ func TestAForkIsIdempotentAndInheritsNothingThatIsLive(t *testing.T) {
 		view := other.view(fork)
 		other.wantPrompts(view, "finished")
 		other.wantFacts(view.Summary, typescript, markdown, finish)
-		if state := view.State; view.Model.ID != "large" || state.Busy() || len(state.Queue)+len(state.Grants) > 0 || view.Fork.Source != s.ID() {
+		if state := view.State(); view.Model.ID != "large" || state.Busy() || len(state.Queue)+len(state.Grants) > 0 || view.Fork.Source != s.ID() {
 			t.Errorf("the fork is %s", jsonOf(state))
 		}
 		other.rejected(event.CommandIDConflict, errorOf(fork.Submit(w.Context(), first, say("other"))))

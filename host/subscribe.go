@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/projections"
 )
 
@@ -49,7 +48,7 @@ func (s *Session) subscribe(ctx context.Context, after Cursor, pass func(ViewEve
 			return err
 		}
 	}
-	if turn := view.State.Turn; turn != nil {
+	if turn := view.state.Turn; turn != nil {
 		for _, message := range turn.Messages {
 			delta := &projections.Delta{Item: message.ID, Type: message.Type, Text: view.drafts[message.ID]}
 			if delta.Text != "" && after != view.Cursor && !pass(ViewEvent{Cursor: view.Cursor, Time: view.Updated, Delta: delta}) {
@@ -112,67 +111,4 @@ func (b *backlog) take() (events []ViewEvent, overflowed bool, closed error) {
 	defer b.mu.Unlock()
 	events, b.events, b.size = b.events, nil, 0
 	return events, b.overflowed, b.closed
-}
-
-// TurnResult is how a turn ended, and its last completed agent message.
-type TurnResult struct {
-	event.TurnEnded
-	Answer string
-}
-
-// Await waits for a turn to end, or finds its end in the log. A turn that is
-// unknown or was unqueued is a [*TurnNotFoundError].
-func (s *Session) Await(ctx context.Context, turn ID) (TurnResult, error) {
-	view, err := s.View(ctx)
-	if err != nil {
-		return TurnResult{}, err
-	}
-	queued := slices.ContainsFunc(view.State.Queue, func(q event.TurnQueued) bool { return q.Turn == turn })
-	if !queued && view.Turn != turn {
-		return view.Result(ctx, turn)
-	}
-	var result TurnResult
-	for e, err := range s.Subscribe(ctx, Cursor{Session: s.id, Seq: view.State.Quiet}) {
-		if err != nil {
-			return TurnResult{}, err
-		}
-		if unqueued, ok := e.Fact.(*event.TurnUnqueued); ok && unqueued.Turn == turn {
-			break
-		}
-		if result.note(e, turn); result.Turn == turn {
-			return result, nil
-		}
-	}
-	return TurnResult{}, &TurnNotFoundError{s.id, turn}
-}
-
-// Result finds a turn that has ended, or returns a [*TurnNotFoundError].
-func (v *View) Result(ctx context.Context, turn ID) (TurnResult, error) {
-	var result TurnResult
-	for e, err := range v.Before(ctx, Cursor{}) {
-		if err != nil {
-			return TurnResult{}, err
-		}
-		started, _ := e.Fact.(*event.TurnStarted)
-		if result.note(e, turn); result.Answer != "" || started != nil && started.Turn == turn {
-			break
-		}
-	}
-	if result.Turn != turn {
-		return TurnResult{}, &TurnNotFoundError{v.Session, turn}
-	}
-	return result, nil
-}
-
-func (r *TurnResult) note(e ViewEvent, turn ID) {
-	switch fact := e.Fact.(type) {
-	case *event.TurnEnded:
-		if fact.Turn == turn {
-			r.TurnEnded = *fact
-		}
-	case *event.ItemEnded:
-		if fact.Turn == turn && fact.Type == event.AgentMessage && fact.Status == event.Completed {
-			r.Answer = fact.Text
-		}
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/projections"
 )
 
@@ -49,7 +50,7 @@ type loopTimer struct {
 func (t *loopTimer) start(s *Session, d time.Duration, f func()) {
 	epoch := t.epoch
 	t.cancel = s.host.cfg.Clock.AfterFunc(d, func() {
-		s.post(letter{late: true, done: func(err error) {
+		s.post(task{endsBatch: true, done: func(err error) {
 			if err == nil && epoch == t.epoch {
 				f()
 			}
@@ -65,8 +66,10 @@ func (t *loopTimer) stop() {
 }
 
 func (s *Session) rest() {
-	if err := s.log.Rest(); err != nil {
-		s.host.cfg.Logger.Warn("a log did not close cleanly", "session", s.id, "error", err)
+	if rester, ok := s.log.(eventlog.Rester); ok {
+		if err := rester.Rest(); err != nil {
+			s.host.cfg.Logger.Warn("a log did not close cleanly", "session", s.id, "error", err)
+		}
 	}
 	if s.snapshots.dueWhenIdle() {
 		s.snapshot()

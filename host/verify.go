@@ -24,7 +24,7 @@ func (e *CacheError) Error() string {
 // that it folded. It takes no lease and changes nothing. A torn last commit and
 // a cache that fails its checksum are not faults, since a load mends both.
 func (h *Host) Verify(ctx context.Context, id ID) (events int, err error) {
-	if err := h.withheld("verify"); err != nil {
+	if err := h.requireDurable("verify"); err != nil {
 		return 0, err
 	}
 	log, err := h.cfg.Store.Read(ctx, id)
@@ -34,7 +34,7 @@ func (h *Host) Verify(ctx context.Context, id ID) (events int, err error) {
 			return err
 		})
 	}
-	return events, h.noted(err)
+	return events, h.reportCorruption(err)
 }
 
 func verify(ctx context.Context, id ID, log eventlog.Reader) (int, error) {

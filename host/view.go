@@ -18,9 +18,8 @@ type View struct {
 	Summary
 	// Cursor is the end of the view: a follower that attaches here sees all that comes after.
 	Cursor Cursor
-	// State is what is live: the turn, the queue and the pending request. Do not change it.
-	State *fold.State
 
+	state    *fold.State
 	host     *Host
 	log      eventlog.Reader
 	drafts   map[ID]string
@@ -32,7 +31,7 @@ func (s *Session) head() Cursor {
 }
 
 func (s *Session) view() *View {
-	v := &View{Summary: s.summarize(), Cursor: s.head(), State: s.state.Copy(), host: s.host, log: s.log}
+	v := &View{Summary: s.summarize(), Cursor: s.head(), state: s.state.Copy(), host: s.host, log: s.log}
 	if len(s.drafts) > 0 {
 		v.drafts = map[ID]string{}
 		for item, draft := range s.drafts {
@@ -44,24 +43,24 @@ func (s *Session) view() *View {
 
 // AtBirth returns the session as the start or fork that made it left it.
 func (v *View) AtBirth() *View {
-	birth := v.State.Birth
+	birth := v.state.Birth
 	summary := Summary{Header: birth.Header, Activity: projections.Activity{Status: projections.Idle}, Location: v.Location}
-	state := &fold.State{Header: birth.Header, Birth: birth, Effort: birth.Effort, Usage: birth.Usage, Floor: v.State.Floor, Checkpoint: v.State.Checkpoint}
-	return &View{Summary: summary, Cursor: summary.Head(), State: state, host: v.host, log: v.log}
+	state := &fold.State{Header: birth.Header, Birth: birth, Effort: birth.Effort, Usage: birth.Usage, Floor: v.state.Floor, Checkpoint: v.state.Checkpoint}
+	return &View{Summary: summary, Cursor: summary.Head(), state: state, host: v.host, log: v.log}
 }
 
 // Earliest returns the cursor after which everything is kept. Its Seq is 0 if the session is whole.
 func (v *View) Earliest(ctx context.Context) (Cursor, error) {
 	floor, err := v.log.Floor(ctx)
-	return Cursor{Session: v.Session, Seq: max(1, floor, v.State.Floor) - 1}, v.explain(err)
+	return Cursor{Session: v.Session, Seq: max(1, floor, v.state.Floor) - 1}, v.explain(err)
 }
 
 // explain gives an error of the store its meaning for a view.
 func (v *View) explain(err error) error {
 	if truncated, ok := errors.AsType[*eventlog.TruncatedError](err); ok {
-		return &TruncatedError{Cursor{Session: v.Session, Seq: max(truncated.Floor, v.State.Floor) - 1}}
+		return &TruncatedError{Cursor{Session: v.Session, Seq: max(truncated.Floor, v.state.Floor) - 1}}
 	}
-	return v.host.noted(err)
+	return v.host.reportCorruption(err)
 }
 
 // Records yields the raw events from position from on, those that are not in the view too.
@@ -71,7 +70,7 @@ func (v *View) Records(ctx context.Context, from event.Seq) eventlog.Records {
 
 func (v *View) records(ctx context.Context, from, to event.Seq) eventlog.Records {
 	return func(yield func(eventlog.Record, error) bool) {
-		if from <= to && from < v.State.Floor {
+		if from <= to && from < v.state.Floor {
 			yield(eventlog.Record{}, v.explain(&eventlog.TruncatedError{}))
 			return
 		}
@@ -117,7 +116,7 @@ func (v *View) Before(ctx context.Context, cursor Cursor) iter.Seq2[ViewEvent, e
 	}
 	return v.visible(cursor, func(yield func(eventlog.Record, error) bool) {
 		for record, err := range eventlog.Backward(ctx, v.Session, v.log, from) {
-			if err == nil && record.Seq < v.State.Floor {
+			if err == nil && record.Seq < v.state.Floor {
 				err = &eventlog.TruncatedError{}
 			}
 			if !yield(record, v.explain(err)) || err != nil {
@@ -177,36 +176,4 @@ func (v *View) Transcript(ctx context.Context, after Cursor) iter.Seq2[projectio
 		}
 		emit(transcript.Flush())
 	}
-}
-
-// Context returns what a model would be shown next. If its start was evicted, it begins by saying so.
-func (v *View) Context(ctx context.Context) ([]event.Message, error) {
-	folded, from := &projections.Context{}, max(1, v.State.Boundary.Ended)
-	if from < v.State.Floor {
-		at, err := v.Record(ctx, v.State.Checkpoint)
-		if err != nil {
-			return nil, err
-		}
-		if checkpoint, ok := at.Event.(*event.Checkpoint); ok {
-			folded, from = projections.ContextAfter(checkpoint.Context), checkpoint.Floor
-		}
-	}
-	for {
-		err := v.foldContext(ctx, folded, from)
-		truncated, evicted := errors.AsType[*TruncatedError](err)
-		if !evicted || truncated.Earliest.Seq < from {
-			return folded.Messages(), err
-		}
-		folded, from = projections.TruncatedContext(), truncated.Earliest.Seq+1
-	}
-}
-
-func (v *View) foldContext(ctx context.Context, into *projections.Context, from event.Seq) error {
-	for record, err := range v.Records(ctx, from) {
-		if err != nil {
-			return err
-		}
-		into.Apply(record.Record)
-	}
-	return nil
 }

@@ -322,7 +322,7 @@ func (w *world) finishAction(result string) {
 
 func (w *world) decide(s *host.Session, choice fold.Choice) {
 	w.Helper()
-	w.submit(s, host.DecideApproval{Approval: w.view(s).State.Waiting().Approval.Approval, Choice: choice})
+	w.submit(s, host.DecideApproval{Approval: w.view(s).State().Waiting().Approval.Approval, Choice: choice})
 }
 
 // recorder is a follower that keeps what it is handed.

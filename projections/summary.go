@@ -38,6 +38,9 @@ func (s Summary) Head() Cursor { return Cursor{Session: s.Session, Seq: s.Viewed
 // RlmSessionConfig reads the RLM facts as recorded.
 func (s Summary) RlmSessionConfig() fold.RlmSessionConfig { return s.Pins.Rlm() }
 
+// Labels reads the session's labels.
+func (s Summary) Labels() fold.Labels { return s.Pins.Labels() }
+
 // ActivityOf returns the activity of a loaded session.
 func ActivityOf(s *fold.State) Activity {
 	if s.Turn == nil {

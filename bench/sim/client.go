@@ -33,7 +33,7 @@ func (w *world) converse(ctx context.Context, s *session) {
 			case len(s.commands) > 0 && w.oneIn(8):
 				w.send(s, pick(w, s.commands...))
 			default:
-				w.submit(s, w.someCommand(s, view.State))
+				w.submit(s, w.someCommand(s, view))
 			}
 		}
 	})
@@ -108,8 +108,8 @@ func (w *world) someTurn(s *session) host.ID {
 	return pick(w, turns[max(0, len(turns)-3):]...)
 }
 
-func (w *world) someCommand(s *session, state *fold.State) host.Command {
-	if request := state.Waiting(); request != nil && !w.oneIn(3) {
+func (w *world) someCommand(s *session, view *host.View) host.Command {
+	if request := view.Pending(); request != nil && !w.oneIn(3) {
 		return w.someDecision(request)
 	}
 	input := host.Input{Text: w.someText()}
@@ -134,7 +134,7 @@ func (w *world) someCommand(s *session, state *fold.State) host.Command {
 	return host.StartTurn{Input: input, IfBusy: pick(w, fold.IfBusyQueue, fold.IfBusyQueue, fold.IfBusySteer, fold.IfBusyReplace)}
 }
 
-func (w *world) someDecision(request *fold.Request) host.Command {
+func (w *world) someDecision(request *host.Request) host.Command {
 	switch {
 	case request.Approval != nil:
 		return host.DecideApproval{Approval: request.Approval.Approval, Choice: pick(w, fold.AllowOnce, fold.AllowSession, fold.Abort)}
@@ -191,7 +191,7 @@ func (w *world) drain(ctx context.Context, s *session) {
 		w.settle(ctx)
 		view, err := s.handle.View(ctx)
 		w.must("view "+s.String(), err)
-		switch request := view.State.Waiting(); {
+		switch request := view.Pending(); {
 		case request != nil:
 			w.submit(s, w.someDecision(request))
 		case s.call.waiting():

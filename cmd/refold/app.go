@@ -5,17 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/adrg/xdg"
-
 	"github.com/refold/refold/eventlog/disk"
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/echo"
 )
@@ -31,16 +26,14 @@ func newApp(flags *cli) *app {
 	return &app{console{bufio.NewReader(os.Stdin), bufio.NewWriter(os.Stdout)}, flags, slog.New(slog.NewTextHandler(os.Stderr, nil))}
 }
 
-func (a *app) dataDir() string { return cmp.Or(a.flags.DataDir, filepath.Join(xdg.DataHome, "refold")) }
-
 // stored is the data directory, for commands that run no turn.
 type stored struct {
 	*host.Host
-	disk *disk.Store
+	store sessionStore
 }
 
 func (a *app) stored(cfg host.Config) (stored, error) {
-	store, err := disk.New(a.dataDir(), disk.Options{Logger: a.logger})
+	store, err := a.openStore(disk.Options{Logger: a.logger})
 	if err != nil {
 		return stored{}, err
 	}
@@ -77,39 +70,6 @@ func (s sessionArg) read(ctx context.Context, a *app) (*host.View, error) {
 		return nil, err
 	}
 	return st.Read(ctx, id)
-}
-
-func abbreviates(text string, id host.ID) bool {
-	text = strings.ToLower(text)
-	return text != "" && (strings.HasPrefix(id.String(), text) || strings.HasSuffix(id.String(), text))
-}
-
-// findSession never guesses: text that fits two sessions, in whatever ways, is an error.
-func findSession(ctx context.Context, h *host.Host, text string) (host.ID, error) {
-	if id, err := event.ParseID(text); err == nil {
-		return id, nil
-	}
-	sessions, err := h.List(ctx)
-	if err != nil {
-		return host.ID{}, err
-	}
-	var ids []host.ID
-	for _, s := range sessions {
-		if abbreviates(text, s.Session) || s.Name != "" && strings.EqualFold(s.Name, text) {
-			ids = append(ids, s.Session)
-		}
-	}
-	return theOne(ids, "session", text, "refold ls")
-}
-
-func theOne(ids []host.ID, what, text, lister string) (host.ID, error) {
-	switch len(ids) {
-	case 0:
-		return host.ID{}, fmt.Errorf("no %s matches %q: `%s` lists them", what, text, lister)
-	case 1:
-		return ids[0], nil
-	}
-	return host.ID{}, fmt.Errorf("%q is ambiguous: it matches %d %ss, such as %s and %s; give more of the id", text, len(ids), what, ids[0], ids[1])
 }
 
 // destructive is the flags of a command that loses data.

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
-	"os"
 	"runtime/debug"
 
 	"github.com/refold/refold/eventlog/disk"
@@ -13,8 +10,6 @@ import (
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/metrics"
 	"github.com/refold/refold/host/msp"
-	"github.com/refold/refold/host/runner/chat"
-	"github.com/refold/refold/host/runner/echo"
 )
 
 // policyFlags are what this process holds every session that it opens to.
@@ -39,9 +34,7 @@ type engineFlags struct {
 	NoSessionLog bool      `setting:"" group:"Sessions" help:"Be ephemeral: write nothing at all."`
 	MemoryLimit  sizeValue `setting:"" group:"Sessions" default:"256MiB" help:"Memory for all ephemeral sessions together."`
 
-	BaseURL   string `setting:"" group:"Model and tools" placeholder:"URL" help:"OpenAI-compatible endpoint, such as http://localhost:8080/v1. Its key is REFOLD_API_KEY. Default: the offline echo runner."`
-	Model     string `setting:"" group:"Model and tools" placeholder:"NAME" help:"Model to call, unless a client has chosen one for the session."`
-	MCPConfig string `setting:"" group:"Model and tools" name:"mcp-config" placeholder:"FILE" help:"JSON file of MCP servers, under the key mcpServers."`
+	modelFlags
 
 	DisableShell   bool   `setting:"" group:"Flags that existing clients pass" help:"Start no MCP server."`
 	DisableWrite   bool   `setting:"" group:"Flags that existing clients pass" help:"Start no MCP server."`
@@ -63,7 +56,7 @@ func (f engineFlags) engine(a *app, m *metrics.Metrics) (host.Config, msp.Option
 	if m != nil {
 		cfg.Observer, opts.OnGap, diskOpts = m, m.Gap, m.Disk(diskOpts)
 	}
-	store, err := disk.New(a.dataDir(), diskOpts)
+	store, err := a.openStore(diskOpts)
 	if err != nil {
 		return cfg, opts, err
 	}
@@ -77,50 +70,4 @@ func (f engineFlags) engine(a *app, m *metrics.Metrics) (host.Config, msp.Option
 		debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(f.MemoryLimit)*3/2+24<<20))
 	}
 	return cfg, opts, f.runner(a, &cfg, &opts)
-}
-
-func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
-	var servers chat.Servers
-	if f.MCPConfig != "" && !f.restricted() {
-		var err error
-		if servers, err = chat.LoadServers(f.MCPConfig); err != nil {
-			return exitErr{exitConfig, err}
-		}
-	}
-	cfg.NewRunner = echo.New
-	opts.Models = func(context.Context) msp.Catalog {
-		return msp.Catalog{Provider: "refold", Models: []string{echo.Model}, Default: echo.Model}
-	}
-	opts.SessionRunner = func(stated json.RawMessage) (host.RunnerFactory, error) {
-		_, err := chat.ParseServers(stated)
-		return nil, err
-	}
-	if f.BaseURL == "" {
-		if f.Model != "" && f.Model != echo.Model {
-			a.logger.Warn("--model is recorded, but without --base-url the echo runner answers", "model", f.Model)
-		}
-		return nil
-	}
-
-	endpoint, err := chat.New(chat.Config{
-		BaseURL: f.BaseURL, APIKey: os.Getenv("REFOLD_API_KEY"), Model: f.Model, Servers: servers, Version: version, Logger: a.logger,
-	})
-	if err != nil {
-		return exitErr{exitConfig, err}
-	}
-	cfg.NewRunner = endpoint.NewRunner
-	opts.Models = func(ctx context.Context) msp.Catalog {
-		models, listed := endpoint.Models(ctx)
-		return msp.Catalog{Provider: "openai-compatible", Models: models, Default: f.Model, Listed: listed}
-	}
-	if !f.restricted() {
-		opts.SessionRunner = func(stated json.RawMessage) (host.RunnerFactory, error) {
-			servers, err := chat.ParseServers(stated)
-			if err != nil {
-				return nil, err
-			}
-			return endpoint.With(servers)
-		}
-	}
-	return nil
 }

@@ -29,12 +29,12 @@ func (c *eventsCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	next := max(1, view.State.Floor)
+	next := view.Floor()
 	if next > 1 {
 		a.notef("the log is truncated: events before %d were pruned", next)
 	}
 	for ticks := time.Tick(followInterval); ; {
-		log, err := st.disk.Read(ctx, id)
+		log, err := st.store.Read(ctx, id)
 		if err != nil {
 			return err
 		}

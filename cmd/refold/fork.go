@@ -50,7 +50,7 @@ func findTurn(ctx context.Context, st stored, session host.ID, text string) (hos
 		return host.ID{}, err
 	}
 	var turns []host.ID
-	for record, err := range view.Records(ctx, view.State.Floor) {
+	for record, err := range view.Records(ctx, view.Floor()) {
 		if err != nil {
 			return host.ID{}, err
 		}

@@ -44,7 +44,7 @@ func (c *lsCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if len(sessions) == 0 && !c.JSON {
-		a.notef("no sessions found in %s", st.disk.Dir())
+		a.notef("no sessions found in %s", st.store.Dir())
 		return nil
 	}
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
@@ -52,7 +52,7 @@ func (c *lsCmd) Run(ctx context.Context, a *app) error {
 		fmt.Fprintln(table, "ID\tTURNS\tUPDATED\tSIZE\tNAME OR FIRST PROMPT")
 	}
 	for _, s := range sessions {
-		row := lsRow{s.Session, s.Name, s.Preview, s.Turns, s.Created.String(), s.Updated.String(), st.disk.Size(s.Session), false, ""}
+		row := lsRow{s.Session, s.Name, s.Preview, s.Turns, s.Created.String(), s.Updated.String(), st.store.Size(s.Session), false, ""}
 		turns, age, title := fmt.Sprint(s.Turns), humanize.Time(s.Updated.Time()), oneLine(cmp.Or(s.Name, s.Preview), 60)
 		if s.Err != nil {
 			row.Created, row.Updated, row.Unreadable, row.Error = "", "", true, s.Err.Error()

@@ -27,8 +27,8 @@ const (
 
 type cli struct {
 	Version    kong.VersionFlag `help:"Print the version."`
-	DataDir    string           `setting:"" placeholder:"DIR" help:"Where sessions are stored. Default: $$XDG_DATA_HOME/refold."`
 	ConfigFile string           `env:"REFOLD_CONFIG_FILE" placeholder:"FILE" help:"TOML file of settings. Default: $$XDG_CONFIG_HOME/refold/config.toml."`
+	storeFlags
 
 	Serve  serveCmd  `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
 	Run    runCmd    `cmd:"" help:"Run one turn and print the answer."`

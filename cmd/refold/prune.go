@@ -40,14 +40,14 @@ func (c *pruneCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	before := st.disk.Size(id)
+	before := st.store.Size(id)
 	turns, err := spin("pruning", func() (int, error) {
 		return st.Prune(ctx, id, host.PruneOptions{KeepTurns: int(c.KeepTurns), DryRun: c.DryRun})
 	})
 	if err != nil {
 		return err
 	}
-	result := pruneResult{id, turns, before, st.disk.Size(id), c.DryRun}
+	result := pruneResult{id, turns, before, st.store.Size(id), c.DryRun}
 	if c.DryRun {
 		return a.report(c.JSON, result, "would prune %d turns of %s", turns, id)
 	}

@@ -28,7 +28,7 @@ func (t *turn) respond(ctx context.Context, session *host.Session, e host.ViewEv
 		if err != nil {
 			return err
 		}
-		if waiting := view.State.Waiting(); waiting == nil || waiting.Seq != e.Cursor.Seq {
+		if waiting := view.Pending(); waiting == nil || waiting.Cursor.Seq != e.Cursor.Seq {
 			return nil
 		}
 		_, err = session.Submit(ctx, host.NewID(), decide())

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
@@ -37,12 +36,11 @@ func (t *turn) run(ctx context.Context, session *host.Session) error {
 		return err
 	}
 	t.replayed = ack.Replayed
-	queued := slices.ContainsFunc(before.State.Queue, func(q event.TurnQueued) bool { return q.Turn == t.id })
-	if ack.Replayed && before.Turn != t.id && !queued {
+	if ack.Replayed && !before.Unfinished(t.id) {
 		return t.reprint(ctx, before)
 	}
 	// From the start of whatever is running, since an earlier turn may be waiting for the user too.
-	for e, err := range session.Subscribe(ctx, host.Cursor{Session: t.session, Seq: before.State.Quiet}) {
+	for e, err := range session.Subscribe(ctx, before.LastIdle()) {
 		if err == nil {
 			err = errors.Join(t.show(e), t.respond(ctx, session, e))
 		}

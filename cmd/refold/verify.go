@@ -36,7 +36,7 @@ func (c *verifyCmd) Run(ctx context.Context, a *app) error {
 	if c.Session != nil {
 		ids[0], err = findSession(ctx, st.Host, *c.Session)
 	} else {
-		ids, err = st.disk.List(ctx)
+		ids, err = st.store.List(ctx)
 	}
 	if err != nil {
 		return err

@@ -175,9 +175,6 @@ func (l *log) removeSegment(segment uint64) error {
 	return l.store.opts.FS.Sync(l.walPath())
 }
 
-// Hold does nothing: the disk evicts nothing.
-func (*log) Hold(event.Seq, int64) {}
-
 func (l *log) Prune(ctx context.Context, floor event.Seq) error {
 	if l.failed != nil {
 		return l.failed

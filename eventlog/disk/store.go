@@ -11,7 +11,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -54,9 +53,6 @@ func New(dir string, opts Options) (*Store, error) {
 
 // Durable returns true.
 func (*Store) Durable() bool { return true }
-
-// Room is unlimited: a full disk shows as a failed append.
-func (*Store) Room() int64 { return math.MaxInt64 }
 
 func (s *Store) folder(session event.ID) folder {
 	return folder{session, filepath.Join(s.sessions, session.String()), eventlog.NewFramer(session)}

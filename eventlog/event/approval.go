@@ -52,6 +52,9 @@ type ApprovalRequested struct {
 	Turn     ID   `json:"turn"`
 	Item     ID   `json:"item"`
 	Call     Call `json:"call"`
+
+	// Child is set if the request comes from the child session that Item runs. Call is then that session's.
+	Child ID `json:"child,omitzero"`
 }
 
 // Decision settles an approval.
@@ -71,6 +74,10 @@ type ApprovalResolved struct {
 	Item     ID       `json:"item"`
 	Decision Decision `json:"decision"`
 	Command  ID       `json:"command,omitzero"`
+
+	By       string `json:"by,omitzero"`       // who decided, as the client named them
+	Args     JSON   `json:"args,omitzero"`     // replace the call's arguments
+	Feedback string `json:"feedback,omitzero"` // for the model, with Abort
 }
 
 // Question is one thing that a prompt asks. Free text is always a valid answer.
@@ -97,6 +104,9 @@ type PromptRequested struct {
 	Turn   ID   `json:"turn"`
 	Item   ID   `json:"item"`
 	Call   Call `json:"call"`
+
+	// Child is set if the questions come from the child session that Item runs.
+	Child ID `json:"child,omitzero"`
 }
 
 // PromptOutcome settles a prompt.

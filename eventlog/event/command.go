@@ -42,6 +42,8 @@ const (
 	FactConflict      Outcome = "fact_conflict"
 	CommandIDConflict Outcome = "command_id_conflict"
 	SessionIDConflict Outcome = "session_id_conflict"
+
+	NotPairedInterrupt Outcome = "not_paired_interrupt"
 )
 
 // Rejected reports whether o refuses its command.

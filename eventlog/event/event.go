@@ -69,40 +69,52 @@ var kinds = [...]kindInfo{
 	28: kind[SessionRenamed]("session.renamed", visible),
 	29: kind[CompactionRequested]("compaction.requested", internal),
 	30: kind[Checkpoint]("log.checkpoint", internal),
+	31: kind[ProviderStateRecorded]("provider.state", internal),
+	32: kind[ContextMeasured]("context.measured", visible),
+	33: kind[ContextRefused]("context.refused", internal),
+	34: kind[TurnSuspended]("turn.suspended", internal),
+	35: kind[Custom]("custom.recorded", visible),
+	36: kind[WorkspaceChanged]("workspace.changed", internal),
 }
 
 // Each event type's stored number. A test holds these to the table above.
 
-func (*SessionCreated) Kind() Kind      { return 1 }
-func (*SessionResumed) Kind() Kind      { return 2 }
-func (*SessionForked) Kind() Kind       { return 3 }
-func (*CommandReceived) Kind() Kind     { return 4 }
-func (*CommandSettled) Kind() Kind      { return 5 }
-func (*TurnQueued) Kind() Kind          { return 6 }
-func (*TurnUnqueued) Kind() Kind        { return 7 }
-func (*TurnStarted) Kind() Kind         { return 8 }
-func (*TurnEnded) Kind() Kind           { return 9 }
-func (*TurnRetracted) Kind() Kind       { return 10 }
-func (*ItemStarted) Kind() Kind         { return 11 }
-func (*ItemEnded) Kind() Kind           { return 12 }
-func (*ItemUpdated) Kind() Kind         { return 13 }
-func (*InputRead) Kind() Kind           { return 14 }
-func (*StepEnded) Kind() Kind           { return 15 }
-func (*UsageReported) Kind() Kind       { return 16 }
-func (*RetryScheduled) Kind() Kind      { return 17 }
-func (*ActionPermitted) Kind() Kind     { return 18 }
-func (*ApprovalRequested) Kind() Kind   { return 19 }
-func (*ApprovalResolved) Kind() Kind    { return 20 }
-func (*PromptRequested) Kind() Kind     { return 21 }
-func (*PromptSettled) Kind() Kind       { return 22 }
-func (*ModeChanged) Kind() Kind         { return 23 }
-func (*FactPinned) Kind() Kind          { return 24 }
-func (*ModelChanged) Kind() Kind        { return 25 }
-func (*EffortChanged) Kind() Kind       { return 26 }
-func (*SettingsChanged) Kind() Kind     { return 27 }
-func (*SessionRenamed) Kind() Kind      { return 28 }
-func (*CompactionRequested) Kind() Kind { return 29 }
-func (*Checkpoint) Kind() Kind          { return 30 }
+func (*SessionCreated) Kind() Kind        { return 1 }
+func (*SessionResumed) Kind() Kind        { return 2 }
+func (*SessionForked) Kind() Kind         { return 3 }
+func (*CommandReceived) Kind() Kind       { return 4 }
+func (*CommandSettled) Kind() Kind        { return 5 }
+func (*TurnQueued) Kind() Kind            { return 6 }
+func (*TurnUnqueued) Kind() Kind          { return 7 }
+func (*TurnStarted) Kind() Kind           { return 8 }
+func (*TurnEnded) Kind() Kind             { return 9 }
+func (*TurnRetracted) Kind() Kind         { return 10 }
+func (*ItemStarted) Kind() Kind           { return 11 }
+func (*ItemEnded) Kind() Kind             { return 12 }
+func (*ItemUpdated) Kind() Kind           { return 13 }
+func (*InputRead) Kind() Kind             { return 14 }
+func (*StepEnded) Kind() Kind             { return 15 }
+func (*UsageReported) Kind() Kind         { return 16 }
+func (*RetryScheduled) Kind() Kind        { return 17 }
+func (*ActionPermitted) Kind() Kind       { return 18 }
+func (*ApprovalRequested) Kind() Kind     { return 19 }
+func (*ApprovalResolved) Kind() Kind      { return 20 }
+func (*PromptRequested) Kind() Kind       { return 21 }
+func (*PromptSettled) Kind() Kind         { return 22 }
+func (*ModeChanged) Kind() Kind           { return 23 }
+func (*FactPinned) Kind() Kind            { return 24 }
+func (*ModelChanged) Kind() Kind          { return 25 }
+func (*EffortChanged) Kind() Kind         { return 26 }
+func (*SettingsChanged) Kind() Kind       { return 27 }
+func (*SessionRenamed) Kind() Kind        { return 28 }
+func (*CompactionRequested) Kind() Kind   { return 29 }
+func (*Checkpoint) Kind() Kind            { return 30 }
+func (*ProviderStateRecorded) Kind() Kind { return 31 }
+func (*ContextMeasured) Kind() Kind       { return 32 }
+func (*ContextRefused) Kind() Kind        { return 33 }
+func (*TurnSuspended) Kind() Kind         { return 34 }
+func (*Custom) Kind() Kind                { return 35 }
+func (*WorkspaceChanged) Kind() Kind      { return 36 }
 
 // String returns the kind's name, such as "turn.started".
 func (k Kind) String() string { return kinds[k].name }

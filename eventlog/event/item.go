@@ -48,6 +48,11 @@ type Item struct {
 	// Tool calls.
 	Call     *Call `json:"call,omitzero"`
 	Approval ID    `json:"approval,omitzero"`
+	Index    int   `json:"index,omitzero"` // among the calls of its reply, from 0
+	// Edited says that a person replaced the model's arguments with those in Call.
+	Edited bool `json:"edited,omitzero"`
+	// OutcomeUnknown says that the call may have had its effect, and that no result was recorded.
+	OutcomeUnknown bool `json:"outcomeUnknown,omitzero"`
 
 	// Through is the last event that a compaction summarises.
 	Through Seq `json:"through,omitzero"`
@@ -81,6 +86,14 @@ type Call struct {
 	Args JSON   `json:"args,omitzero"` // as the model wrote it, so perhaps malformed
 	Gate Gate   `json:"gate,omitzero"`
 
+	// Effect says whether the call may run beside others, and again after a crash.
+	Effect Effect `json:"effect,omitzero"`
+
+	// Child makes the call a turn of a new child session, whose runner is built for
+	// this role. Args must then have a string member "prompt", which is that turn's
+	// input. The turn's answer is the call's result, and Act is not called.
+	Child string `json:"child,omitzero"`
+
 	// Source identifies what implements the tool, and must hold no secret. A
 	// grant covers the tool only from the same source.
 	Source string `json:"source,omitzero"`
@@ -102,28 +115,21 @@ const (
 	Exempt    Gate = "exempt"  // has no effect outside the session, so it always runs
 )
 
-// Role says who a message of the model's context is from.
-type Role string
+// Valid reports whether g is one of the gates.
+func (g Gate) Valid() bool { return g == Sensitive || g == Routine || g == Exempt }
 
-// The roles.
+// Effect is what a call declares about its effect on the world. It never replaces an approval.
+type Effect string
+
+// The zero Effect is the safest.
 const (
-	User      Role = "user"
-	Assistant Role = "assistant"
-	Engine    Role = "engine" // a summary, a correction, or word that context is gone
+	Undeclared Effect = ""           // runs alone, in order, and at most once
+	Idempotent Effect = "idempotent" // runs alone and in order, and again under the same key after a crash
+	ReadOnly   Effect = "readOnly"   // also runs beside its read-only neighbours
 )
 
-// Message is one entry of the model's context. A call carries its own result,
-// so no context has one without the other.
-type Message struct {
-	Role    Role     `json:"role"`
-	Text    string   `json:"text,omitzero"`
-	Images  []Image  `json:"images,omitzero"`
-	Results []Result `json:"results,omitzero"`
-}
+// Valid reports whether e is one of the effects.
+func (e Effect) Valid() bool { return e == Undeclared || e == Idempotent || e == ReadOnly }
 
-// Result is a finished call.
-type Result struct {
-	Call   Call   `json:"call"`
-	Status Status `json:"status"`
-	Output string `json:"output,omitzero"`
-}
+// Repeatable reports whether a call that was cut short may run again.
+func (e Effect) Repeatable() bool { return e == Idempotent || e == ReadOnly }

@@ -8,6 +8,23 @@ type SessionCreated struct {
 	Client    Client `json:"client,omitzero"`
 	Mode      Mode   `json:"mode"`
 	Model     Model  `json:"model,omitzero"`
+
+	Depth int `json:"depth,omitzero"` // how many ancestors it has
+	// Call is the parent's tool call that this session carries out, if a call made it.
+	Call ID `json:"call,omitzero"`
+	// Roles are the [Call.Child] of each call from the root session down to this one.
+	Roles []string `json:"roles,omitzero"`
+}
+
+// WorkspaceChanged moves the session to another directory.
+type WorkspaceChanged struct {
+	Workspace string `json:"workspace"`
+}
+
+// Custom is an event of an embedder's own. The model never sees it.
+type Custom struct {
+	Type  string `json:"type"`
+	Value JSON   `json:"value"`
 }
 
 // SessionResumed marks each load after the first.
@@ -99,6 +116,22 @@ type Generation struct {
 	Temperature *float64 `json:"temperature,omitzero"`
 	TopP        *float64 `json:"topP,omitzero"`
 	MaxTokens   int      `json:"maxTokens,omitzero"`
+}
+
+// Clone returns settings that share no memory with s.
+func (s Settings) Clone() Settings {
+	s.Prompt, s.Generation = clonePointer(s.Prompt), clonePointer(s.Generation)
+	if g := s.Generation; g != nil {
+		g.Temperature, g.TopP = clonePointer(g.Temperature), clonePointer(g.TopP)
+	}
+	return s
+}
+
+func clonePointer[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
 }
 
 // SettingsChanged holds all settings as they are from here on.

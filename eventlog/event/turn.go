@@ -30,6 +30,10 @@ type TurnQueued struct {
 	Input  Input  `json:"input"`
 	Effort Effort `json:"effort,omitzero"`
 	First  bool   `json:"first,omitzero"` // goes ahead of the others
+
+	Workspace string `json:"workspace,omitzero"` // that the session moves to when the turn starts
+	Continues bool   `json:"continues,omitzero"` // as in [TurnStarted]
+	Pool      string `json:"pool,omitzero"`
 }
 
 // TurnUnqueued withdraws a waiting turn.
@@ -41,6 +45,18 @@ type TurnUnqueued struct {
 type TurnStarted struct {
 	Turn   ID     `json:"turn"`
 	Effort Effort `json:"effort,omitzero"`
+
+	// Continues says that the turn outlives its host: the next load carries it on.
+	Continues bool `json:"continues,omitzero"`
+	// Pool names the hosts that carry a continuing turn on without being asked.
+	Pool string `json:"pool,omitzero"`
+}
+
+// TurnSuspended records that a continuing turn has lost its host, so that none of its calls is running any more.
+type TurnSuspended struct {
+	Turn ID `json:"turn"`
+	// Crash says that the host died. Otherwise it handed the turn over.
+	Crash bool `json:"crash,omitzero"`
 }
 
 // TurnEnded is a turn's one terminal: Completed, Failed or Cancelled.
@@ -69,6 +85,11 @@ const (
 	AuthRequired     ErrorKind = "authRequired"
 	EnvironmentError ErrorKind = "environmentError"
 	LogError         ErrorKind = "logError"
+
+	// ContextOverflow also leaves the user messages that the model could not answer out of later contexts.
+	ContextOverflow        ErrorKind = "contextOverflow"
+	ReasoningReplayRefused ErrorKind = "reasoningReplayRefused"
+	MCPLinkError           ErrorKind = "mcpLinkError"
 )
 
 // TurnError says why a turn failed.
@@ -110,6 +131,7 @@ type UsageReported struct {
 	Model string `json:"model,omitzero"`
 	Usage Usage  `json:"usage"`
 	Total Usage  `json:"total"`
+	Child ID     `json:"child,omitzero"` // the child session that used them, if one did
 }
 
 // RetryScheduled announces that a failed model call will be tried again.

@@ -122,7 +122,7 @@ func (s *suite) yields(run eventlog.Commits, want []int) {
 
 func (s *suite) readsBack() {
 	log := s.filled(20)
-	s.ok(log.Rest())
+	s.rest(log)
 	s.ok(log.Append(s.Context(), commit(21)))
 	reader, err := s.store.Read(s.Context(), session)
 	s.ok(err)
@@ -221,7 +221,7 @@ func (s *suite) notFound() {
 }
 
 func (s *suite) oneWriter() {
-	s.ok(s.filled(0).Rest())
+	s.rest(s.filled(0))
 	_, err := s.store.Open(s.Context(), session)
 	_ = refused[*eventlog.InUseError](s, err)
 	_ = refused[*eventlog.InUseError](s, s.store.Delete(s.Context(), session))
@@ -315,4 +315,10 @@ func (s *suite) payloadIsCopied() {
 	s.ok(log.Append(s.Context(), c))
 	clear(c.Payload)
 	s.yields(log.Forward(s.Context(), 1), span(0, 1))
+}
+
+func (s *suite) rest(log eventlog.Log) {
+	if rester, ok := log.(eventlog.Rester); ok {
+		s.ok(rester.Rest())
+	}
 }

@@ -177,10 +177,9 @@ func (l *log) Close() error {
 	return nil
 }
 
-// Nothing is ever loaded from a ring, so it keeps no cache and has nothing to rest.
+// Nothing is ever loaded from a ring, so it keeps no cache.
 
 func (*log) Cache(context.Context, eventlog.CacheKind) (eventlog.Cache, bool) {
 	return eventlog.Cache{}, false
 }
 func (*log) PutCache(context.Context, eventlog.CacheKind, eventlog.Cache) error { return nil }
-func (*log) Rest() error                                                        { return nil }

@@ -54,6 +54,17 @@ func (s *Store) Room() int64 {
 	return s.limit - s.used + s.evictable
 }
 
+// RoomWhenIdle returns the budget less the callers' live state.
+func (s *Store) RoomWhenIdle() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	room := s.limit
+	for _, l := range s.logs {
+		room -= l.live
+	}
+	return room
+}
+
 // Create implements [eventlog.Store].
 func (s *Store) Create(_ context.Context, session event.ID, commits eventlog.Commits) (eventlog.Log, error) {
 	l := &log{store: s, session: session, slot: -1}

@@ -36,7 +36,7 @@ func grow(t *testing.T, log eventlog.Log, commits int, release bool) {
 			t.Fatal(err)
 		}
 		if release {
-			log.Hold(log.Head()+1, 0)
+			log.(eventlog.Holder).Hold(log.Head()+1, 0)
 		}
 	}
 }
@@ -72,7 +72,7 @@ func TestWhatIsHeldIsKeptAndUsesUpTheRoom(t *testing.T) {
 	if store.Room() >= 0 {
 		t.Errorf("a store that holds more than its budget has room for %d bytes", store.Room())
 	}
-	log.Hold(log.Head()+1, 2*commitSize)
+	log.(eventlog.Holder).Hold(log.Head()+1, 2*commitSize)
 	wantFloor(t, log, 7)
 	if got, want := store.Room(), room(2); got != want {
 		t.Errorf("the room is %d, want the budget less the live state, %d", got, want)

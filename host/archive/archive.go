@@ -55,9 +55,9 @@ func Export(ctx context.Context, w io.Writer, view *host.View) error {
 	if err := e.json.Encode(line[event.Event]{Export: formatVersion, Session: view.Session, Base: base}); err != nil {
 		return err
 	}
-	for record, err := range view.Records(ctx, view.State.Floor) {
+	for record, err := range view.Records(ctx, view.Floor()) {
 		if err == nil {
-			record.Commit = max(record.Commit, view.State.Floor) // A prune can split a commit.
+			record.Commit = max(record.Commit, view.Floor()) // A prune can split a commit.
 			err = e.Record(record)
 		}
 		if err != nil {

@@ -57,14 +57,14 @@ type wireHistory struct {
 
 // start returns the cursor after which a rung's items begin, if the view has the rung and it might fit.
 func (mode historyMode) start(view *host.View) (after host.Cursor, possible bool) {
-	items, boundary := view.State.Items, view.State.Boundary
+	items, boundary := view.Items(), view.LastCompaction()
 	if mode == anchored {
 		if boundary.Ended == 0 {
 			return after, false
 		}
 		after, items = host.Cursor{Session: view.Session, Seq: boundary.Started - 1}, items-boundary.Items
 	}
-	return after, items*minItemBytes <= maxFrameBytes && view.State.Floor <= 1
+	return after, items*minItemBytes <= maxFrameBytes && view.Floor() <= 1
 }
 
 // check reads the part of the log that the ladder's first possible rung is made from.
@@ -90,7 +90,7 @@ func (r *request) withHistory(ctx context.Context, view *host.View, l ladder) (a
 	result.Pending = approvals
 	result.Pending = append(result.Pending, prompts...)
 
-	unavailable := view.State.Floor > 1
+	unavailable := view.Floor() > 1
 	collected := map[host.Cursor]*items{}
 	for _, mode := range l.rungs {
 		after, possible := mode.start(view)
@@ -200,25 +200,24 @@ func historyOf(view *host.View, mode historyMode, list []json.RawMessage) wireHi
 	if mode == inline {
 		return wireHistory{Mode: inline, Items: list}
 	}
-	s := view.State
-	state := wireState{Items: list, Queue: []wireTurnRef{}, Turns: view.Turns, Name: orNull(view.Name), Mode: modeOf(view.Mode), Usage: totalsOf(s.Usage)}
+	state := wireState{Items: list, Queue: []wireTurnRef{}, Turns: view.Turns, Name: orNull(view.Name), Mode: modeOf(view.Mode), Usage: totalsOf(view.Usage())}
 	state.Approvals, state.Prompts = pendingOf(view)
-	if s.Turn != nil {
-		state.Turn = &wireTurnRef{Turn: s.Turn.ID, Command: s.Turn.ID}
+	if turn := view.Running(); turn != nil {
+		state.Turn = &wireTurnRef{Turn: turn.ID, Command: turn.ID}
 	}
-	for _, queued := range s.Queue {
+	for _, queued := range view.Queue() {
 		display := event.Cut(queued.Input.Display, fold.MaxNameBytes)
-		state.Queue = append(state.Queue, wireTurnRef{queued.Turn, queued.Turn, display, display != queued.Input.Display})
+		state.Queue = append(state.Queue, wireTurnRef{queued.ID, queued.ID, display, display != queued.Input.Display})
 	}
 	if view.Model.ID != "" {
 		state.Model = new(modelOf(view.Model))
 	}
-	if s.Effort != "" {
-		state.Effort = &wireEffort{s.Effort, "user"}
+	if view.Effort() != "" {
+		state.Effort = &wireEffort{view.Effort(), "user"}
 	}
 	w := &wireSnapshot{Version: 1, Cursor: view.Cursor.String(), State: state}
 	if mode == anchored {
-		w.Anchor = &wireAnchor{cursorAt(view.Session, s.Boundary.Ended), cursorAt(view.Session, s.Boundary.Started-1)}
+		w.Anchor = &wireAnchor{cursorAt(view.Session, view.LastCompaction().Ended), cursorAt(view.Session, view.LastCompaction().Started-1)}
 	}
 	return wireHistory{Mode: mode, Snapshot: w}
 }

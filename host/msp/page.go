@@ -63,7 +63,7 @@ func (p *pageParams) run(ctx context.Context, r *request) (any, error) {
 }
 
 func latestBoundary(ctx context.Context, view *host.View) (*host.Cursor, error) {
-	boundary := host.Cursor{Session: view.Session, Seq: view.State.Boundary.Ended}
+	boundary := host.Cursor{Session: view.Session, Seq: view.LastCompaction().Ended}
 	data := errorData{Session: view.Session, Anchor: "latestCompaction", LatestBoundary: json.RawMessage("null")}
 	earliest, err := view.Earliest(ctx)
 	switch {

@@ -46,8 +46,8 @@ func (a *attachment) attached(view *host.View) {
 	if a.replay != nil {
 		c.out.add(entry{replyClass, entryOverhead, func(w *frameWriter) { c.replay(w, view, *a.replay) }})
 	}
-	if waiting := view.State.Waiting(); waiting != nil && a.reissue {
-		c.ask(pendingEvent(view.Session, waiting))
+	if waiting := view.Pending(); waiting != nil && a.reissue {
+		c.ask(waiting.Event())
 	}
 }
 

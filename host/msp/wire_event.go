@@ -2,7 +2,6 @@ package msp
 
 import (
 	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/projections"
 )
@@ -126,11 +125,6 @@ func notificationOf(e host.ViewEvent) notification {
 		}
 	}
 	return n
-}
-
-func pendingEvent(session host.ID, waiting *fold.Request) host.ViewEvent {
-	e, _ := projections.View(session, waiting.Record())
-	return e
 }
 
 type turnParams struct {

@@ -164,11 +164,11 @@ type wirePending struct {
 
 func pendingOf(view *host.View) (approvals, prompts []wirePending) {
 	approvals, prompts = []wirePending{}, []wirePending{}
-	switch w := view.State.Waiting(); {
+	switch w := view.Pending(); {
 	case w != nil && w.Approval != nil:
-		approvals = append(approvals, wirePending{Kind: "approval", Approval: w.Approval.Approval, Item: w.Approval.Item, Cursor: cursorAt(view.Session, w.Seq)})
+		approvals = append(approvals, wirePending{Kind: "approval", Approval: w.Approval.Approval, Item: w.Approval.Item, Cursor: w.Cursor.String()})
 	case w != nil:
-		prompts = append(prompts, wirePending{Kind: "userInput", Prompt: w.Prompt.Prompt, Item: w.Prompt.Item, Cursor: cursorAt(view.Session, w.Seq)})
+		prompts = append(prompts, wirePending{Kind: "userInput", Prompt: w.Prompt.Prompt, Item: w.Prompt.Item, Cursor: w.Cursor.String()})
 	}
 	return approvals, prompts
 }
@@ -184,8 +184,8 @@ func (*listPendingParams) run(ctx context.Context, r *request) (any, error) {
 		Approvals []approvalRequest `json:"approvals"`
 		Prompts   []promptRequest   `json:"userInputs"`
 	}{[]approvalRequest{}, []promptRequest{}}
-	if w := view.State.Waiting(); w != nil {
-		if at := locate(host.Cursor{Session: view.Session, Seq: w.Seq}); w.Approval != nil {
+	if w := view.Pending(); w != nil {
+		if at := locate(w.Cursor); w.Approval != nil {
 			result.Approvals = append(result.Approvals, approvalRequestOf(at, w.Approval))
 		} else {
 			result.Prompts = append(result.Prompts, promptRequestOf(at, w.Prompt))
