@@ -20,21 +20,23 @@ import (
 type plan struct {
 	kind   reflect.Kind
 	binary bool // a slice or array of bytes
+	enum   bool // the type implements Enum
 	elem   *plan
 	fields []field
 }
 
 type field struct {
-	key    string
-	packed []byte // the key as it is written
-	index  int
-	plan   *plan
+	key      string
+	packed   []byte // the key as it is written
+	optional bool   // its tag has an option, such as omitzero
+	index    int
+	plan     *plan
 }
 
-func newField(key string, index int, t reflect.Type) field {
+func newField(key string, optional bool, index int, t reflect.Type) field {
 	var e Encoder
 	_ = e.pack().EncodeString(key)
-	return field{key, e.Bytes(), index, planOf(t)}
+	return field{key, e.Bytes(), optional, index, planOf(t)}
 }
 
 // Schema encodes and decodes pointers to one type. It is safe for concurrent use.
@@ -54,7 +56,7 @@ func For[T any]() Schema {
 }
 
 func planOf(t reflect.Type) *plan {
-	p := &plan{kind: t.Kind()}
+	p := &plan{kind: t.Kind(), enum: t.Kind() == reflect.String && t.Implements(reflect.TypeFor[Enum]())}
 	switch p.kind {
 	case reflect.Bool, reflect.String, reflect.Int, reflect.Int64, reflect.Uint8, reflect.Uint64, reflect.Float64:
 	case reflect.Array, reflect.Slice, reflect.Pointer:
@@ -65,12 +67,12 @@ func planOf(t reflect.Type) *plan {
 			if !t.Field(i).IsExported() {
 				continue
 			}
-			key, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ",")
+			key, _, optional := strings.Cut(t.Field(i).Tag.Get("json"), ",")
 			if key == "" {
 				panic(fmt.Sprintf("codec: %s.%s has no key", t, t.Field(i).Name))
 			}
 			if key != "-" {
-				p.fields = append(p.fields, newField(key, i, t.Field(i).Type))
+				p.fields = append(p.fields, newField(key, optional, i, t.Field(i).Type))
 			}
 		}
 	default:
@@ -87,8 +89,16 @@ func Marshal[T any](value *T) []byte {
 }
 
 // Unmarshal decodes all of data into *value, which shares no memory with it.
-func Unmarshal[T any](data []byte, value *T) error {
+func Unmarshal[T any](data []byte, value *T) error { return unmarshal(NewDecoder(data), value) }
+
+// UnmarshalStrict is Unmarshal, except that an unknown key is an [*UnknownFieldError].
+func UnmarshalStrict[T any](data []byte, value *T) error {
 	d := NewDecoder(data)
+	d.Strict = true
+	return unmarshal(d, value)
+}
+
+func unmarshal[T any](d *Decoder, value *T) error {
 	if err := d.Value(For[T](), value); err != nil {
 		return err
 	}

@@ -18,12 +18,23 @@ var (
 	errTrailing = errors.New("bytes follow the last value")
 )
 
+// UnknownFieldError reports a key that a strict [Decoder] has no field for.
+type UnknownFieldError struct{ Key string }
+
+func (e *UnknownFieldError) Error() string {
+	return fmt.Sprintf("a newer Refold wrote the field %.40q, which this one would lose: upgrade to do this", e.Key)
+}
+
 // Decoder reads msgpack values from memory. Whatever the input, it uses time
 // and memory in proportion to the input's size.
 type Decoder struct {
+	// Strict makes an unknown key an [*UnknownFieldError], where it would be
+	// skipped. Set it when what is decoded will be stored again.
+	Strict bool
+
 	src   *bytes.Buffer
 	dec   *msgpack.Decoder
-	words [32]string
+	words [32]string // short strings that were decoded lately, to be shared
 }
 
 // NewDecoder returns a decoder of data, which it never changes.
@@ -126,11 +137,14 @@ func (d *Decoder) decodeStruct(p *plan, v reflect.Value) error {
 		if err != nil {
 			return err
 		}
-		if i < 0 {
-			err = d.skip()
-		} else {
+		switch {
+		case i >= 0:
 			err = d.decode(p.fields[i].plan, v.Field(p.fields[i].index))
 			next = i + 1
+		case d.Strict:
+			return &UnknownFieldError{string(key)}
+		default:
+			err = d.skip()
 		}
 		if err != nil {
 			return fmt.Errorf("field %.40q: %w", key, err)
@@ -193,7 +207,7 @@ func (d *Decoder) skip() error {
 	return nil
 }
 
-// length vets a declared count: every element takes at least a byte.
+// length refuses a declared count that the remaining input could not hold, at one byte for each element.
 func (d *Decoder) length(n int, err error) (int, error) {
 	switch {
 	case errors.Is(err, io.EOF):
@@ -206,6 +220,7 @@ func (d *Decoder) length(n int, err error) (int, error) {
 	return max(n, 0), nil
 }
 
+// take returns the next n bytes, without copying them.
 func (d *Decoder) take(n int, err error) ([]byte, error) {
 	n, err = d.length(n, err)
 	return d.src.Next(n), err
