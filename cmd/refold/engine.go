@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"runtime/debug"
+	"time"
 
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
@@ -34,24 +36,44 @@ type engineFlags struct {
 	NoSessionLog bool      `setting:"" group:"Sessions" help:"Be ephemeral: write nothing at all."`
 	MemoryLimit  sizeValue `setting:"" group:"Sessions" default:"256MiB" help:"Memory for all ephemeral sessions together."`
 
+	Interrupted  interruptedValue `setting:"" group:"Sessions" placeholder:"continue|end" help:"What becomes of a turn whose host stops: the next host continues it, or it ends. Default: continue with --listen, --pool or --command-id, and otherwise end."`
+	DrainTimeout durationValue    `setting:"" group:"Sessions" default:"20s" help:"How long a host that stops waits for the calls of continuing turns."`
+
 	modelFlags
 
 	DisableShell   bool   `setting:"" group:"Flags that existing clients pass" help:"Start no MCP server."`
 	DisableWrite   bool   `setting:"" group:"Flags that existing clients pass" help:"Start no MCP server."`
-	SandboxNetwork string `setting:"" group:"Flags that existing clients pass" placeholder:"MODE" help:"Start no MCP server."`
+	SandboxNetwork string `setting:"" group:"Flags that existing clients pass" placeholder:"MODE" help:"Start no MCP server, unless the mode is enabled."`
 	DisableSandbox bool   `setting:"" group:"Flags that existing clients pass" help:"Changes nothing: there is no sandbox."`
 	TrustWorkspace bool   `setting:"" group:"Flags that existing clients pass" help:"Changes nothing."`
+
+	Config overrideValue `short:"c" group:"Flags that existing clients pass" placeholder:"KEY=VALUE" help:"Changes nothing."`
 }
 
 // restricted reports a limit that Refold could not hold an MCP server to.
 func (f engineFlags) restricted() bool {
-	return f.DisableShell || f.DisableWrite || f.SandboxNetwork != ""
+	return f.DisableShell || f.DisableWrite || f.SandboxNetwork != "" && f.SandboxNetwork != "enabled"
+}
+
+// continueByDefault lets turns outlive this host, unless --interrupted says otherwise or nothing is stored.
+func (f *engineFlags) continueByDefault() {
+	if f.Interrupted == "" && !f.NoSessionLog {
+		f.Interrupted = interruptedValue(host.Continue)
+	}
 }
 
 // engine returns the host's configuration and the server's. m may be nil.
 func (f engineFlags) engine(a *app, m *metrics.Metrics) (host.Config, msp.Options, error) {
 	cfg, opts := f.config(), msp.Options{Version: version, Logger: a.logger}
 	cfg.Logger, cfg.Model = a.logger, f.Model
+	cfg.Interrupted = cmp.Or(host.Interrupted(f.Interrupted), host.End)
+	if f.NoSessionLog && cfg.Interrupted == host.Continue {
+		return cfg, opts, usageError("--interrupted continue needs a stored turn, and --no-session-log stores nothing: drop one of them")
+	}
+	cfg.DrainTimeout = time.Duration(f.DrainTimeout)
+	if cfg.DrainTimeout == 0 {
+		cfg.DrainTimeout = -1 // To a host, zero means the default.
+	}
 	diskOpts := disk.Options{Logger: a.logger}
 	if m != nil {
 		cfg.Observer, opts.OnGap, diskOpts = m, m.Gap, m.Disk(diskOpts)
@@ -63,7 +85,8 @@ func (f engineFlags) engine(a *app, m *metrics.Metrics) (host.Config, msp.Option
 	cfg.Store, opts.Home = store, store.Dir()
 	if f.NoSessionLog {
 		memory := ring.New(int64(f.MemoryLimit))
-		if cfg.Store, cfg.Catalog = memory, store; m != nil {
+		cfg.Store, cfg.Catalog = memory, store
+		if m != nil {
 			m.Ring(memory)
 		}
 		// Left alone, the collector lets garbage grow as large as the rings themselves.

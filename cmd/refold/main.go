@@ -27,7 +27,7 @@ const (
 
 type cli struct {
 	Version    kong.VersionFlag `help:"Print the version."`
-	ConfigFile string           `env:"REFOLD_CONFIG_FILE" placeholder:"FILE" help:"TOML file of settings. Default: $$XDG_CONFIG_HOME/refold/config.toml."`
+	ConfigFile pathValue        `env:"REFOLD_CONFIG_FILE" placeholder:"FILE" help:"TOML file of settings. Default: $$XDG_CONFIG_HOME/refold/config.toml."`
 	storeFlags
 
 	Serve  serveCmd  `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
@@ -74,34 +74,48 @@ func run() int {
 	command, err := parser.Parse(os.Args[1:])
 	if badSetting, ok := errors.AsType[exitErr](err); ok {
 		return app.fail(badSetting)
-	} else if err != nil {
+	}
+	if err != nil {
 		return app.fail(usageError("%w\nUsage: refold <command> [flags]; see refold --help", err))
 	}
 
-	ctx, signalled := untilSignal()
+	ctx := untilSignal()
 	command.BindTo(ctx, (*context.Context)(nil))
 	err = errors.Join(command.Run(app), app.stdout.Flush())
-	if code := signalled(); code != 0 && (err == nil || errors.Is(err, context.Canceled)) {
-		return code
+	if received := receivedSignal(ctx); received != 0 && (err == nil || errors.Is(err, context.Canceled)) {
+		return 128 + int(received)
 	}
 	return app.fail(err)
 }
 
-// untilSignal returns a context that the first SIGINT or SIGTERM ends, and the
-// exit code for that. A second signal kills the process, which is always safe.
-func untilSignal() (ctx context.Context, exitCode func() int) {
+// signalError is the cause of a context that a signal has ended.
+type signalError struct{ signal syscall.Signal }
+
+func (e signalError) Error() string { return "stopped by the signal: " + e.signal.String() }
+func (signalError) Unwrap() error   { return context.Canceled }
+
+// untilSignal returns a context that the first SIGINT, SIGTERM or SIGHUP ends.
+// A second SIGINT or SIGTERM kills the process, which is always safe.
+func untilSignal() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		received := <-signals
-		signal.Stop(signals)
-		cancel(exitErr{128 + int(received.(syscall.Signal)), context.Canceled})
+		// SIGHUP stays caught, since a terminal that closes often sends two.
+		signal.Reset(syscall.SIGINT, syscall.SIGTERM)
+		cancel(signalError{received.(syscall.Signal)})
 	}()
-	return ctx, func() int {
-		cause, _ := errors.AsType[exitErr](context.Cause(ctx))
-		return cause.code
-	}
+	return ctx
+}
+
+// receivedSignal returns the signal that ended ctx, or 0.
+func receivedSignal(ctx context.Context) syscall.Signal {
+	cause, _ := errors.AsType[signalError](context.Cause(ctx))
+	return cause.signal
 }
 
 // surviveClosedPipes makes a write to a closed stdout an error, so that sessions still close cleanly.

@@ -13,16 +13,16 @@ import (
 
 // modelFlags choose the model and the tools.
 type modelFlags struct {
-	BaseURL   string `setting:"" group:"Model and tools" placeholder:"URL" help:"OpenAI-compatible endpoint, such as http://localhost:8080/v1. Its key is REFOLD_API_KEY. Default: the offline echo runner."`
-	Model     string `setting:"" group:"Model and tools" placeholder:"NAME" help:"Model to call, unless a client has chosen one for the session."`
-	MCPConfig string `setting:"" group:"Model and tools" name:"mcp-config" placeholder:"FILE" help:"JSON file of MCP servers, under the key mcpServers."`
+	BaseURL   string    `setting:"" group:"Model and tools" placeholder:"URL" help:"OpenAI-compatible endpoint, such as http://localhost:8080/v1. Its key is REFOLD_API_KEY. Default: the offline echo runner."`
+	Model     string    `setting:"" group:"Model and tools" placeholder:"NAME" help:"Model to call, unless a client has chosen one for the session."`
+	MCPConfig pathValue `setting:"" group:"Model and tools" name:"mcp-config" placeholder:"FILE" help:"JSON file of MCP servers, under the key mcpServers."`
 }
 
 func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
 	var servers chat.Servers
 	if f.MCPConfig != "" && !f.restricted() {
 		var err error
-		if servers, err = chat.LoadServers(f.MCPConfig); err != nil {
+		if servers, err = chat.LoadServers(string(f.MCPConfig)); err != nil {
 			return exitErr{exitConfig, err}
 		}
 	}

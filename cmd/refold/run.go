@@ -15,10 +15,11 @@ import (
 )
 
 type runCmd struct {
-	Prompt    []string `arg:"" optional:"" help:"What to say. With none, or -, it is read from stdin."`
-	Session   *string  `placeholder:"ID" help:"Continue this session instead of starting one."`
-	CommandID idValue  `placeholder:"UUID" help:"Makes the run safe to repeat: the same id again, with the same --session or again with none, prints the recorded answer and runs nothing."`
-	JSON      bool     `help:"Print the result as one JSON object instead of streaming the answer."`
+	Prompt    []string    `arg:"" optional:"" help:"What to say. With none, or -, it is read from stdin."`
+	Session   *string     `placeholder:"ID" help:"Continue this session instead of starting one."`
+	CommandID idValue     `placeholder:"UUID" help:"Makes the run safe to repeat: the same id again, with the same --session or again with none, prints the recorded answer and runs nothing."`
+	Label     labelValues `placeholder:"KEY=VALUE" help:"Pin a label, by which refold ls finds the session. Can be repeated."`
+	JSON      bool        `help:"Print the result as one JSON object instead of streaming the answer."`
 	engineFlags
 }
 
@@ -30,6 +31,9 @@ func (*runCmd) Help() string {
 func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 	if c.NoSessionLog && c.Session != nil {
 		return usageError("--session continues a stored session, which --no-session-log cannot open: drop one of them")
+	}
+	if c.CommandID != (idValue{}) {
+		c.continueByDefault()
 	}
 	surviveClosedPipes()
 	cfg, _, err := c.engine(a, nil)
@@ -98,11 +102,12 @@ func (c *runCmd) runTurn(ctx context.Context, h *host.Host, t *turn) (err error)
 	var session *host.Session
 	open := host.OpenOptions{Client: event.Client{Name: "refold", Version: version}}
 	if exists {
+		open.Plugins = c.Label.labels.Options()
 		session, err = h.Resume(ctx, t.session, open)
 	} else {
 		open.Command = start
 		workspace, _ := os.Getwd()
-		session, err = h.Start(ctx, host.StartOptions{OpenOptions: open, Workspace: fold.Clean(workspace, fold.MaxNoteBytes)})
+		session, err = h.Start(ctx, host.StartOptions{OpenOptions: open, Labels: c.Label.labels, Workspace: fold.Clean(workspace, fold.MaxNoteBytes)})
 	}
 	if err != nil {
 		return err

@@ -18,16 +18,23 @@ type serveCmd struct {
 	Listen      socketValue   `setting:"" placeholder:"unix:PATH" help:"Serve many clients on a socket that only you can open, instead of one on stdio."`
 	MetricsAddr addressValue  `setting:"" placeholder:"[HOST:]PORT" help:"Serve Prometheus metrics at /metrics. A bare port binds loopback."`
 	IdleTimeout durationValue `setting:"" default:"5m" help:"Unload a session that has had no subscriber and no work for this long. 0 is never."`
+	Pool        string        `setting:"" placeholder:"NAME" help:"Join the hosts of this name, which have the same model and tools. Each carries on the turns that another leaves unfinished."`
 	engineFlags
 }
 
 func (*serveCmd) Help() string {
-	return "It drains and exits when stdin ends, or on SIGINT or SIGTERM.\n\nExample:\n\n\trefold serve --listen unix:refold.sock --metrics-addr 9464"
+	return "It drains and exits when stdin ends, or on SIGINT, SIGTERM or SIGHUP.\n\nExample:\n\n\trefold serve --listen unix:refold.sock --metrics-addr 9464"
 }
 
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if c.NoSessionLog && c.Listen != "" {
 		return usageError("--listen makes a socket file, and --no-session-log writes nothing: drop one of them")
+	}
+	if c.NoSessionLog && c.Pool != "" {
+		return usageError("--pool shares stored turns, and --no-session-log stores nothing: drop one of them")
+	}
+	if c.Listen != "" || c.Pool != "" {
+		c.continueByDefault()
 	}
 	surviveClosedPipes()
 	var m *metrics.Metrics
@@ -39,7 +46,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	cfg.IdleTimeout = time.Duration(c.IdleTimeout)
+	cfg.IdleTimeout, cfg.Pool = time.Duration(c.IdleTimeout), c.Pool
 	h, err := newHost(cfg)
 	if err != nil {
 		return err

@@ -23,15 +23,15 @@ type settings struct {
 
 // BeforeResolve is kong's hook for adding sources of values.
 func (*cli) BeforeResolve(ctx *kong.Context) error {
-	var named string
+	var named pathValue
 	for _, flag := range ctx.Flags() {
 		if flag.Name == "config-file" {
-			named, _ = ctx.FlagValue(flag).(string)
+			named, _ = ctx.FlagValue(flag).(pathValue)
 		}
 	}
-	s := &settings{path: cmp.Or(named, filepath.Join(xdg.ConfigHome, "refold", "config.toml")), file: map[string]any{}}
+	s := &settings{path: cmp.Or(string(named), filepath.Join(xdg.ConfigHome, "refold", "config.toml")), file: map[string]any{}}
 	// The default file is optional, and a home that cannot be searched has none.
-	if _, unseen := os.Stat(s.path); named != "" || unseen == nil {
+	if _, statErr := os.Stat(s.path); named != "" || statErr == nil {
 		if err := s.read(ctx.Model); err != nil {
 			return configError("config file %s: %w", s.path, err)
 		}
@@ -77,9 +77,10 @@ func (s *settings) resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any,
 	if value == "" {
 		source, value = s.path, s.file[flag.Name]
 	}
-	if _, list := value.([]any); value == nil {
+	if value == nil {
 		return nil, nil
-	} else if !list {
+	}
+	if _, list := value.([]any); !list {
 		value = fmt.Sprint(value)
 	}
 	// Tried here, so that a bad value is blamed on its source and not on the command line.

@@ -13,7 +13,7 @@ import (
 
 // storeFlags choose where sessions are stored. Every command has them.
 type storeFlags struct {
-	DataDir string `setting:"" placeholder:"DIR" help:"Where sessions are stored. Default: $$XDG_DATA_HOME/refold."`
+	DataDir pathValue `setting:"" placeholder:"DIR" help:"Where sessions are stored. Default: $$XDG_DATA_HOME/refold."`
 }
 
 // sessionStore is a durable store, with what the commands say about it.
@@ -27,5 +27,5 @@ type sessionStore interface {
 
 // openStore returns the store that the flags choose. The options apply if that is the disk.
 func (a *app) openStore(opts disk.Options) (sessionStore, error) {
-	return disk.New(cmp.Or(a.flags.DataDir, filepath.Join(xdg.DataHome, "refold")), opts)
+	return disk.New(cmp.Or(string(a.flags.DataDir), filepath.Join(xdg.DataHome, "refold")), opts)
 }
