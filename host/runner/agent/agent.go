@@ -1,11 +1,28 @@
 // Package agent joins a [Model] and [Tool]s into a [host.Runner].
+//
+// An [Agent] is a plain value that all of a host's sessions share, and its New
+// method is the host's [host.RunnerFactory]. It keeps no conversation: each
+// request is built from the session's log, so any process can carry a turn on.
+//
+// Packages openai and anthropic have models, package mcp has the tools of MCP
+// servers, and package agenttest has a scripted model and a host that can crash.
 package agent
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
+
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/agent/secret"
 )
+
+// defaultStallTimeout is long because a local model can take minutes to read a large prompt.
+const defaultStallTimeout = 5 * time.Minute
 
 // Agent is a model with its instructions and tools. Only Model is required.
 type Agent struct {
@@ -16,16 +33,17 @@ type Agent struct {
 	// Sources give each session further tools, such as those of MCP servers.
 	Sources []ToolSource
 
-	// NoQuestions leaves out the built-in ask_user tool, for when nobody can answer.
+	// NoQuestions leaves out the built-in ask_user tool, for when nobody can answer. It holds for children too.
 	NoQuestions bool
-	// Secrets are removed from every tool result and error, as are those of Model and Sources.
-	Secrets []string
+	// Secrets are removed from every tool result and error, as are those of
+	// Model and Sources. An agent and its children all remove each other's.
+	Secrets secret.Set
 	// ContextWindow is how many tokens a request can hold. Default: what the
 	// endpoint reports, or else what an overflow has taught the session.
 	ContextWindow int64
 	// StallTimeout is the longest silence in a model's stream. Default: 5 minutes.
 	StallTimeout time.Duration
-	// Logger hears of what the agent works around. Default: none.
+	// Logger hears of what the agent works around. Default: the parent's, or none.
 	Logger *slog.Logger
 }
 
@@ -34,4 +52,68 @@ type Agent struct {
 func (a Agent) With(sources ...ToolSource) Agent {
 	a.Sources = slices.Concat(a.Sources, sources)
 	return a
+}
+
+// New is a [host.RunnerFactory]. For a session that a [Child] tool made, it builds that child's runner.
+func (a Agent) New(ctx context.Context, session host.Binding) (host.Runner, error) {
+	if err := a.check(); err != nil {
+		return nil, err
+	}
+	own, err := a.descendant(session.Roles)
+	if err != nil {
+		return nil, err
+	}
+	own.StallTimeout = cmp.Or(own.StallTimeout, defaultStallTimeout)
+	own.Logger = cmp.Or(own.Logger, slog.New(slog.DiscardHandler)).With("session", session.Session)
+
+	r := &runner{agent: own, session: session, secrets: a.allSecrets()}
+	r.toolsets = toolsets{sources: own.Sources, session: session}
+	if _, err := r.toolsets.in(ctx, session.Workspace); err != nil {
+		return nil, r.redactError(err)
+	}
+	return r, nil
+}
+
+// check reports the first mistake in how the agent or one of its children is put together.
+func (a Agent) check() error {
+	if a.Model == nil {
+		return errors.New("the agent has no Model")
+	}
+	if a.ContextWindow < 0 || a.StallTimeout < 0 {
+		return errors.New("the agent's ContextWindow and StallTimeout cannot be negative")
+	}
+	taken := map[string]bool{askUserTool: true, finishTool: true}
+	for _, tool := range a.Tools {
+		if taken[tool.Name] {
+			return fmt.Errorf("the tool name %q is used twice, or is that of a built-in tool: choose another", tool.Name)
+		}
+		taken[tool.Name] = true
+		if err := tool.check(); err != nil {
+			return fmt.Errorf("tool %q: %w", tool.Name, err)
+		}
+	}
+	return nil
+}
+
+// allSecrets returns what the agent and all of its descendants were configured with.
+func (a Agent) allSecrets() secret.Set {
+	secrets := []secret.Set{a.Secrets, a.Model.Info().Secrets}
+	for _, source := range a.Sources {
+		secrets = append(secrets, source.Secrets())
+	}
+	for _, tool := range a.Tools {
+		if tool.child != nil {
+			secrets = append(secrets, tool.child.allSecrets())
+		}
+	}
+	return secret.Join(secrets...)
+}
+
+// tool returns the agent's own tool of that name. It does not look in Sources.
+func (a Agent) tool(name string) (Tool, bool) {
+	i := slices.IndexFunc(a.Tools, func(t Tool) bool { return t.Name == name })
+	if i < 0 {
+		return Tool{}, false
+	}
+	return a.Tools[i], true
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/runner/agent/secret"
 )
 
 // Model is a language model behind one API. All of a host's sessions share it,
@@ -31,7 +32,7 @@ type ModelInfo struct {
 	// Name is the model to call for a session that has selected none.
 	Name string
 	// Secrets are the model's credentials. They are removed from every tool result and error.
-	Secrets []string
+	Secrets secret.Set
 }
 
 // WindowReporter is a [Model] whose endpoint may say how many tokens a request can hold.

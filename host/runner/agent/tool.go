@@ -1,11 +1,17 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"regexp"
+	"strings"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/agent/secret"
 )
 
 // ToolSpec is what a model is told about a tool.
@@ -37,23 +43,88 @@ type Tool struct {
 	// Run makes a permitted call, whose args are a JSON object. The model is
 	// shown the result or the error, with the agent's secrets removed.
 	Run func(ctx context.Context, args json.RawMessage) (string, error)
+
+	child *Agent // set by [Child], in the place of Run
+}
+
+const maxToolNameBytes = 64
+
+var notInToolName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// usableToolName returns name, changed as little as the model APIs allow.
+func usableToolName(name string) string {
+	name = notInToolName.ReplaceAllString(cmp.Or(name, "unnamed"), "_")
+	return name[:min(len(name), maxToolNameBytes)]
+}
+
+// check reports a mistake in how the tool is put together.
+func (t Tool) check() error {
+	switch {
+	case usableToolName(t.Name) != t.Name:
+		return fmt.Errorf("a name has 1 to %d of the characters A-Z a-z 0-9 _ -", maxToolNameBytes)
+	case !isObject(event.JSON(t.Schema)):
+		return errors.New("its Schema must be a JSON object")
+	case t.child != nil:
+		return t.child.check()
+	case t.Run == nil:
+		return errors.New("it has no Run function")
+	}
+	return nil
+}
+
+func (t Tool) effect() event.Effect {
+	switch {
+	case t.ReadOnly:
+		return event.ReadOnly
+	case t.Idempotent:
+		return event.Idempotent
+	}
+	return event.Undeclared
+}
+
+// checkArguments returns what to tell the model if args do not fit the tool.
+func (t Tool) checkArguments(args event.JSON) error {
+	if !isObject(args) {
+		return notAnObjectError(args)
+	}
+	if t.Validate == nil {
+		return nil
+	}
+	if err := t.Validate(json.RawMessage(args)); err != nil {
+		return fmt.Errorf("the arguments do not fit, so the call did not run: %w", err)
+	}
+	return nil
+}
+
+func isObject(text event.JSON) bool {
+	return strings.HasPrefix(strings.TrimSpace(string(text)), "{") && json.Valid([]byte(text))
+}
+
+func notAnObjectError(args event.JSON) error {
+	return fmt.Errorf("the arguments must be one JSON object, and were: %.200s", args)
+}
+
+func unknownToolError(name string) error {
+	return fmt.Errorf("%w %.100q: call one of the tools on offer", ErrUnknownTool, name)
 }
 
 // ToolSource gives each session tools of its own, as MCP servers do.
 type ToolSource interface {
 	// Open is called when a session's runner is built, which also happens for
 	// a session that runs no turn. So it should leave slow work to its first List or Find.
+	// If a turn moves the session to another workspace, the set is closed and Open is called again.
 	Open(ctx context.Context, session host.Binding) (Toolset, error)
 
 	// Secrets returns the credentials that the source was configured with. They
 	// are removed from the results and errors of all of the agent's tools.
-	Secrets() []string
+	Secrets() secret.Set
 }
 
 // Toolset is one session's tools from a [ToolSource]. It must be safe for concurrent use.
 type Toolset interface {
 	// List returns what to offer the model at a step of a turn. The order should
-	// be stable, so that prompt caches hit. An error fails the turn as an environmentError.
+	// be stable, so that prompt caches hit. An error fails the turn: as an
+	// environmentError, unless it is an [*event.TurnError].
 	List(ctx context.Context, step *host.Step) (Offer, error)
 
 	// Find returns the tool that a permitted call names, or [ErrUnknownTool] if

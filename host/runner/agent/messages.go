@@ -1,0 +1,113 @@
+package agent
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// These stand in where strict chat templates need a message, or text, and the conversation has none.
+const (
+	noReplyText      = "(No reply was given at this point.)"
+	acknowledgedText = "Understood."
+	continueText     = "(Continue.)"
+	emptyText        = "(empty)"
+)
+
+// wellFormed returns history as [Request.Messages] promises it. It adds messages
+// and never joins two, so each request of a session starts with the one before.
+func wellFormed(history []event.Message, api, model string, resultLimit int) []event.Message {
+	messages := make([]event.Message, 0, len(history)+2)
+	// replyDue says that only an assistant message can come next, and standIn is the text to use if none does.
+	replyDue, standIn := false, ""
+	for _, message := range history {
+		if message.Role != event.Assistant {
+			if replyDue {
+				messages = append(messages, event.Message{Role: event.Assistant, Text: standIn})
+			}
+			messages = append(messages, userMessage(message))
+			replyDue, standIn = true, noReplyText
+			if message.Role == event.Engine {
+				standIn = acknowledgedText
+			}
+			continue
+		}
+		if isBlank(message.Text) && len(message.Results) == 0 {
+			continue
+		}
+		if !replyDue {
+			messages = append(messages, event.Message{Role: event.User, Text: continueText})
+		}
+		messages = append(messages, assistantMessage(message, api, model, resultLimit))
+		replyDue, standIn = len(message.Results) > 0, noReplyText
+	}
+	if !replyDue {
+		messages = append(messages, event.Message{Role: event.User, Text: continueText})
+	}
+	return messages
+}
+
+// userMessage also speaks for the engine, because many chat templates allow a system message only at the start.
+func userMessage(message event.Message) event.Message {
+	user := event.Message{Role: event.User, Images: message.Images}
+	switch {
+	case !isBlank(message.Text):
+		user.Text = message.Text
+	case len(message.Images) == 0:
+		user.Text = emptyText
+	}
+	return user
+}
+
+// assistantMessage mends a reply, whose calls the log has as the model wrote them.
+func assistantMessage(message event.Message, api, model string, resultLimit int) event.Message {
+	reply := event.Message{Role: event.Assistant}
+	if !isBlank(message.Text) {
+		reply.Text = message.Text
+	}
+	if state := message.State; state != nil && state.API == api && state.Model == model {
+		reply.State = state
+	}
+	for _, result := range message.Results {
+		result.Output = shownOutput(result, resultLimit)
+		result.Call.Tool = usableToolName(result.Call.Tool)
+		if !isObject(result.Call.Args) {
+			result.Call.Args = "{}"
+		}
+		reply.Results = append(reply.Results, result)
+	}
+	return reply
+}
+
+// shownOutput returns a result as the model reads it. It says in words that a
+// call did not complete, since most APIs have no field for that.
+func shownOutput(result event.Result, limit int) string {
+	if result.Status != event.Completed {
+		status := fmt.Sprintf("[%s] ", result.Status)
+		return strings.TrimSpace(status + elide(result.Output, limit-len(status)))
+	}
+	if isBlank(result.Output) {
+		return emptyText
+	}
+	return elide(result.Output, limit)
+}
+
+// elide returns at most limit bytes: all of text, or else its start, its end and
+// a note of how much is missing between them. The limit must have room for the note.
+func elide(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	const note = "\n\n[… %d of %d bytes are left out here …]\n\n"
+	half := max(0, limit-len(fmt.Sprintf(note, len(text), len(text)))) / 2
+	start := event.Cut(text, half)
+	end := text[len(text)-half:]
+	for end != "" && !utf8.RuneStart(end[0]) {
+		end = end[1:]
+	}
+	return start + fmt.Sprintf(note, len(text)-len(start)-len(end), len(text)) + end
+}
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -1,0 +1,130 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/agent/secret"
+)
+
+// stepTools is what the model may call in one step.
+type stepTools struct {
+	tools        []Tool
+	instructions []string
+	canAsk       bool
+	finish       *fold.Termination // nil unless the turn must end through finish
+	secrets      secret.Set
+}
+
+// listTools gathers the agent's own tools and those of its toolsets. Of two with one name, the first is offered.
+func (r *runner) listTools(ctx context.Context, step *host.Step) (*stepTools, error) {
+	offered := &stepTools{
+		tools: slices.Clip(r.agent.Tools), canAsk: !r.agent.NoQuestions, finish: requiredFinish(step), secrets: r.secrets,
+	}
+	taken := map[string]bool{askUserTool: true, finishTool: true}
+	for _, tool := range r.agent.Tools {
+		taken[tool.Name] = true
+	}
+	toolsets, err := r.toolsets.in(ctx, step.Workspace)
+	if err != nil {
+		return nil, r.listingError(err)
+	}
+	for _, toolset := range toolsets {
+		offer, err := toolset.List(ctx, step)
+		if err != nil {
+			return nil, cmp.Or(ctx.Err(), r.listingError(err))
+		}
+		offered.instructions = append(offered.instructions, r.secrets.Redact(offer.Instructions))
+		for _, tool := range offer.Tools {
+			if taken[tool.Name] {
+				r.agent.Logger.Warn("a tool is left out, because another has its name", "tool", tool.Name)
+				continue
+			}
+			taken[tool.Name] = true
+			offered.tools = append(offered.tools, tool)
+		}
+	}
+	return offered, nil
+}
+
+func (r *runner) listingError(err error) error {
+	failure := event.TurnError{Kind: event.EnvironmentError, Retryable: true}
+	if stated, ok := errors.AsType[*event.TurnError](err); ok {
+		failure = *stated
+	}
+	failure.Message = r.secrets.RedactFailure(err.Error())
+	return &failure
+}
+
+func (s *stepTools) specs() []ToolSpec {
+	var specs []ToolSpec
+	for _, tool := range s.tools {
+		specs = append(specs, tool.ToolSpec)
+	}
+	if s.canAsk {
+		specs = append(specs, askUserSpec)
+	}
+	if s.finish != nil {
+		specs = append(specs, finishSpec(s.finish))
+	}
+	return specs
+}
+
+// reply decides what becomes of the calls that the model made. One that cannot run is recorded with a refusal.
+func (s *stepTools) reply(calls []event.Call) host.Reply {
+	if len(calls) == 0 && s.finish != nil {
+		return host.Reply{Correction: finishCorrection}
+	}
+	var reply host.Reply
+	for _, written := range calls {
+		call := event.Call{ID: written.ID, Tool: cmp.Or(written.Tool, "unnamed"), Args: written.Args}
+		if isBlank(string(call.Args)) {
+			call.Args = "{}" // this is how many servers spell "no arguments"
+		}
+		isFinish := call.Tool == finishTool && s.finish != nil
+		var refusal error
+		switch {
+		case !isObject(call.Args):
+			refusal = notAnObjectError(call.Args)
+		case isFinish && len(calls) > 1:
+			refusal = errors.New("finish must be the only call: read the other results, then call it again")
+		case isFinish:
+			value, err := finishValue(s.finish, call.Args)
+			if err == nil {
+				return host.Reply{Answer: value}
+			}
+			refusal = err
+		case call.Tool == askUserTool && s.canAsk:
+			call.Questions, refusal = parseQuestions(call.Args)
+		default:
+			call, refusal = s.declare(call)
+		}
+		if refusal != nil {
+			call.Refusal = s.secrets.RedactFailure(refusal.Error())
+		}
+		reply.Calls = append(reply.Calls, call)
+	}
+	return reply
+}
+
+// declare adds to a call what the session must know to gate it and to recover it.
+func (s *stepTools) declare(call event.Call) (event.Call, error) {
+	i := slices.IndexFunc(s.tools, func(t Tool) bool { return t.Name == call.Tool })
+	if i < 0 {
+		return call, unknownToolError(call.Tool)
+	}
+	tool := s.tools[i]
+	if err := tool.checkArguments(call.Args); err != nil {
+		return call, err
+	}
+	call.Source, call.Effect = tool.Source, tool.effect()
+	if tool.child != nil {
+		call.Child, call.Gate = tool.Name, event.Exempt
+	}
+	return call, nil
+}

@@ -1,0 +1,70 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+)
+
+// replyToFailure decides how a step ends when its model call has failed with err.
+func replyToFailure(call *modelCall, meter *meter, size requestSize, err error) (host.Reply, error) {
+	failure, isModelError := errors.AsType[*ModelError](err)
+	if !isModelError {
+		return host.Reply{}, err
+	}
+	// An answer that ran into the end of the window is worth one more try, after a summary has made room.
+	ranOutOfRoom := failure.Class == OutputCut && call.step.Compactions == 0 && meter.isFilledBy(call.usage) && meter.isWorthCompacting(size)
+	if failure.Class != Overflow && !ranOutOfRoom {
+		return host.Reply{}, turnError(failure)
+	}
+	meter.recordOverflow(size.total, failure.Window)
+	reply, err := compactOrFail(call.step, meter, size, failure.Message)
+	reply.Context = meter.usage()
+	if reply.Compact && call.streamed {
+		call.announceRetry("the context window is full, so the conversation will be summarised", failure.Status, 0)
+	}
+	return reply, err
+}
+
+// compactOrFail ends a step whose request does not fit the window. It asks for a
+// compaction if one could help. cause is what the endpoint said, if it was asked.
+func compactOrFail(step *host.Step, meter *meter, size requestSize, cause string) (host.Reply, error) {
+	if meter.exceedsStatedWindow(size.total-size.history) || !summaryCouldHelp(step, size) {
+		return host.Reply{}, promptTooLongError(meter, size, cause)
+	}
+	if step.CompactionFailure != "" {
+		// The prompt is not at fault, so this is no ContextOverflow, which would leave it out of later contexts.
+		message := "the conversation no longer fits the model's context window, and its summary failed: " + step.CompactionFailure
+		return host.Reply{}, &event.TurnError{Kind: event.ModelError, Message: message, Retryable: true}
+	}
+	return host.Reply{Compact: true}, nil
+}
+
+// summaryCouldHelp reports whether enough of the request is history for a summary to make it fit.
+func summaryCouldHelp(step *host.Step, size requestSize) bool {
+	switch {
+	case size.history == 0 || step.Compactions >= fold.MaxCompactions:
+		return false
+	case step.Compactions > 0 && step.CompactionFailure == "":
+		// The history is a summary already. Only a long one is worth shortening.
+		return size.history > size.total/8
+	}
+	// If the prompt is nearly all of the request, a summary would lose detail and gain nothing.
+	return size.prompt < size.total-size.total/32
+}
+
+func promptTooLongError(meter *meter, size requestSize, cause string) error {
+	message := fmt.Sprintf("the prompt (about %d tokens), with the instructions and tools (about %d), does not fit the model's context window",
+		size.prompt/bytesPerToken, (size.total-size.prompt-size.history)/bytesPerToken)
+	if !meter.learned {
+		message += fmt.Sprintf(" of %d tokens", meter.window)
+	}
+	message += ": send a shorter one, or use a model with a larger window"
+	if cause != "" {
+		message += "; " + cause
+	}
+	return &event.TurnError{Kind: event.ContextOverflow, Message: message}
+}
