@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/refold/refold/eventlog/codec"
 	"github.com/refold/refold/eventlog/event"
 )
 
@@ -22,11 +23,21 @@ type Records = iter.Seq2[Record, error]
 
 // Forward yields a session's events from position from through position to.
 func Forward(ctx context.Context, session event.ID, log Reader, from, to event.Seq) Records {
+	return between(Decode(session, log.Forward(ctx, from)), from, to)
+}
+
+// ForwardStrict is Forward for events that will be stored again. A field that
+// this release does not know, and would drop, is a [*codec.UnknownFieldError].
+func ForwardStrict(ctx context.Context, session event.ID, log Reader, from, to event.Seq) Records {
+	return between(DecodeStrict(session, log.Forward(ctx, from)), from, to)
+}
+
+func between(records Records, from, to event.Seq) Records {
 	return func(yield func(Record, error) bool) {
 		if from > to {
 			return
 		}
-		decode(session, log.Forward(ctx, from), slices.All, func(record Record, err error) bool {
+		records(func(record Record, err error) bool {
 			if err == nil && record.Seq < from {
 				return true
 			}
@@ -38,7 +49,7 @@ func Forward(ctx context.Context, session event.ID, log Reader, from, to event.S
 // Backward yields a session's events from position from down to the oldest.
 func Backward(ctx context.Context, session event.ID, log Reader, from event.Seq) Records {
 	return func(yield func(Record, error) bool) {
-		decode(session, log.Backward(ctx, from), slices.Backward, func(record Record, err error) bool {
+		decode(session, log.Backward(ctx, from), event.Decoder{}, slices.Backward, func(record Record, err error) bool {
 			return record.Seq > from || yield(record, err)
 		})
 	}
@@ -47,16 +58,25 @@ func Backward(ctx context.Context, session event.ID, log Reader, from event.Seq)
 // Decode yields the events of commits. A payload that does not decode is a
 // [*CorruptError], unless a newer release wrote it.
 func Decode(session event.ID, commits Commits) Records {
-	return func(yield func(Record, error) bool) { decode(session, commits, slices.All, yield) }
+	return func(yield func(Record, error) bool) { decode(session, commits, event.Decoder{}, slices.All, yield) }
 }
 
-func decode(session event.ID, commits Commits, order func([]event.Event) iter.Seq2[int, event.Event], yield func(Record, error) bool) {
-	var decoder event.Decoder
+// DecodeStrict is Decode with the errors of [ForwardStrict].
+func DecodeStrict(session event.ID, commits Commits) Records {
+	return func(yield func(Record, error) bool) {
+		decode(session, commits, event.Decoder{Strict: true}, slices.All, yield)
+	}
+}
+
+// eventOrder yields the events of one commit, forwards or backwards.
+type eventOrder func([]event.Event) iter.Seq2[int, event.Event]
+
+func decode(session event.ID, commits Commits, decoder event.Decoder, order eventOrder, yield func(Record, error) bool) {
 	var events []event.Event
 	for commit, err := range commits {
 		if err == nil {
 			events, err = decoder.Decode(events[:0], commit.Payload, commit.Count)
-			err = explain(session, commit, err)
+			err = classifyDecodeError(session, commit, err)
 		}
 		if err != nil {
 			yield(Record{}, err)
@@ -70,11 +90,14 @@ func decode(session event.ID, commits Commits, order func([]event.Event) iter.Se
 	}
 }
 
-func explain(session event.ID, commit Commit, err error) error {
+// classifyDecodeError tells what a newer release wrote from damage.
+func classifyDecodeError(session event.ID, commit Commit, err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, newer := errors.AsType[*event.UnknownKindError](err); newer {
+	_, newerKind := errors.AsType[*event.UnknownKindError](err)
+	_, newerField := errors.AsType[*codec.UnknownFieldError](err)
+	if newerKind || newerField {
 		return fmt.Errorf("session %s: %w", session, err)
 	}
 	return &CorruptError{session, commit.Origin, err}

@@ -126,12 +126,7 @@ func (s *State) applyToSession(r event.Record) rule {
 	case *event.CompactionRequested:
 		s.CompactionWanted = e.Command
 	case *event.Checkpoint:
-		if e.Floor > s.LastIdleSeq+1 {
-			return "pruning keeps what is under way"
-		}
-		if e.Floor >= s.Floor {
-			s.Floor, s.Checkpoint = e.Floor, r.Seq
-		}
+		return s.applyCheckpoint(r.Seq, e)
 	}
 	return holds
 }

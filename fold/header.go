@@ -30,7 +30,7 @@ type Header struct {
 	Active  event.Time `json:"active"`  // when an item last ended
 
 	Name       string           `json:"name"`
-	Preview    string           `json:"preview"` // the start of the first prompt
+	Preview    string           `json:"preview"` // the start of the first prompt, or of the first since a prune
 	PreviewCut bool             `json:"previewCut"`
 	Turns      int              `json:"turns"` // that have ended
 	LastTurn   *event.TurnEnded `json:"lastTurn"`
@@ -58,6 +58,8 @@ func (h *Header) Apply(r event.Record) {
 	case *event.SessionForked:
 		h.Session, h.Fork, h.Client, h.Name = e.Session, e, e.Client, ""
 		h.Created, h.Updated, h.Active, h.Mode.Source = r.Time, r.Time, 0, event.FromReplay
+	case *event.Checkpoint:
+		h.forgetPreview()
 	case *event.SessionRenamed:
 		h.Name = e.Name
 	case *event.ModeChanged:

@@ -277,7 +277,7 @@ func (t *tx) beginFork(base *event.Checkpoint, r ForkOf) {
 	forked := &event.SessionForked{
 		Session: SessionFor(r.Command), Source: r.Source, Command: r.Command, Cut: t.Header.Seq, Explicit: r.Turn != event.ID{}, Client: r.client(),
 	}
-	if base != nil && base.Floor > t.Floor {
+	if base != nil {
 		t.emit(base)
 	}
 	t.emit(forked)

@@ -99,10 +99,10 @@ func Restore(data []byte, base func() []byte) (*State, error) {
 	return s, nil
 }
 
-// RestoreCheckpoint returns the state just before a checkpoint's floor.
+// RestoreCheckpoint returns the state that a base holds.
 func RestoreCheckpoint(c *event.Checkpoint) (*State, error) {
 	s, err := Restore(c.State, func() []byte { return nil })
-	if err == nil && (s.Header.Seq+1 != c.Floor || s.Busy()) {
+	if err == nil && (s.Header.Seq+1 != c.KeptFrom() || s.Busy()) {
 		return nil, ErrSnapshot
 	}
 	return s, err

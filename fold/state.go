@@ -37,7 +37,8 @@ type State struct {
 	Items       int       `json:"items"`      // in the transcript
 	LastIdleSeq event.Seq `json:"quiet"`      // the last position with nothing under way
 	Floor       event.Seq `json:"floor"`      // events before it are pruned
-	Checkpoint  event.Seq `json:"checkpoint"` // where the checkpoint for Floor is
+	Checkpoint  event.Seq `json:"checkpoint"` // where the log's base is
+	Kept        event.Seq `json:"kept"`       // events before it can be freed
 
 	Ledger Ledger `json:"-"`
 

@@ -4,22 +4,18 @@ import (
 	"context"
 	"errors"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/projections"
 )
 
 // Context returns what a model would be shown next. If its start was evicted, it begins by saying so.
 func (v *View) Context(ctx context.Context) ([]event.Message, error) {
-	folded, from := &projections.Context{}, max(1, v.state.Boundary.Ended)
-	if from < v.state.Floor {
-		at, err := v.Record(ctx, v.state.Checkpoint)
-		if err != nil {
-			return nil, err
-		}
-		if checkpoint, ok := at.Event.(*event.Checkpoint); ok {
-			folded, from = projections.ContextAfter(checkpoint.Context), checkpoint.Floor
-		}
+	prefix, from, err := v.contextStart(ctx)
+	if err != nil {
+		return nil, err
 	}
+	folded := projections.ContextAfter(prefix)
 	for {
 		err := v.foldContext(ctx, folded, from)
 		truncated, evicted := errors.AsType[*TruncatedError](err)
@@ -31,9 +27,9 @@ func (v *View) Context(ctx context.Context) ([]event.Message, error) {
 }
 
 func (v *View) foldContext(ctx context.Context, into *projections.Context, from event.Seq) error {
-	for record, err := range v.Records(ctx, from) {
+	for record, err := range eventlog.Forward(ctx, v.Session, v.log, from, v.Seq) {
 		if err != nil {
-			return err
+			return v.explain(err)
 		}
 		into.Apply(record.Record)
 	}

@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/fold"
@@ -29,32 +30,37 @@ func (h *Host) Fork(ctx context.Context, source ID, o ForkOptions) (*Session, er
 		if err != nil {
 			return nil, err
 		}
-		s, err := h.fork(ctx, view, fork, o.OpenOptions)
-		return s, view.explain(err)
+		for {
+			s, err := h.fork(ctx, view, fork, o.OpenOptions)
+			if err == nil {
+				return s, nil
+			}
+			view, err = view.AfterPrune(ctx, view.explain(err))
+			if err != nil {
+				return nil, err
+			}
+		}
 	})
 }
 
 func (h *Host) fork(ctx context.Context, source *View, fork fold.ForkOf, o OpenOptions) (*Session, error) {
-	cut, base, err := source.origin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	first := cut.Header.Seq + 1
-	found, err := source.foldUntil(ctx, cut, nil, func() bool {
-		if fork.Turn == (ID{}) {
-			return cut.Header.Seq == source.state.LastIdleSeq
-		}
-		return cut.Header.LastTurn != nil && cut.Header.LastTurn.Turn == fork.Turn
-	})
-	if err != nil {
-		return nil, err
-	}
-	if !found {
+	cut, err := source.stateAt(ctx, fork.Cut(source.state))
+	if errors.Is(err, errNoCut) {
 		return nil, &TurnNotFoundError{fork.Source, fork.Turn}
 	}
-	copied := eventlog.Encode(eventlog.Forward(ctx, fork.Source, source.log, first, cut.Header.Seq))
+	if err != nil {
+		return nil, err
+	}
+	checkpoint, err := source.checkpointFor(ctx, cut, source.Floor())
+	if err != nil {
+		return nil, err
+	}
+	copied := eventlog.Encode(source.recordsToCopy(ctx, checkpoint, cut.Header.Seq))
+	if source.Floor() == 1 {
+		checkpoint = nil // The source was never pruned.
+	}
 	env := h.env()
-	events, err := fold.Fork(cut, &source.Header, base, fork, env)
+	events, err := fold.Fork(cut, &source.Header, checkpoint, fork, env)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 
@@ -12,44 +13,38 @@ import (
 
 var errBaseMissing = errors.New("the events do not include the checkpoint that they start from")
 
-// Base returns the checkpoint that a pruned session starts from, or nil. With
-// the records from its floor on, it is all that [Host.Import] needs.
-func (v *View) Base(ctx context.Context) (*event.Checkpoint, error) {
-	_, base, err := v.origin(ctx)
-	return base, err
-}
-
-// Import stores a session from its records, whole or not at all, and leaves it
-// unloaded. It checks each record as it takes it, and never replaces a session.
+// Import stores a session from what [View.Base] and [View.History] gave, whole or not at
+// all, and leaves it unloaded. It checks each record as it takes it, and never replaces a session.
 func (h *Host) Import(ctx context.Context, id ID, base *event.Checkpoint, records eventlog.Records) (err error) {
 	if err := h.requireDurable("import"); err != nil {
 		return err
 	}
 	state, baseSeen := &fold.State{}, base == nil
 	if base != nil {
-		if state, err = fold.RestoreCheckpoint(base); err != nil {
+		state, err = fold.RestoreBase(base)
+		if err != nil {
 			return err
 		}
 	}
-	check := func(record eventlog.Record) error {
-		if checkpoint, ok := record.Event.(*event.Checkpoint); ok {
-			if _, err := fold.RestoreCheckpoint(checkpoint); err != nil {
-				return err
-			}
-			baseSeen = baseSeen || bytes.Equal(checkpoint.State, base.State)
+	admit := func(record eventlog.Record) error {
+		if err := cmp.Or(ctx.Err(), fold.CheckImported(record.Event)); err != nil {
+			return err
+		}
+		if checkpoint, ok := record.Event.(*event.Checkpoint); ok && !baseSeen {
+			baseSeen = bytes.Equal(checkpoint.State, base.State)
 		}
 		return apply(state, record)
 	}
 	return h.store(ctx, id, state, func(yield func(eventlog.Record, error) bool) {
-		var stated eventlog.Record // the first of the present commit, as it came
+		var commitStart eventlog.Record // the first record of the present commit, as it came
 		for record, err := range records {
 			// Commits are renumbered as they will be stored, so that they are checked as such.
-			if stated.Seq == 0 || record.Commit != stated.Commit || record.Time != stated.Time {
-				stated = record
+			if commitStart.Seq == 0 || record.Commit != commitStart.Commit || record.Time != commitStart.Time {
+				commitStart = record
 			}
-			record.Commit = stated.Seq
+			record.Commit = commitStart.Seq
 			if err == nil {
-				err = errors.Join(check(record), ctx.Err())
+				err = admit(record)
 			}
 			if !yield(record, err) || err != nil {
 				return

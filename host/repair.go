@@ -1,10 +1,13 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/codec"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 )
@@ -38,36 +41,53 @@ func (h *Host) Repair(ctx context.Context, id ID) (*Repaired, error) {
 	if !ok {
 		return nil, errors.ErrUnsupported
 	}
-	fork := fold.ForkOf{Open: fold.Open{Command: NewID()}, Source: id}
-	r := &repair{Repaired: Repaired{Session: SessionFor(fork.Command)}, state: &fold.State{}, env: h.env()}
-	for record, err := range salvageRecords(ctx, salvager, id, func(eventlog.Origin) {}) {
-		if err != nil {
+	for {
+		r := &repair{source: id, salvager: salvager, state: &fold.State{}, env: h.env()}
+		r.fork = fold.ForkOf{Open: fold.Open{Command: NewID()}, Source: id}
+		r.Session = SessionFor(r.fork.Command)
+		err := r.survey(ctx)
+		if err == nil {
+			err = h.store(ctx, r.Session, r.state, func(yield func(eventlog.Record, error) bool) {
+				if err := r.copy(ctx, yield); err != nil {
+					yield(eventlog.Record{}, err)
+				}
+			})
+		}
+		if err == nil {
+			r.Turns = r.state.Header.Turns
+			return &r.Repaired, nil
+		}
+		if !errors.Is(err, errLogChanged) && !r.startMoved(ctx) {
 			return nil, err
 		}
-		if checkpoint, ok := record.Event.(*event.Checkpoint); ok {
-			if state, err := fold.RestoreCheckpoint(checkpoint); err == nil {
-				r.state, r.base = state, checkpoint
-			}
-		}
 	}
-	records := salvageRecords(ctx, salvager, id, func(at eventlog.Origin) { r.Damage = append(r.Damage, at) })
-	err := h.store(ctx, r.Session, r.state, func(yield func(eventlog.Record, error) bool) {
-		if err := r.copy(records, fork, yield); err != nil {
-			yield(eventlog.Record{}, err)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	r.Turns = r.state.Header.Turns
-	return &r.Repaired, nil
 }
 
-// salvageRecords also passes over commits that are intact and do not decode.
-func salvageRecords(ctx context.Context, salvager eventlog.Salvager, id ID, damaged func(eventlog.Origin)) eventlog.Records {
+// errLogChanged reports that what looked like damage may be the work of a prune or a writer beside the repair.
+var errLogChanged = errors.New("the log changed while it was being repaired")
+
+// repair is one attempt to salvage a session. It reads the log twice, without a lease.
+type repair struct {
+	Repaired
+	source   ID
+	salvager eventlog.Salvager
+	fork     fold.ForkOf
+	env      fold.Env
+	state    *fold.State // of the copy
+
+	// What the first reading found.
+	start          event.Seq // of the first readable commit
+	floor          event.Seq
+	base           *event.Checkpoint
+	damageSurveyed map[eventlog.Origin]bool
+}
+
+// records yields what is readable of the source. It also passes over commits that are intact and do not decode.
+func (r *repair) records(ctx context.Context, damaged func(eventlog.Origin)) eventlog.Records {
 	return func(yield func(eventlog.Record, error) bool) {
-		for commit, failure := range salvager.Salvage(ctx, id, damaged) {
-			for record, err := range eventlog.Decode(id, func(one func(eventlog.Commit, error) bool) { one(commit, failure) }) {
+		for commit, failure := range r.salvager.Salvage(ctx, r.source, damaged) {
+			only := func(yield func(eventlog.Commit, error) bool) { yield(commit, failure) }
+			for record, err := range eventlog.DecodeStrict(r.source, only) {
 				if failure == nil && is[*CorruptError](err) {
 					damaged(commit.Origin)
 				} else if !yield(record, err) || err != nil {
@@ -78,25 +98,58 @@ func salvageRecords(ctx context.Context, salvager eventlog.Salvager, id ID, dama
 	}
 }
 
-type repair struct {
-	Repaired
-	state *fold.State
-	base  *event.Checkpoint
-	env   fold.Env
+// survey finds out how the source was pruned, and so which state the copy starts from.
+func (r *repair) survey(ctx context.Context) error {
+	r.start, r.damageSurveyed = r.firstReadable(ctx), map[eventlog.Origin]bool{}
+	for record, err := range r.records(ctx, func(at eventlog.Origin) { r.damageSurveyed[at] = true }) {
+		if err != nil {
+			return err
+		}
+		checkpoint, ok := record.Event.(*event.Checkpoint)
+		if !ok {
+			continue
+		}
+		r.floor = max(r.floor, checkpoint.Floor)
+		state, err := fold.RestoreBase(checkpoint)
+		if is[*codec.UnknownFieldError](err) {
+			return err
+		}
+		if err == nil && state.Header.Seq >= r.state.Header.Seq {
+			r.state, r.base = state, fold.NewBase(state, checkpoint.Floor)
+			r.base.Context = checkpoint.Context
+		}
+	}
+	return nil
 }
 
-func (r *repair) copy(records eventlog.Records, fork fold.ForkOf, yield func(eventlog.Record, error) bool) error {
+// firstReadable returns the position of the source's first readable commit, or 0.
+func (r *repair) firstReadable(ctx context.Context) event.Seq {
+	for commit := range r.salvager.Salvage(ctx, r.source, func(eventlog.Origin) {}) {
+		return commit.First
+	}
+	return 0
+}
+
+// startMoved reports whether a prune has freed part of the source since the attempt began.
+func (r *repair) startMoved(ctx context.Context) bool {
+	return ctx.Err() == nil && r.firstReadable(ctx) != r.start
+}
+
+// copy yields the events of the new session.
+func (r *repair) copy(ctx context.Context, yield func(eventlog.Record, error) bool) error {
+	// write yields events that have just been applied to the state.
 	write := func(events []event.Event, commit event.Seq, at event.Time) bool {
+		first := r.state.Header.Seq + 1 - event.Seq(len(events))
 		for i, e := range events {
-			seq := r.state.Header.Seq - event.Seq(len(events)-1-i)
-			if !yield(eventlog.Record{Record: event.Record{Seq: seq, Time: at, Event: e}, Commit: commit}, nil) {
+			if !yield(eventlog.Record{Record: event.Record{Seq: first + event.Seq(i), Time: at, Event: e}, Commit: commit}, nil) {
 				return false
 			}
 		}
 		return true
 	}
-	next := r.state.Header.Seq + 1
-	for record, err := range records {
+	next := r.state.Header.Seq + 1 // in the source
+	floor := next                  // in the copy, whose positions differ after a loss
+	for record, err := range r.records(ctx, func(at eventlog.Origin) { r.Damage = append(r.Damage, at) }) {
 		if err != nil {
 			return err
 		}
@@ -113,14 +166,31 @@ func (r *repair) copy(records eventlog.Records, fork fold.ForkOf, yield func(eve
 		} else {
 			r.Dropped++
 		}
+		if record.Seq < r.floor {
+			floor = r.state.Header.Seq + 1
+		}
 		if !write(events, record.Commit, record.Time) {
 			return nil
 		}
+	}
+	newDamage := slices.ContainsFunc(r.Damage, func(at eventlog.Origin) bool { return !r.damageSurveyed[at] })
+	if newDamage || r.startMoved(ctx) {
+		return errLogChanged
 	}
 	if r.Kept == 0 {
 		return ErrNothingReadable
 	}
 	r.Unqueued = len(r.state.Queue)
-	write(fold.EndSalvage(r.state, r.base, fork, r.env), next, r.env.Now)
+	write(fold.EndSalvage(r.state, r.checkpoint(floor), r.fork, r.env), next, r.env.Now)
 	return nil
+}
+
+// checkpoint returns what prunes the copy as the source was pruned, or nil if it never was.
+func (r *repair) checkpoint(floor event.Seq) *event.Checkpoint {
+	if floor == 1 {
+		return nil
+	}
+	checkpoint := cmp.Or(r.base, &event.Checkpoint{})
+	checkpoint.Floor = floor
+	return checkpoint
 }

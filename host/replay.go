@@ -34,8 +34,9 @@ func replayLog(ctx context.Context, id ID, log eventlog.Reader, need ledgerNeed)
 		return nil, err
 	}
 	if r := restore(ctx, log, need); r != nil {
-		// A snapshot must only ever cost time, so a rule that its tail breaks is checked again without it.
-		if err := r.foldTail(ctx, id, log, floor); !is[*fold.InvariantError](err) && !is[*eventlog.TruncatedError](err) {
+		err := r.foldTail(ctx, id, log, floor)
+		// If the events after a snapshot do not fit it, the snapshot may be at fault, so the log is folded without it.
+		if !is[*fold.InvariantError](err) && !is[*eventlog.TruncatedError](err) {
 			return r, err
 		}
 	}
@@ -46,17 +47,16 @@ func replayLog(ctx context.Context, id ID, log eventlog.Reader, need ledgerNeed)
 func replayAll(ctx context.Context, id ID, log eventlog.Reader, floor event.Seq) (*replay, error) {
 	r := &replay{state: &fold.State{}}
 	if floor > 1 {
-		at, err := lastCheckpoint(ctx, id, log, floor)
+		state, err := restoreLastBase(ctx, id, log, floor)
 		if err != nil {
 			return nil, err
 		}
-		if r.state, err = restoreCheckpoint(id, at); err != nil {
-			return nil, err
-		}
+		r.state = state
 	}
 	return r, r.foldTail(ctx, id, log, floor)
 }
 
+// foldTail applies the events after the state, and checks that the log, stored from floor, is a whole session.
 func (r *replay) foldTail(ctx context.Context, id ID, log eventlog.Reader, floor event.Seq) error {
 	from := r.state.Header.Seq + 1
 	var origin eventlog.Origin
@@ -64,14 +64,15 @@ func (r *replay) foldTail(ctx context.Context, id ID, log eventlog.Reader, floor
 		if err != nil {
 			return err
 		}
-		if origin = record.Origin; record.Seq >= from {
+		origin = record.Origin
+		if record.Seq >= from {
 			if err := apply(r.state, record); err != nil {
 				return &CorruptError{Session: id, Origin: origin, Cause: err}
 			}
 			r.events++
 		}
 	}
-	if floor > max(1, r.state.Floor) {
+	if floor > r.state.KeptFrom() {
 		return startMissing(ctx, id, log, floor)
 	}
 	if r.state.Header.Session != id || !r.state.Whole() {
@@ -88,27 +89,24 @@ func apply(state *fold.State, record eventlog.Record) error {
 	return state.Apply(record.Record)
 }
 
-func lastCheckpoint(ctx context.Context, id ID, log eventlog.Reader, floor event.Seq) (eventlog.Record, error) {
+// restoreLastBase returns the state in the newest checkpoint that a log stored from floor can be folded from.
+func restoreLastBase(ctx context.Context, id ID, log eventlog.Reader, floor event.Seq) (*fold.State, error) {
 	for record, err := range eventlog.Backward(ctx, id, log, log.Head()) {
 		if is[*eventlog.TruncatedError](err) {
 			break
 		}
-		if checkpoint, ok := record.Event.(*event.Checkpoint); err != nil || ok && checkpoint.Floor >= floor {
-			return record, err
+		if err != nil {
+			return nil, err
+		}
+		if checkpoint, ok := record.Event.(*event.Checkpoint); ok && checkpoint.IsBase() && checkpoint.KeptFrom() >= floor {
+			state, err := fold.RestoreCheckpoint(checkpoint)
+			if err != nil {
+				return nil, &CorruptError{Session: id, Origin: record.Origin, Cause: err}
+			}
+			return state, nil
 		}
 	}
-	return eventlog.Record{}, startMissing(ctx, id, log, floor)
-}
-
-func restoreCheckpoint(id ID, at eventlog.Record) (*fold.State, error) {
-	state, err := (*fold.State)(nil), fold.ErrSnapshot
-	if checkpoint, ok := at.Event.(*event.Checkpoint); ok {
-		state, err = fold.RestoreCheckpoint(checkpoint)
-	}
-	if err != nil {
-		return nil, &CorruptError{Session: id, Origin: at.Origin, Cause: err}
-	}
-	return state, nil
+	return nil, startMissing(ctx, id, log, floor)
 }
 
 func startMissing(ctx context.Context, id ID, log eventlog.Reader, floor event.Seq) error {
@@ -118,42 +116,4 @@ func startMissing(ctx context.Context, id ID, log eventlog.Reader, floor event.S
 		return cmp.Or[error](err, corrupt)
 	}
 	return corrupt
-}
-
-// origin returns the state before the first event that the view can read, and the checkpoint that holds it, if any.
-func (v *View) origin(ctx context.Context) (*fold.State, *event.Checkpoint, error) {
-	if v.state.Checkpoint == 0 {
-		return &fold.State{}, nil, nil
-	}
-	at, err := v.Record(ctx, v.state.Checkpoint)
-	if err != nil {
-		return nil, nil, err
-	}
-	state, err := restoreCheckpoint(v.Session, at)
-	checkpoint, _ := at.Event.(*event.Checkpoint)
-	return state, checkpoint, err
-}
-
-// foldUntil applies the view's events to state, and shows each to visit, until
-// the first quiet position where reached is true. It reports whether there was one.
-func (v *View) foldUntil(ctx context.Context, state *fold.State, visit func(event.Record), reached func() bool) (bool, error) {
-	arrived := func() bool { return state.Whole() && !state.Busy() && reached() }
-	if arrived() {
-		return true, nil
-	}
-	for record, err := range eventlog.Forward(ctx, v.Session, v.log, state.Header.Seq+1, v.Seq) {
-		if err != nil {
-			return false, err
-		}
-		if err := apply(state, record); err != nil {
-			return false, &CorruptError{Session: v.Session, Origin: record.Origin, Cause: err}
-		}
-		if visit != nil {
-			visit(record.Record)
-		}
-		if arrived() {
-			return true, nil
-		}
-	}
-	return false, nil
 }

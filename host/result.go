@@ -2,8 +2,11 @@ package host
 
 import (
 	"context"
+	"slices"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 )
 
 // TurnResult is how a turn ended, and its last completed agent message.
@@ -12,15 +15,27 @@ type TurnResult struct {
 	Answer string
 }
 
-// Result finds a turn that has ended, or returns a [*TurnNotFoundError].
+// Result finds a turn that has ended, or returns a [*TurnNotFoundError]. It
+// reads the log back to that turn, and not at all for one that was never admitted.
+// Given the id of a [Compact] command, it returns how that ended, with the summary as the answer.
 func (v *View) Result(ctx context.Context, turn ID) (TurnResult, error) {
+	ended, err := v.mayHaveEnded(ctx, turn)
+	if err != nil {
+		return TurnResult{}, err
+	}
+	if !ended {
+		return TurnResult{}, &TurnNotFoundError{v.Session, turn}
+	}
 	var result TurnResult
-	for e, err := range v.Before(ctx, Cursor{}) {
+	for _, e := range slices.Backward(v.unlogged) {
+		result.note(ViewEvent{Fact: e}, turn)
+	}
+	for record, err := range v.recordsBack(ctx, v.Seq) {
 		if err != nil {
 			return TurnResult{}, err
 		}
-		started, _ := e.Fact.(*event.TurnStarted)
-		if result.note(e, turn); result.Answer != "" || started != nil && started.Turn == turn {
+		result.note(ViewEvent{Fact: record.Event}, turn)
+		if result.Answer != "" || opensTurn(record.Event, turn) {
 			break
 		}
 	}
@@ -30,6 +45,35 @@ func (v *View) Result(ctx context.Context, turn ID) (TurnResult, error) {
 	return result, nil
 }
 
+// mayHaveEnded asks the state and the ledger. A turn has the id of the command that submitted it.
+func (v *View) mayHaveEnded(ctx context.Context, turn ID) (bool, error) {
+	switch {
+	case v.LastTurn != nil && v.LastTurn.Turn == turn:
+		return true, nil
+	case v.LastTurn == nil || v.Unfinished(turn):
+		return false, nil
+	case v.commands != nil:
+		return v.commands.Has(turn), nil
+	}
+	r, err := replayLog(ctx, v.Session, v.log, withLedger)
+	if err != nil {
+		return false, v.explain(err)
+	}
+	return r.state.Ledger.Commands().Has(turn), nil
+}
+
+// opensTurn reports whether no event before e can be part of the turn's result.
+func opensTurn(e event.Event, turn ID) bool {
+	switch e := e.(type) {
+	case *event.TurnStarted:
+		return e.Turn == turn
+	case *event.CommandReceived:
+		return e.Command == turn
+	}
+	return false
+}
+
+// note takes from e what it adds to the turn's result.
 func (r *TurnResult) note(e ViewEvent, turn ID) {
 	switch fact := e.Fact.(type) {
 	case *event.TurnEnded:
@@ -40,5 +84,35 @@ func (r *TurnResult) note(e ViewEvent, turn ID) {
 		if fact.Turn == turn && fact.Type == event.AgentMessage && fact.Status == event.Completed {
 			r.Answer = fact.Text
 		}
+		if fact.Type == event.Compaction && fact.Command == turn {
+			r.TurnEnded = event.TurnEnded{Turn: turn, Terminal: fact.Status, Reason: fact.Failure}
+			r.Answer = fact.Text
+		}
 	}
+}
+
+// Recall returns what a stored session has already answered to a command, with
+// Replayed set, or the zero Ack if id is new to it. Another command under a used
+// id is a [*Rejection], as it is for Submit. Recall admits nothing and does not
+// load the session, so it starts no work.
+func (h *Host) Recall(ctx context.Context, session, id ID, command Command) (ack Ack, err error) {
+	if err := h.requireDurable("read"); err != nil {
+		return Ack{}, err
+	}
+	intake, err := fold.NewIntake(id, command)
+	if err != nil {
+		return Ack{}, err
+	}
+	log, err := h.cfg.Store.Read(ctx, session)
+	if err != nil {
+		return Ack{}, h.reportCorruption(err)
+	}
+	err = outlastPrunes(ctx, h.cfg.Store, session, log, func(log eventlog.Reader) error {
+		r, err := replayLog(ctx, session, log, withLedger)
+		if err == nil {
+			ack, err = fold.Recall(r.state, intake)
+		}
+		return err
+	})
+	return ack, h.reportCorruption(err)
 }

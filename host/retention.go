@@ -7,7 +7,6 @@ import (
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
-	"github.com/refold/refold/projections"
 )
 
 // PruneOptions says what [Host.Prune] keeps.
@@ -16,83 +15,126 @@ type PruneOptions struct {
 	DryRun    bool // only count, without a lease
 }
 
+// PruneReport says what a prune did.
+type PruneReport struct {
+	Turns int // that it dropped from the view
+
+	// ContextBytes is the size of the pruned events that are still stored, because
+	// the model's context is made from them. A prune after a compaction frees them.
+	ContextBytes int64
+}
+
 // Prune drops a session's older turns from its view, and returns how many. The
-// session keeps its pins, mode and ledger, and the model keeps its context: a
-// checkpoint in the log carries them. So compact first: otherwise pruning
-// erases nothing that was said, and can even add to the log. Like Delete, it is refused while the session is loaded.
+// session keeps its pins, mode and ledger, and the model keeps its context. So
+// a dropped turn stays in the store, and is served to nobody but the model, until
+// a compaction has replaced it and the session is pruned again. Like Delete,
+// Prune is refused while the session is loaded.
 func (h *Host) Prune(ctx context.Context, id ID, o PruneOptions) (turns int, err error) {
+	report, err := h.PruneAndReport(ctx, id, o)
+	return report.Turns, err
+}
+
+// PruneAndReport is [Host.Prune], and also says how much could not be freed yet.
+func (h *Host) PruneAndReport(ctx context.Context, id ID, o PruneOptions) (report PruneReport, err error) {
 	if o.KeepTurns < 0 {
-		return 0, &fold.InvalidError{Field: "the number of turns to keep", Problem: "must not be negative"}
+		return report, &fold.InvalidError{Field: "the number of turns to keep", Problem: "must not be negative"}
 	}
 	if o.DryRun {
 		view, err := h.readStored(ctx, id)
 		if err != nil {
-			return 0, err
+			return report, err
 		}
-		_, turns, err = view.checkpoint(ctx, view.Turns-o.KeepTurns)
-		return turns, view.explain(err)
+		_, report, err = view.planPrune(ctx, o.KeepTurns)
+		return report, view.explain(err)
 	}
+
 	release, err := h.claim(ctx, id)
 	if err != nil {
-		return 0, err
+		return report, err
 	}
 	defer release()
 	log, err := h.cfg.Store.Open(ctx, id)
 	if err != nil {
-		return 0, h.reportCorruption(err)
+		return report, h.reportCorruption(err)
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
 	r, err := replayLog(ctx, id, log, withLedger)
 	if err != nil {
-		return 0, h.reportCorruption(err)
+		return report, h.reportCorruption(err)
 	}
 	view := &View{Summary: storedSummary(r.state.Header, log), state: r.state, host: h, log: log}
-	checkpoint, turns, err := view.checkpoint(ctx, r.state.Header.Turns-o.KeepTurns)
-	if err != nil {
-		return 0, view.explain(err)
+	checkpoint, report, err := view.planPrune(ctx, o.KeepTurns)
+	if err == nil && checkpoint != nil {
+		err = h.logCheckpoint(log, r.state, checkpoint)
 	}
-	if checkpoint != nil {
-		if err := h.logCheckpoint(log, r, checkpoint); err != nil {
-			return 0, err
-		}
+	if err != nil {
+		return PruneReport{}, view.explain(err)
 	}
 	// With no new checkpoint, this finishes a prune that a crash cut short.
-	if r.state.Floor > 1 {
-		err = log.Prune(ctx, r.state.Floor)
+	if r.state.KeptFrom() > 1 {
+		err = log.Prune(ctx, r.state.KeptFrom())
 	}
-	return turns, err
+	return report, err
 }
 
-// checkpoint returns what stands in for a session's first turns, and how many of them are still in the view.
-func (v *View) checkpoint(ctx context.Context, turns int) (*event.Checkpoint, int, error) {
-	state, base, err := v.origin(ctx)
-	if err != nil || turns <= state.Header.Turns {
-		return nil, 0, err
+// planPrune returns the checkpoint that a prune must log, or nil if it would change nothing.
+func (v *View) planPrune(ctx context.Context, keepTurns int) (*event.Checkpoint, PruneReport, error) {
+	var report PruneReport
+	floor, isCut := v.Floor(), fold.PruneCut(v.state, keepTurns)
+	prunedBefore := 0
+	cut, err := v.stateAt(ctx, func(at *fold.State) bool {
+		if at.Header.Seq < floor {
+			prunedBefore = at.Header.Turns
+		}
+		return isCut(at)
+	})
+	if err != nil && !errors.Is(err, errNoCut) {
+		return nil, report, err
 	}
-	dropped, folded := turns-state.Header.Turns, &projections.Context{}
-	if base != nil {
-		folded = projections.ContextAfter(base.Context)
+	if err == nil && cut.Header.Turns > prunedBefore {
+		floor, report.Turns = cut.Header.Seq+1, cut.Header.Turns-prunedBefore
 	}
-	found, err := v.foldUntil(ctx, state, folded.Apply, func() bool { return state.Header.Turns >= turns })
-	if err != nil || !found {
-		return nil, 0, err
+
+	checkpoint, err := v.checkpointFor(ctx, v.state, floor)
+	if err != nil {
+		return nil, report, err
 	}
-	// A later compaction has replaced this context. Only a fork from before that could miss it, and is told.
-	if v.state.Boundary.Ended > state.Header.Seq {
-		folded = projections.TruncatedContext()
+	kept := v.state.KeptFrom()
+	switch {
+	case checkpoint.Kept > kept:
+		kept = checkpoint.Kept
+	case report.Turns > 0:
+		checkpoint = &event.Checkpoint{Floor: floor} // Nothing more can be freed, so the base stays.
+	default:
+		checkpoint = nil
 	}
-	return &event.Checkpoint{Floor: state.Header.Seq + 1, State: state.Snapshot().EncodeWhole(), Context: folded.Messages()}, dropped, nil
+	report.ContextBytes, err = payloadBytes(ctx, v.log, kept, floor)
+	return checkpoint, report, err
 }
 
-func (h *Host) logCheckpoint(log eventlog.Log, r *replay, checkpoint *event.Checkpoint) error {
+// payloadBytes returns the size of the commits that hold the events from position from, and before position end.
+func payloadBytes(ctx context.Context, log eventlog.Reader, from, end event.Seq) (size int64, err error) {
+	if from >= end {
+		return 0, nil
+	}
+	for commit, err := range log.Forward(ctx, from) {
+		if err != nil || commit.First >= end {
+			return size, err
+		}
+		size += int64(len(commit.Payload))
+	}
+	return size, nil
+}
+
+func (h *Host) logCheckpoint(log eventlog.Log, state *fold.State, checkpoint *event.Checkpoint) error {
 	now, events := event.At(h.cfg.Clock.Now()), []event.Event{checkpoint}
-	if err := r.state.Apply(event.Record{Seq: r.state.Header.Seq + 1, Time: now, Event: checkpoint}); err != nil {
+	if err := state.Apply(event.Record{Seq: state.Header.Seq + 1, Time: now, Event: checkpoint}); err != nil {
 		return err
 	}
-	if err := h.append(log, commitOf(r.state, events, now), events); err != nil {
+	if err := h.append(log, commitOf(state, events, now), events); err != nil {
 		return err
 	}
-	// The caches name entries that are about to go.
-	h.writeSnapshot(log, r.state.Snapshot(), 0)
+	// The old caches hold the first prompt, and name entries that are about to go.
+	h.writeSnapshot(log, state.Snapshot(), 0)
 	return nil
 }

@@ -161,8 +161,8 @@ func TestAPrunedSessionKeepsItsPinsModeLedgerAndContext(t *testing.T) {
 				t.Fatalf("keeping %d dropped %d turns, want %d", step.keep, n, step.dropped)
 			}
 		}
-		if slices.Contains(w.glob(id, "wal/*"), segments[len(segments)/2]) {
-			t.Error("no segments were removed")
+		if !slices.Contains(w.glob(id, "wal/*"), segments[0]) {
+			t.Error("a segment that the context needs was removed")
 		}
 
 		bare := w.killed()

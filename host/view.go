@@ -22,8 +22,9 @@ type View struct {
 	state    *fold.State
 	host     *Host
 	log      eventlog.Reader
-	drafts   map[ID]string
-	unlogged []event.Event // what the next load will write about a crash
+	commands *fold.Commands // nil if the session was not loaded
+	drafts   map[ID]string  // the text streamed into each open message
+	unlogged []event.Event  // what the next load will write about a crash
 }
 
 func (s *Session) head() Cursor {
@@ -32,6 +33,7 @@ func (s *Session) head() Cursor {
 
 func (s *Session) view() *View {
 	v := &View{Summary: s.summarize(), Cursor: s.head(), state: s.state.Copy(), host: s.host, log: s.log}
+	v.commands = new(s.state.Ledger.Commands())
 	if len(s.drafts) > 0 {
 		v.drafts = map[ID]string{}
 		for item, draft := range s.drafts {
@@ -45,7 +47,8 @@ func (s *Session) view() *View {
 func (v *View) AtBirth() *View {
 	birth := v.state.Birth
 	summary := Summary{Header: birth.Header, Activity: projections.Activity{Status: projections.Idle}, Location: v.Location}
-	state := &fold.State{Header: birth.Header, Birth: birth, Effort: birth.Effort, Usage: birth.Usage, Floor: v.state.Floor, Checkpoint: v.state.Checkpoint}
+	state := &fold.State{Header: birth.Header, Birth: birth, Effort: birth.Effort, Usage: birth.Usage}
+	state.Floor, state.Kept, state.Checkpoint = v.state.Floor, v.state.Kept, v.state.Checkpoint
 	return &View{Summary: summary, Cursor: summary.Head(), state: state, host: v.host, log: v.log}
 }
 
@@ -114,7 +117,12 @@ func (v *View) Before(ctx context.Context, cursor Cursor) iter.Seq2[ViewEvent, e
 			from--
 		}
 	}
-	return v.visible(cursor, func(yield func(eventlog.Record, error) bool) {
+	return v.visible(cursor, v.recordsBack(ctx, from))
+}
+
+// recordsBack yields the raw events from position from down to the floor.
+func (v *View) recordsBack(ctx context.Context, from event.Seq) eventlog.Records {
+	return func(yield func(eventlog.Record, error) bool) {
 		for record, err := range eventlog.Backward(ctx, v.Session, v.log, from) {
 			if err == nil && record.Seq < v.state.Floor {
 				err = &eventlog.TruncatedError{}
@@ -123,7 +131,7 @@ func (v *View) Before(ctx context.Context, cursor Cursor) iter.Seq2[ViewEvent, e
 				return
 			}
 		}
-	})
+	}
 }
 
 func (v *View) visible(cursor Cursor, records eventlog.Records) iter.Seq2[ViewEvent, error] {

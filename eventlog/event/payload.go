@@ -34,7 +34,12 @@ func (e *Encoder) Reset() {
 }
 
 // Decoder reads payloads. The zero value is ready to use.
-type Decoder struct{ dec *codec.Decoder }
+type Decoder struct {
+	// Strict makes a field from a newer release a [*codec.UnknownFieldError], where it would be skipped.
+	Strict bool
+
+	dec *codec.Decoder
+}
 
 // Decode appends to events the count events that payload must hold. They share
 // no memory with it. A kind from a newer release is an [*UnknownKindError].
@@ -42,6 +47,7 @@ func (d *Decoder) Decode(events []Event, payload []byte, count int) ([]Event, er
 	if d.dec == nil {
 		d.dec = codec.NewDecoder(nil)
 	}
+	d.dec.Strict = d.Strict
 	d.dec.Reset(payload)
 	for range count {
 		number, err := d.dec.Uint()

@@ -1,5 +1,7 @@
 package event
 
+import "cmp"
+
 // SessionCreated is the first event of a session.
 type SessionCreated struct {
 	Session   ID     `json:"session"`
@@ -53,12 +55,24 @@ type Client struct {
 	Version string `json:"version,omitzero"`
 }
 
-// Checkpoint stands in for every event before Floor, so that those can be pruned.
+// Checkpoint records a prune: the events before Floor are no longer served.
 type Checkpoint struct {
-	Floor   Seq       `json:"floor"`
-	State   []byte    `json:"state"`            // the fold's snapshot just before Floor
-	Context []Message `json:"context,omitzero"` // the model's context at the same point
+	Floor Seq `json:"floor"`
+
+	// State is the fold's snapshot just before Kept, and lets the events before Kept
+	// be freed. A prune that can free nothing has neither. Kept is zero in format 1.
+	Kept  Seq    `json:"kept,omitzero"`
+	State []byte `json:"state,omitzero"`
+
+	// Context is the model's context just before Kept. Only format 1 prunes made one.
+	Context []Message `json:"context,omitzero"`
 }
+
+// IsBase reports whether a log can be folded from the checkpoint.
+func (c *Checkpoint) IsBase() bool { return len(c.State) > 0 }
+
+// KeptFrom returns the position of the first event after State.
+func (c *Checkpoint) KeptFrom() Seq { return cmp.Or(c.Kept, c.Floor) }
 
 // PluginID names the owner of a set of pinned facts.
 type PluginID string

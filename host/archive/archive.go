@@ -13,12 +13,14 @@ import (
 	"github.com/refold/refold/host"
 )
 
-const formatVersion = 1
+// formatVersion is what Export writes. Import reads every version up to it.
+const formatVersion = 2
 
 // line is any line of a file: the header, an event, or the trailer.
 type line[E any] struct {
 	Export  int               `json:"refoldExport,omitzero"`
 	Session event.ID          `json:"sessionId,omitzero"`
+	Restart bool              `json:"restart,omitzero"` // the lines before this header do not count
 	Base    *event.Checkpoint `json:"base,omitzero"`
 
 	Seq    event.Seq `json:"seq,omitzero"`
@@ -46,23 +48,45 @@ func (e Encoder) Record(r eventlog.Record) error {
 }
 
 // Export writes all that is kept of a session, a line at each Write. Unless it succeeds, what it wrote cannot be imported.
+//
+// If a prune frees events that are yet to be written, the export starts again
+// from the pruned session, under a second header.
 func Export(ctx context.Context, w io.Writer, view *host.View) error {
+	file := exportFile{Encoder: NewEncoder(w)}
+	for {
+		err := file.write(ctx, view)
+		if err == nil {
+			return nil
+		}
+		view, err = view.AfterPrune(ctx, err)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// exportFile is an export that is being written.
+type exportFile struct {
+	Encoder
+	hasHeader bool
+}
+
+func (f *exportFile) write(ctx context.Context, view *host.View) error {
 	base, err := view.Base(ctx)
 	if err != nil {
 		return err
 	}
-	e := NewEncoder(w)
-	if err := e.json.Encode(line[event.Event]{Export: formatVersion, Session: view.Session, Base: base}); err != nil {
+	if err := f.json.Encode(line[event.Event]{Export: formatVersion, Session: view.Session, Restart: f.hasHeader, Base: base}); err != nil {
 		return err
 	}
-	for record, err := range view.Records(ctx, view.Floor()) {
+	f.hasHeader = true
+	for record, err := range view.History(ctx) {
 		if err == nil {
-			record.Commit = max(record.Commit, view.Floor()) // A prune can split a commit.
-			err = e.Record(record)
+			err = f.Record(record)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return e.json.Encode(line[event.Event]{End: view.Seq})
+	return f.json.Encode(line[event.Event]{End: view.Seq})
 }

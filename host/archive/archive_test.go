@@ -132,7 +132,7 @@ func TestTheLineThatCannotBeReadIsNamed(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	for file, want := range map[string]error{"": archive.ErrNotExport, "# Refold session": archive.ErrNotExport, `{"refoldExport":2,"later":1}`: archive.ErrNewer} {
+	for file, want := range map[string]error{"": archive.ErrNotExport, "# Refold session": archive.ErrNotExport, `{"refoldExport":3,"later":1}`: archive.ErrNewer} {
 		if err := refusedAt(t, h, file); !errors.Is(err, want) {
 			t.Errorf("%q: %v", file, err)
 		}

@@ -27,11 +27,13 @@ var (
 	ErrNewer     = errors.New("a newer Refold wrote this export: upgrade to import it")
 	ErrCutShort  = errors.New("the export is cut short, since its closing line does not follow its last event: copy or export it again")
 
-	errAfterEnd = errors.New("nothing may follow the closing line: import one session at a time")
-	errNotEvent = errors.New("an event needs seq, commit, time, kind and event")
-	errTime     = errors.New("time must be written as in 2026-01-31T09:30:00.000Z")
-	errEncoding = errors.New("the text is not UTF-8")
-	errTwoLines = errors.New("a line holds one JSON object, and ends with LF or CRLF")
+	errRestart     = errors.New("the export starts again")
+	errLineTooLong = fmt.Errorf("a line may have up to %d GiB", maxLineBytes>>30)
+	errAfterEnd    = errors.New("nothing may follow the closing line: import one session at a time")
+	errNotEvent    = errors.New("an event needs seq, commit, time, kind and event")
+	errTime        = errors.New("time must be written as in 2026-01-31T09:30:00.000Z")
+	errEncoding    = errors.New("the text is not UTF-8")
+	errTwoLines    = errors.New("a line holds one JSON object, and ends with LF or CRLF")
 )
 
 // LineError reports the line of an export that cannot be imported.
@@ -46,51 +48,102 @@ func (e *LineError) Unwrap() error { return e.Err }
 // Import stores the session that Export wrote, whole or not at all, and never
 // replaces one. Line endings, a byte order mark, blank lines and key order do not matter.
 func Import(ctx context.Context, h *host.Host, r io.Reader) (host.ID, error) {
-	in := &reader{lines: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}
-	in.lines.Buffer(nil, maxLineBytes)
-	header, err := in.next()
-	switch {
-	case header.Export > formatVersion:
-		err = ErrNewer
-	case errors.Is(err, io.EOF), err == nil && (header.Export != formatVersion || header.Session == event.ID{}):
-		err = ErrNotExport
-	case err != nil && header.Export == 0 && in.lines.Err() == nil:
-		err = fmt.Errorf("%w (%w)", ErrNotExport, err)
-	case err == nil:
-		err = h.Import(ctx, header.Session, header.Base, in.records)
+	in := &reader{text: bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 64<<10)}
+	err := in.readHeader()
+	if err == nil {
+		err = in.store(ctx, h)
 	}
-	_, exists := errors.AsType[*eventlog.ExistsError](err)
-	_, storage := errors.AsType[*eventlog.StorageError](err)
-	if err != nil && !exists && !storage && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !fromStore(err) {
 		err = &LineError{max(1, in.number), err}
 	}
-	return header.Session, err
+	return in.header.Session, err
 }
 
+// fromStore reports whether err is no fault of the file.
+func fromStore(err error) bool {
+	_, exists := errors.AsType[*eventlog.ExistsError](err)
+	_, storage := errors.AsType[*eventlog.StorageError](err)
+	_, limit := errors.AsType[*eventlog.LimitError](err)
+	return exists || storage || limit
+}
+
+// reader reads the lines of an export.
 type reader struct {
-	lines  *bufio.Scanner
-	number int
+	text   *bufio.Reader
+	buffer []byte                // for the line being read
+	number int                   // of that line
+	header line[json.RawMessage] // the latest one
 }
 
-// next returns the next line that is not blank, or io.EOF.
-func (r *reader) next() (l line[json.RawMessage], err error) {
-	for r.lines.Scan() {
-		r.number++
-		if text := bytes.TrimSpace(r.lines.Bytes()); !utf8.Valid(text) {
-			return l, errEncoding
-		} else if len(text) > 0 {
-			return l, decodeStrictly(text, &l)
+// store imports the events that follow the last header.
+func (r *reader) store(ctx context.Context, h *host.Host) error {
+	for {
+		err := h.Import(ctx, r.header.Session, r.header.Base, r.records)
+		if !errors.Is(err, errRestart) {
+			return err
 		}
 	}
-	if err := r.lines.Err(); err != nil {
-		r.number++
-		return l, err
+}
+
+func (r *reader) readHeader() error {
+	text, err := r.nextLine()
+	if errors.Is(err, io.EOF) {
+		return ErrNotExport
 	}
-	return l, io.EOF
+	if err != nil {
+		return err
+	}
+	err = decodeStrictly(text, &r.header)
+	switch version := r.header.Export; {
+	case version > formatVersion:
+		return ErrNewer
+	case err != nil && version == 0:
+		return fmt.Errorf("%w (%w)", ErrNotExport, err)
+	case err == nil && (version < 1 || r.header.Session == event.ID{}):
+		return ErrNotExport
+	}
+	return err
+}
+
+// nextLine returns the next line that is not blank, or io.EOF. The line is valid until the next call.
+func (r *reader) nextLine() ([]byte, error) {
+	for {
+		r.buffer = r.buffer[:0]
+		err := bufio.ErrBufferFull
+		for errors.Is(err, bufio.ErrBufferFull) && len(r.buffer) <= maxLineBytes {
+			var piece []byte
+			piece, err = r.text.ReadSlice('\n')
+			r.buffer = append(r.buffer, piece...)
+		}
+		if errors.Is(err, io.EOF) && len(r.buffer) == 0 {
+			return nil, io.EOF
+		}
+		r.number++
+		switch text := bytes.TrimSpace(r.buffer); {
+		case len(r.buffer) > maxLineBytes:
+			return nil, errLineTooLong
+		case err != nil && !errors.Is(err, io.EOF):
+			return nil, err
+		case len(text) > 0:
+			return text, nil
+		}
+	}
+}
+
+// next decodes the next line that is not blank, or returns io.EOF.
+func (r *reader) next() (l line[json.RawMessage], err error) {
+	text, err := r.nextLine()
+	if err == nil {
+		err = decodeStrictly(text, &l)
+	}
+	return l, err
 }
 
 // decodeStrictly refuses unknown members, which would otherwise be lost.
 func decodeStrictly(text []byte, into any) error {
+	if !utf8.Valid(text) {
+		return errEncoding
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
@@ -103,6 +156,7 @@ func decodeStrictly(text []byte, into any) error {
 	return err
 }
 
+// records yields the events up to the closing line, or errRestart at a second header.
 func (r *reader) records(yield func(eventlog.Record, error) bool) {
 	var last event.Seq
 	for {
@@ -112,14 +166,17 @@ func (r *reader) records(yield func(eventlog.Record, error) bool) {
 		case errors.Is(err, io.EOF), err == nil && l.End != 0 && l.End != last:
 			err = ErrCutShort
 		case err == nil && l.End != 0:
-			if _, err = r.next(); errors.Is(err, io.EOF) {
+			if _, err := r.nextLine(); errors.Is(err, io.EOF) {
 				return
 			}
 			err = errAfterEnd
+		case err == nil && l.Restart && l.Session == r.header.Session:
+			r.header, err = l, errRestart
 		case err == nil:
 			record, err = recordOf(l)
 		}
-		if last = record.Seq; !yield(record, err) || err != nil {
+		last = record.Seq
+		if !yield(record, err) || err != nil {
 			return
 		}
 	}
