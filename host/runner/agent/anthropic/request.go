@@ -1,0 +1,143 @@
+package anthropic
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+)
+
+// userMessage holds what the user said, or the results of calls.
+type userMessage struct {
+	Role    string  `json:"role"`
+	Content []block `json:"content"`
+}
+
+// block is a content block that the model did not write.
+type block struct {
+	Type         string          `json:"type"`
+	Text         string          `json:"text,omitzero"`
+	Source       *imageSource    `json:"source,omitzero"`
+	ToolUseID    string          `json:"tool_use_id,omitzero"`
+	Content      string          `json:"content,omitzero"`
+	IsError      bool            `json:"is_error,omitzero"`
+	CacheControl json.RawMessage `json:"cache_control,omitzero"`
+}
+
+type imageSource struct {
+	Type      string `json:"type"`
+	MediaType string `json:"media_type"`
+	Data      []byte `json:"data"`
+}
+
+// assistantMessage keeps its blocks as the model wrote them, since a signature covers them.
+type assistantMessage struct {
+	Role    string            `json:"role"`
+	Content []endpoint.Object `json:"content"`
+}
+
+var (
+	cacheMark   = json.RawMessage(`{"type":"ephemeral"}`)
+	validCallID = regexp.MustCompile(`^[\w-]{1,64}$`)
+)
+
+// blankText stands for a message of white space alone, which the API refuses.
+const blankText = "(empty)"
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
+
+func body(request *agent.Request, limits endpoint.Limits, quirks endpoint.Quirks) endpoint.Body {
+	var conversation []any
+	var lastBlocks []*block // of each user message
+	addUser := func(content []block) {
+		conversation = append(conversation, userMessage{"user", content})
+		lastBlocks = append(lastBlocks, &content[len(content)-1])
+	}
+	ids := endpoint.CallIDs{}
+	for _, message := range endpoint.History(request) {
+		if message.Role != event.Assistant {
+			addUser(userBlocks(message))
+			continue
+		}
+		content, results := replyBlocks(message, ids)
+		conversation = append(conversation, assistantMessage{"assistant", content})
+		if len(results) > 0 {
+			addUser(results)
+		}
+	}
+	// The last mark stores this request. The one before it finds the previous
+	// request, which the server would miss after a reply with many calls.
+	for _, last := range lastBlocks[max(0, len(lastBlocks)-2):] {
+		last.CacheControl = cacheMark
+	}
+	return endpoint.Body{Settings: newSettings(request, limits, quirks), Member: "messages", Messages: conversation}
+}
+
+func userBlocks(message event.Message) []block {
+	var blocks []block
+	for _, image := range message.Images {
+		blocks = append(blocks, block{Type: "image", Source: &imageSource{"base64", image.MediaType, image.Data}})
+	}
+	if !isBlank(message.Text) {
+		blocks = append(blocks, block{Type: "text", Text: message.Text})
+	}
+	if len(blocks) == 0 {
+		return []block{{Type: "text", Text: blankText}}
+	}
+	return blocks
+}
+
+// replyBlocks returns the content of an assistant's message, and the result of each of its calls.
+func replyBlocks(message event.Message, ids endpoint.CallIDs) (content []endpoint.Object, results []block) {
+	content = recordedBlocks(message)
+	if content == nil {
+		content = []endpoint.Object{textBlock(message.Text)}
+		for range message.Results {
+			content = append(content, endpoint.Object{"type": json.RawMessage(`"tool_use"`)})
+		}
+	}
+	content = slices.DeleteFunc(content, func(b endpoint.Object) bool { return b.Text("type") == "text" && isBlank(b.Text("text")) })
+	if len(content) == 0 {
+		content = append(content, textBlock(blankText))
+	}
+	for _, b := range content {
+		if b.Text("type") != "tool_use" {
+			continue
+		}
+		// The call comes from the log, which has the arguments that it really ran with.
+		result := message.Results[len(results)]
+		id := ids.Claim(result.Call.ID, validCallID)
+		b.SetText("id", id)
+		b.SetText("name", result.Call.Tool)
+		b["input"] = json.RawMessage(result.Call.Args)
+		results = append(results, block{Type: "tool_result", ToolUseID: id, Content: result.Output, IsError: result.Status != event.Completed})
+	}
+	return content, results
+}
+
+func textBlock(text string) endpoint.Object {
+	b := endpoint.Object{"type": json.RawMessage(`"text"`)}
+	b.SetText("text", text)
+	return b
+}
+
+// recordedBlocks returns the content in a message's provider state, or nil if it cannot be sent back.
+func recordedBlocks(message event.Message) []endpoint.Object {
+	blocks := endpoint.StateOf[[]endpoint.Object](message)
+	var text strings.Builder
+	calls := 0
+	for _, b := range blocks {
+		text.WriteString(b.Text("text"))
+		if b.Text("type") == "tool_use" {
+			calls++
+		}
+	}
+	if len(blocks) == 0 || !endpoint.Matches(message, text.String(), calls) {
+		return nil
+	}
+	return blocks
+}

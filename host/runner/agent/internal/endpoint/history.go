@@ -1,0 +1,88 @@
+package endpoint
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/runner/agent"
+)
+
+// History returns the request's messages. If it offers no tools, earlier calls
+// and their results are told in words: some servers would refuse them, and a
+// chat template without tools would leave them out.
+func History(request *agent.Request) []event.Message {
+	if len(request.Tools) > 0 {
+		return request.Messages
+	}
+	var history []event.Message
+	for _, message := range request.Messages {
+		if len(message.Results) == 0 {
+			history = append(history, message)
+			continue
+		}
+		calls, results := []string{message.Text}, []string{}
+		for _, result := range message.Results {
+			calls = append(calls, fmt.Sprintf("[Called %s with %s]", result.Call.Tool, result.Call.Args))
+			results = append(results, fmt.Sprintf("[Result of %s]\n%s", result.Call.Tool, result.Output))
+		}
+		history = append(history,
+			event.Message{Role: event.Assistant, Text: strings.TrimSpace(strings.Join(calls, "\n"))},
+			event.Message{Role: event.User, Text: strings.Join(results, "\n\n")})
+	}
+	return history
+}
+
+// StateOf decodes a message's provider state. It is the zero T if there is none,
+// or if it has another form, as an imported session's may.
+func StateOf[T any](message event.Message) T {
+	var state, none T
+	if message.State == nil || json.Unmarshal([]byte(message.State.Data), &state) != nil {
+		return none
+	}
+	return state
+}
+
+// Matches reports whether provider state that holds a whole reply, with this
+// text and this many calls, still stands for message. It does not if the calls
+// were never recorded, as when one of them gave the turn's final answer.
+func Matches(message event.Message, text string, calls int) bool {
+	if calls != len(message.Results) {
+		return false
+	}
+	return calls > 0 || strings.TrimSpace(text) == strings.TrimSpace(message.Text)
+}
+
+// CallIDs gives each call in a request an id of its own. Servers omit ids,
+// repeat them from one reply to the next, and refuse each other's.
+type CallIDs map[string]bool
+
+// Claim returns id if it is valid and unused. Otherwise it returns nine letters
+// and digits, which suit every server and depend only on the earlier calls.
+func (used CallIDs) Claim(id string, valid *regexp.Regexp) string {
+	if !valid.MatchString(id) {
+		id = ""
+	}
+	for n := len(used); id == "" || used[id]; n++ {
+		id = fmt.Sprintf("c%08d", n)
+	}
+	used[id] = true
+	return id
+}
+
+// Object is a JSON object whose members are kept as they were written.
+type Object map[string]json.RawMessage
+
+// Text returns a member that is a string, or else "".
+func (o Object) Text(member string) string {
+	var text string
+	_ = json.Unmarshal(o[member], &text)
+	return text
+}
+
+// SetText sets a member to a string.
+func (o Object) SetText(member, text string) {
+	o[member], _ = json.Marshal(text) // a string always encodes
+}

@@ -1,0 +1,162 @@
+package endpoint
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tmaxmax/go-sse"
+)
+
+const (
+	// usageTimeout is how long to wait for the token counts that follow a finished reply.
+	usageTimeout = 5 * time.Second
+	// drainTimeout is how long to wait for a response to end after its last event, so that its connection can be used again.
+	drainTimeout = 100 * time.Millisecond
+)
+
+// Reply puts one API's events together.
+type Reply interface {
+	// Add takes the data of one event, unless that reports an error. Its own error
+	// is an [agent.ModelError], or else says that the event was malformed.
+	Add(event []byte) (Phase, error)
+}
+
+// Phase says how far a [Reply] has come.
+type Phase int
+
+const (
+	// Partial means that the reply is not whole yet.
+	Partial Phase = iota
+	// Finished means that the model has stopped, and that only token counts may follow.
+	Finished
+	// Closed means that nothing follows.
+	Closed
+)
+
+// stream sends body and gives the events to reply. It returns nil only if the reply came to its own end.
+func (c *Client) stream(ctx context.Context, body Body, reply Reply) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	request, err := c.newRequest(ctx, http.MethodPost, c.api.Path)
+	if err != nil {
+		return err
+	}
+	if err := body.attach(request); err != nil {
+		return misconfigured("cannot encode the request to the model: " + c.secrets.Explain(err))
+	}
+	response, err := c.send(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Close() }()
+
+	source := bufio.NewReader(response)
+	if err := expectEvents(source); err != nil {
+		return err
+	}
+	if err := readReply(source, reply, cancel); err != nil {
+		return err
+	}
+	defer time.AfterFunc(drainTimeout, cancel).Stop()
+	_, _ = io.Copy(io.Discard, source)
+	return nil
+}
+
+// expectEvents refuses a successful response that is no event stream. It goes
+// by the first byte, because servers label their streams with all kinds of types.
+func expectEvents(source *bufio.Reader) error {
+	first, _ := source.Peek(1) // the next read meets the same end of input
+	switch string(first) {
+	case "<":
+		return Permanent("the model endpoint answered with a web page: %s", checkURL)
+	case "{", "[":
+		document, _ := io.ReadAll(io.LimitReader(source, maxErrorBytes))
+		if failure := eventReport(document); failure != nil {
+			return failure
+		}
+		return Permanent("the model endpoint answered with one JSON document, and Refold needs a stream: %s", checkURL)
+	}
+	return nil
+}
+
+// readReply reads until the reply is closed or the stream ends. It calls hangUp if token counts keep it waiting.
+func readReply(source io.Reader, reply Reply, hangUp func()) error {
+	finished := false
+	for event, err := range events(source) {
+		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong || errors.Is(err, bufio.ErrTooLong) {
+			return Permanent("the model's stream exceeds %d MiB", maxResponseBytes>>20)
+		}
+		if err != nil || string(event) == "[DONE]" {
+			break
+		}
+		if failure := eventReport(event); failure != nil {
+			return failure
+		}
+		phase, err := reply.Add(event)
+		switch {
+		case isModelError(err):
+			return err
+		case err != nil && !finished:
+			return Transient("the model's stream held a malformed event")
+		case phase == Closed:
+			return nil
+		case phase == Finished && !finished:
+			finished = true
+			defer time.AfterFunc(usageTimeout, hangUp).Stop() //nolint:gocritic // This happens once.
+		}
+	}
+	if !finished {
+		return Transient("the model's stream ended before its answer did")
+	}
+	return nil
+}
+
+// events yields the data of each event that has any. It accepts two faults of
+// servers: no blank line after the last event, and none between one event and the next.
+func events(source io.Reader) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		terminated := io.MultiReader(lineReader{source}, strings.NewReader("\n\n"))
+		for event, err := range sse.Read(terminated, &sse.ReadConfig{MaxEventSize: maxResponseBytes}) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			values := [][]byte{[]byte(event.Data)}
+			if strings.Contains(event.Data, "\n") && !json.Valid(values[0]) {
+				values = bytes.Split(values[0], []byte("\n"))
+			}
+			for _, value := range values {
+				value = bytes.TrimSpace(value)
+				if len(value) > 0 && !yield(value, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// lineReader reads on until a line ends or the buffer is full. The event parser
+// scans an unfinished event anew after each read, so a long line that reached it
+// packet by packet would take quadratic time.
+type lineReader struct{ source io.Reader }
+
+func (r lineReader) Read(buffer []byte) (int, error) {
+	filled := 0
+	for filled < len(buffer) {
+		n, err := r.source.Read(buffer[filled:])
+		endsLine := bytes.ContainsAny(buffer[filled:filled+n], "\r\n")
+		filled += n
+		if endsLine || err != nil {
+			return filled, err
+		}
+	}
+	return filled, nil
+}

@@ -1,0 +1,172 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+)
+
+// chunk is one event of a chat stream.
+type chunk struct {
+	Choices []struct {
+		Delta        chatDelta  `json:"delta"`
+		FinishReason string     `json:"finish_reason"`
+		Usage        *chatUsage `json:"usage"` // where Kimi puts it
+	} `json:"choices"`
+	Usage *chatUsage `json:"usage"`
+}
+
+type chatDelta struct {
+	Content          contentParts      `json:"content"`
+	Refusal          string            `json:"refusal"`
+	Reasoning        string            `json:"reasoning"`
+	ReasoningContent *string           `json:"reasoning_content"`
+	ReasoningDetails []endpoint.Object `json:"reasoning_details"`
+	ExtraContent     *json.RawMessage  `json:"extra_content"`
+	ToolCalls        []callFragment    `json:"tool_calls"`
+}
+
+// contentParts is content, which Mistral sends as a list of parts and others as a string.
+type contentParts []contentPart
+
+type contentPart struct {
+	Text     string       `json:"text"`
+	Thinking contentParts `json:"thinking"`
+}
+
+func (p *contentParts) UnmarshalJSON(data []byte) error {
+	var text string
+	if json.Unmarshal(data, &text) == nil {
+		*p = contentParts{{Text: text}}
+		return nil
+	}
+	return json.Unmarshal(data, (*[]contentPart)(p))
+}
+
+type chatUsage struct {
+	Prompt        int64 `json:"prompt_tokens"`
+	Completion    int64 `json:"completion_tokens"`
+	Total         int64 `json:"total_tokens"`
+	CacheHits     int64 `json:"prompt_cache_hit_tokens"` // DeepSeek
+	Cached        int64 `json:"cached_tokens"`           // Kimi
+	PromptDetails struct {
+		Cached int64 `json:"cached_tokens"`
+	} `json:"prompt_tokens_details"`
+	CompletionDetails struct {
+		Reasoning int64 `json:"reasoning_tokens"`
+	} `json:"completion_tokens_details"`
+}
+
+func (u *chatUsage) tokens() *event.Usage {
+	// Gemini counts reasoning only in the total.
+	unlisted := max(0, u.Total-u.Prompt-u.Completion)
+	return &event.Usage{
+		Input:     u.Prompt,
+		Output:    u.Completion + unlisted,
+		Cached:    cmp.Or(u.PromptDetails.Cached, u.CacheHits, u.Cached),
+		Reasoning: cmp.Or(u.CompletionDetails.Reasoning, unlisted),
+	}
+}
+
+// chatReply is what one attempt has received. Its text goes straight to the stream.
+type chatReply struct {
+	stream       agent.Stream
+	calls        draftCalls
+	usage        *event.Usage
+	finishReason string
+
+	reasoningContent *strings.Builder // nil unless the server has sent that member
+	details          reasoningDetails
+	extraContent     json.RawMessage
+}
+
+// Add implements [endpoint.Reply].
+func (r *chatReply) Add(data []byte) (endpoint.Phase, error) {
+	var c chunk
+	if err := json.Unmarshal(data, &c); err != nil {
+		return endpoint.Partial, err
+	}
+	for _, choice := range c.Choices {
+		r.stream.Progress()
+		if err := r.addDelta(choice.Delta); err != nil {
+			return endpoint.Partial, err
+		}
+		// A closing "stop" does not undo an earlier "length".
+		if r.finishReason == "" || endpoint.CheckStop(r.finishReason) == nil {
+			r.finishReason = cmp.Or(choice.FinishReason, r.finishReason)
+		}
+		c.Usage = cmp.Or(c.Usage, choice.Usage)
+	}
+	if c.Usage != nil {
+		r.usage = c.Usage.tokens()
+	}
+	if r.finishReason == "" {
+		return endpoint.Partial, nil
+	}
+	return endpoint.Finished, nil
+}
+
+func (r *chatReply) addDelta(delta chatDelta) error {
+	// Servers send the same reasoning in up to three members. It is shown once.
+	reasoning := delta.Reasoning
+	if delta.ReasoningContent != nil {
+		if r.reasoningContent == nil {
+			r.reasoningContent = &strings.Builder{}
+		}
+		r.reasoningContent.WriteString(*delta.ReasoningContent)
+		reasoning = cmp.Or(*delta.ReasoningContent, reasoning)
+	}
+	var inDetails strings.Builder
+	for _, fragment := range delta.ReasoningDetails {
+		r.details.add(fragment)
+		inDetails.WriteString(fragment.Text("text") + fragment.Text("summary"))
+	}
+	r.stream.Reasoning(cmp.Or(reasoning, inDetails.String()))
+
+	for _, part := range delta.Content {
+		for _, thought := range part.Thinking {
+			r.stream.Reasoning(thought.Text)
+		}
+		r.stream.Text(part.Text)
+	}
+	r.stream.Text(delta.Refusal)
+
+	if delta.ExtraContent != nil {
+		r.extraContent = *delta.ExtraContent
+	}
+	for _, fragment := range delta.ToolCalls {
+		r.calls.add(fragment)
+		if err := endpoint.CheckCallCount(len(r.calls)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// response judges a reply whose stream has ended after a finish reason.
+func (r *chatReply) response() (agent.Response, error) {
+	response := agent.Response{Usage: r.usage}
+	if err := endpoint.CheckStop(r.finishReason); err != nil {
+		return response, err
+	}
+	state := chatState{CallExtras: map[int]json.RawMessage{}}
+	state.ReasoningDetails, state.ExtraContent = r.details.joined(), r.extraContent
+	if r.reasoningContent != nil {
+		state.ReasoningContent = new(r.reasoningContent.String())
+	}
+	for i, call := range r.calls {
+		response.Calls = append(response.Calls, event.Call{ID: call.id, Tool: call.name, Args: event.JSON(call.args)})
+		if call.extraContent != nil {
+			state.CallExtras[i] = call.extraContent
+		}
+	}
+	encoded, err := json.Marshal(state)
+	if string(encoded) != "{}" {
+		response.State = encoded
+	}
+	return response, err
+}

@@ -1,0 +1,181 @@
+package openai
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+)
+
+type chatSettings struct {
+	Model               string         `json:"model"`
+	Stream              bool           `json:"stream"`
+	StreamOptions       *streamOptions `json:"stream_options,omitzero"`
+	Tools               []chatTool     `json:"tools,omitzero"`
+	Effort              event.Effort   `json:"reasoning_effort,omitzero"`
+	Temperature         *float64       `json:"temperature,omitzero"`
+	TopP                *float64       `json:"top_p,omitzero"`
+	MaxTokens           int            `json:"max_tokens,omitzero"`
+	MaxCompletionTokens int            `json:"max_completion_tokens,omitzero"`
+}
+
+type streamOptions struct {
+	IncludeUsage bool `json:"include_usage"`
+}
+
+type chatTool struct {
+	Type     string   `json:"type"`
+	Function function `json:"function"`
+}
+
+type chatMessage struct {
+	Role       string     `json:"role"`
+	Content    any        `json:"content"` // a string or a list of parts; null for a reply that only makes calls
+	ToolCalls  []chatCall `json:"tool_calls,omitzero"`
+	ToolCallID string     `json:"tool_call_id,omitzero"`
+	replyExtras
+}
+
+// replyExtras are the members of a reply that one server or another wants back.
+type replyExtras struct {
+	ReasoningContent *string           `json:"reasoning_content,omitzero"` // DeepSeek and Kimi, even if it is empty
+	ReasoningDetails []endpoint.Object `json:"reasoning_details,omitzero"` // OpenRouter
+	ExtraContent     json.RawMessage   `json:"extra_content,omitzero"`     // Gemini
+}
+
+// chatState is the provider state of a reply. It is stored in sessions, so its members never change.
+type chatState struct {
+	replyExtras
+	// CallExtras has the extra_content of each call that came with any, by the call's position.
+	CallExtras map[int]json.RawMessage `json:"call_extras,omitempty"`
+}
+
+type chatCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+	ExtraContent json.RawMessage `json:"extra_content,omitzero"`
+}
+
+// content returns a string if it can, since that is the one form that every server takes. Otherwise it returns a list of parts.
+func content(text string, images []event.Image, marksCache bool) any {
+	type imageURL struct {
+		URL dataURL `json:"url"`
+	}
+	type part struct {
+		Type         string          `json:"type"`
+		Text         string          `json:"text,omitzero"`
+		ImageURL     *imageURL       `json:"image_url,omitzero"`
+		CacheControl json.RawMessage `json:"cache_control,omitzero"`
+	}
+	if len(images) == 0 && !marksCache {
+		return text
+	}
+	var parts []part
+	if text != "" {
+		parts = append(parts, part{Type: "text", Text: text})
+		if marksCache {
+			parts[0].CacheControl = json.RawMessage(`{"type":"ephemeral"}`)
+		}
+	}
+	for _, image := range images {
+		parts = append(parts, part{Type: "image_url", ImageURL: &imageURL{dataURL(image)}})
+	}
+	return parts
+}
+
+var (
+	anyCallID   = regexp.MustCompile(`.`)
+	usualCallID = regexp.MustCompile(`^[\w.:-]{1,40}$`)
+	shortCallID = regexp.MustCompile(`^[A-Za-z0-9]{9}$`)
+)
+
+// placeholderSignature is what Gemini accepts on a call that it did not make.
+const placeholderSignature = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+
+func chatBody(request *agent.Request, quirks endpoint.Quirks) endpoint.Body {
+	settings := chatSettings{
+		Model:       request.Model,
+		Stream:      true,
+		Effort:      quirks.Effort(request.Effort),
+		Temperature: request.Generation.Temperature,
+		TopP:        request.Generation.TopP,
+	}
+	if !quirks.Has(refusesStreamOptions) {
+		settings.StreamOptions = &streamOptions{IncludeUsage: true}
+	}
+	if quirks.Has(wantsCompletionTokens) {
+		settings.MaxCompletionTokens = request.Generation.MaxTokens
+	} else {
+		settings.MaxTokens = request.Generation.MaxTokens
+	}
+	for _, f := range functions(request.Tools, quirks) {
+		settings.Tools = append(settings.Tools, chatTool{"function", f})
+	}
+
+	// A gateway such as OpenRouter passes the marks on to Anthropic, which caches nothing without them.
+	marksCache := strings.HasPrefix(request.Model, "anthropic/") && !quirks.Has(refusesCacheMarks)
+	c := chatConversation{quirks: quirks, ids: endpoint.CallIDs{}, needsReasoning: quirks.Has(wantsReasoningContent)}
+	if request.System != "" {
+		c.messages = append(c.messages, chatMessage{Role: "system", Content: content(request.System, nil, marksCache)})
+	}
+	history := endpoint.History(request)
+	for i, message := range history {
+		endsCache := marksCache && i == len(history)-1
+		if message.Role == event.Assistant {
+			c.addReply(message, endsCache)
+		} else {
+			c.messages = append(c.messages, chatMessage{Role: "user", Content: content(message.Text, message.Images, endsCache)})
+		}
+	}
+	return endpoint.Body{Settings: settings, Member: "messages", Messages: c.messages}
+}
+
+type chatConversation struct {
+	messages []any
+	quirks   endpoint.Quirks
+	ids      endpoint.CallIDs
+	// needsReasoning is set from the first reply that has reasoning_content. A
+	// server that sends it wants it on every later reply, and earlier ones stay as they were sent.
+	needsReasoning bool
+}
+
+// addReply adds an assistant's message, and then the result of each of its calls.
+func (c *chatConversation) addReply(message event.Message, endsCache bool) {
+	state := endpoint.StateOf[chatState](message)
+	reply := chatMessage{Role: "assistant", Content: message.Text, replyExtras: state.replyExtras}
+	if reply.ReasoningContent != nil {
+		c.needsReasoning = true
+	} else if c.needsReasoning {
+		reply.ReasoningContent = new("")
+	}
+
+	validID := usualCallID
+	if c.quirks.Has(wantsShortCallIDs) {
+		validID = shortCallID
+	} else if message.State != nil {
+		validID = anyCallID // This server made the ids, and its state may refer to them.
+	}
+	var results []any
+	for i, result := range message.Results {
+		call := chatCall{ID: c.ids.Claim(result.Call.ID, validID), Type: "function", ExtraContent: state.CallExtras[i]}
+		call.Function.Name, call.Function.Arguments = result.Call.Tool, string(result.Call.Args)
+		if i == 0 && call.ExtraContent == nil && c.quirks.Has(wantsSignatures) {
+			call.ExtraContent = json.RawMessage(placeholderSignature) // Gemini signs only the first of a reply's calls.
+		}
+		reply.ToolCalls = append(reply.ToolCalls, call)
+		isLast := i == len(message.Results)-1
+		results = append(results, chatMessage{Role: "tool", ToolCallID: call.ID, Content: content(result.Output, nil, endsCache && isLast)})
+	}
+	if message.Text == "" {
+		reply.Content = nil
+	}
+	c.messages = append(c.messages, reply)
+	c.messages = append(c.messages, results...)
+}

@@ -1,0 +1,149 @@
+package openai
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+)
+
+type responsesSettings struct {
+	Model           string            `json:"model"`
+	Stream          bool              `json:"stream"`
+	Store           bool              `json:"store"`
+	Include         []string          `json:"include,omitzero"`
+	CacheKey        string            `json:"prompt_cache_key,omitzero"`
+	Instructions    string            `json:"instructions,omitzero"`
+	Tools           []responsesTool   `json:"tools,omitzero"`
+	Reasoning       reasoningSettings `json:"reasoning,omitzero"`
+	Temperature     *float64          `json:"temperature,omitzero"`
+	TopP            *float64          `json:"top_p,omitzero"`
+	MaxOutputTokens int               `json:"max_output_tokens,omitzero"`
+}
+
+type reasoningSettings struct {
+	Effort  event.Effort `json:"effort"`
+	Summary string       `json:"summary,omitzero"`
+}
+
+type responsesTool struct {
+	Type string `json:"type"`
+	function
+	// Strict is always false. Left out, it would make every optional argument a required one.
+	Strict bool `json:"strict"`
+}
+
+type inputMessage struct {
+	Type    string      `json:"type"`
+	Role    string      `json:"role"`
+	Content []inputPart `json:"content"`
+}
+
+type inputPart struct {
+	Type     string   `json:"type"`
+	Text     string   `json:"text,omitzero"`
+	ImageURL *dataURL `json:"image_url,omitzero"`
+	Detail   string   `json:"detail,omitzero"`
+}
+
+type callOutput struct {
+	Type   string `json:"type"`
+	CallID string `json:"call_id"`
+	Output string `json:"output"`
+}
+
+var responsesCallID = regexp.MustCompile(`^[\w-]{1,64}$`)
+
+func responsesBody(request *agent.Request, quirks endpoint.Quirks) endpoint.Body {
+	settings := responsesSettings{
+		Model:           request.Model,
+		Stream:          true,
+		Instructions:    request.System,
+		Reasoning:       reasoningSettings{Effort: quirks.Effort(request.Effort)},
+		Temperature:     request.Generation.Temperature,
+		TopP:            request.Generation.TopP,
+		MaxOutputTokens: request.Generation.MaxTokens,
+	}
+	if effort := settings.Reasoning.Effort; effort != "" && effort != "none" && !quirks.Has(refusesSummaries) {
+		settings.Reasoning.Summary = "auto"
+	}
+	if !quirks.Has(refusesEncryption) {
+		settings.Include = []string{"reasoning.encrypted_content"}
+	}
+	if request.Session != (event.ID{}) && !quirks.Has(refusesCacheKey) {
+		settings.CacheKey = request.Session.String()
+	}
+	for _, f := range functions(request.Tools, quirks) {
+		settings.Tools = append(settings.Tools, responsesTool{Type: "function", function: f})
+	}
+
+	var input []any
+	ids := endpoint.CallIDs{}
+	for _, message := range endpoint.History(request) {
+		if message.Role == event.Assistant {
+			input = append(input, replyItems(message, ids)...)
+		} else {
+			input = append(input, userItem(message))
+		}
+	}
+	return endpoint.Body{Settings: settings, Member: "input", Messages: input}
+}
+
+func userItem(message event.Message) inputMessage {
+	item := inputMessage{Type: "message", Role: "user"}
+	if message.Text != "" {
+		item.Content = append(item.Content, inputPart{Type: "input_text", Text: message.Text})
+	}
+	for _, image := range message.Images {
+		item.Content = append(item.Content, inputPart{Type: "input_image", ImageURL: new(dataURL(image)), Detail: "auto"})
+	}
+	return item
+}
+
+// replyItems returns the items of an assistant's message, and then the result of each of its calls.
+func replyItems(message event.Message, ids endpoint.CallIDs) []any {
+	var items, outputs []any
+	recorded := recordedItems(message)
+	if recorded == nil {
+		if message.Text != "" {
+			items = append(items, inputMessage{Type: "message", Role: "assistant", Content: []inputPart{{Type: "output_text", Text: message.Text}}})
+		}
+		for range message.Results {
+			recorded = append(recorded, endpoint.Object{"type": json.RawMessage(`"function_call"`)})
+		}
+	}
+	for _, item := range recorded {
+		items = append(items, item)
+		if item.Text("type") != "function_call" {
+			continue
+		}
+		// The call comes from the log, which has the arguments that it really ran with.
+		result := message.Results[len(outputs)]
+		id := ids.Claim(result.Call.ID, responsesCallID)
+		item.SetText("call_id", id)
+		item.SetText("name", result.Call.Tool)
+		item.SetText("arguments", string(result.Call.Args))
+		outputs = append(outputs, callOutput{Type: "function_call_output", CallID: id, Output: result.Output})
+	}
+	return append(items, outputs...)
+}
+
+// recordedItems returns the output items in a message's provider state, or nil if they cannot be sent back.
+func recordedItems(message event.Message) []endpoint.Object {
+	items := endpoint.StateOf[[]endpoint.Object](message)
+	var text strings.Builder
+	calls := 0
+	for _, item := range items {
+		text.WriteString(messageText(item))
+		if item.Text("type") == "function_call" {
+			calls++
+		}
+	}
+	if len(items) == 0 || !endpoint.Matches(message, text.String(), calls) {
+		return nil
+	}
+	return items
+}
