@@ -5,30 +5,83 @@ import (
 	"slices"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 )
 
-// Await waits for a turn to end, or finds its end in the log. A turn that is
-// unknown or was unqueued is a [*TurnNotFoundError].
+// Await waits for a turn to end, or finds its end in the log. The turn is an
+// [Ack]'s Subject; if that ack was [Compact]'s, Await waits for the compaction, and
+// its summary is the answer. A turn that is unknown or was unqueued is a [*TurnNotFoundError].
+//
+// The session may be loaded here, elsewhere or nowhere, and may move. If the turn
+// can go on and has no host, this host loads the session. A parked session may still unload.
+func (h *Host) Await(ctx context.Context, session, turn ID) (TurnResult, error) {
+	capture := func() (moment, error) {
+		if s := h.loaded(session); s != nil {
+			at, err := s.capture(ctx, nil)
+			if !leftThisHost(err) && !is[*AppendError](err) {
+				return at, err
+			}
+		}
+		view, err := h.readStored(ctx, session)
+		return moment{view: view}, err
+	}
+	return h.awaitTurn(ctx, turn, capture, func(sub *subscription) error { return sub.followByID(ctx) })
+}
+
+// Await is [Host.Await] for as long as the session stays loaded. It keeps the session from unloading for idleness.
 func (s *Session) Await(ctx context.Context, turn ID) (TurnResult, error) {
-	view, err := s.View(ctx)
+	capture := func() (moment, error) { return s.capture(ctx, nil) }
+	return s.host.awaitTurn(ctx, turn, capture, func(sub *subscription) error { return sub.followSession(ctx, s) })
+}
+
+// awaitTurn looks for a turn in the moment that capture returns, and if it has not ended there, has follow run a subscription until it does.
+func (h *Host) awaitTurn(ctx context.Context, turn ID, capture func() (moment, error), follow func(*subscription) error) (TurnResult, error) {
+	if turn == (ID{}) {
+		return TurnResult{}, &fold.InvalidError{Field: "the turn to await", Problem: "is the zero id: pass the Subject of the ack of a StartTurn or a Compact"}
+	}
+	at, err := capture()
 	if err != nil {
 		return TurnResult{}, err
 	}
-	queued := slices.ContainsFunc(view.state.Queue, func(q event.TurnQueued) bool { return q.Turn == turn })
-	if !queued && view.Turn != turn {
-		return view.Result(ctx, turn)
+	if !at.view.Unfinished(turn) && !compactionUnfinished(at.view.state, turn) {
+		return at.result(ctx, turn)
 	}
+
 	var result TurnResult
-	for e, err := range s.Subscribe(ctx, Cursor{Session: s.id, Seq: view.state.LastIdleSeq}) {
-		if err != nil {
-			return TurnResult{}, err
+	unqueued := false
+	sub := h.newSubscription(at.view.Session, at.view.LastIdle(), func(e ViewEvent, _ error) bool {
+		if withdrawn, ok := e.Fact.(*event.TurnUnqueued); ok && withdrawn.Turn == turn {
+			unqueued = true
 		}
-		if unqueued, ok := e.Fact.(*event.TurnUnqueued); ok && unqueued.Turn == turn {
-			break
-		}
-		if result.note(e, turn); result.Turn == turn {
+		result.note(e, turn)
+		return !unqueued && result.Turn != turn
+	})
+	sub.awaiting = true
+	err = follow(sub)
+	switch {
+	case result.Turn == turn:
+		return result, nil
+	case unqueued:
+		return TurnResult{}, &TurnNotFoundError{at.view.Session, turn}
+	}
+	return TurnResult{}, err
+}
+
+// compactionUnfinished reports whether the compaction that a command asked for is waiting or under way.
+func compactionUnfinished(state *fold.State, command ID) bool {
+	return state.CompactionWanted == command || state.Compaction != nil && state.Compaction.Command == command
+}
+
+// result is [View.Result], from memory if that has enough of the turn.
+func (m moment) result(ctx context.Context, turn ID) (TurnResult, error) {
+	var result TurnResult
+	for _, e := range slices.Backward(m.recent.events) {
+		result.note(e, turn)
+		started, _ := e.Fact.(*event.TurnStarted)
+		reachedStart := started != nil && started.Turn == turn
+		if result.Turn == turn && (result.Answer != "" || reachedStart) {
 			return result, nil
 		}
 	}
-	return TurnResult{}, &TurnNotFoundError{s.id, turn}
+	return m.view.Result(ctx, turn)
 }

@@ -20,6 +20,9 @@ type Host struct {
 	cfg     Config
 	batches sync.Pool
 
+	backlogOwner
+	subscriptions subscriptions
+
 	mu       sync.Mutex
 	sessions map[ID]*Session
 	claims   map[ID]chan struct{} // sessions being opened, pruned or deleted
@@ -142,6 +145,7 @@ func (h *Host) Close(ctx context.Context) error {
 	h.mu.Lock()
 	h.closed = true
 	h.mu.Unlock()
+	h.subscriptions.wakeAll()
 
 	done := make(chan error, 1)
 	go func() {

@@ -173,6 +173,7 @@ func (s *Session) commit(b *batch) error {
 	if err := s.host.append(s.log, commit, b.events); err != nil {
 		return err
 	}
+	s.remember(b)
 	s.hold()
 	s.idle.restart(s)
 	if s.snapshots.grown += len(commit.Payload); s.snapshots.dueWhenBusy() {

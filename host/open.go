@@ -234,6 +234,7 @@ func (h *Host) adopt(s *Session, o OpenOptions, created bool) (*Session, error) 
 	h.mu.Lock()
 	h.sessions[s.id] = s
 	h.mu.Unlock()
+	h.subscriptions.wake(s.id)
 	if created {
 		h.announce(Created, s.summary)
 	} else {

@@ -29,6 +29,7 @@ type Session struct {
 	drafts    map[ID]*strings.Builder // text streamed into open messages
 	deltas    uint32                  // streamed since the last view event
 	followers []Follower
+	recent    recentEvents
 	snapshots snapshots
 	idle      idleTimers
 	closed    bool

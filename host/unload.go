@@ -25,7 +25,7 @@ func (t *idleTimers) restart(s *Session) {
 // watch follows each round of the loop, and keeps the unload timer running while nobody needs the session.
 func (t *idleTimers) watch(s *Session) {
 	timeout := s.host.cfg.IdleTimeout
-	if timeout <= 0 || len(s.followers) > 0 || s.state.Busy() || len(s.state.Queue) > 0 {
+	if timeout <= 0 || s.followed() || s.state.Busy() || len(s.state.Queue) > 0 {
 		t.unload.stop()
 	} else if t.unload.cancel == nil {
 		t.unload.start(s, timeout, func() {
@@ -66,6 +66,7 @@ func (t *loopTimer) stop() {
 }
 
 func (s *Session) rest() {
+	s.recent = recentEvents{}
 	if rester, ok := s.log.(eventlog.Rester); ok {
 		if err := rester.Rest(); err != nil {
 			s.host.cfg.Logger.Warn("a log did not close cleanly", "session", s.id, "error", err)

@@ -28,7 +28,7 @@ type View struct {
 }
 
 func (s *Session) head() Cursor {
-	return Cursor{Session: s.id, Seq: s.state.Header.Viewed, Delta: s.deltas}
+	return Cursor{Session: s.id, Seq: s.state.Header.Viewed, Delta: s.deltas, Text: s.textOffsets()}
 }
 
 func (s *Session) view() *View {

@@ -16,6 +16,7 @@ func FuzzCursor(f *testing.F) {
 	session := event.ID{0xab}
 	f.Add(projections.Cursor{Session: session, Seq: 15}.String(), uint64(16), uint32(0))
 	f.Add(projections.Cursor{Session: session, Seq: 15, Delta: 10}.String(), uint64(15), uint32(9))
+	f.Add(projections.Cursor{Session: session, Seq: 15, Text: projections.TextOffsets{Reasoning: 7}}.String(), uint64(15), uint32(1))
 	f.Add("v1::.", uint64(0), uint32(0))
 
 	f.Fuzz(func(t *testing.T, text string, seq uint64, delta uint32) {
@@ -33,7 +34,8 @@ func FuzzCursor(f *testing.F) {
 		if parsed, err := projections.ParseCursor(other.String()); parsed != other {
 			t.Fatalf("%q parses as %q, %v", other, parsed, err)
 		}
-		want := cmp.Or(cmp.Compare(cursor.Seq, other.Seq), cmp.Compare(cursor.Delta, other.Delta))
+		want := cmp.Or(cmp.Compare(cursor.Seq, other.Seq), cmp.Compare(cursor.Delta, other.Delta),
+			cmp.Compare(cursor.Text.Message, 0), cmp.Compare(cursor.Text.Reasoning, 0))
 		if got := strings.Compare(text, other.String()); got != want {
 			t.Fatalf("%q and %q compare as %d, want %d", text, other, got, want)
 		}

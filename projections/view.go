@@ -16,13 +16,41 @@ import (
 type Cursor struct {
 	Session event.ID
 	Seq     event.Seq // 0 is before the first event
-	Delta   uint32    // counts the deltas streamed since the event at Seq
+	Delta   uint32    // not zero if the place is among the deltas that follow the event at Seq
+
+	// Text says how much of the messages that are open at this place comes before it.
+	Text TextOffsets
 }
 
+// TextOffsets counts bytes of a session's open messages. At most one of each type is open at a time.
+type TextOffsets struct{ Message, Reasoning uint32 }
+
+// Of returns the count for a type of item, or nil if items of that type are not streamed.
+func (o *TextOffsets) Of(itemType event.ItemType) *uint32 {
+	switch itemType {
+	case event.AgentMessage:
+		return &o.Message
+	case event.Reasoning:
+		return &o.Reasoning
+	}
+	return nil
+}
+
+// Position returns the cursor without its text offsets.
+func (c Cursor) Position() Cursor {
+	c.Text = TextOffsets{}
+	return c
+}
+
+// String returns the cursor as text that is safe in a URL or a header.
 func (c Cursor) String() string {
 	text := fmt.Sprintf("v1:%s:%016x", c.Session, uint64(c.Seq))
 	if c.Delta > 0 {
 		text += fmt.Sprintf(".%08x", c.Delta)
+	}
+	// A hyphen sorts before a full stop, so offsets never move a cursor past a later delta's.
+	if c.Text != (TextOffsets{}) {
+		text += fmt.Sprintf("-%08x-%08x", c.Text.Message, c.Text.Reasoning)
 	}
 	return text
 }
@@ -37,15 +65,25 @@ func (e *CursorError) Error() string {
 // ParseCursor reads what String wrote.
 func ParseCursor(text string) (Cursor, error) {
 	session, position, _ := strings.Cut(strings.TrimPrefix(text, "v1:"), ":")
-	logged, streamed, _ := strings.Cut(position, ".")
-	// Whatever fails to parse also fails the round trip.
+	position, offsets, _ := strings.Cut(position, "-")
+	seq, delta, _ := strings.Cut(position, ".")
+	message, reasoning, _ := strings.Cut(offsets, "-")
+
+	// A part that does not parse is left zero, and the text then fails the round trip.
 	id, _ := event.ParseID(session)
-	seq, _ := strconv.ParseUint(logged, 16, 64)
-	delta, _ := strconv.ParseUint(streamed, 16, 32)
-	if c := (Cursor{id, event.Seq(seq), uint32(delta)}); c.String() == text {
-		return c, nil
+	cursor := Cursor{
+		Session: id, Seq: event.Seq(parseHex(seq)), Delta: uint32(parseHex(delta)),
+		Text: TextOffsets{Message: uint32(parseHex(message)), Reasoning: uint32(parseHex(reasoning))},
 	}
-	return Cursor{}, &CursorError{text}
+	if cursor.String() != text {
+		return Cursor{}, &CursorError{text}
+	}
+	return cursor, nil
+}
+
+func parseHex(digits string) uint64 {
+	n, _ := strconv.ParseUint(digits, 16, 64)
+	return n
 }
 
 // ViewEvent is one entry of a session's view: a logged Fact, or a Delta.
@@ -75,9 +113,20 @@ func (e ViewEvent) Size() int {
 	if e.Delta != nil {
 		return overhead + len(e.Delta.Text)
 	}
-	if request, ok := e.Fact.(*event.ApprovalRequested); ok {
-		return overhead + len(request.Call.Args)
+	return overhead + contentSize(e.Fact)
+}
+
+func contentSize(fact event.Event) int {
+	switch fact := fact.(type) {
+	case *event.ApprovalRequested:
+		return len(fact.Call.Args)
+	case *event.ApprovalResolved:
+		return len(fact.Args) + len(fact.Feedback)
+	case *event.PromptRequested:
+		return len(fact.Call.Args)
+	case *event.Custom:
+		return len(fact.Value)
 	}
-	entry, _ := EntryOf(event.Record{Event: e.Fact})
-	return overhead + entry.Size()
+	entry, _ := EntryOf(event.Record{Event: fact})
+	return entry.Size()
 }
