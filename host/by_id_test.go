@@ -351,7 +351,7 @@ func TestStalledSubscribersShareOneCapAndLoseNothing(t *testing.T) {
 		w.settle()
 		budget := backlog.Of(w.Host)
 		for _, prompt := range prompts {
-			if w.submitByID(session, say(prompt)); budget.Total() > backlog.SoftLimit {
+			if w.submitByID(session, say(prompt)); budget.Total() > int64(len(seen))*backlog.Allowance {
 				t.Errorf("%d MiB are queued", budget.Total()>>20)
 			}
 		}

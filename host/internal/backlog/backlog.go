@@ -17,15 +17,15 @@ import (
 )
 
 const (
-	// SoftLimit is the total above which a reader may queue only its allowance.
+	// SoftLimit is the total above which a reader may queue only its Allowance.
 	SoftLimit = 32 << 20
 	// HardLimit is the total above which stalled readers are evicted.
 	HardLimit = 128 << 20
 	// StallTime is how long a reader may take nothing while the total is above HardLimit.
 	StallTime = 2 * time.Second
 
-	// allowance is what any reader may queue, so that stalled readers do not starve the others.
-	allowance = 1 << 20
+	// Allowance is what any reader may queue, so that stalled readers do not starve the others.
+	Allowance = 4 << 20
 )
 
 // Budget is what the readers of one host have queued. The zero value is ready to use.
@@ -129,7 +129,7 @@ type Account struct {
 // reader. A reader with nothing queued always has room.
 func (a *Account) HasRoom(size int) bool {
 	held := a.held.Load()
-	return held == 0 || held+int64(size) <= allowance || a.budget.Total()+int64(size) <= SoftLimit
+	return held == 0 || held+int64(size) <= Allowance || a.budget.Total()+int64(size) <= SoftLimit
 }
 
 // Add counts bytes that have been queued, whether there was room for them or not.
