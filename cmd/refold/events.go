@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/archive"
 )
 
@@ -25,45 +28,70 @@ func (c *eventsCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	view, err := st.Read(ctx, id)
-	if err != nil {
-		return err
-	}
-	next := view.Floor()
-	if next > 1 {
-		a.notef("the log is truncated: events before %d were pruned", next)
-	}
-	for ticks := time.Tick(followInterval); ; {
-		log, err := st.store.Read(ctx, id)
+	for printedThrough := event.Seq(0); ; {
+		view, err := st.Read(ctx, id)
 		if err != nil {
 			return err
 		}
-		if err := c.print(a, eventlog.Forward(ctx, id, log, next, log.Head())); err != nil || !c.Follow {
-			return err
+		from := max(printedThrough+1, view.Floor())
+		if from > printedThrough+1 {
+			a.notef("the log is truncated: events before %d were pruned", from)
 		}
-		next = max(next, log.Head()+1)
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return ctx.Err()
+		printedThrough, err = c.printFrom(ctx, a, st, id, from)
+		// Reading starts again only if a prune has overtaken it.
+		if truncated, ok := errors.AsType[*eventlog.TruncatedError](err); !ok || truncated.Floor <= view.Floor() {
+			return err
 		}
 	}
 }
 
-func (c *eventsCmd) print(a *app, records eventlog.Records) error {
-	encoder := archive.NewEncoder(a.out())
-	for record, err := range records {
-		switch {
-		case err != nil:
-		case c.JSON:
-			err = encoder.Record(record)
-		default:
-			a.printf("%6d  %s  %-20s ", record.Seq, record.Time, record.Event.Kind())
-			err = a.printJSON(record.Event)
-		}
+// printFrom prints the events from position from on, and returns the position before the first that it did not print.
+func (c *eventsCmd) printFrom(ctx context.Context, a *app, st stored, id host.ID, from event.Seq) (event.Seq, error) {
+	last := from - 1
+	for ticks := time.Tick(followInterval); ; {
+		log, err := st.store.Read(ctx, id)
 		if err != nil {
-			return err
+			return last, err
+		}
+		for record, err := range eventlog.Forward(ctx, id, log, last+1, log.Head()) {
+			if err == nil {
+				err = c.print(a, record)
+			}
+			if err != nil {
+				return last, err
+			}
+			last = record.Seq
+		}
+		if err := a.stdout.Flush(); err != nil || !c.Follow {
+			return last, err
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return last, ctx.Err()
 		}
 	}
-	return a.stdout.Flush()
+}
+
+func (c *eventsCmd) print(a *app, record eventlog.Record) error {
+	record.Event = withoutOpaqueData(record.Event)
+	if c.JSON {
+		return archive.NewEncoder(a.out()).Record(record)
+	}
+	a.printf("%6d  %s  %-20s ", record.Seq, record.Time, record.Event.Kind())
+	return a.printJSON(record.Event)
+}
+
+// withoutOpaqueData leaves out what is stored for the engine or for a model's
+// server, and is shown to nobody. An old checkpoint may hold pruned text.
+func withoutOpaqueData(e event.Event) event.Event {
+	switch e := e.(type) {
+	case *event.Checkpoint:
+		return &event.Checkpoint{Floor: e.Floor, Kept: e.Kept}
+	case *event.ProviderStateRecorded:
+		shown := *e
+		shown.State.Data = ""
+		return &shown
+	}
+	return e
 }

@@ -18,7 +18,7 @@ type exportCmd struct {
 }
 
 func (*exportCmd) Help() string {
-	return "The JSON Lines lose nothing: refold import gives back the same events, cursors, pins and ledger.\n\n" +
+	return "From the JSON Lines, refold import gives back the same events, cursors, pins and ledger. They include pruned turns for as long as the model's context needs them.\n\n" +
 		"Example:\n\n\trefold export release-notes > release-notes.jsonl"
 }
 
@@ -46,7 +46,8 @@ type markdown struct{ *app }
 func fence(text string, least int) string {
 	run := 0
 	for _, r := range text {
-		if run++; r != '`' {
+		run++
+		if r != '`' {
 			run = 0
 		}
 		least = max(least, run+1)

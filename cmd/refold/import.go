@@ -33,7 +33,8 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 	}
 	file, size := os.Stdin, int64(-1)
 	if c.File != "-" {
-		if file, err = os.Open(c.File); err != nil {
+		file, err = os.Open(c.File)
+		if err != nil {
 			return err
 		}
 		defer file.Close()
@@ -42,8 +43,9 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 		size = info.Size()
 	}
 	bar := progress(size, "importing", progressbar.OptionShowBytes(true))
-	id, err := interruptible(ctx, func() (host.ID, error) { return archive.Import(ctx, st.Host, io.TeeReader(file, bar)) })
-	if _ = bar.Finish(); err != nil {
+	id, err := archive.Import(ctx, st.Host, untilDone(ctx, io.TeeReader(file, bar)))
+	_ = bar.Finish()
+	if err != nil {
 		return fmt.Errorf("%s was not imported: %w", c.File, err)
 	}
 	return a.report(c.JSON, sessionResult{id}, "%s", id)

@@ -16,9 +16,10 @@ type pruneCmd struct {
 }
 
 func (*pruneCmd) Help() string {
-	return "The session keeps its pins, mode and ledger, and the model keeps its context, which is copied into the log. " +
-		"So compact the session first, or pruning frees little and can even take space. " +
-		"If a host has the session loaded, the exit code is 4.\n\nExample:\n\n\trefold prune release-notes --keep-turns 20"
+	return "The session keeps its pins, mode and ledger, and the model keeps its context. So dropped turns stay on disk, " +
+		"shown to nobody but the model, until the session is compacted and pruned again. " +
+		"If a host has the session loaded, the exit code is 4.\n\n" +
+		"Example:\n\n\trefold compact release-notes\n\trefold prune release-notes --keep-turns 20"
 }
 
 type pruneResult struct {
@@ -26,6 +27,7 @@ type pruneResult struct {
 	Turns   int     `json:"prunedTurns"`
 	Before  int64   `json:"sizeBytesBefore"`
 	After   int64   `json:"sizeBytesAfter"`
+	Context int64   `json:"keptForContextBytes"`
 	DryRun  bool    `json:"dryRun"`
 }
 
@@ -41,18 +43,24 @@ func (c *pruneCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	before := st.store.Size(id)
-	turns, err := spin("pruning", func() (int, error) {
-		return st.Prune(ctx, id, host.PruneOptions{KeepTurns: int(c.KeepTurns), DryRun: c.DryRun})
+	report, err := spin("pruning", func() (host.PruneReport, error) {
+		return st.PruneAndReport(ctx, id, host.PruneOptions{KeepTurns: int(c.KeepTurns), DryRun: c.DryRun})
 	})
 	if err != nil {
 		return err
 	}
-	result := pruneResult{id, turns, before, st.store.Size(id), c.DryRun}
+	result := pruneResult{id, report.Turns, before, st.store.Size(id), report.ContextBytes, c.DryRun}
+	if c.JSON {
+		return a.printJSON(result)
+	}
 	if c.DryRun {
-		return a.report(c.JSON, result, "would prune %d turns of %s", turns, id)
+		a.printf("would prune %d turns of %s\n", result.Turns, id)
+	} else {
+		a.printf("pruned %d turns of %s: %s is now %s\n", result.Turns, id, humanize.IBytes(uint64(before)), humanize.IBytes(uint64(result.After)))
 	}
-	if result.After > before {
-		a.notef("the session grew, since its model context is kept: compact it before pruning")
+	if result.Context > 0 {
+		a.printf("%s of pruned turns is kept, because the model's context still needs it: run refold compact and prune again to free it\n",
+			humanize.IBytes(uint64(result.Context)))
 	}
-	return a.report(c.JSON, result, "pruned %d turns of %s: %s is now %s", turns, id, humanize.IBytes(uint64(before)), humanize.IBytes(uint64(result.After)))
+	return nil
 }

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -15,9 +13,9 @@ import (
 )
 
 type runCmd struct {
-	Prompt    []string    `arg:"" optional:"" help:"What to say. With none, or -, it is read from stdin."`
+	Prompt    []string    `arg:"" optional:"" help:"What to say. With none it is read from stdin, and a - at its end appends stdin."`
 	Session   *string     `placeholder:"ID" help:"Continue this session instead of starting one."`
-	CommandID idValue     `placeholder:"UUID" help:"Makes the run safe to repeat: the same id again, with the same --session or again with none, prints the recorded answer and runs nothing."`
+	CommandID idValue     `placeholder:"UUID" help:"Makes the run safe to repeat: the same id again, with the same --session or again with none, finishes the turn if it was interrupted, and otherwise prints the recorded answer."`
 	Label     labelValues `placeholder:"KEY=VALUE" help:"Pin a label, by which refold ls finds the session. Can be repeated."`
 	JSON      bool        `help:"Print the result as one JSON object instead of streaming the answer."`
 	engineFlags
@@ -25,7 +23,8 @@ type runCmd struct {
 
 func (*runCmd) Help() string {
 	return "The answer goes to stdout, and the session's id and tool calls to stderr. On a terminal it asks for approvals " +
-		"and answers; without one it declines them. Ctrl-C cancels the turn.\n\nExample:\n\n\trefold run \"hello\""
+		"and answers; without one it declines them. Ctrl-C cancels the turn.\n\n" +
+		"Examples:\n\n\trefold run \"hello\"\n\tgit diff | refold run \"review this\" -"
 }
 
 func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
@@ -45,72 +44,66 @@ func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, h.Close(context.WithoutCancel(ctx))) }()
-	prompt, err := interruptible(ctx, func() (string, error) { return c.prompt(a) })
+	prompt, err := a.readPrompt(ctx, c.Prompt)
 	if err != nil {
 		return err
 	}
-	t := &turn{app: a, id: cmp.Or(host.ID(c.CommandID), host.NewID()), command: host.StartTurn{Input: host.Input{Text: prompt}}, quiet: c.JSON}
+	if !promptTakesStdin(c.Prompt) {
+		if warned := a.warnOfUnreadInput(); !warned {
+			defer a.warnOfUnreadInput() // The input may not have arrived yet.
+		}
+	}
+
+	t := &turn{
+		app: a, id: cmp.Or(host.ID(c.CommandID), host.NewID()), command: host.StartTurn{Input: host.Input{Text: prompt}},
+		continues: cfg.Interrupted == host.Continue, quiet: c.JSON,
+	}
 	if _, err := fold.NewIntake(t.id, t.command); err != nil {
 		return usageError("the prompt cannot be used: %w", err)
 	}
-	if err := c.runTurn(ctx, h, t); err != nil {
+	result, err := c.runTurn(ctx, h, t)
+	if err != nil {
 		return err
 	}
 	if c.JSON {
-		err = a.printJSON(t.result())
+		err = a.printJSON(runResult{t.session, t.id, t.id, result.Terminal, result.Answer, t.replayed, result.Reason, result.Error, result.Usage})
 	}
-	return errors.Join(err, t.failure())
+	return errors.Join(err, failureOf(result))
 }
 
-func (c *runCmd) prompt(a *app) (string, error) {
-	if prompt := strings.Join(c.Prompt, " "); len(c.Prompt) > 0 && prompt != "-" {
-		return prompt, nil
-	}
-	if len(c.Prompt) == 0 && isTerminal(os.Stdin) {
-		return "", usageError(`give a prompt, as in refold run "hello", or pipe one in`)
-	}
-	text, err := io.ReadAll(io.LimitReader(asText(a.stdin), fold.MaxTextBytes+1))
-	if len(text) > fold.MaxTextBytes {
-		return "", usageError("the prompt is larger than %d MiB", fold.MaxTextBytes>>20)
-	}
-	return strings.Trim(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n"), err
-}
-
-// runTurn finds the turn in its session's log, or else runs it.
-func (c *runCmd) runTurn(ctx context.Context, h *host.Host, t *turn) (err error) {
-	// Without --session, the command id alone must lead a repeat back to its session.
-	start := event.Derive(t.id, "run")
-	t.session = host.SessionFor(start)
+// runTurn prints the turn from its session's log if it has ended, and otherwise runs it.
+func (c *runCmd) runTurn(ctx context.Context, h *host.Host, t *turn) (result host.TurnResult, err error) {
+	t.session = host.SessionFor(t.startCommand())
 	exists := c.Session != nil
 	if exists {
-		if t.session, err = findSession(ctx, h, *c.Session); err != nil {
-			return err
+		t.session, err = findSession(ctx, h, *c.Session)
+		if err != nil {
+			return result, err
 		}
 	}
+	// A repeat is looked up without loading the session, which would launch the other turns that are queued there.
 	if c.CommandID != (idValue{}) && h.Durable() {
-		view, err := h.Read(ctx, t.session)
+		ack, err := h.Recall(ctx, t.session, t.id, t.command)
 		if _, missing := errors.AsType[*host.NotFoundError](err); err != nil && !missing {
-			return err
+			return result, err
 		}
-		// A turn that has ended is only read: loading the session would launch what is queued there.
-		if exists = exists || err == nil; err == nil && hasEnded(ctx, view, t.id) {
+		exists = exists || err == nil
+		t.replayed = ack.Replayed
+	}
+	if t.replayed {
+		view, err := h.Read(ctx, t.session)
+		if err != nil {
+			return result, err
+		}
+		if !view.Unfinished(t.id) {
 			t.notef("session %s", t.session)
 			return t.reprint(ctx, view)
 		}
 	}
 
-	var session *host.Session
-	open := host.OpenOptions{Client: event.Client{Name: "refold", Version: version}}
-	if exists {
-		open.Plugins = c.Label.labels.Options()
-		session, err = h.Resume(ctx, t.session, open)
-	} else {
-		open.Command = start
-		workspace, _ := os.Getwd()
-		session, err = h.Start(ctx, host.StartOptions{OpenOptions: open, Labels: c.Label.labels, Workspace: fold.Clean(workspace, fold.MaxNoteBytes)})
-	}
+	session, err := c.open(ctx, h, t, exists)
 	if err != nil {
-		return err
+		return result, err
 	}
 	if h.Durable() {
 		t.notef("session %s", t.session)
@@ -120,9 +113,15 @@ func (c *runCmd) runTurn(ctx context.Context, h *host.Host, t *turn) (err error)
 	return t.run(ctx, session)
 }
 
-func hasEnded(ctx context.Context, view *host.View, turn host.ID) bool {
-	_, err := view.Result(ctx, turn)
-	return err == nil
+func (c *runCmd) open(ctx context.Context, h *host.Host, t *turn, exists bool) (*host.Session, error) {
+	open := host.OpenOptions{Client: event.Client{Name: "refold", Version: version}}
+	if exists {
+		open.Plugins = c.Label.labels.Options()
+		return h.Resume(ctx, t.session, open)
+	}
+	open.Command = t.startCommand()
+	workspace, _ := os.Getwd()
+	return h.Start(ctx, host.StartOptions{OpenOptions: open, Labels: c.Label.labels, Workspace: fold.Clean(workspace, fold.MaxNoteBytes)})
 }
 
 type runResult struct {
@@ -137,16 +136,13 @@ type runResult struct {
 	Usage    *event.Usage     `json:"usage,omitzero"`
 }
 
-func (t *turn) result() runResult {
-	return runResult{t.session, t.id, t.id, t.ended.Terminal, t.answer, t.replayed, t.ended.Reason, t.ended.Error, t.ended.Usage}
-}
-
-func (t *turn) failure() error {
+// failureOf returns an error unless the turn completed.
+func failureOf(result host.TurnResult) error {
 	switch {
-	case t.ended.Error != nil:
-		return fmt.Errorf("the turn failed (%s): %w", t.ended.Error.Kind, t.ended.Error)
-	case t.ended.Terminal != event.Completed:
-		return fmt.Errorf("the turn ended %s (%s): run it again under a new command id", t.ended.Terminal, t.ended.Reason)
+	case result.Error != nil:
+		return fmt.Errorf("the turn failed (%s): %w", result.Error.Kind, result.Error)
+	case result.Terminal != event.Completed:
+		return fmt.Errorf("the turn ended %s (%s): run it again under a new command id", result.Terminal, result.Reason)
 	}
 	return nil
 }

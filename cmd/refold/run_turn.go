@@ -6,75 +6,124 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
 
-// turn shows one turn as it happens, or as it was recorded, less any stream that broke off.
+// turn runs one turn and shows it as it happens, or shows it as it was recorded.
 type turn struct {
 	*app
-	session host.ID
-	id      host.ID
-	command host.StartTurn
-	quiet   bool
+	session   host.ID
+	id        host.ID
+	command   host.StartTurn
+	continues bool // it outlives this process
+	quiet     bool // its messages are not printed
 
-	started  bool
-	printed  int // bytes of the open agent message
-	answer   string
-	ended    *event.TurnEnded
-	replayed bool
+	replayed       bool      // its command had been admitted before
+	started, ended bool      // as far as its events have been shown
+	liveFrom       event.Seq // deltas before it are of messages that ended earlier, perhaps in a failure
+	printed        int       // bytes of the open agent message
 }
 
-func (t *turn) run(ctx context.Context, session *host.Session) error {
+// startCommand returns the id that starts the turn's session, if it is given
+// none. Deriving that from the turn's id leads a repeat back to the same session.
+func (t *turn) startCommand() host.ID { return event.Derive(t.id, "run") }
+
+// run submits the turn, and returns once it has ended.
+func (t *turn) run(ctx context.Context, session *host.Session) (result host.TurnResult, err error) {
 	before, err := session.View(ctx)
 	if err != nil {
-		return err
+		return result, err
 	}
+	defer func() {
+		if err != nil {
+			t.abandon(ctx, session)
+		}
+	}()
 	ack, err := session.Submit(ctx, t.id, t.command)
 	if err != nil {
-		return err
+		return result, err
 	}
-	t.replayed = ack.Replayed
+	t.replayed, t.liveFrom = ack.Replayed, before.Cursor.Seq
 	if ack.Replayed && !before.Unfinished(t.id) {
 		return t.reprint(ctx, before)
 	}
-	// From the start of whatever is running, since an earlier turn may be waiting for the user too.
+	// Following starts with whatever is running, since an earlier turn may be waiting for the user too.
 	for e, err := range session.Subscribe(ctx, before.LastIdle()) {
 		if err == nil {
 			err = errors.Join(t.show(e), t.respond(ctx, session, e))
 		}
-		if err != nil && !t.started {
-			// Closing cancels a running turn, but would keep this one for the next host.
-			_, _ = session.Submit(context.WithoutCancel(ctx), host.NewID(), host.Unqueue{Turn: t.id})
+		if err != nil {
+			return result, err
 		}
-		if err != nil || t.ended != nil {
-			return err
+		if t.ended {
+			break
 		}
 	}
-	return nil
+	return session.Await(context.WithoutCancel(ctx), t.id)
 }
 
-func (t *turn) reprint(ctx context.Context, view *host.View) error {
-	t.replayed = true
-	earliest, err := view.Earliest(ctx)
-	if err != nil {
-		return err
+// abandon ends the turn when this process must stop first. It leaves a continuing
+// turn for the next host, unless the user pressed Ctrl-C.
+func (t *turn) abandon(ctx context.Context, session *host.Session) {
+	if t.continues && receivedSignal(ctx) != syscall.SIGINT {
+		t.notef("the turn has not ended: run it again with --command-id %s to finish it", t.id)
+		return
 	}
-	for e, err := range view.After(ctx, earliest) {
-		if item, ok := e.Fact.(*event.ItemEnded); ok && item.Command == t.id && item.Text != t.command.Input.Text {
-			err = &host.Rejection{Command: t.id, Reason: event.CommandIDConflict}
+	ctx = context.WithoutCancel(ctx)
+	view, err := session.View(ctx)
+	if err != nil || !view.Unfinished(t.id) {
+		return
+	}
+	if view.Turn != t.id {
+		if _, err := session.Submit(ctx, host.NewID(), host.Unqueue{Turn: t.id}); err == nil {
+			return
 		}
+	}
+	// Unlike a Cancel command, this does not launch the next queued turn.
+	_ = session.Close(ctx)
+}
+
+// reprint shows a turn that has ended.
+func (t *turn) reprint(ctx context.Context, view *host.View) (host.TurnResult, error) {
+	result, err := view.Result(ctx, t.id)
+	_, pruned := errors.AsType[*host.TruncatedError](err)
+	_, unqueued := errors.AsType[*host.TurnNotFoundError](err)
+	if pruned || unqueued {
+		return result, errors.New("the command was already admitted, and its turn has since been pruned or unqueued: use a new command id to run it again")
+	}
+	if err != nil {
+		return result, err
+	}
+	start, err := t.findStart(ctx, view)
+	if err != nil {
+		return result, err
+	}
+	t.started = true
+	for e, err := range view.After(ctx, start) {
 		if err == nil {
 			err = t.show(e)
 		}
-		if err != nil || t.ended != nil {
-			return err
+		if err != nil || t.ended {
+			return result, err
 		}
 	}
-	return fmt.Errorf("the command was already admitted, and its turn has since been pruned or unqueued: %w", &host.TurnNotFoundError{Session: t.session, Turn: t.id})
+	return result, nil
 }
 
+// findStart returns the cursor of the event that started the turn.
+func (t *turn) findStart(ctx context.Context, view *host.View) (host.Cursor, error) {
+	for e, err := range view.Before(ctx, host.Cursor{}) {
+		if started, ok := e.Fact.(*event.TurnStarted); err != nil || ok && started.Turn == t.id {
+			return e.Cursor, err
+		}
+	}
+	return host.Cursor{}, fmt.Errorf("the command's turn never started: %w", &host.TurnNotFoundError{Session: t.session, Turn: t.id})
+}
+
+// show prints an event, if it is one of this turn's.
 func (t *turn) show(e host.ViewEvent) error {
 	if started, ok := e.Fact.(*event.TurnStarted); ok && started.Turn == t.id {
 		t.started = true
@@ -82,11 +131,14 @@ func (t *turn) show(e host.ViewEvent) error {
 	if !t.started {
 		return nil
 	}
-	if d := e.Delta; d != nil && d.Type == event.AgentMessage {
+	if d := e.Delta; d != nil && d.Type == event.AgentMessage && e.Cursor.Seq >= t.liveFrom {
 		t.stream(d.Offset, d.Text)
 	}
 	switch fact := e.Fact.(type) {
 	case *event.ItemStarted:
+		if fact.Type == event.Compaction {
+			t.notef("compacting the context")
+		}
 		if fact.Call != nil && len(fact.Call.Questions) == 0 {
 			t.notef("tool %s %s", oneLine(fact.Call.Tool, 80), oneLine(string(fact.Call.Args), 160))
 		}
@@ -95,20 +147,19 @@ func (t *turn) show(e host.ViewEvent) error {
 	case *event.RetryScheduled:
 		t.notef("attempt %d of %d failed (%s); trying again", fact.Attempt, fact.MaxAttempts, fact.Reason)
 	case *event.TurnEnded:
-		t.ended = fact
+		t.ended = true
 	}
 	return t.stdout.Flush()
 }
 
+// showEnd prints a call's outcome, or the rest of a message. Of a stream that broke off, it only ends what was already printed.
 func (t *turn) showEnd(item *event.ItemEnded) {
 	switch {
 	case item.Call != nil:
 		t.notef("tool %s %s: %s", oneLine(item.Call.Tool, 80), item.Status, oneLine(item.Text, 160))
 	case item.Type == event.AgentMessage && (item.Status != event.Failed || t.printed > 0):
 		t.stream(0, item.Text+"\n")
-		if t.printed = 0; item.Status == event.Completed {
-			t.answer = item.Text
-		}
+		t.printed = 0
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -40,24 +41,53 @@ func (c *showCmd) Run(ctx context.Context, a *app) error {
 	if !c.JSON {
 		return writeTranscript(ctx, view, plainText{a})
 	}
-	earliest, err := view.Earliest(ctx)
+	err = a.printJSON(showHeader{
+		view.Session, view.Name, view.Created.String(), view.Updated.String(), view.Turns,
+		view.Model.ID, view.Mode.Mode, view.RlmSessionConfig(), view.Pins, view.LastTurn, view.Floor() > 1,
+	})
 	if err != nil {
 		return err
 	}
-	err = a.printJSON(showHeader{
-		view.Session, view.Name, view.Created.String(), view.Updated.String(), view.Turns,
-		view.Model.ID, view.Mode.Mode, view.RlmSessionConfig(), view.Pins, view.LastTurn, earliest.Seq > 0,
-	})
-	for entry, failure := range view.Transcript(ctx, earliest) {
-		if err = cmp.Or(err, failure); err != nil {
-			break
+	for entry, err := range transcript(ctx, view, func() { a.notef(prunedMeanwhile) }) {
+		if err == nil {
+			err = a.printJSON(showItem{entry.Item, entry.Time.String()})
 		}
-		err = a.printJSON(struct {
-			event.Item
-			Time string `json:"time"`
-		}{entry.Item, entry.Time.String()})
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
+}
+
+type showItem struct {
+	event.Item
+	Time string `json:"time"`
+}
+
+const prunedMeanwhile = "The turns that came next were pruned while this was being written."
+
+// transcript yields the items that are served. If a prune overtakes it, it calls skipped and goes on with those that are left.
+func transcript(ctx context.Context, view *host.View, skipped func()) iter.Seq2[projections.Entry, error] {
+	return func(yield func(projections.Entry, error) bool) {
+		for {
+			var failure error
+			for entry, err := range view.Transcript(ctx, host.Cursor{Session: view.Session, Seq: view.Floor() - 1}) {
+				failure = err
+				if err == nil && !yield(entry, nil) {
+					return
+				}
+			}
+			if failure == nil {
+				return
+			}
+			view, failure = view.AfterPrune(ctx, failure)
+			if failure != nil {
+				yield(projections.Entry{}, failure)
+				return
+			}
+			skipped()
+		}
+	}
 }
 
 // layout is a way to print a transcript for a person.
@@ -69,16 +99,12 @@ type layout interface {
 }
 
 func writeTranscript(ctx context.Context, view *host.View, out layout) error {
-	earliest, err := view.Earliest(ctx)
-	if err != nil {
-		return err
-	}
 	writeFacts(view, out)
-	if earliest.Seq > 0 {
+	if view.Floor() > 1 {
 		out.note("The transcript is truncated: earlier turns were pruned.")
 	}
 	var turn host.ID
-	for entry, err := range view.Transcript(ctx, earliest) {
+	for entry, err := range transcript(ctx, view, func() { out.note(prunedMeanwhile) }) {
 		if err != nil {
 			return err
 		}
@@ -88,7 +114,12 @@ func writeTranscript(ctx context.Context, view *host.View, out layout) error {
 		}
 		out.item(titleOf(entry), textsOf(entry)...)
 	}
-	if last := view.LastTurn; last != nil && last.Terminal != event.Completed {
+	switch last := view.LastTurn; {
+	case view.Pending() != nil:
+		out.note("The last turn is waiting for a person.")
+	case view.Running() != nil:
+		out.note("The last turn has not ended.")
+	case last != nil && last.Terminal != event.Completed:
 		out.note(fmt.Sprintf("The last turn ended %s: %s", last.Terminal, cmp.Or(last.Error, &event.TurnError{Message: last.Reason})))
 	}
 	return nil
@@ -98,6 +129,9 @@ func writeFacts(view *host.View, out layout) {
 	facts := [][2]string{
 		{"session", view.Session.String()}, {"name", view.Name}, {"created", view.Created.String()},
 		{"workspace", view.Workspace}, {"model", view.Model.ID}, {"mode", string(view.Mode.Mode)},
+	}
+	if view.Parent != (host.ID{}) {
+		facts = append(facts, [2]string{"child of", view.Parent.String()})
 	}
 	if view.Fork != nil {
 		facts = append(facts, [2]string{"fork of", view.Fork.Source.String()})
@@ -121,6 +155,10 @@ func titleOf(entry projections.Entry) string {
 		return title + " (retracted)"
 	case entry.Steered:
 		return title + " (steer)"
+	case entry.OutcomeUnknown:
+		return title + " (outcome unknown)"
+	case entry.Edited:
+		return fmt.Sprintf("%s (%s, with arguments that a person edited)", title, entry.Status)
 	case entry.Status != event.Completed:
 		return fmt.Sprintf("%s (%s)", title, entry.Status)
 	}
