@@ -30,18 +30,19 @@ type cli struct {
 	ConfigFile pathValue        `env:"REFOLD_CONFIG_FILE" placeholder:"FILE" help:"TOML file of settings. Default: $$XDG_CONFIG_HOME/refold/config.toml."`
 	storeFlags
 
-	Serve  serveCmd  `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
-	Run    runCmd    `cmd:"" help:"Run one turn and print the answer."`
-	Ls     lsCmd     `cmd:"" help:"List stored sessions, newest first."`
-	Show   showCmd   `cmd:"" help:"Print a session's transcript."`
-	Events eventsCmd `cmd:"" help:"Print a session's raw events."`
-	Fork   forkCmd   `cmd:"" help:"Copy a session's history into a new session."`
-	Export exportCmd `cmd:"" help:"Write a session to stdout."`
-	Import importCmd `cmd:"" help:"Store a session from an export."`
-	Verify verifyCmd `cmd:"" help:"Check stored sessions for damage."`
-	Repair repairCmd `cmd:"" help:"Salvage a damaged session into a new one."`
-	Rm     rmCmd     `cmd:"" help:"Delete sessions."`
-	Prune  pruneCmd  `cmd:"" help:"Drop a session's older turns."`
+	Serve   serveCmd   `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
+	Run     runCmd     `cmd:"" help:"Run one turn and print the answer."`
+	Ls      lsCmd      `cmd:"" help:"List stored sessions, newest first."`
+	Show    showCmd    `cmd:"" help:"Print a session's transcript."`
+	Events  eventsCmd  `cmd:"" help:"Print a session's raw events."`
+	Fork    forkCmd    `cmd:"" help:"Copy a session's history into a new session."`
+	Export  exportCmd  `cmd:"" help:"Write a session to stdout."`
+	Import  importCmd  `cmd:"" help:"Store a session from an export."`
+	Verify  verifyCmd  `cmd:"" help:"Check stored sessions for damage."`
+	Repair  repairCmd  `cmd:"" help:"Salvage a damaged session into a new one."`
+	Rm      rmCmd      `cmd:"" help:"Delete sessions."`
+	Compact compactCmd `cmd:"" help:"Have the model summarise a session's context."`
+	Prune   pruneCmd   `cmd:"" help:"Drop a session's older turns."`
 }
 
 const description = `Refold keeps AI-agent sessions as append-only event logs.

@@ -1,65 +1,188 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"net/url"
 	"os"
+	"strings"
 
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/msp"
-	"github.com/refold/refold/host/runner/chat"
+	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/anthropic"
+	"github.com/refold/refold/host/runner/agent/mcp"
+	"github.com/refold/refold/host/runner/agent/openai"
+	"github.com/refold/refold/host/runner/agent/secret"
 	"github.com/refold/refold/host/runner/echo"
 )
 
-// modelFlags choose the model and the tools.
-type modelFlags struct {
-	BaseURL   string    `setting:"" group:"Model and tools" placeholder:"URL" help:"OpenAI-compatible endpoint, such as http://localhost:8080/v1. Its key is REFOLD_API_KEY. Default: the offline echo runner."`
-	Model     string    `setting:"" group:"Model and tools" placeholder:"NAME" help:"Model to call, unless a client has chosen one for the session."`
-	MCPConfig pathValue `setting:"" group:"Model and tools" name:"mcp-config" placeholder:"FILE" help:"JSON file of MCP servers, under the key mcpServers."`
+// endpointFlags say which model to call, and how.
+type endpointFlags struct {
+	BaseURL       string      `setting:"" group:"Model and tools" placeholder:"URL" help:"The model's endpoint, such as http://localhost:8080/v1. Its key is REFOLD_API_KEY. Default: the offline echo runner."`
+	API           apiValue    `setting:"" group:"Model and tools" placeholder:"API" help:"chat, responses or anthropic. Default: responses at OpenAI's host, anthropic at Anthropic's, and otherwise chat."`
+	Model         string      `setting:"" group:"Model and tools" placeholder:"NAME" help:"Model to call, unless a client has chosen one for the session."`
+	Effort        effortValue `setting:"" group:"Model and tools" placeholder:"TIER" help:"Reasoning effort, unless a client has chosen one: none, minimal, low, medium, high, xhigh, max or ultra. Default: the model's own."`
+	ContextWindow windowValue `setting:"" group:"Model and tools" placeholder:"TOKENS" help:"How many tokens the model takes. Default: what the endpoint reports, or else what an overflow shows."`
 }
 
-func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
-	var servers chat.Servers
-	if f.MCPConfig != "" && !f.restricted() {
-		var err error
-		if servers, err = chat.LoadServers(string(f.MCPConfig)); err != nil {
-			return exitErr{exitConfig, err}
-		}
+// modelFlags choose the model, its instructions and its tools.
+type modelFlags struct {
+	endpointFlags
+	Instructions pathValue `setting:"" group:"Model and tools" placeholder:"FILE" help:"Text file to add to the system prompt."`
+	MCPConfig    pathValue `setting:"" group:"Model and tools" name:"mcp-config" placeholder:"FILE" help:"JSON file of MCP servers, under the key mcpServers or servers."`
+	Provider     string    `setting:"" group:"Model and tools" placeholder:"NAME" help:"The provider's name in the list of models that clients get."`
+}
+
+// api returns the API that was asked for, or else the one that the endpoint's host is known to need.
+func (f endpointFlags) api() apiValue {
+	if f.API != "" {
+		return f.API
 	}
-	cfg.NewRunner = echo.New
-	opts.Models = func(context.Context) msp.Catalog {
-		return msp.Catalog{Provider: "refold", Models: []string{echo.Model}, Default: echo.Model}
+	base, err := url.Parse(strings.TrimSpace(f.BaseURL))
+	if err != nil {
+		return chatAPI // whose model reports the URL
 	}
-	opts.SessionRunner = func(stated json.RawMessage) (host.RunnerFactory, error) {
-		_, err := chat.ParseServers(stated)
-		return nil, err
+	// The leading dot lets a regional host, such as eu.api.openai.com, match too.
+	switch hostname := "." + strings.ToLower(base.Hostname()); {
+	case strings.HasSuffix(hostname, ".api.openai.com"):
+		return responsesAPI
+	case strings.HasSuffix(hostname, ".api.anthropic.com"):
+		return anthropicAPI
+	}
+	return chatAPI
+}
+
+// newAgent returns an agent without tools. Its Model is nil if no endpoint is set.
+func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
+	key := os.Getenv("REFOLD_API_KEY")
+	assistant := agent.Agent{
+		ContextWindow: int64(f.ContextWindow),
+		Logger:        a.logger,
+		Secrets: secret.Join(
+			secret.Environment(os.Environ()),
+			secret.Values(key, os.Getenv("REFOLD_HTTP_TOKEN")),
+			secret.URL(f.BaseURL),
+		),
 	}
 	if f.BaseURL == "" {
-		if f.Model != "" && f.Model != echo.Model {
-			a.logger.Warn("--model is recorded, but without --base-url the echo runner answers", "model", f.Model)
+		if (f.Model != "" && f.Model != echo.Model) || f.API != "" {
+			a.logger.Warn("without --base-url the echo runner answers, whatever --model and --api say", "model", f.Model)
 		}
-		return nil
+		return assistant, nil
 	}
 
-	endpoint, err := chat.New(chat.Config{
-		BaseURL: f.BaseURL, APIKey: os.Getenv("REFOLD_API_KEY"), Model: f.Model, Servers: servers, Version: version, Logger: a.logger,
-	})
+	cfg := openai.Config{URL: f.BaseURL, Key: key, Model: f.Model, Logger: a.logger}
+	if err := cfg.Validate(); err != nil {
+		return assistant, exitErr{exitConfig, err}
+	}
+	switch f.api() {
+	case chatAPI:
+		assistant.Model = openai.Chat(cfg)
+	case responsesAPI:
+		assistant.Model = openai.Responses(cfg)
+	case anthropicAPI:
+		assistant.Model = anthropic.Messages(anthropic.Config(cfg))
+	}
+	return assistant, nil
+}
+
+// runners builds the runners of a host's sessions.
+type runners struct {
+	agent    agent.Agent // without a Model, the echo runner answers
+	servers  *mcp.Source // nil if no MCP server may start
+	provider string      // empty for the default name
+}
+
+func (f engineFlags) runners(a *app) (runners, error) {
+	assistant, err := f.newAgent(a)
 	if err != nil {
-		return exitErr{exitConfig, err}
+		return runners{}, err
 	}
-	cfg.NewRunner = endpoint.NewRunner
-	opts.Models = func(ctx context.Context) msp.Catalog {
-		models, listed := endpoint.Models(ctx)
-		return msp.Catalog{Provider: "openai-compatible", Models: models, Default: f.Model, Listed: listed}
-	}
-	if !f.restricted() {
-		opts.SessionRunner = func(stated json.RawMessage) (host.RunnerFactory, error) {
-			servers, err := chat.ParseServers(stated)
-			if err != nil {
-				return nil, err
-			}
-			return endpoint.With(servers)
+	if f.Instructions != "" {
+		assistant.Instructions, err = readInstructions(string(f.Instructions))
+		if err != nil {
+			return runners{}, configError("--instructions: %w", err)
 		}
 	}
-	return nil
+	r := runners{agent: assistant, provider: f.Provider}
+	if f.restricted() {
+		return r, nil
+	}
+
+	var servers mcp.Servers
+	if f.MCPConfig != "" {
+		var skipped []error
+		servers, skipped, err = mcp.LoadServers(string(f.MCPConfig))
+		if err != nil {
+			return runners{}, exitErr{exitConfig, err}
+		}
+		for _, cause := range skipped {
+			a.logger.Warn("an MCP server is left out", "cause", cause)
+		}
+	}
+	r.servers, err = mcp.New(mcp.Config{Servers: servers, Secrets: assistant.Secrets, Version: version, Logger: a.logger})
+	if err != nil {
+		return runners{}, exitErr{exitConfig, err}
+	}
+	return r, nil
+}
+
+// factory returns the factory for sessions that also have the extra servers, unless no server may start.
+func (r runners) factory(extra mcp.Servers) (host.RunnerFactory, error) {
+	if r.agent.Model == nil {
+		return echo.New, nil
+	}
+	if r.servers == nil {
+		return r.agent.New, nil
+	}
+	servers, err := r.servers.With(extra)
+	if err != nil {
+		return nil, err
+	}
+	return r.agent.With(servers).New, nil
+}
+
+// catalog returns the endpoint's models. If it names none, the catalog has the configured model, if there is one.
+func (r runners) catalog(ctx context.Context) msp.Catalog {
+	lister, canList := r.agent.Model.(agent.ModelLister)
+	if !canList {
+		return msp.Catalog{Provider: cmp.Or(r.provider, "refold"), Models: []string{echo.Model}, Default: echo.Model}
+	}
+	info := r.agent.Model.Info()
+	provider := "openai-compatible"
+	if info.API == string(anthropicAPI) {
+		provider = "anthropic"
+	}
+	models, err := lister.ListModels(ctx)
+	if err != nil {
+		r.agent.Logger.Debug("the endpoint did not list its models", "cause", err)
+	}
+	catalog := msp.Catalog{Provider: cmp.Or(r.provider, provider), Models: models, Default: info.Name, Listed: len(models) > 0}
+	if !catalog.Listed && info.Name != "" {
+		catalog.Models = []string{info.Name}
+	}
+	return catalog
+}
+
+// runner gives the host and the server their runners.
+func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
+	r, err := f.runners(a)
+	if err != nil {
+		return err
+	}
+	opts.Models = r.catalog
+	opts.SessionRunner = func(stated json.RawMessage) (host.RunnerFactory, error) {
+		servers, err := mcp.ParseServers(stated)
+		if err != nil {
+			return nil, err
+		}
+		return r.factory(servers)
+	}
+	if r.agent.Model != nil && r.servers == nil {
+		opts.SessionRunner = nil // Clients are then told that they cannot bring servers.
+	}
+	cfg.NewRunner, err = r.factory(nil)
+	return err
 }
