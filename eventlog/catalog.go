@@ -1,9 +1,12 @@
 package eventlog
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"iter"
+	"slices"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -13,11 +16,20 @@ import (
 type Catalog interface {
 	// Find yields the rows that match, the most recently updated first, and ties by
 	// descending id. It changes nothing. For a session whose row is missing or may
-	// be out of date, it calls describe, which derives the row from the log.
+	// be out of date, it calls describe, which derives the row from the log. If that
+	// log cannot be read, the row is the last one known, or has nothing but its Session.
 	Find(ctx context.Context, query Query, describe Describer) iter.Seq2[Listing, error]
 }
 
-// Describer derives a session's row from its log.
+// Mender is a [Catalog] that can lose rows, or miss sessions that were copied into its store.
+type Mender interface {
+	// MendCatalog stores rows for such sessions, so that later queries need not read their
+	// logs. It takes about a second at most, and the next call goes on where it stopped.
+	// It does nothing unless this store has been used to write.
+	MendCatalog(ctx context.Context, describe Describer) error
+}
+
+// Describer derives a session's row from its log. It is called from several goroutines at once.
 type Describer func(ctx context.Context, session event.ID) (Listing, error)
 
 // Listing is a session's row in a catalog. It holds none of a user's text.
@@ -49,6 +61,23 @@ type Query struct {
 
 	// After is the place of the last row of the page before.
 	After Position
+
+	// Exhaustive says that the caller will read every row, and must miss no session. A catalog
+	// that is a cache then checks itself more closely. It also yields, last, the sessions
+	// that may have the labels, pool or parent, but have no row and cannot be read.
+	Exhaustive bool
+}
+
+// Matches reports whether a row has all that the query asks of it. It looks at neither Unleased nor After.
+func (q *Query) Matches(row *Listing) bool {
+	lacksLabel := func(label Digest) bool { return !slices.Contains(row.Labels, label) }
+	switch {
+	case q.Unfinished && !row.Unfinished, q.Runnable && !row.Runnable, q.Waiting && row.Waiting == 0:
+		return false
+	case q.Pool != (Digest{}) && q.Pool != row.Pool, q.Parent != (event.ID{}) && q.Parent != row.Parent:
+		return false
+	}
+	return !slices.ContainsFunc(q.Labels, lacksLabel)
 }
 
 // Position is a row's place in the order of a catalog.
@@ -56,6 +85,20 @@ type Position struct {
 	Updated event.Time
 	Session event.ID
 }
+
+// Position returns the row's place in the order of a catalog.
+func (l *Listing) Position() Position { return Position{l.Updated, l.Session} }
+
+// Compare is negative if p comes before other in a catalog, which is when p is the newer.
+func (p Position) Compare(other Position) int {
+	if p.Updated != other.Updated {
+		return cmp.Compare(other.Updated, p.Updated)
+	}
+	return bytes.Compare(other.Session[:], p.Session[:])
+}
+
+// Follows reports whether p comes after other. Every place follows the zero Position.
+func (p Position) Follows(other Position) bool { return other == Position{} || p.Compare(other) > 0 }
 
 // Digest stands in for text that a catalog compares and must not hold.
 type Digest [16]byte

@@ -1,0 +1,287 @@
+package catalog
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"github.com/gofrs/flock"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+const (
+	fileVersion = 1
+	headerSize  = 64
+
+	// compactionSlack is how much the file may grow beyond twice what its latest rows need.
+	compactionSlack = 128 << 10
+)
+
+// header starts the file, big-endian, and is followed by its CRC32C. Writers overwrite it in place.
+type header struct {
+	Version uint8
+	// NameIsDurable says that a power cut cannot bring back a file that this one replaced.
+	NameIsDurable bool
+	_             [18]byte
+	// Generation is random, and changes whenever the file is replaced.
+	Generation uint64
+	// Compacted is the size that the file had when it was last compacted.
+	Compacted int64
+	// Length is the size of the file when Folder was recorded. A shorter file has lost rows.
+	Length int64
+	// Folder is the stamp that the last writer left on the sessions folder.
+	Folder stamp
+	// Unchecked is zero if, as of Folder, every session has a row. Otherwise it names
+	// the last change that was made behind the writers' backs.
+	Unchecked stamp
+}
+
+func (h header) encode() []byte {
+	data, _ := binary.Append(make([]byte, 0, headerSize), binary.BigEndian, h)
+	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
+}
+
+// uncheckedChange names the last change to the sessions folder that no writer recorded,
+// given the folder's present stamp. It is zero if there is none.
+func (h header) uncheckedChange(folder stamp) stamp {
+	if folder == h.Folder {
+		return h.Unchecked
+	}
+	return folder
+}
+
+// file is the catalog's file. Writers change it under an exclusive lock on its folder.
+type file struct {
+	fsys FS
+	dir  string
+	path string
+
+	mu sync.Mutex // queues this process's writers before the lock
+}
+
+// contents is the file as it was at one moment. If the file is missing,
+// or its header is unreadable or of another version, it is all zero.
+type contents struct {
+	header
+	size   int64
+	handle *os.File
+}
+
+func (c *contents) exists() bool { return c.handle != nil }
+
+func (c *contents) close() {
+	if c.exists() {
+		_ = c.handle.Close() // It was only read.
+	}
+}
+
+func (f *file) open() (contents, error) {
+	// The flag changes nothing for a regular file, and saves package os four system calls.
+	handle, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return contents{}, nil
+	}
+	if err != nil {
+		return contents{}, err
+	}
+	opened := contents{handle: handle}
+	var data [headerSize]byte
+	_, err = handle.ReadAt(data[:], 0)
+	if err == nil {
+		opened.size, err = handle.Seek(0, io.SeekEnd)
+	}
+	n, _ := binary.Decode(data[:], binary.BigEndian, &opened.header)
+	intact := binary.BigEndian.Uint32(data[n:]) == crc32.Checksum(data[:n], castagnoli)
+	if err == nil && intact && opened.Version == fileVersion {
+		return opened, nil
+	}
+	opened.close()
+	if errors.Is(err, io.EOF) {
+		return contents{}, nil
+	}
+	return contents{}, err
+}
+
+func (f *file) newLock() *flock.Flock { return flock.New(f.dir, flock.SetFlag(os.O_RDONLY)) }
+
+// betweenWrites calls read while no writer is in the middle of a change. It creates nothing.
+func (f *file) betweenWrites(read func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	lock := f.newLock()
+	_ = lock.RLock() // Without the lock, a reader may only check more than it had to.
+	defer lock.Close()
+	read()
+}
+
+// edit is a writer's hold on the file.
+type edit struct {
+	*file
+	contents
+}
+
+// edit calls change under the writers' lock. It makes the file if there is none.
+func (f *file) edit(change func(*edit) error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	lock := f.newLock()
+	err := lock.Lock()
+	if errors.Is(err, fs.ErrNotExist) {
+		if err := f.fsys.Mkdir(f.dir); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		err = lock.Lock()
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	e := &edit{file: f}
+	defer e.close()
+	if e.contents, err = f.open(); err != nil {
+		return err
+	}
+	switch {
+	case !e.exists():
+		err = e.replace(nil)
+	case e.size < e.Length:
+		// New rows would make up the length, and hide that a power cut took some.
+		e.Unchecked = uniqueStamp()
+		err = e.writeHeader()
+	}
+	if err != nil {
+		return err
+	}
+	return change(e)
+}
+
+func (e *edit) writeHeader() error {
+	e.Length = e.size
+	return e.fsys.WriteAt(e.path, 0, e.encode())
+}
+
+// append adds encoded rows to the file.
+func (e *edit) append(rows []byte) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	if err := e.fsys.WriteAt(e.path, e.size, rows); err != nil {
+		return err
+	}
+	e.size += int64(len(rows))
+	return nil
+}
+
+// compactIfGrown compacts the file once it has doubled, which keeps the cost of all compactions linear.
+func (e *edit) compactIfGrown() error {
+	if e.size <= 2*e.Compacted+compactionSlack {
+		return nil
+	}
+	return e.compact()
+}
+
+// compact replaces the file with one that has only the latest row of each session.
+// If it drops damage, the new header asks for a check of the folders.
+func (e *edit) compact() error {
+	var rows []row
+	latest := map[event.ID]int{}
+	end, damaged, err := scanRows(e.handle, headerSize, e.size, func(r row, _ int64) {
+		if r.kind != erasedRow {
+			latest[r.Session] = len(rows)
+			rows = append(rows, r)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if damaged || end < e.size {
+		e.Unchecked = uniqueStamp()
+	}
+	var encoded []byte
+	for i, r := range rows {
+		if latest[r.Session] == i {
+			encoded = r.appendTo(encoded)
+		}
+	}
+	return e.replace(encoded)
+}
+
+func (f *file) asidePath() string { return f.path + ".new" }
+
+// replace puts a file of the given rows in the place of the present one, if there is one.
+func (e *edit) replace(rows []byte) error {
+	size := int64(headerSize + len(rows))
+	next := header{Version: fileVersion, Generation: uint64(uniqueStamp()), Compacted: size, Length: size, Folder: e.Folder, Unchecked: e.Unchecked}
+	err := e.fsys.WriteFile(e.asidePath(), append(next.encode(), rows...))
+	if err == nil && len(rows) > 0 {
+		// Without this, a power cut could cost every row.
+		err = e.fsys.Sync(e.asidePath())
+	}
+	if err == nil {
+		err = e.fsys.Rename(e.asidePath(), e.path)
+	}
+	if err != nil {
+		return errors.Join(err, e.fsys.RemoveAll(e.asidePath()))
+	}
+	e.close()
+	e.contents, err = e.open()
+	if err == nil && !e.exists() {
+		return fs.ErrNotExist
+	}
+	return err
+}
+
+// syncName makes sure that no earlier file can come back in place of this one.
+func (e *edit) syncName() error {
+	if e.NameIsDurable {
+		return nil
+	}
+	for _, dir := range []string{e.dir, filepath.Dir(e.dir)} {
+		if err := e.fsys.Sync(dir); err != nil {
+			return err
+		}
+	}
+	e.NameIsDurable = true
+	return e.writeHeader()
+}
+
+// editDurably is edit for a change that must survive a power cut. Other writers do not wait for its sync.
+func (f *file) editDurably(change func(*edit) error) error {
+	var generation uint64
+	err := f.edit(func(e *edit) error {
+		if err := change(e); err != nil {
+			return err
+		}
+		generation = e.Generation
+		return e.syncName()
+	})
+	if err == nil {
+		err = f.fsys.Sync(f.path)
+	}
+	if err != nil {
+		return err
+	}
+	now, err := f.open()
+	defer now.close()
+	if err != nil || now.Generation == generation {
+		return err
+	}
+	// A compaction came between. It copied the change and synced it, but not yet the file's name.
+	return f.edit((*edit).syncName)
+}
+
+// discard removes the whole catalog for good. Queries then read the logs, until writers have made a new one.
+func (f *file) discard() error {
+	if err := f.fsys.RemoveAll(f.dir); err != nil {
+		return err
+	}
+	return f.fsys.Sync(filepath.Dir(f.dir))
+}

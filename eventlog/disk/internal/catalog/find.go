@@ -1,0 +1,272 @@
+package catalog
+
+import (
+	"container/heap"
+	"context"
+	"errors"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+const (
+	// firstWindow is how many candidates the first scan of the index keeps. Each later scan keeps eight times as many.
+	firstWindow = 128
+	// batchSize is how many candidates are examined together.
+	batchSize = 32
+)
+
+// Find implements [eventlog.Catalog].
+func (c *Catalog) Find(ctx context.Context, query eventlog.Query, describe eventlog.Describer) iter.Seq2[eventlog.Listing, error] {
+	return func(yield func(eventlog.Listing, error) bool) {
+		s := search{catalog: c, query: query, describe: describe, taken: map[event.ID]bool{}}
+		if err := s.run(ctx, func(listing eventlog.Listing) bool { return yield(listing, nil) }); err != nil {
+			yield(eventlog.Listing{}, err)
+		}
+	}
+}
+
+// search is one query under way. It takes candidates in the order of the latest time at which each can
+// have been updated, and yields a match once no candidate that is left can come before it.
+type search struct {
+	catalog  *Catalog
+	query    eventlog.Query // its After moves on with each row that is yielded
+	describe eventlog.Describer
+
+	taken   map[event.ID]bool // by earlier scans
+	matches matchHeap
+}
+
+// candidate is a copy of an entry that may match, and the first place in the order that it can have.
+type candidate struct {
+	entry
+	first eventlog.Position
+}
+
+func (s *search) run(ctx context.Context, yield func(eventlog.Listing) bool) error {
+	c := s.catalog
+	c.mu.Lock()
+	err := c.refresh(ctx, s.query.Exhaustive || s.query.Runnable)
+	c.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	window := firstWindow
+	if s.query.Exhaustive {
+		window = math.MaxInt32 // One scan takes all, so a session that changes meanwhile keeps its place.
+	}
+	for ; ; window *= 8 {
+		candidates := s.scan(window)
+		for batch := range slices.Chunk(candidates, batchSize) {
+			if err := s.examineAll(ctx, batch); err != nil {
+				return err
+			}
+			if !s.yieldThrough(batch[len(batch)-1].first, yield) {
+				return nil
+			}
+		}
+		if len(candidates) < window {
+			s.yieldThrough(eventlog.Position{Updated: beforeAll}, yield)
+			return ctx.Err()
+		}
+		for i := range candidates {
+			s.taken[candidates[i].Session] = true
+		}
+	}
+}
+
+// scan returns, in order, the first candidates that no earlier scan has taken.
+func (s *search) scan(limit int) []candidate {
+	s.catalog.mu.Lock()
+	defer s.catalog.mu.Unlock()
+	x, wanted, after := &s.catalog.index, queryBits(&s.query), s.query.After
+	// A query that must read the logs of the suspect rows anyway does not rely on their times either.
+	readsSuspects := s.query.Exhaustive || wanted&allFlagBits != 0
+
+	type ranked struct {
+		first eventlog.Position
+		slot  int
+	}
+	var best []ranked
+	keepBest := func() {
+		slices.SortFunc(best, func(a, b ranked) int { return a.first.Compare(b.first) })
+		best = best[:min(len(best), limit)]
+	}
+	// Later slots tend to be newer, so going backward soon raises the cutoff above most keys.
+	cutoff := beforeAll
+	for slot, k := range slices.Backward(x.keys) {
+		if k.bits&wanted != wanted {
+			continue
+		}
+		if readsSuspects && k.bits&suspectBit != 0 {
+			k.latest = afterAll
+		}
+		if k.latest < cutoff || after != (eventlog.Position{}) && k.earliest > after.Updated {
+			continue
+		}
+		session := x.entries[slot].Session
+		if s.taken[session] || !(eventlog.Position{Updated: k.earliest, Session: session}).Follows(after) {
+			continue
+		}
+		best = append(best, ranked{eventlog.Position{Updated: k.latest, Session: session}, slot})
+		if len(best)/2 >= limit {
+			keepBest()
+			cutoff = best[limit-1].first.Updated
+		}
+	}
+	keepBest()
+	candidates := make([]candidate, len(best))
+	for i, r := range best {
+		candidates[i] = candidate{x.entries[r.slot], r.first}
+	}
+	return candidates
+}
+
+// examineAll adds the candidates that match to s.matches, and keeps what it learns of them in the index.
+func (s *search) examineAll(ctx context.Context, batch []candidate) error {
+	findings := make([]finding, len(batch))
+	inParallel(len(batch), func(i int) {
+		findings[i] = s.catalog.examine(ctx, &batch[i].entry, s.query.Unleased, s.describe)
+	})
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s.catalog.mu.Lock()
+	defer s.catalog.mu.Unlock()
+	for i, found := range findings {
+		if found.correct != nil {
+			s.catalog.index.learn(&batch[i].entry, found.correct)
+		}
+		if found.listing == nil || !s.accepts(found) {
+			continue
+		}
+		// A session that has been updated since the scan keeps its place.
+		listing := *found.listing
+		listing.Updated = min(listing.Updated, batch[i].first.Updated)
+		if listing.Position().Follows(s.query.After) {
+			heap.Push(&s.matches, listing)
+		}
+	}
+	return nil
+}
+
+func (s *search) accepts(found finding) bool {
+	if !found.unreadable {
+		return s.query.Matches(found.listing)
+	}
+	if queryBits(&s.query)&allFlagBits != 0 {
+		return false
+	}
+	hasNoRow := found.listing.Updated == 0
+	return s.query.Matches(found.listing) || hasNoRow && s.query.Exhaustive
+}
+
+// yieldThrough yields the matches that do not come after a position. It reports whether the caller wants more.
+func (s *search) yieldThrough(last eventlog.Position, yield func(eventlog.Listing) bool) bool {
+	for len(s.matches) > 0 && s.matches[0].Position().Compare(last) <= 0 {
+		listing := heap.Pop(&s.matches).(eventlog.Listing)
+		s.query.After = listing.Position()
+		if !yield(listing) {
+			return false
+		}
+	}
+	return true
+}
+
+// finding is what an examination of one session found.
+type finding struct {
+	listing    *eventlog.Listing // nil if the session is gone, or is leased and was not wanted so
+	unreadable bool              // the listing is only the last one known
+	correct    func(*entry)      // makes the entry say what was found; nil if it does
+}
+
+// examine returns a session's exact listing. It reads the log only if the entry is not enough.
+func (c *Catalog) examine(ctx context.Context, e *entry, onlyUnleased bool, describe eventlog.Describer) finding {
+	if c.isMissing(e.Session) {
+		return finding{correct: markGone}
+	}
+	if writer, isOurs := c.writers.Load(e.Session); isOurs {
+		if stored := writer.(*Writer).stored.Load(); stored != nil {
+			return leasedFinding(e, stored, onlyUnleased)
+		}
+	}
+	isKnown := e.kind == closedRow || e.unreadable
+	known := finding{listing: &e.Listing, unreadable: e.unreadable}
+	if isKnown && !onlyUnleased {
+		return known
+	}
+	// If the lease cannot be probed, the log cannot be read either, and describe says why.
+	leased, _ := c.sessions.Leased(ctx, e.Session)
+	switch {
+	case leased && onlyUnleased && !e.suspect:
+		return finding{}
+	case isKnown:
+		return known
+	}
+
+	// The tail is taken first, so that a commit that the listing lacks makes the row stale.
+	end, tailErr := c.tailOf(e.Session)
+	listing, err := describe(ctx, e.Session)
+	switch {
+	case err != nil:
+		return unreadableFinding(e, err)
+	case leased:
+		return leasedFinding(e, &listing, onlyUnleased)
+	case tailErr != nil:
+		return finding{listing: &listing}
+	}
+	return finding{listing: &listing, correct: func(e *entry) {
+		e.row = row{Listing: listing, kind: closedRow, tail: end}
+		e.suspect, e.described, e.unsaved = false, true, true
+	}}
+}
+
+// leasedFinding is the finding for a session with a live writer, who will add a row before it outgrows the listing.
+func leasedFinding(e *entry, listing *eventlog.Listing, onlyUnleased bool) (found finding) {
+	if !onlyUnleased {
+		found.listing = listing
+	}
+	if e.suspect || !e.described {
+		found.correct = func(e *entry) {
+			e.suspect, e.described = false, true
+			if e.kind == openRow {
+				e.addFlags(listing)
+				e.Pool, e.until = listing.Pool, max(e.until, listing.Updated)
+			}
+		}
+	}
+	return found
+}
+
+func unreadableFinding(e *entry, err error) finding {
+	if _, gone := errors.AsType[*eventlog.NotFoundError](err); gone {
+		return finding{correct: markGone}
+	}
+	_, damaged := errors.AsType[*eventlog.CorruptError](err)
+	_, newerFormat := errors.AsType[*eventlog.FormatError](err)
+	_, newerEvent := errors.AsType[*event.UnknownKindError](err)
+	return finding{listing: &e.Listing, unreadable: true, correct: func(e *entry) {
+		e.described = true
+		// Any other failure may pass, so the next query tries again.
+		if damaged || newerFormat || newerEvent {
+			e.kind, e.unreadable = unknownRow, true
+		}
+	}}
+}
+
+// matchHeap holds the matches that have not been yielded, with the first in the order on top.
+type matchHeap []eventlog.Listing
+
+func (h matchHeap) Len() int           { return len(h) }
+func (h matchHeap) Less(i, j int) bool { return h[i].Position().Compare(h[j].Position()) < 0 }
+func (h matchHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *matchHeap) Push(x any)        { *h = append(*h, x.(eventlog.Listing)) }
+
+func (h *matchHeap) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

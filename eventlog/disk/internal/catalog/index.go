@@ -1,0 +1,253 @@
+package catalog
+
+import (
+	"math"
+	"time"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// index is what one process knows of every session: the latest rows of the
+// file, corrected by what it has seen in the folders and read in the logs.
+type index struct {
+	slots   map[event.ID]int // of each session in entries and keys
+	entries []entry
+	keys    []key
+	places  []place // of every row that has been read from the file
+
+	generation uint64 // of the file that has been read
+	offset     int64  // up to which it has been read
+	damaged    bool   // it has bytes that are no row
+	liveBytes  int64  // that the latest rows of the sessions that exist take in it
+
+	versions     uint64 // the last one given to an entry
+	savedVersion uint64 // what versions was when the index was last saved
+	unsaved      []int  // the slots that may have something to write to the file
+
+	checks checks
+}
+
+// checks is how far an index has been compared with the folders.
+type checks struct {
+	due      bool      // the file has lost rows
+	change   stamp     // the unchecked change that the last full check covered
+	everFull bool      // there has been a full check in this process
+	folder   stamp     // of the sessions folder when it was last listed
+	listedAt time.Time // when that was, or when the index was made
+}
+
+// entry is what an index knows of one session.
+type entry struct {
+	row
+	version   uint64 // changes with the entry, so that what was learned from an older one is dropped
+	lastPlace int    // in places, counted from 1; zero if the file has no row of the session
+
+	gone       bool // the session has no folder
+	suspect    bool // the row is open, and a power cut or a restore may have made it untrue
+	unreadable bool // the log is damaged or too new, and the row is the last one known
+	described  bool // this process has tried to read the log
+	unsaved    bool // the file says something else
+}
+
+// place is where the file has a row. The rows of a session form a chain, so that all of them can be erased.
+type place struct {
+	offset   int64
+	size     int32
+	previous int32 // in places, counted from 1
+}
+
+// key is the part of an entry that a query scans. It is small, so that a
+// scan of 100,000 sessions takes less time than reading a few logs does.
+type key struct {
+	earliest, latest event.Time // that the session can have been updated
+	bits             bits
+}
+
+const (
+	beforeAll event.Time = math.MinInt64
+	afterAll  event.Time = math.MaxInt64
+)
+
+// bits rules sessions out: a session can match a query only if it has all of the query's bits.
+// A pool sets one of the pool bits, and a label or a parent sets two of the term bits.
+type bits uint64
+
+const (
+	existsBit bits = 1 << iota
+	suspectBit
+	unfinishedBit
+	runnableBit
+	waitingBit
+
+	firstPoolBit, poolBitCount = 5, 7
+	firstTermBit, termBitCount = 12, 52
+
+	allFlagBits = unfinishedBit | runnableBit | waitingBit
+	allPoolBits = bits(1<<poolBitCount-1) << firstPoolBit
+	allTermBits = bits(1<<termBitCount-1) << firstTermBit
+)
+
+func flagBits(listing *eventlog.Listing) (set bits) {
+	if listing.Unfinished {
+		set |= unfinishedBit
+	}
+	if listing.Runnable {
+		set |= runnableBit
+	}
+	if listing.Waiting != 0 {
+		set |= waitingBit
+	}
+	return set
+}
+
+func listingBits(listing *eventlog.Listing) bits {
+	// The last bytes of a digest or an id are as good as random.
+	termBits := func(term [digestSize]byte) bits {
+		return 1<<(firstTermBit+term[14]%termBitCount) | 1<<(firstTermBit+term[15]%termBitCount)
+	}
+	set := existsBit | flagBits(listing)
+	if listing.Pool != (eventlog.Digest{}) {
+		set |= 1 << (firstPoolBit + listing.Pool[15]%poolBitCount)
+	}
+	if listing.Parent != (event.ID{}) {
+		set |= termBits(listing.Parent)
+	}
+	for _, label := range listing.Labels {
+		set |= termBits(label)
+	}
+	return set
+}
+
+func queryBits(query *eventlog.Query) bits {
+	least := eventlog.Listing{Labels: query.Labels, Pool: query.Pool, Parent: query.Parent, Unfinished: query.Unfinished, Runnable: query.Runnable}
+	if query.Waiting {
+		least.Waiting = 1
+	}
+	return listingBits(&least)
+}
+
+func (e *entry) key() key {
+	switch {
+	case e.gone:
+		return key{}
+	case e.unreadable && e.Updated == 0:
+		return key{bits: existsBit | allPoolBits | allTermBits}
+	case e.unreadable:
+		return key{e.Updated, e.Updated, listingBits(&e.Listing) &^ allFlagBits}
+	case e.kind == unknownRow:
+		return key{beforeAll, afterAll, existsBit | allFlagBits | allPoolBits | allTermBits}
+	case e.kind == openRow && e.suspect:
+		return key{e.Updated, e.until, listingBits(&e.Listing) | suspectBit | allFlagBits | allPoolBits}
+	case e.kind == openRow:
+		return key{e.Updated, e.until, listingBits(&e.Listing)}
+	}
+	return key{e.Updated, e.Updated, listingBits(&e.Listing)}
+}
+
+// slotOf returns a session's slot. For a session that is new to the index, it makes one that says that it is gone.
+func (x *index) slotOf(session event.ID) int {
+	slot, known := x.slots[session]
+	if !known {
+		slot = len(x.entries)
+		x.slots[session] = slot
+		x.entries = append(x.entries, entry{row: row{Listing: eventlog.Listing{Session: session}, kind: unknownRow}, gone: true})
+		x.keys = append(x.keys, key{})
+	}
+	return slot
+}
+
+// update changes one entry, and keeps all that depends on it in step.
+func (x *index) update(slot int, change func(*entry)) {
+	e := &x.entries[slot]
+	wasUnsaved := e.unsaved
+	if !e.gone {
+		x.liveBytes -= int64(e.size())
+	}
+	change(e)
+	if !e.gone {
+		x.liveBytes += int64(e.size())
+	}
+	if e.unsaved && !wasUnsaved {
+		x.unsaved = append(x.unsaved, slot)
+	}
+	x.versions++
+	e.version = x.versions
+	x.keys[slot] = e.key()
+}
+
+// learn applies change to the entry that seen is a copy of, unless that entry has changed since.
+func (x *index) learn(seen *entry, change func(*entry)) {
+	if slot, known := x.slots[seen.Session]; known && x.entries[slot].version == seen.version {
+		x.update(slot, change)
+	}
+}
+
+func markGone(e *entry) { e.gone, e.unsaved = true, e.lastPlace != 0 }
+
+// markUnknown has the next query that could match the session read its log.
+func markUnknown(e *entry) {
+	e.kind, e.unsaved = unknownRow, true
+	e.gone, e.unreadable, e.described = false, false, false
+}
+
+// catchUp reads the rows that the file has gained, or all of them if it is another file than before.
+func (x *index) catchUp(file *contents) error {
+	var earlier []entry
+	isNewFile := x.slots == nil || x.generation != file.Generation || file.exists() && file.size < x.offset
+	if isNewFile {
+		earlier = x.entries
+		x.reset(file)
+	}
+	if file.exists() {
+		if err := x.readRows(file, isNewFile); err != nil {
+			x.slots = nil
+			return err
+		}
+	}
+	// Keep what was read in logs for which the new file has no row either, since that can have taken long.
+	for _, old := range earlier {
+		if !old.unsaved || old.gone || !old.described {
+			continue
+		}
+		if _, hasRow := x.slots[old.Session]; !hasRow {
+			old.lastPlace = 0
+			x.update(x.slotOf(old.Session), func(e *entry) { *e = old })
+			x.checks.due = true
+		}
+	}
+	return nil
+}
+
+func (x *index) reset(file *contents) {
+	expected := int(min(file.size, file.Compacted+compactionSlack) / rowFixedSize)
+	*x = index{
+		slots:      make(map[event.ID]int, expected),
+		entries:    make([]entry, 0, file.size/rowFixedSize),
+		keys:       make([]key, 0, file.size/rowFixedSize),
+		places:     make([]place, 0, file.size/rowFixedSize),
+		generation: file.Generation,
+		offset:     headerSize,
+		versions:   x.versions,
+		checks:     checks{everFull: x.checks.everFull, listedAt: time.Now(), folder: file.Folder},
+	}
+}
+
+func (x *index) readRows(file *contents, isNewFile bool) error {
+	next, damaged, err := scanRows(file.handle, x.offset, file.size, func(r row, offset int64) {
+		if r.kind == erasedRow {
+			return
+		}
+		x.update(x.slotOf(r.Session), func(e *entry) {
+			x.places = append(x.places, place{offset, int32(r.size()), int32(e.lastPlace)})
+			// A row that is appended while this process lives has not been through a power cut.
+			*e = entry{row: r, lastPlace: len(x.places), suspect: isNewFile && r.kind == openRow}
+		})
+	})
+	x.offset = next
+	hasLostItsEnd := isNewFile && (next < file.size || file.size < file.Length)
+	if damaged || hasLostItsEnd {
+		x.damaged, x.checks.due = true, true
+	}
+	return err
+}

@@ -1,0 +1,246 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+// An open row allows for the commits of the next few milliseconds, and for more while
+// they keep coming. So a busy session writes one row a second, and a query
+// reads few logs to put the sessions that were open in their exact order.
+const (
+	minAllowance event.Time = 4
+	maxAllowance event.Time = 1024
+)
+
+// Writer keeps the row of one leased session true. Only the holder of the lease calls its methods.
+type Writer struct {
+	catalog *Catalog
+	session event.ID
+	folder  fs.FileInfo // the one that is leased
+
+	stored  atomic.Pointer[eventlog.Listing] // as of the last durable commit, or nil if not known
+	pending *eventlog.Listing                // as of the commit being written
+
+	row       row        // the last one written; it is zero before the first, and after a failure
+	allowance event.Time // of that row
+}
+
+// Writer returns the writer for a session that the caller has just leased. It writes nothing before a commit.
+func (c *Catalog) Writer(session event.ID) *Writer { return &Writer{catalog: c, session: session} }
+
+// register lets this process's queries ask the writer instead of reading its log.
+func (w *Writer) register() {
+	if w.folder == nil {
+		w.folder, _ = os.Stat(w.catalog.folderOf(w.session))
+		w.catalog.writers.Store(w.session, w)
+		w.catalog.hasWritten.Store(true)
+	}
+}
+
+// BeforeCommit prepares the catalog for a commit with the given listing, which is nil if it does
+// not change. After an error the commit must not be written, as a crash could then hide it.
+func (w *Writer) BeforeCommit(listing *eventlog.Listing) error {
+	next := cmp.Or(listing, w.stored.Load())
+	w.pending = next
+	var err error
+	switch {
+	case w.row.kind == unknownRow:
+	case w.row.kind != openRow, !slices.Equal(next.Labels, w.row.Labels), next.Parent != w.row.Parent:
+		w.register()
+		err = w.write(w.unknownRow(next), w.catalog.file.editDurably)
+	case next.Pool != w.row.Pool:
+		err = w.write(w.unknownRow(next), w.catalog.file.edit)
+	case !w.row.allowsFor(next):
+		err = w.write(w.widenedRow(next), w.catalog.file.edit)
+	}
+	if err == nil {
+		return nil
+	}
+	// No catalog at all is safe, and one that lacks this row is not.
+	w.catalog.warn(err)
+	if failure := w.catalog.file.discard(); failure != nil {
+		return &eventlog.StorageError{Op: "update the catalog", Err: errors.Join(err, failure)}
+	}
+	return nil
+}
+
+// AfterCommit notes that the commit has become durable.
+func (w *Writer) AfterCommit() {
+	w.stored.Store(w.pending)
+	if w.row.kind == unknownRow && w.pending != nil {
+		w.catalog.warn(w.write(w.narrowRow(), w.catalog.file.edit))
+	}
+}
+
+// Rest clears the flags that the session no longer has. They are left set between
+// commits, so that a busy session does not write two rows for each turn.
+func (w *Writer) Rest() {
+	if w == nil || w.row.kind != openRow {
+		return
+	}
+	stored := w.stored.Load()
+	if stored == w.pending && flagBits(stored) != flagBits(&w.row.Listing) {
+		w.catalog.warn(w.write(w.narrowRow(), w.catalog.file.edit))
+	}
+}
+
+// Close ends the writer. Call it after the log's last write, and before the lease is freed.
+// allStored says that every commit since the lease was taken is durable in the log.
+func (w *Writer) Close(allStored bool) {
+	if w == nil || w.folder == nil {
+		return
+	}
+	c, leased, stored := w.catalog, w.folder, w.stored.Load()
+	w.folder = nil
+	c.writers.CompareAndDelete(w.session, w)
+	current, err := os.Stat(c.folderOf(w.session))
+	switch {
+	case err != nil:
+	case !os.SameFile(current, leased):
+		// The folder was replaced under this writer, whose rows may have overridden those of its new one.
+		c.warn(w.write(w.unknownRow(nil), c.file.edit))
+	case allStored && stored != nil:
+		if end, err := c.tailOf(w.session); err == nil {
+			c.warn(w.write(row{Listing: *stored, kind: closedRow, tail: end}, c.file.edit))
+		}
+		c.saveIfIdle()
+	}
+}
+
+func (w *Writer) unknownRow(lastKnown *eventlog.Listing) row {
+	r := row{kind: unknownRow}
+	if lastKnown != nil {
+		r.Listing = *lastKnown
+	}
+	r.Session = w.session
+	return r
+}
+
+// narrowRow returns an open row with exactly the flags that are stored.
+func (w *Writer) narrowRow() row {
+	stored := w.stored.Load()
+	w.allowance = minAllowance
+	return row{Listing: *stored, kind: openRow, until: stored.Updated + w.allowance}
+}
+
+// widenedRow returns an open row that is true whether or not the commit with the next listing gets stored.
+func (w *Writer) widenedRow(next *eventlog.Listing) row {
+	switch overrun := next.Updated - w.row.until; {
+	case overrun > maxAllowance:
+		w.allowance = minAllowance
+	case overrun > 0:
+		w.allowance = min(4*w.allowance, maxAllowance)
+	}
+	r := w.row
+	r.Updated = min(w.stored.Load().Updated, next.Updated)
+	r.until = max(r.until, next.Updated+w.allowance)
+	r.addFlags(next)
+	return r
+}
+
+func (r *row) addFlags(from *eventlog.Listing) {
+	r.Unfinished = r.Unfinished || from.Unfinished
+	r.Runnable = r.Runnable || from.Runnable
+	r.Waiting = cmp.Or(from.Waiting, r.Waiting)
+}
+
+// allowsFor reports whether an open row is true of a session with the given flags and time.
+func (r *row) allowsFor(listing *eventlog.Listing) bool {
+	addsFlag := flagBits(listing)&^flagBits(&r.Listing) != 0
+	return !addsFlag && listing.Updated >= r.Updated && listing.Updated <= r.until
+}
+
+// write appends a row, by way of one of the file's two kinds of edit.
+func (w *Writer) write(r row, withLock func(func(*edit) error) error) error {
+	r.Session = w.session
+	w.row = row{}
+	err := withLock(func(e *edit) error {
+		if err := e.append(r.appendTo(nil)); err != nil {
+			return err
+		}
+		w.catalog.warn(e.compactIfGrown())
+		return nil
+	})
+	if err == nil {
+		w.row = r
+	}
+	return err
+}
+
+// Add calls publish, which moves a new and leased session into the sessions folder, and returns
+// that session's writer. The listing is nil if it is not known. The only error is that of publish.
+func (c *Catalog) Add(session event.ID, listing *eventlog.Listing, publish func() error) (*Writer, error) {
+	w := c.Writer(session)
+	w.pending = listing
+	w.stored.Store(listing)
+	first := w.unknownRow(nil)
+	if listing != nil {
+		first = w.narrowRow()
+		first.Session = session
+	}
+	// This row needs no sync. If a power cut takes it, the header will not match the folder or the file.
+	recorded, err := c.changeFolder(publish, first.appendTo(nil))
+	if err != nil {
+		return nil, err
+	}
+	if recorded {
+		w.row = first
+	}
+	w.register()
+	c.saveIfIdle()
+	return w, nil
+}
+
+// changeFolder calls rename, which adds a session to the sessions folder or takes one out. It then appends
+// rows, and records in the header that this change was a writer's. The only error is that of rename.
+func (c *Catalog) changeFolder(rename func() error, rows []byte) (recorded bool, err error) {
+	called, dir := false, c.sessions.Dir()
+	failure := c.file.edit(func(e *edit) error {
+		before, failure := stampFolder(dir)
+		if failure != nil {
+			return failure
+		}
+		e.Unchecked = e.uncheckedChange(before.stamp)
+		if e.size == headerSize && isEmpty(dir) {
+			e.Unchecked = 0
+		}
+		called, err = true, rename()
+		if err != nil {
+			return nil
+		}
+		if e.Folder, failure = restampFolder(dir); failure != nil {
+			return failure
+		}
+		if failure := e.append(rows); failure != nil {
+			return failure
+		}
+		if failure := e.writeHeader(); failure != nil {
+			return failure
+		}
+		return e.compactIfGrown()
+	})
+	c.warn(failure)
+	if !called {
+		err = rename()
+	}
+	return failure == nil, err
+}
+
+func isEmpty(dir string) bool {
+	handle, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer handle.Close()
+	_, err = handle.Readdirnames(1)
+	return errors.Is(err, io.EOF)
+}
