@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/agent/secret"
 )
@@ -33,6 +34,8 @@ type Agent struct {
 	// Sources give each session further tools, such as those of MCP servers.
 	Sources []ToolSource
 
+	// Effort is the reasoning effort where neither the turn nor its session states one. Default: the model's.
+	Effort event.Effort
 	// NoQuestions leaves out the built-in ask_user tool, for when nobody can answer. It holds for children too.
 	NoQuestions bool
 	// Secrets are removed from every tool result and error, as are those of
@@ -81,6 +84,9 @@ func (a Agent) check() error {
 	}
 	if a.ContextWindow < 0 || a.StallTimeout < 0 {
 		return errors.New("the agent's ContextWindow and StallTimeout cannot be negative")
+	}
+	if a.Effort != "" && !a.Effort.Valid() {
+		return fmt.Errorf("the agent's Effort, %q, must be none, minimal, low, medium, high, xhigh, max or ultra", a.Effort)
 	}
 	taken := map[string]bool{askUserTool: true, finishTool: true}
 	for _, tool := range a.Tools {

@@ -54,6 +54,8 @@ type Request struct {
 	Session event.ID // for APIs that route a prompt cache by a key
 	Model   string   // never empty
 	System  string
+	// Summary says that the request is for a compaction's summary. It then has one user message and no tools.
+	Summary bool
 
 	// Messages suit the strictest chat templates:
 	//

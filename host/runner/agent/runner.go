@@ -73,7 +73,7 @@ func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Mes
 		System:   systemPrompt(step, r.agent.Instructions, tools.instructions),
 		Messages: wellFormed(history, api, meter.model, meter.resultLimit()),
 		Tools:    tools.specs(),
-		Effort:   step.Effort,
+		Effort:   cmp.Or(step.Effort, r.agent.Effort),
 	}
 	if step.Settings.Generation != nil {
 		request.Generation = *step.Settings.Generation

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,8 +110,9 @@ func (s *summarizer) request(earlier, piece string) *Request {
 		Session:  s.runner.session.Session,
 		Model:    s.meter.model,
 		System:   summarizerPrompt,
+		Summary:  true,
 		Messages: []event.Message{{Role: event.User, Text: text}},
-		Effort:   s.step.Effort,
+		Effort:   cmp.Or(s.step.Effort, s.runner.agent.Effort),
 	}
 }
 
