@@ -117,7 +117,7 @@ func (c *client) connectAndList(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.conn, err = dial(ctx, server, c.cfg.Version)
+		c.conn, err = dial(ctx, server, c.cfg)
 		if err != nil {
 			return err
 		}

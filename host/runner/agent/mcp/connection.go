@@ -30,24 +30,24 @@ type connection struct {
 }
 
 // dial starts or contacts a server from [Server.inWorkspace], and greets it.
-func dial(ctx context.Context, server Server, clientVersion string) (*connection, error) {
-	conn, err := dialAt(ctx, handshakeVersion, server, clientVersion)
+func dial(ctx context.Context, server Server, cfg *Config) (*connection, error) {
+	conn, err := dialAt(ctx, handshakeVersion, server, cfg)
 	if hasCode(err, jsonrpc.CodeMethodNotFound) || hasCode(err, sdk.CodeUnsupportedProtocolVersion) {
-		return dialAt(ctx, latestVersion, server, clientVersion)
+		return dialAt(ctx, latestVersion, server, cfg)
 	}
 	if _, ok := errors.AsType[*notStreamableError](err); ok {
 		server.SSE = true
-		if older, olderErr := dialAt(ctx, handshakeVersion, server, clientVersion); olderErr == nil {
+		if older, olderErr := dialAt(ctx, handshakeVersion, server, cfg); olderErr == nil {
 			return older, nil
 		}
 	}
 	return conn, err
 }
 
-func dialAt(ctx context.Context, protocolVersion string, server Server, clientVersion string) (*connection, error) {
+func dialAt(ctx context.Context, protocolVersion string, server Server, cfg *Config) (*connection, error) {
 	w := new(wire)
 	toolsChanged := func() { w.toolsCurrent.Store(false) }
-	client := sdk.NewClient(&sdk.Implementation{Name: "refold", Version: clientVersion}, &sdk.ClientOptions{
+	client := sdk.NewClient(&sdk.Implementation{Name: "refold", Version: cfg.Version}, &sdk.ClientOptions{
 		// No roots are offered, because servers take them in place of the folders that their arguments allow.
 		Capabilities:           &sdk.ClientCapabilities{},
 		MultiRoundTrip:         &sdk.MultiRoundTripOptions{Disabled: true}, // it would repeat calls
@@ -56,7 +56,7 @@ func dialAt(ctx context.Context, protocolVersion string, server Server, clientVe
 	var err error
 	switch {
 	case server.Command != "":
-		w.Connection, err = startProgram(server)
+		w.Connection, err = startProgram(server, cfg.WithheldVariables)
 	case server.SSE:
 		w.Connection, err = connectSSE(ctx, server)
 	default:

@@ -15,7 +15,7 @@ const (
 )
 
 var (
-	notInName = regexp.MustCompile(`[^\w-]`)
+	notInName   = regexp.MustCompile(`[^\w-]`)
 	underscores = regexp.MustCompile(`_+`)
 )
 

@@ -33,13 +33,13 @@ type process struct {
 	exited    chan struct{}
 }
 
-func startProcess(server Server) (*process, error) {
+func startProcess(server Server, withheld []string) (*process, error) {
 	ctx, terminate := context.WithCancel(context.Background())
 	stdout, stdoutWriter := io.Pipe()
 	cmd := exec.CommandContext(ctx, server.Command, server.Args...)
 	p := &process{cmd: cmd, stdout: stdout, terminate: terminate, exited: make(chan struct{})}
 	cmd.Dir = server.Dir
-	cmd.Env = childEnvironment(cmd.Environ(), server.Env)
+	cmd.Env = childEnvironment(cmd.Environ(), withheld, server.Env)
 	cmd.Stdout = stdoutWriter
 	cmd.Stderr = &p.stderr
 	cmd.WaitDelay = gracePeriod
@@ -84,10 +84,10 @@ func (p *process) stop() {
 	<-p.exited
 }
 
-func childEnvironment(inherited []string, added map[string]string) []string {
+func childEnvironment(inherited, withheld []string, added map[string]string) []string {
 	env := slices.DeleteFunc(inherited, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return secret.IsOwnVariable(name)
+		return secret.IsOwnVariable(name) || slices.Contains(withheld, name)
 	})
 	for name, value := range added {
 		env = append(env, name+"="+value)

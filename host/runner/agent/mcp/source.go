@@ -27,6 +27,9 @@ type Config struct {
 	// Secrets are the host's other credentials, to be kept out of the source's errors
 	// and warnings. Those in Servers and in this process's environment are found unasked.
 	Secrets secret.Set
+	// WithheldVariables name environment variables that no server inherits, such as
+	// the password of the host's database. Refold's own credentials are always withheld.
+	WithheldVariables []string
 	// StartTimeout bounds starting a server and listing its tools. Default: 30 seconds.
 	StartTimeout time.Duration
 	// Version is what servers are told of this client's version.

@@ -32,8 +32,8 @@ type stdioConnection struct {
 	closed    chan struct{}
 }
 
-func startProgram(server Server) (*stdioConnection, error) {
-	p, err := startProcess(server)
+func startProgram(server Server, withheld []string) (*stdioConnection, error) {
+	p, err := startProcess(server, withheld)
 	if err != nil {
 		return nil, err
 	}
