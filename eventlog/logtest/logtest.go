@@ -13,6 +13,7 @@ import (
 )
 
 // Run tests the stores that newStore returns. Each must be empty, with room for a few megabytes.
+// The tests of faults run if the store is wrapped to be a [LeaseBreaker] or an [AnswerLoser].
 func Run(t *testing.T, newStore func(*testing.T) eventlog.Store) {
 	for name, test := range map[string]func(*suite){
 		"ReadsBackWhatWasAppended":       (*suite).readsBack,
@@ -27,6 +28,9 @@ func Run(t *testing.T, newStore func(*testing.T) eventlog.Store) {
 		"ACacheIsRightOrMissing":         (*suite).caches,
 		"CloseKeepsTheLogOnlyIfDurable":  (*suite).closing,
 		"TheCallerKeepsItsPayloadBuffer": (*suite).payloadIsCopied,
+		"ClosingIsNoLossOfTheLease":      (*suite).closingIsNoLoss,
+		"ALostLeaseStoresNothing":        (*suite).lostLease,
+		"ALostAnswerNeverStoresTwice":    (*suite).unknownOutcome,
 	} {
 		t.Run(name, func(t *testing.T) { test(&suite{t, newStore(t)}) })
 	}

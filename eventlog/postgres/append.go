@@ -1,0 +1,125 @@
+package postgres
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// maxBatchBytes bounds the frames that one statement carries, unless one frame alone is larger.
+const maxBatchBytes = 4 << 20
+
+// pendingAppend is one commit on its way to the database.
+type pendingAppend struct {
+	log         *log
+	first, last event.Seq
+	frame       []byte
+
+	// wake tells the caller that its commit was sent, or that it is its turn to send a batch.
+	wake chan struct{}
+
+	isSent bool
+	stored bool // false with no error means that it was fenced out
+	err    error
+}
+
+// appendQueue makes the commits that wait together share one transaction. It has no
+// goroutine: the first caller in the queue sends the batch, so a lone commit waits for nobody.
+type appendQueue struct {
+	mu      sync.Mutex
+	waiting []*pendingAppend
+	sending bool
+}
+
+// append stores a commit, and reports whether it passed the fence.
+func (h *heartbeat) append(p *pendingAppend) (stored bool, err error) {
+	if len(p.frame) > maxBatchBytes {
+		h.send([]*pendingAppend{p}) // beside the queue, which it would hold up
+		return p.stored, p.err
+	}
+	p.wake = make(chan struct{}, 1)
+	if mustWait := h.appends.add(p); mustWait {
+		<-p.wake
+	}
+	if !p.isSent {
+		batch := h.appends.takeBatch()
+		h.send(batch)
+		h.appends.passTurn()
+		for _, other := range batch[1:] {
+			other.wake <- struct{}{}
+		}
+	}
+	return p.stored, p.err
+}
+
+// add queues p, and reports whether another caller is sending.
+func (q *appendQueue) add(p *pendingAppend) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, p)
+	otherIsSending := q.sending
+	q.sending = true
+	return otherIsSending
+}
+
+// takeBatch removes as many commits as fit in a batch. The first is the caller's own.
+func (q *appendQueue) takeBatch() []*pendingAppend {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	count, size := 0, 0
+	for count < len(q.waiting) && size+len(q.waiting[count].frame) <= maxBatchBytes {
+		size += len(q.waiting[count].frame)
+		count++
+	}
+	batch := slices.Clone(q.waiting[:count])
+	q.waiting = slices.Delete(q.waiting, 0, count)
+	return batch
+}
+
+// passTurn has the first caller that is waiting send the next batch.
+func (q *appendQueue) passTurn() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.sending = len(q.waiting) > 0
+	if q.sending {
+		q.waiting[0].wake <- struct{}{}
+	}
+}
+
+// send appends a batch in one statement, and records the outcome of each commit.
+func (h *heartbeat) send(batch []*pendingAppend) {
+	storedEpochs, err := queryValue[[]pgtype.UUID](h.alive, h.store.db, "append to the log",
+		`SELECT refold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
+		column(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.id) }),
+		column(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.epoch) }),
+		column(batch, func(p *pendingAppend) int64 { return int64(p.first) }),
+		column(batch, func(p *pendingAppend) int64 { return int64(p.last) }),
+		column(batch, func(p *pendingAppend) []byte { return p.frame }),
+		column(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.updated }),
+		column(batch, func(p *pendingAppend) pgtype.UUID { return p.log.listing.parent }),
+		column(batch, func(p *pendingAppend) pgtype.UUID { return p.log.listing.pool }),
+		column(batch, func(p *pendingAppend) pgtype.Text { return p.log.listing.labels }),
+		column(batch, func(p *pendingAppend) bool { return p.log.listing.unfinished }),
+		column(batch, func(p *pendingAppend) bool { return p.log.listing.runnable }),
+		column(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.waiting }))
+
+	stored := make(map[[16]byte]bool, len(storedEpochs))
+	for _, epoch := range storedEpochs {
+		stored[epoch.Bytes] = true
+	}
+	for _, p := range batch {
+		p.isSent, p.stored, p.err = true, stored[p.log.epoch], err
+	}
+}
+
+// column returns one value of each row.
+func column[Row, Value any](rows []Row, valueOf func(Row) Value) []Value {
+	values := make([]Value, len(rows))
+	for i, row := range rows {
+		values[i] = valueOf(row)
+	}
+	return values
+}

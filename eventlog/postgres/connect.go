@@ -1,0 +1,91 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// ErrURL reports a database URL that cannot be used. It quotes none of the URL, any part of which may be the password.
+var ErrURL = errors.New("the database's URL is not valid: write it like postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=require, " +
+	"percent-encode any of @ / ? # % in the password, and check its parameters and the files that they name")
+
+// defaultMaxConns is the size of the pool that Connect makes, unless the URL has pool_max_conns.
+const defaultMaxConns = 4
+
+// Connect is [New] on a pool of the store's own, which its Close closes. What
+// the URL leaves out comes from libpq's variables and files, such as PGPASSWORD.
+func Connect(ctx context.Context, databaseURL string, opts Options) (*Store, error) {
+	config, err := parseURL(databaseURL)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	s, err := New(pool, opts)
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	s.ownsPool = true
+	return s, nil
+}
+
+func parseURL(text string) (*pgxpool.Config, error) {
+	scheme, rest, ok := strings.Cut(strings.TrimSpace(text), "://")
+	scheme = strings.ToLower(scheme)
+	if !ok || scheme != "postgres" && scheme != "postgresql" || hasStrayAt(rest) {
+		return nil, ErrURL
+	}
+	config, err := pgxpool.ParseConfig(scheme + "://" + rest)
+	if err != nil {
+		return nil, ErrURL
+	}
+	if !strings.Contains(rest, "pool_max_conns=") {
+		config.MaxConns = defaultMaxConns
+	}
+	if config.ConnConfig.RuntimeParams["application_name"] == "" {
+		config.ConnConfig.RuntimeParams["application_name"] = "refold"
+	}
+	return config, nil
+}
+
+// hasStrayAt reports an "@" that is not the one before the host. It is the mark of a password
+// that was not percent-encoded, part of which would pass for a host or a database, and be shown.
+func hasStrayAt(afterScheme string) bool {
+	credentials, rest, found := strings.Cut(afterScheme, "@")
+	return found && (strings.ContainsAny(credentials, "/?#") || strings.Contains(rest, "@"))
+}
+
+// locate returns a URL that names the database and holds no credentials.
+func locate(config *pgx.ConnConfig) string {
+	port := strconv.Itoa(int(config.Port))
+	location := url.URL{Scheme: "postgres", Host: net.JoinHostPort(config.Host, port), Path: "/" + config.Database}
+	if isSocketDir := strings.HasPrefix(config.Host, "/"); isSocketDir {
+		location.Host = ""
+		location.RawQuery = url.Values{"host": {config.Host}, "port": {port}}.Encode()
+	}
+	return location.String()
+}
+
+// closePool closes a pool, and does not wait long for connections to a server that has stopped answering.
+func closePool(pool *pgxpool.Pool) {
+	closed := make(chan struct{})
+	go func() {
+		pool.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(time.Second):
+	}
+}

@@ -1,0 +1,197 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	firstRetryDelay = 2 * time.Millisecond
+	maxRetryDelay   = 100 * time.Millisecond
+
+	// minFirstConnectTime is the least time that the first connection gets, however short leases are.
+	minFirstConnectTime = 5 * time.Second
+
+	// maxStatementTimeouts is how often one statement may run out of time, with twice as much each time.
+	maxStatementTimeouts = 6
+)
+
+// database runs statements on a pool, and runs them again through a restart or a broken connection.
+type database struct {
+	pool   *pgxpool.Pool
+	schema string
+	mode   pgx.QueryExecMode
+
+	// maxOutage is how long a statement waits for a database that has stopped answering.
+	maxOutage time.Duration
+	// everReached is false until the first connection. Before that, a failure is
+	// more likely a wrong address than a restart, and is reported at once.
+	everReached atomic.Bool
+}
+
+func newDatabase(pool *pgxpool.Pool, schema string, maxOutage time.Duration) *database {
+	// Neither mode names a prepared statement, which a pooler in transaction mode would lose.
+	mode := pgx.QueryExecModeCacheDescribe
+	if pool.Config().ConnConfig.DescriptionCacheCapacity == 0 {
+		mode = pgx.QueryExecModeExec
+	}
+	return &database{pool: pool, schema: schema, mode: mode, maxOutage: maxOutage}
+}
+
+// statement talks to the database once. It must be safe to repeat, even if it took effect.
+type statement func(ctx context.Context, c conn) error
+
+// do runs a statement until it succeeds or fails for good. The error is a
+// [*DatabaseError], or the cause of ctx if that ended.
+func (d *database) do(ctx context.Context, op string, run statement) error {
+	timeLimit, timeouts := d.maxOutage/4, 0
+	giveUp := time.Now().Add(d.maxOutage)
+	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
+		outcome, err := d.attempt(ctx, timeLimit, run)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		problem, temporary := diagnose(err, outcome != answered)
+		if outcome == timedOut && timeouts < maxStatementTimeouts {
+			// The connection may have been dead, or the statement may be slow.
+			timeouts++
+			timeLimit *= 2
+			giveUp = time.Now().Add(d.maxOutage)
+		}
+		if !temporary || !d.everReached.Load() || time.Now().After(giveUp) {
+			return &DatabaseError{Problem: problem, Op: op, Err: err}
+		}
+		if err := sleep(ctx, delay); err != nil {
+			return err
+		}
+	}
+}
+
+// outcome is how far one attempt got.
+type outcome int
+
+const (
+	answered     outcome = iota // with success or with an error
+	disconnected                // there was no connection, or it broke
+	timedOut                    // there was a connection, and no answer in time
+)
+
+func (d *database) attempt(ctx context.Context, timeLimit time.Duration, run statement) (outcome, error) {
+	pooled, err := d.acquire(ctx)
+	if err != nil {
+		if _, dialled := errors.AsType[*pgconn.ConnectError](err); dialled || errors.Is(err, context.DeadlineExceeded) {
+			return disconnected, err
+		}
+		return answered, err
+	}
+	defer pooled.Release()
+	d.everReached.Store(true)
+
+	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	defer cancel()
+	err = run(ctx, conn{pooled.Conn(), d})
+	if err == nil {
+		return answered, nil
+	}
+	if problem, _ := diagnose(err, false); problem == ReadOnly {
+		// After a failover, a new connection to the same address may reach the new primary.
+		_ = pooled.Conn().Close(ctx)
+	}
+	result := answered
+	if pooled.Conn().IsClosed() {
+		// The driver may spend many seconds on closing a dead connection. Its place in the pool is needed now.
+		pooled.Hijack()
+		result = disconnected
+	}
+	if ctx.Err() != nil {
+		result = timedOut
+	}
+	return result, err
+}
+
+func (d *database) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	timeLimit := d.maxOutage / 4
+	if !d.everReached.Load() {
+		timeLimit = max(d.maxOutage, minFirstConnectTime)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeLimit)
+	defer cancel()
+	return d.pool.Acquire(ctx)
+}
+
+// exec runs a statement that returns nothing of interest.
+func (d *database) exec(ctx context.Context, op, sql string, args ...any) error {
+	return d.do(ctx, op, func(ctx context.Context, c conn) error { return c.exec(ctx, sql, args...) })
+}
+
+// queryAll runs a statement and returns its rows. It holds no connection afterwards.
+func queryAll[T any](ctx context.Context, d *database, op string, scan pgx.RowToFunc[T], sql string, args ...any) (all []T, err error) {
+	err = d.do(ctx, op, func(ctx context.Context, c conn) error {
+		rows, err := c.query(ctx, sql, args...)
+		if err != nil {
+			return err
+		}
+		all, err = pgx.CollectRows(rows, scan)
+		return err
+	})
+	return all, err
+}
+
+// queryValue runs a statement that returns one row of one column.
+func queryValue[T any](ctx context.Context, d *database, op, sql string, args ...any) (value T, err error) {
+	err = d.do(ctx, op, func(ctx context.Context, c conn) error { return c.queryRow(ctx, sql, args...).Scan(&value) })
+	return value, err
+}
+
+// conn is a connection on which SQL that names the schema "refold" reaches the store's own.
+type conn struct {
+	driver *pgx.Conn
+	db     *database
+}
+
+func (c conn) qualify(sql string) string {
+	if c.db.schema == defaultSchema {
+		return sql
+	}
+	return strings.ReplaceAll(sql, defaultSchema+".", `"`+c.db.schema+`".`)
+}
+
+func (c conn) withMode(args []any) []any { return append([]any{c.db.mode}, args...) }
+
+func (c conn) query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	return c.driver.Query(ctx, c.qualify(sql), c.withMode(args)...)
+}
+
+func (c conn) queryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	return c.driver.QueryRow(ctx, c.qualify(sql), c.withMode(args)...)
+}
+
+func (c conn) exec(ctx context.Context, sql string, args ...any) error {
+	_, err := c.driver.Exec(ctx, c.qualify(sql), c.withMode(args)...)
+	return err
+}
+
+// runScript runs many statements as one transaction.
+func (c conn) runScript(ctx context.Context, script string) error {
+	return c.driver.PgConn().Exec(ctx, c.qualify(script)).Close()
+}
+
+// sleep waits for d, or returns the cause of ctx if that ends first.
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,240 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
+)
+
+var errFenced = errors.New("another host has taken it, or the database has lost its latest commits")
+
+// log is a leased log.
+//
+// Its writes do not end with the caller's context, since that would leave their outcome
+// unknown. They go on until the database answers or the heartbeat ends.
+type log struct {
+	*reader
+	heartbeat *heartbeat
+	epoch     uuid.UUID
+
+	// These belong to the writer.
+	listing      listingColumns // as stored
+	appendFailed error
+
+	mu       sync.Mutex
+	lost     error // a *LeaseLostError, once the lease is lost
+	isClosed bool
+	onLost   []func(error)
+	handler  eventlog.Handler
+}
+
+// newLog returns a log under a new epoch, which the database does not know yet. The caller has joined h.
+func (h *heartbeat) newLog(session event.ID, id uuid.UUID) *log {
+	l := &log{reader: h.store.newReader(session, id, 0), heartbeat: h, epoch: uuid.New()}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.users++
+	h.logs[l.epoch] = l
+	return l
+}
+
+// takeLease reports whether it got the lease, which it does not if the log's epoch has changed.
+func (l *log) takeLease(seenEpoch uuid.UUID) (bool, error) {
+	type leased struct {
+		head    event.Seq
+		listing listingColumns
+	}
+	scan := func(row pgx.CollectableRow) (r leased, err error) {
+		err = row.Scan(append([]any{&r.head}, r.listing.targets()...)...)
+		return r, err
+	}
+	rows, err := queryAll(l.heartbeat.alive, l.store.db, "lease the session", scan,
+		`SELECT head, `+listingColumnNames+` FROM refold.take_lease($1, $2, $3, $4)`, l.id, seenEpoch, l.epoch, l.heartbeat.id)
+	if err != nil || len(rows) == 0 {
+		return false, l.explain(err)
+	}
+	l.head.Store(uint64(rows[0].head))
+	l.listing = rows[0].listing
+	return true, nil
+}
+
+// checkWritable returns why nothing may be written, or nil.
+func (l *log) checkWritable() error {
+	if cause := l.heartbeat.check(); cause != nil {
+		return l.loseLease(cause)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isClosed {
+		return ErrClosed
+	}
+	return l.lost
+}
+
+// explain turns the failure of a write that the heartbeat's end cut short into a lost lease.
+func (l *log) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if cause := l.heartbeat.check(); cause != nil {
+		return l.loseLease(cause)
+	}
+	return err
+}
+
+// loseLease records the first reason why the lease is gone, and returns it as an error.
+func (l *log) loseLease(reason error) error {
+	l.mu.Lock()
+	if l.lost == nil {
+		l.lost = &eventlog.LeaseLostError{Session: l.session, Reason: reason.Error()}
+	}
+	lost, callbacks := l.lost, l.onLost
+	l.onLost = nil
+	l.mu.Unlock()
+	for _, callback := range callbacks {
+		callback(lost)
+	}
+	return lost
+}
+
+// CheckLease implements [eventlog.Expiring].
+func (l *log) CheckLease(ctx context.Context) error {
+	if err := l.heartbeat.awaitCertainty(ctx); err != nil {
+		return err
+	}
+	return l.checkWritable()
+}
+
+// OnLeaseLost implements [eventlog.Expiring].
+func (l *log) OnLeaseLost(callback func(error)) {
+	l.mu.Lock()
+	if l.isClosed {
+		l.mu.Unlock()
+		return
+	}
+	l.onLost = append(l.onLost, callback)
+	l.mu.Unlock()
+	if err := l.checkWritable(); err != nil {
+		_ = l.loseLease(err)
+	}
+}
+
+// Append implements [eventlog.Log].
+func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
+	if l.appendFailed != nil {
+		return l.appendFailed
+	}
+	if err := l.checkWritable(); err != nil {
+		return err
+	}
+	if err := eventlog.CheckPosition(l.Head(), commit); err != nil {
+		return err
+	}
+	if commit.Listing != nil {
+		l.listing = columnsOf(commit.Listing)
+	}
+	stored, err := l.heartbeat.append(&pendingAppend{log: l, first: commit.First, last: commit.Last(), frame: l.frameOf(commit)})
+	l.appendFailed = l.outcome(stored, err)
+	if l.appendFailed == nil {
+		l.head.Store(uint64(commit.Last()))
+	}
+	return l.appendFailed
+}
+
+// frameOf returns a commit's frame. A frame's index is the position of its first event, since rows need no other number.
+func (l *log) frameOf(commit eventlog.Commit) []byte {
+	return l.framer.Append(make([]byte, 0, eventlog.FrameHeaderSize+len(commit.Payload)), uint64(commit.First), commit)
+}
+
+// outcome returns the error of a write that is fenced by the epoch.
+func (l *log) outcome(passedFence bool, err error) error {
+	if err == nil && !passedFence {
+		return l.loseLease(errFenced)
+	}
+	return l.explain(err)
+}
+
+// write calls a function that takes the log's id and epoch first, and returns whether they passed its fence.
+func (l *log) write(op, sql string, args ...any) error {
+	if err := l.checkWritable(); err != nil {
+		return err
+	}
+	return l.outcome(queryValue[bool](l.heartbeat.alive, l.store.db, op, sql, append([]any{l.id, l.epoch}, args...)...))
+}
+
+// Prune implements [eventlog.Log].
+func (l *log) Prune(_ context.Context, floor event.Seq) error {
+	return l.write("prune the log", `SELECT refold.prune_log($1, $2, $3)`, int64(min(floor, l.Head())))
+}
+
+// PutCache implements [eventlog.Log].
+func (l *log) PutCache(_ context.Context, kind eventlog.CacheKind, cache eventlog.Cache) error {
+	return l.write("store a cache", `SELECT refold.put_cache($1, $2, $3, $4, $5, coalesce($6::bytea, ''))`,
+		string(kind), int64(cache.At), l.cacheChecksum(kind, cache), cache.Data)
+}
+
+// erase deletes the log and closes it.
+func (l *log) erase() error {
+	if err := l.write("delete the session", `SELECT refold.erase_log($1, $2)`); err != nil {
+		l.abandon()
+		return err
+	}
+	l.forget()
+	return nil
+}
+
+// Close implements [eventlog.Log].
+func (l *log) Close() error {
+	if !l.markClosed() {
+		return nil
+	}
+	defer l.leaveHeartbeat()
+	return l.releaseLease()
+}
+
+// abandon closes a log after a failure, which is the error to report.
+func (l *log) abandon() { _ = l.Close() }
+
+// forget closes a log that is known to have no lease in the database.
+func (l *log) forget() {
+	if l.markClosed() {
+		l.leaveHeartbeat()
+	}
+}
+
+// markClosed reports whether the log was open.
+func (l *log) markClosed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wasOpen := !l.isClosed
+	l.isClosed, l.onLost, l.handler = true, nil, nil
+	return wasOpen
+}
+
+func (l *log) leaveHeartbeat() {
+	h := l.heartbeat
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.logs, l.epoch)
+	h.users--
+}
+
+// releaseLease frees the lease in the database, or has that done later. A lease whose heartbeat has ended is free already.
+func (l *log) releaseLease() error {
+	h := l.heartbeat
+	if h.check() != nil {
+		return nil
+	}
+	err := l.store.db.exec(h.alive, "free the session's lease", `SELECT refold.release_lease($1, $2)`, l.id, l.epoch)
+	if err == nil || h.check() != nil {
+		return nil
+	}
+	h.releaseLater(l)
+	return err
+}
