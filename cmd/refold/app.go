@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/refold/refold/eventlog/disk"
+	"github.com/refold/refold/eventlog/postgres"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/echo"
 )
@@ -20,10 +21,12 @@ type app struct {
 	console
 	flags  *cli
 	logger *slog.Logger
+
+	database *postgres.Store // once a command has opened --store
 }
 
 func newApp(flags *cli) *app {
-	return &app{console{bufio.NewReader(os.Stdin), bufio.NewWriter(os.Stdout)}, flags, slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	return &app{console: console{bufio.NewReader(os.Stdin), bufio.NewWriter(os.Stdout)}, flags: flags, logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 }
 
 // stored is the data directory, for commands that run no turn.

@@ -64,6 +64,7 @@ func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 			secret.Environment(os.Environ()),
 			secret.Values(key, os.Getenv("REFOLD_HTTP_TOKEN")),
 			secret.URL(f.BaseURL),
+			secret.URL(a.flags.Store),
 		),
 	}
 	if f.BaseURL == "" {

@@ -46,6 +46,9 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	if err := prepareStore(ctx, cfg.Store); err != nil {
+		return err
+	}
 	cfg.IdleTimeout, cfg.Pool = time.Duration(c.IdleTimeout), c.Pool
 	h, err := newHost(cfg)
 	if err != nil {

@@ -2,18 +2,26 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"path/filepath"
+	"time"
 
 	"github.com/adrg/xdg"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/eventlog/postgres"
 )
 
 // storeFlags choose where sessions are stored. Every command has them.
 type storeFlags struct {
 	DataDir pathValue `setting:"" placeholder:"DIR" help:"Where sessions are stored. Default: $$XDG_DATA_HOME/refold."`
+
+	// Store is a plain string, because the parser would quote a value that it refuses, password and all.
+	Store        string        `setting:"" placeholder:"URL" help:"Store sessions in PostgreSQL instead, at a URL like postgres://USER@HOST/DATABASE. Keep its password out of the command line, in REFOLD_STORE or PGPASSWORD."`
+	LeaseTimeout durationValue `setting:"" default:"15s" help:"With --store, how long a silent host keeps its sessions before another may take them."`
 }
 
 // sessionStore is a durable store, with what the commands say about it.
@@ -27,5 +35,52 @@ type sessionStore interface {
 
 // openStore returns the store that the flags choose. The options apply if that is the disk.
 func (a *app) openStore(opts disk.Options) (sessionStore, error) {
-	return disk.New(cmp.Or(string(a.flags.DataDir), filepath.Join(xdg.DataHome, "refold")), opts)
+	flags := a.flags.storeFlags
+	switch {
+	case flags.Store == "":
+		return disk.New(cmp.Or(string(flags.DataDir), filepath.Join(xdg.DataHome, "refold")), opts)
+	case flags.DataDir != "":
+		return nil, usageError("--store and --data-dir are two places for sessions: set one, and check REFOLD_STORE, REFOLD_DATA_DIR and the config file too")
+	case flags.LeaseTimeout == 0:
+		return nil, configError("a --lease-timeout of 0 leaves no time for heartbeats: use one such as 15s")
+	}
+	if a.database == nil {
+		store, err := postgres.Connect(context.Background(), flags.Store, postgres.Options{LeaseTimeout: time.Duration(flags.LeaseTimeout), Logger: a.logger})
+		if err != nil {
+			return nil, configError("cannot use --store: %w", err)
+		}
+		a.database = store
+	}
+	return databaseStore{a.database}, nil
+}
+
+// prepareStore makes a server fail at its start, and not at its first session, if its database cannot keep sessions.
+func prepareStore(ctx context.Context, store eventlog.Store) error {
+	database, ok := store.(databaseStore)
+	if !ok {
+		return nil
+	}
+	err := database.Prepare(ctx)
+	if failure, ok := errors.AsType[*postgres.DatabaseError](err); ok && failure.Problem != postgres.Unreachable {
+		return exitErr{exitConfig, err}
+	}
+	return err
+}
+
+// closeStore frees the leases that a command still holds in a database, which would otherwise have to expire.
+func (a *app) closeStore() {
+	if a.database != nil {
+		_ = a.database.Close()
+	}
+}
+
+// databaseStore is the PostgreSQL store as a [sessionStore].
+type databaseStore struct{ *postgres.Store }
+
+func (s databaseStore) Dir() string { return s.Location() }
+
+// Size returns 0 for a session that cannot be measured, as the disk's does.
+func (s databaseStore) Size(session event.ID) int64 {
+	size, _ := s.Store.Size(context.Background(), session)
+	return size
 }
