@@ -1,0 +1,66 @@
+package adapter
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/refold/refold/host"
+)
+
+// DefaultGrace is how long a drain may take beyond the host's own wait for calls.
+const DefaultGrace = 30 * time.Second
+
+// ErrDrainTimeout reports that closing took too long. The logs are as after a crash, and as safe.
+var ErrDrainTimeout = errors.New("the drain timed out: a client stopped reading, or a disk is stuck")
+
+// Drain is how a server that owns its host shuts down.
+type Drain struct {
+	// StopRequests takes no more requests, and returns once those it took are answered.
+	StopRequests func()
+	// Flush is called once the host has closed, and returns when the clients have been sent what that caused.
+	Flush func()
+	// Grace is how long all but the host's wait for calls may take.
+	Grace time.Duration
+}
+
+// Run stops the requests, closes h and flushes. Clients keep getting events while h waits
+// for the calls under way, which is for as long as its Config.DrainTimeout allows.
+func (d Drain) Run(h *host.Host) error {
+	deadline := time.Now().Add(d.Grace)
+	answered := start(d.StopRequests)
+	// A client that does not read its answers must not keep the leases from being freed.
+	endsBy(answered, time.Now().Add(d.Grace/6))
+
+	closing := time.Now()
+	var closeErr error
+	closed := start(func() { closeErr = h.Close(context.Background()) })
+	if !endsBy(closed, deadline.Add(h.DrainTimeout())) {
+		return ErrDrainTimeout
+	}
+	deadline = deadline.Add(min(time.Since(closing), h.DrainTimeout()))
+
+	if !endsBy(answered, deadline) || !endsBy(start(d.Flush), deadline) {
+		return errors.Join(closeErr, ErrDrainTimeout)
+	}
+	return closeErr
+}
+
+// start runs work in a goroutine, and returns a channel that is closed at its end.
+func start(work func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	return done
+}
+
+func endsBy(done <-chan struct{}, deadline time.Time) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(time.Until(deadline)):
+		return false
+	}
+}
