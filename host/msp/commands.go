@@ -34,6 +34,7 @@ type turnStartParams struct {
 	IfBusy    *string         `json:"ifBusy"`
 	Effort    event.Effort    `json:"reasoningEffort"`
 	UserShell json.RawMessage `json:"userShell"`
+	Roots     workspaceRoots  `json:"workspaceRoots"`
 }
 
 var ifBusy = map[string]fold.IfBusy{"queue": fold.IfBusyQueue, "steer": fold.IfBusySteer, "replace": fold.IfBusyReplace}
@@ -46,9 +47,16 @@ func (p *turnStartParams) command(*conn) (host.Command, error) {
 	if !known {
 		return nil, invalidParams("params.ifBusy must be queue, steer or replace")
 	}
+	workspace, err := p.Roots.primary()
+	if err != nil {
+		return nil, err
+	}
+	if p.Roots.stated && (workspace == "" || choice == fold.IfBusySteer) {
+		return nil, invalidParams("params.workspaceRoots must name a directory, and cannot come with ifBusy steer")
+	}
 	input, err := p.Input.join()
 	input.Display = p.Display
-	return host.StartTurn{Input: input, IfBusy: choice, Effort: p.Effort}, err
+	return host.StartTurn{Input: input, IfBusy: choice, Effort: p.Effort, Workspace: workspace}, err
 }
 
 func (*turnStartParams) result(base commandResult, ack host.Ack) any {
@@ -83,10 +91,7 @@ func (p *interruptParams) command(*conn) (host.Command, error) {
 type cancelParams struct{ interruptParams }
 
 func (p *cancelParams) command(*conn) (host.Command, error) {
-	if p.Retract {
-		return nil, newError(kindCommandRejected, "only turn/interrupt can retract").with(errorData{Command: p.Command.text, Reason: "not_paired_interrupt"})
-	}
-	return host.Cancel{Turn: p.Turn.ID}, nil
+	return host.Cancel{Turn: p.Turn.ID, Retract: p.Retract}, nil
 }
 
 type unqueueParams struct {
@@ -145,11 +150,14 @@ func (p *setModelParams) command(*conn) (host.Command, error) {
 
 type setEffortParams struct {
 	toSession
-	Effort event.Effort `json:"reasoningEffort"`
+	Effort optional[event.Effort] `json:"reasoningEffort"`
 }
 
 func (p *setEffortParams) command(*conn) (host.Command, error) {
-	return host.SetEffort{Effort: p.Effort}, nil
+	if p.Effort.value == "" && !p.Effort.null {
+		return nil, invalidParams("params.reasoningEffort must name an effort, or be null to clear it")
+	}
+	return host.SetEffort{Effort: p.Effort.value}, nil
 }
 
 type setModeParams struct {
@@ -217,12 +225,19 @@ type decideParams struct {
 		Approval id  `json:"approvalId"`
 		Index    int `json:"sourceIndex"`
 	} `json:"requirementId"`
+
+	// These are Refold's own.
+	By   string          `json:"decidedBy"`
+	Args json.RawMessage `json:"editedArgs"`
 }
 
 func (p *decideParams) command(*conn) (host.Command, error) {
 	requirement := fold.Requirement{Approval: p.Requirement.Approval.ID, Index: p.Requirement.Index}
-	return host.DecideApproval{Approval: p.Approval.ID, Choice: p.Choice, Feedback: p.Feedback, Requirement: requirement},
-		p.Requirement.Approval.require("requirementId.approvalId")
+	decision := host.DecideApproval{Approval: p.Approval.ID, Choice: p.Choice, Feedback: p.Feedback, Requirement: requirement, By: p.By}
+	if string(p.Args) != "null" {
+		decision.Args = event.JSON(p.Args)
+	}
+	return decision, p.Requirement.Approval.require("requirementId.approvalId")
 }
 
 func (*decideParams) result(base commandResult, ack host.Ack) any {

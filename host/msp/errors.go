@@ -1,7 +1,6 @@
 package msp
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/internal/adapter"
 	"github.com/refold/refold/projections"
 )
 
@@ -137,59 +137,56 @@ func invalidParams(format string, args ...any) error {
 	return newError(kindInvalidParams, format, args...)
 }
 
+var errorKinds = map[adapter.Class]errorKind{
+	adapter.Internal:         kindInternal,
+	adapter.Invalid:          kindInvalidParams,
+	adapter.Rejected:         kindCommandRejected,
+	adapter.Backpressured:    kindBackpressured,
+	adapter.Overloaded:       kindOverloaded,
+	adapter.SessionNotFound:  kindSessionNotFound,
+	adapter.SessionInUse:     kindSessionInUse,
+	adapter.SessionNotLoaded: kindSessionNotLoaded,
+	adapter.TurnNotFound:     kindForkBoundary,
+	adapter.UnknownCursor:    kindNotFound,
+	adapter.Truncated:        kindViewTruncated,
+	adapter.Unsupported:      kindMethodNotFound,
+}
+
 // onWire translates an error of the host. session and command are what the request named.
 func onWire(err error, session host.ID, command string) *rpcError {
-	// The outermost error that has a translation decides, since a cause may mean something else in its context.
-	for cause := err; cause != nil; cause = unwrap(cause) {
-		if wire, ok := cause.(*rpcError); ok { //nolint:errorlint // The chain is walked here.
-			return wire
-		}
-		if kind, data := classify(cause, session, command); kind != "" {
-			return newError(kind, "%v", err).with(data)
-		}
+	if wire, ok := errors.AsType[*rpcError](err); ok {
+		return wire
 	}
-	if errors.Is(err, host.ErrClosed) || errors.Is(err, context.Canceled) {
+	failure := adapter.Classify(err)
+	kind, data := errorKinds[failure.Class], errorData{Session: failure.Session}
+	switch failure.Class {
+	case adapter.ShuttingDown:
 		return newError(kindCancelled, "the host is shutting down: retry on a new one")
+	case adapter.Internal:
+		data.Session = session
+	case adapter.Backpressured:
+		data.Capacity, data.Retryable = fold.MaxBacklog, &failure.Retryable
+	case adapter.Overloaded:
+		data.Retryable = &failure.Retryable
 	}
-	return newError(kindInternal, "%v", err).with(errorData{Session: session})
-}
-
-// unwrap follows a joined error to its first, which is the failure; the others are of cleaning up.
-func unwrap(err error) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		return joined.Unwrap()[0]
-	}
-	return errors.Unwrap(err)
-}
-
-func classify(err error, session host.ID, command string) (errorKind, errorData) {
-	switch e := err.(type) { //nolint:errorlint // onWire walks the chain.
+	switch cause := failure.Cause.(type) { //nolint:errorlint // Classify has walked the chain.
 	case *host.Rejection:
-		return kindCommandRejected, errorData{Command: command, Reason: string(e.Reason), Details: conflictOf(e)}
+		data = errorData{Command: command, Reason: string(cause.Reason), Details: conflictOf(cause)}
 	case *fold.RequestError:
-		return errorKind(e.Problem), requestData(e, session)
-	case *fold.InvalidError:
-		return kindInvalidParams, errorData{}
-	case *fold.BackpressuredError:
-		return kindBackpressured, errorData{Capacity: fold.MaxBacklog, Retryable: new(true)}
-	case *fold.OverloadedError:
-		return kindOverloaded, errorData{Retryable: new(false)}
-	case *host.NotFoundError:
-		return kindSessionNotFound, errorData{Session: e.Session}
-	case *host.InUseError:
-		return kindSessionInUse, errorData{Session: e.Session}
-	case *host.NotLoadedError:
-		return kindSessionNotLoaded, errorData{Session: e.Session}
+		kind, data = errorKind(cause.Problem), requestData(cause, session)
 	case *host.TurnNotFoundError:
-		return kindForkBoundary, errorData{Session: e.Session, Turn: e.Turn}
+		data.Turn = cause.Turn
 	case *host.TruncatedError:
-		return kindViewTruncated, errorData{Session: session, EarliestCursor: e.Earliest.String()}
+		data = errorData{Session: session, EarliestCursor: cause.Earliest.String()}
 	case *projections.CursorError:
-		return kindNotFound, errorData{Session: session, Reason: "missingAnchor", Anchor: fold.Clean(e.Text, fold.MaxNameBytes)}
-	case *host.CorruptError, *host.AppendError, *host.RunnerError:
-		return kindInternal, errorData{Session: session}
+		data = errorData{Session: session, Reason: "missingAnchor", Anchor: fold.Clean(cause.Text, fold.MaxNameBytes)}
 	}
-	return "", errorData{}
+	return newError(kind, "%v", err).with(data)
+}
+
+// rejected refuses a request that the host never sees, so nothing is recorded.
+func (r *request) rejected(reason event.Outcome, message string) error {
+	return newError(kindCommandRejected, "%s", message).with(errorData{Command: r.command, Reason: string(reason)})
 }
 
 func conflictOf(rejection *host.Rejection) *wireConflict {

@@ -1,57 +1,19 @@
 package msp
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/refold/refold/host/internal/adapter"
 )
 
 const (
-	maxFrameBytes = 10 << 20
-	maxDepth      = 128
+	maxFrameBytes = adapter.MaxFrameBytes
 	maxIDBytes    = 1 << 10 // a request's id is echoed, and must leave its answer room
 )
-
-var errFrameTooLarge = errors.New("frame too large")
-
-// frameReader splits a stream into frames.
-type frameReader struct {
-	in       *bufio.Reader
-	skipping bool // the rest of a frame that was too large
-}
-
-// next returns the next frame, valid until the next call. Of a frame above the
-// cap it returns the start, with errFrameTooLarge, without waiting for its end.
-func (r *frameReader) next() ([]byte, error) {
-	var long []byte
-	for {
-		piece, err := r.in.ReadSlice('\n')
-		more := errors.Is(err, bufio.ErrBufferFull)
-		if more || long != nil {
-			long = append(long, piece...)
-			piece = long
-		}
-		frame := bytes.TrimRight(piece, "\r\n")
-		switch {
-		case r.skipping:
-			r.skipping, long = more, nil
-		case len(frame) > maxFrameBytes || len(piece) > maxFrameBytes+len("\r\n"):
-			r.skipping = more
-			return frame, errFrameTooLarge
-		case !more:
-			if frame = bytes.TrimSpace(bytes.TrimPrefix(frame, []byte("\uFEFF"))); len(frame) > 0 {
-				return frame, nil
-			}
-			long = nil
-		}
-		if err != nil && !more {
-			return nil, err
-		}
-	}
-}
 
 // message is a request or a notification from the client, or its receipt for one of our requests.
 type message struct {
@@ -68,11 +30,12 @@ func parseFrame(frame []byte) (m message, failure *rpcError) {
 	if !utf8.Valid(frame) {
 		return message{}, newError(kindParseError, "the frame is not UTF-8")
 	}
-	if tooDeep(frame) {
-		if m.ID = leadingID(frame); m.ID == nil {
-			return m, newError(kindParseError, "the frame nests deeper than %d levels", maxDepth)
+	if adapter.TooDeep(frame) {
+		id, kind := leadingID(frame), kindInvalidParams
+		if id == nil {
+			kind = kindParseError
 		}
-		return m, newError(kindInvalidParams, "the frame nests deeper than %d levels", maxDepth)
+		return message{ID: id}, newError(kind, "the frame nests deeper than %d levels", adapter.MaxDepth)
 	}
 	err := json.Unmarshal(frame, &m)
 	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
@@ -113,26 +76,6 @@ func leadingID(start []byte) json.RawMessage {
 			return value
 		}
 	}
-}
-
-func tooDeep(frame []byte) bool {
-	if bytes.Count(frame, []byte("{"))+bytes.Count(frame, []byte("[")) <= maxDepth {
-		return false
-	}
-	depth, quoted := 0, false
-	for i := 0; i < len(frame) && depth <= maxDepth; i++ {
-		switch c := frame[i]; {
-		case quoted && c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case !quoted && (c == '{' || c == '['):
-			depth++
-		case !quoted && (c == '}' || c == ']'):
-			depth--
-		}
-	}
-	return depth > maxDepth
 }
 
 // outgoing is any frame that the server writes.

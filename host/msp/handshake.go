@@ -80,8 +80,11 @@ func (c *conn) initialize(raw json.RawMessage) (any, error) {
 	}
 	served := strings.Join(slices.Sorted(maps.Keys(methods)), "\n")
 	result.Schema.Version, result.Schema.Fingerprint = 1, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(served)))
-	if runtime.GOOS == "darwin" {
+	switch runtime.GOOS {
+	case "darwin":
 		result.OS = "macos"
+	case "windows":
+		result.Family, result.OS = "windows", "windows"
 	}
 	if c.profile.sessionMCP {
 		result.Granted = []string{sessionMCP}
@@ -96,7 +99,9 @@ func (c *conn) initialize(raw json.RawMessage) (any, error) {
 func (c *conn) initialized() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.phase == greeted && !c.stopped {
-		c.phase, c.stopWatching = ready, c.host.Watch(c.broadcast)
+	closed := c.subscriptions == nil
+	if c.phase == greeted && !closed {
+		c.phase = ready
+		c.stopWatching = c.host.Watch(c.broadcast)
 	}
 }

@@ -73,7 +73,8 @@ func (l ladder) check(ctx context.Context, view *host.View) error {
 		if after, possible := mode.start(view); possible {
 			size := 0
 			for e, err := range view.After(ctx, after) {
-				if size += min(e.Size(), maxFieldBytes); err != nil || size > 4*maxFrameBytes {
+				size += min(e.Size(), maxFieldBytes)
+				if err != nil || size > 4*maxFrameBytes {
 					return err
 				}
 			}
@@ -85,7 +86,10 @@ func (l ladder) check(ctx context.Context, view *host.View) error {
 
 // withHistory answers with the first rung that fits in a frame.
 func (r *request) withHistory(ctx context.Context, view *host.View, l ladder) (any, error) {
-	result := historyResult{startResult: startResult{sessionOf(view.Summary), view.Cursor.String()}, LastTurn: lastTurnOf(view.Summary)}
+	if len(l.rungs) > 0 {
+		r.awaitRoomForLargeAnswer()
+	}
+	result := historyResult{startResult: startResult{sessionOf(view.Summary), headOf(view)}, LastTurn: lastTurnOf(view.Summary)}
 	approvals, prompts := pendingOf(view)
 	result.Pending = approvals
 	result.Pending = append(result.Pending, prompts...)
@@ -141,7 +145,8 @@ func collect(ctx context.Context, view *host.View, after host.Cursor) (*items, e
 		}
 		item, _ := itemOf(view.Session, entry, true)
 		encoded := encode(item)
-		if elidedSize += len(encoded); elidedSize > maxFrameBytes {
+		elidedSize += len(encoded)
+		if elidedSize > maxFrameBytes {
 			return &items{}, nil
 		}
 		all.elided = append(all.elided, encoded)
@@ -149,7 +154,8 @@ func collect(ctx context.Context, view *host.View, after host.Cursor) (*items, e
 			item, _ = itemOf(view.Session, entry, false)
 			encoded = encode(item)
 		}
-		if wholeSize += len(encoded); wholeSize > maxFrameBytes {
+		wholeSize += len(encoded)
+		if wholeSize > maxFrameBytes {
 			all.whole = nil
 		} else {
 			all.whole = append(all.whole, encoded)
@@ -182,6 +188,7 @@ type wireState struct {
 	Model     *wireModel        `json:"effectiveModel"`
 	Effort    *wireEffort       `json:"reasoningEffort,omitzero"`
 	Usage     wireTotals        `json:"tokenUsage"`
+	Context   *wireContextUsage `json:"contextUsage,omitzero"`
 
 	// The protocol requires these, and Refold records none.
 	Branch *struct{} `json:"branch"`
@@ -213,9 +220,12 @@ func historyOf(view *host.View, mode historyMode, list []json.RawMessage) wireHi
 		state.Model = new(modelOf(view.Model))
 	}
 	if view.Effort() != "" {
-		state.Effort = &wireEffort{view.Effort(), "user"}
+		state.Effort = new(effortOf(view.Effort()))
 	}
-	w := &wireSnapshot{Version: 1, Cursor: view.Cursor.String(), State: state}
+	if usage := view.ContextUsage(); usage != (event.ContextUsage{}) {
+		state.Context = new(contextUsageOf(usage))
+	}
+	w := &wireSnapshot{Version: 1, Cursor: headOf(view), State: state}
 	if mode == anchored {
 		w.Anchor = &wireAnchor{cursorAt(view.Session, view.LastCompaction().Ended), cursorAt(view.Session, view.LastCompaction().Started-1)}
 	}

@@ -38,19 +38,16 @@ func listenUnix(ctx context.Context, path string) (net.Listener, error) {
 	}
 	// Two hosts that both find a stale socket must not each remove the other's new one.
 	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
-	patience, cancel := context.WithTimeout(ctx, 5*time.Second)
+	lockCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if _, err := lock.TryLockContext(patience, 5*time.Millisecond); err != nil {
+	if _, err := lock.TryLockContext(lockCtx, 5*time.Millisecond); err != nil {
 		return nil, err
 	}
 	defer lock.Close()
 	if err := removeStale(ctx, path); err != nil {
 		return nil, err
 	}
-	// Linux gives the file the socket's mode, so it is never open to others. Elsewhere the chmod after it counts.
-	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
-		return socket.Control(func(fd uintptr) { _ = syscall.Fchmod(int(fd), 0o600) })
-	}}
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error { return socket.Control(restrictToOwner) }}
 	listener, err := config.Listen(ctx, "unix", path)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
 
@@ -25,7 +26,9 @@ type wireModelEntry struct {
 	Active   bool   `json:"isActive"`
 	Default  bool   `json:"isDefault"`
 
-	// The protocol requires these, and an OpenAI-compatible endpoint tells none of them.
+	Efforts []event.Effort `json:"variants"`
+
+	// The protocol requires these, and a Catalog has none of them.
 	Profile      *string   `json:"profileId"`
 	Description  *string   `json:"description"`
 	Released     *string   `json:"releaseDate"`
@@ -54,6 +57,7 @@ func modelsOf(catalog Catalog, chosen string) modelListResult {
 	for _, model := range catalog.Models {
 		result.Models = append(result.Models, wireModelEntry{
 			ID: model, Label: model, Provider: catalog.Provider, Active: model == cmp.Or(chosen, catalog.Default), Default: model == catalog.Default,
+			Efforts: append([]event.Effort{}, catalog.Efforts...),
 		})
 	}
 	return result

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"path/filepath"
+	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -13,20 +14,60 @@ import (
 )
 
 type sessionConfig struct {
-	Servers json.RawMessage `json:"mcpServers"`
-	Plugins json.RawMessage `json:"plugins"`
+	Servers json.RawMessage  `json:"mcpServers"`
+	Plugins json.RawMessage  `json:"plugins"`
+	Prompt  optional[string] `json:"developerPrompt"`
+}
+
+// settings returns what the config states of a session's settings. An empty prompt clears the one recorded.
+func (config sessionConfig) settings() event.Settings {
+	if !config.Prompt.stated {
+		return event.Settings{}
+	}
+	return event.Settings{Prompt: new(strings.TrimSpace(config.Prompt.value))}
+}
+
+// withProfile is the member by which a start or a resume selects a permission profile.
+type withProfile struct {
+	Profile optional[string] `json:"permissionProfile"`
+}
+
+// refuseProfile refuses any profile. This host has none, and to ignore one would give the client more than it asked for.
+func (p *withProfile) refuseProfile(r *request) error {
+	if err := p.Profile.refuseNull("permissionProfile"); err != nil || !p.Profile.stated {
+		return err
+	}
+	reason := event.Outcome("permission_profile_unknown")
+	if !r.conn.host.Durable() {
+		reason = "permission_profile_ephemeral_fixed"
+	}
+	return r.rejected(reason, "this host has no permission profiles: leave permissionProfile out, and select an approval mode")
+}
+
+// workspaceRoots is the directories that a session may work in.
+type workspaceRoots struct{ optional[[]string] }
+
+// primary returns the first root, or "" if there is none. That is where tools run, and the others grant nothing.
+func (roots *workspaceRoots) primary() (string, error) {
+	for _, root := range roots.value {
+		if !filepath.IsAbs(root) {
+			return "", invalidParams("params.workspaceRoots must hold absolute paths")
+		}
+	}
+	return cmp.Or(roots.value...), roots.refuseNull("workspaceRoots")
 }
 
 // options returns what every open has in common. The attachment is made last, once nothing here can fail.
 func (r *request) options(command id, config sessionConfig, session host.ID) (host.OpenOptions, *attachment, error) {
-	o := host.OpenOptions{Command: command.ID, Client: r.conn.profile.client}
-	var err error
-	if o.Plugins, err = config.plugins(); err != nil {
-		return o, nil, err
+	plugins, err := config.plugins()
+	if err != nil {
+		return host.OpenOptions{}, nil, err
 	}
-	if o.NewRunner, err = config.runner(r.conn); err != nil {
-		return o, nil, err
+	newRunner, err := config.runner(r.conn)
+	if err != nil {
+		return host.OpenOptions{}, nil, err
 	}
+	o := host.OpenOptions{Command: command.ID, Client: r.conn.profile.client, Settings: config.settings(), Plugins: plugins, NewRunner: newRunner}
 	a := r.attachment(session)
 	a.reissue = true
 	o.Follower, o.Attached = a.sub, a.attached
@@ -68,12 +109,13 @@ func (config sessionConfig) runner(c *conn) (host.RunnerFactory, error) {
 
 type startParams struct {
 	toSession
-	Mode       *event.Mode   `json:"approvalMode"`
-	Model      string        `json:"modelId"`
-	Provider   string        `json:"providerId"`
-	Workspace  string        `json:"workspaceRoot"`
-	Workspaces []string      `json:"workspaceRoots"`
-	Config     sessionConfig `json:"config"`
+	withProfile
+	Mode      optional[event.Mode] `json:"approvalMode"`
+	Model     string               `json:"modelId"`
+	Provider  string               `json:"providerId"`
+	Workspace string               `json:"workspaceRoot"`
+	Roots     workspaceRoots       `json:"workspaceRoots"`
+	Config    sessionConfig        `json:"config"`
 }
 
 type startResult struct {
@@ -86,20 +128,26 @@ func (p *startParams) target() (host.ID, id, error) {
 }
 
 func (p *startParams) run(ctx context.Context, r *request) (any, error) {
-	o := host.StartOptions{Session: r.session, Workspace: cmp.Or(p.Workspace, cmp.Or(p.Workspaces...))}
+	if err := p.refuseProfile(r); err != nil {
+		return nil, err
+	}
+	root, err := p.Roots.primary()
+	if err != nil {
+		return nil, err
+	}
+	o := host.StartOptions{Session: r.session, Workspace: cmp.Or(p.Workspace, root), Mode: p.Mode.value}
 	if o.Workspace != "" && !filepath.IsAbs(o.Workspace) {
 		return nil, invalidParams("params.workspaceRoot must be an absolute path")
 	}
-	if p.Mode != nil {
-		if o.Mode = *p.Mode; o.Mode == "" {
-			return nil, invalidParams("params.approvalMode must name a mode, or be left out")
-		}
+	if p.Mode.stated && !p.Mode.null && o.Mode == "" {
+		return nil, invalidParams("params.approvalMode must name a mode, or be left out")
 	}
 	var a *attachment
-	var err error
-	if o.OpenOptions, a, err = r.options(p.Command, p.Config, r.session); err != nil {
+	o.OpenOptions, a, err = r.options(p.Command, p.Config, r.session)
+	if err != nil {
 		return nil, err
 	}
+	a.fromBirth = true
 	o.Model, o.Provider = p.Model, p.Provider
 	if err := a.done(r.conn.host.Start(ctx, o)); err != nil {
 		return nil, err
@@ -110,13 +158,18 @@ func (p *startParams) run(ctx context.Context, r *request) (any, error) {
 
 type resumeParams struct {
 	toSession
-	Cursor       *string       `json:"cursor"`
-	ExcludeItems bool          `json:"excludeItems"`
-	History      *string       `json:"history"`
-	Config       sessionConfig `json:"config"`
+	withProfile
+	Model        optional[string] `json:"modelId"`
+	Cursor       *string          `json:"cursor"`
+	ExcludeItems bool             `json:"excludeItems"`
+	History      *string          `json:"history"`
+	Config       sessionConfig    `json:"config"`
 }
 
 func (p *resumeParams) run(ctx context.Context, r *request) (any, error) {
+	if err := cmp.Or(p.refuseProfile(r), p.Model.refuseNull("modelId")); err != nil {
+		return nil, err
+	}
 	wanted, known := ladders[*cmp.Or(p.History, new("auto"))]
 	if !known {
 		return nil, invalidParams("params.history must be auto, inline, snapshot or anchored")
@@ -139,6 +192,7 @@ func (p *resumeParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.Model = strings.TrimSpace(p.Model.value)
 	a.replay = after
 	if err := a.done(r.conn.host.Resume(ctx, r.session, o)); err != nil {
 		return nil, err
@@ -175,11 +229,12 @@ func (p *forkParams) run(ctx context.Context, r *request) (any, error) {
 		}
 		o.Turn = p.Cut.Turn.ID
 	}
-	var a *attachment
-	var err error
-	if o.OpenOptions, a, err = r.options(p.Command, sessionConfig{}, host.SessionFor(p.Command.ID)); err != nil {
+	options, a, err := r.options(p.Command, sessionConfig{}, host.SessionFor(p.Command.ID))
+	if err != nil {
 		return nil, err
 	}
+	o.OpenOptions = options
+	a.fromBirth = true
 	if err := a.done(r.conn.host.Fork(ctx, r.session, o)); err != nil {
 		return nil, err
 	}

@@ -7,15 +7,17 @@ import (
 	"sync"
 
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/internal/backlog"
 )
 
-// What may wait for a client that does not read. Past the first, view events
-// collapse into a gap. Past the second, no more requests are read. The third is
-// of frames that can be neither dropped nor held back, so past it the client must go.
+// What may wait for one client that does not read. The host's budget for all of its readers may allow less.
 const (
-	maxViewBytes      = 16 << 20
-	maxReplyBytes     = 64 << 20
-	maxProtectedBytes = 64 << 20
+	maxViewBytes      = 16 << 20 // past it, view events collapse into a gap
+	maxReplyBytes     = 64 << 20 // past it, no more requests are read
+	maxProtectedBytes = 64 << 20 // of frames that can be neither dropped nor held back; past it, the client must go
+
+	// minReplyBytes may wait however full the host's budget is, so that a client that is behind on events can still send commands.
+	minReplyBytes = 256 << 10
 )
 
 var errNotReading = errors.New("the client stopped reading")
@@ -46,15 +48,59 @@ type outbox struct {
 	changed sync.Cond
 	queue   []entry
 	queued  [protectedClass + 1]int
-	holes   []*stream // that hold an event back
+	account *backlog.Account // nil once the queue has been discarded
+	behind  []*stream        // that hold an event back
 	closed  bool
 }
 
-func newOutbox(w io.Writer, onGap func(), end func(error)) *outbox {
+func newOutbox(w io.Writer, budget *backlog.Budget, onGap func(), end func(error)) *outbox {
 	o := &outbox{onGap: onGap, end: end, done: make(chan struct{})}
 	o.changed.L = &o.mu
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.account = budget.Open(o.evict)
 	go o.run(&frameWriter{bufio.NewWriterSize(w, 64<<10)})
 	return o
+}
+
+// count notes bytes that have joined the queue, or if size is negative, have left it.
+func (o *outbox) count(c class, size int) {
+	switch {
+	case o.account == nil:
+		return
+	case size > 0:
+		o.account.Add(size)
+	case size < 0:
+		o.account.Release(-size)
+	}
+	o.queued[c] += size
+}
+
+func (o *outbox) hostHasRoom(size int) bool { return o.account == nil || o.account.HasRoom(size) }
+
+// discard drops what is queued and takes no more.
+func (o *outbox) discard() {
+	if o.account == nil {
+		return
+	}
+	for c, size := range o.queued {
+		o.count(class(c), -size)
+	}
+	o.account.Close()
+	o.account, o.queue, o.closed = nil, nil, true
+	o.changed.Broadcast()
+}
+
+// evict ends the connection of a client that holds memory which the host needs.
+func (o *outbox) evict() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.evictLocked()
+}
+
+func (o *outbox) evictLocked() {
+	o.discard()
+	go o.end(errNotReading)
 }
 
 // frameWriter keeps its first error, and writes nothing after it.
@@ -67,15 +113,16 @@ func (w *frameWriter) frame(frame []byte) bool {
 
 func (o *outbox) run(w *frameWriter) {
 	defer close(o.done)
-	for written := (entry{}); ; {
-		next, ok := o.next(written, w.Buffered() == 0)
-		switch written = next; {
-		case next.write != nil:
-			next.write(w)
-		case ok:
+	for {
+		next, more := o.next(w.Buffered() == 0)
+		switch {
+		case !more:
+			return
+		case next.write == nil:
 			_ = w.Flush()
 		default:
-			return
+			next.write(w)
+			o.written(next.class, next.size)
 		}
 		// The client has gone. The queue is still emptied, since others wait for room in it.
 		if _, err := w.Write(nil); err != nil {
@@ -85,29 +132,43 @@ func (o *outbox) run(w *frameWriter) {
 	}
 }
 
-// next accounts for what was written and returns what to write now. If there is nothing it may wait.
-func (o *outbox) next(written entry, wait bool) (e entry, ok bool) {
+// next returns what to write now. If nothing is queued it waits, or with flushed false, returns the zero entry.
+func (o *outbox) next(flushed bool) (e entry, more bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.queued[written.class] -= written.size; written.class != viewClass {
-		o.changed.Broadcast()
-	}
-	if o.queued[viewClass] <= maxViewBytes/2 {
-		for _, s := range o.holes {
-			o.release(s)
-		}
-		o.holes = nil
-	}
-	for wait && len(o.queue) == 0 && !o.closed {
+	for flushed && len(o.queue) == 0 && !o.closed {
 		o.changed.Wait()
 	}
-	if len(o.queue) == 0 {
-		o.queue = nil
-		return entry{}, !wait
+	switch {
+	case len(o.queue) > 0:
+		e = o.queue[0]
+		o.queue[0] = entry{}
+		o.queue = o.queue[1:]
+		return e, true
+	case flushed:
+		o.discard()
+		return entry{}, false
 	}
-	e, o.queue[0] = o.queue[0], entry{}
-	o.queue = o.queue[1:]
-	return e, true
+	o.queue = nil
+	return entry{}, true
+}
+
+// written notes bytes that the client has taken, and queues the view events that were waiting for that room.
+func (o *outbox) written(c class, size int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.count(c, -size)
+	o.changed.Broadcast()
+	if views := o.queued[viewClass]; views == 0 || views <= maxViewBytes/2 && o.hostHasRoom(0) {
+		o.releaseAll()
+	}
+}
+
+func (o *outbox) releaseAll() {
+	for _, s := range o.behind {
+		o.release(s)
+	}
+	o.behind = nil
 }
 
 func (o *outbox) push(e entry) {
@@ -115,12 +176,12 @@ func (o *outbox) push(e entry) {
 		return
 	}
 	if e.class == protectedClass && o.queued[protectedClass] > maxProtectedBytes {
-		o.closed = true
-		go o.end(errNotReading)
+		o.evictLocked()
 		return
 	}
-	o.queued[e.class] += e.size
-	if o.queue = append(o.queue, e); len(o.queue) == 1 {
+	o.count(e.class, e.size)
+	o.queue = append(o.queue, e)
+	if len(o.queue) == 1 {
 		o.changed.Broadcast()
 	}
 }
@@ -138,6 +199,11 @@ func (o *outbox) reply(frame []byte) {
 	o.add(entry{replyClass, len(frame) + entryOverhead, func(w *frameWriter) { w.frame(frame) }})
 }
 
+// notify queues a frame that is never dropped. size is that of its long fields.
+func (o *outbox) notify(frame outgoing, size int) {
+	o.add(entry{protectedClass, size + entryOverhead, func(w *frameWriter) { w.frame(frame.encode()) }})
+}
+
 // reserve keeps a place for an answer that must come before whatever is queued next.
 func (o *outbox) reserve() chan<- []byte {
 	slot := make(chan []byte, 1)
@@ -145,36 +211,40 @@ func (o *outbox) reserve() chan<- []byte {
 		_ = w.Flush()
 		frame := <-slot
 		w.frame(frame)
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.queued[replyClass] -= len(frame)
+		o.written(replyClass, len(frame))
 	}})
 	return slot
 }
 
 func (o *outbox) fill(slot chan<- []byte, frame []byte) {
 	o.mu.Lock()
-	o.queued[replyClass] += len(frame)
+	o.count(replyClass, len(frame))
 	o.mu.Unlock()
 	slot <- frame
 }
 
-// awaitRoom waits until few enough answers are queued. It returns false once the outbox is closed.
-func (o *outbox) awaitRoom(limit int) bool {
+// awaitRoom waits until an answer of size more bytes may be queued. It returns false once the outbox is closed.
+func (o *outbox) awaitRoom(size int) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for !o.closed && (o.queued[replyClass] > limit || o.queued[protectedClass] > maxProtectedBytes/2) {
+	for !o.closed && !o.hasRoomForReply(size) {
 		o.changed.Wait()
 	}
 	return !o.closed
 }
 
+func (o *outbox) hasRoomForReply(size int) bool {
+	replies := o.queued[replyClass]
+	if replies+size > maxReplyBytes || o.queued[protectedClass] > maxProtectedBytes/2 {
+		return false
+	}
+	return replies <= minReplyBytes || o.hostHasRoom(size)
+}
+
 // close waits until all that is queued has been written.
 func (o *outbox) close() {
 	o.mu.Lock()
-	for _, s := range o.holes {
-		o.release(s)
-	}
+	o.releaseAll()
 	o.closed = true
 	o.changed.Broadcast()
 	o.mu.Unlock()
@@ -201,13 +271,15 @@ type viewEntry struct {
 func (o *outbox) offer(s *stream, e viewEntry) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	behind := s.held != nil
-	s.held, s.lost = &e, behind
+	wasBehind := s.held != nil
+	s.held, s.lost = &e, wasBehind
+	views := o.queued[viewClass]
+	fits := views == 0 || views+e.size <= maxViewBytes && o.hostHasRoom(e.size)
 	switch {
-	case e.class == protectedClass, !behind && (o.queued[viewClass] == 0 || o.queued[viewClass]+e.size <= maxViewBytes):
+	case e.class == protectedClass, fits && !wasBehind:
 		o.release(s)
-	case !behind:
-		o.holes = append(o.holes, s)
+	case !wasBehind:
+		o.behind = append(o.behind, s)
 	}
 }
 
@@ -224,10 +296,11 @@ func (o *outbox) release(s *stream) {
 	*s = stream{last: s.held.cursor}
 }
 
-// restart queues what a stream holds back, and has it go on from a cursor.
-func (o *outbox) restart(s *stream, from host.Cursor) {
+// restart queues what a stream holds back, and has it go on from a cursor. It returns the cursor that the stream had reached.
+func (o *outbox) restart(s *stream, from host.Cursor) (reached host.Cursor) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.release(s)
-	s.last = from
+	reached, s.last = s.last, from
+	return reached
 }

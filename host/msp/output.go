@@ -43,6 +43,7 @@ func (p *readOutputParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.awaitRoomForLargeAnswer()
 	whole, err := p.find(ctx, view)
 	if err != nil {
 		return nil, err
@@ -79,7 +80,8 @@ func (p *readOutputParams) find(ctx context.Context, view *host.View) (string, e
 func piece(text string, length, room int) string {
 	escaped := 0
 	for at, r := range text {
-		if escaped += escapedLen(r); at > 0 && (escaped > room || at+utf8.RuneLen(r) > length) {
+		escaped += escapedLen(r)
+		if at > 0 && (escaped > room || at+utf8.RuneLen(r) > length) {
 			return text[:at]
 		}
 	}

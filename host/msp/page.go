@@ -19,6 +19,7 @@ const (
 type pageParams struct {
 	aboutSession
 	Limit     int     `json:"limit"`
+	MaxBytes  int     `json:"maxBytes"`
 	Cursor    *string `json:"cursor"`
 	Anchor    *string `json:"anchor"`
 	Direction *string `json:"direction"`
@@ -44,22 +45,32 @@ func (p *pageParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := pageResult{Events: []json.RawMessage{}}
-	from, err := parseCursor(p.Cursor)
-	if p.Anchor != nil {
-		if from, err = latestBoundary(ctx, view); err == nil {
-			result.Anchor = &wireAnchor{Boundary: from.String()}
-		}
-	}
+	from, err := p.start(ctx, view)
 	if err != nil {
 		return nil, err
 	}
-	if from = cmp.Or(from, &host.Cursor{}); direction == "forward" {
-		return &result, result.fill(view.After(ctx, *from), p.Limit)
+	result := &pageResult{Events: []json.RawMessage{}}
+	if p.Anchor != nil {
+		result.Anchor = &wireAnchor{Boundary: from.String()}
 	}
-	err = result.fill(view.Before(ctx, *from), p.Limit)
+	r.awaitRoomForLargeAnswer()
+	if direction == "forward" {
+		return result, result.fill(view.After(ctx, *from), p.Limit, p.MaxBytes)
+	}
+	err = result.fill(view.Before(ctx, *from), p.Limit, p.MaxBytes)
 	slices.Reverse(result.Events)
-	return &result, err
+	return result, err
+}
+
+// start returns the cursor that the page starts beside.
+func (p *pageParams) start(ctx context.Context, view *host.View) (*host.Cursor, error) {
+	switch {
+	case p.Anchor != nil:
+		return latestBoundary(ctx, view)
+	case p.Cursor != nil:
+		return parseCursor(p.Cursor)
+	}
+	return &host.Cursor{}, nil
 }
 
 func latestBoundary(ctx context.Context, view *host.View) (*host.Cursor, error) {
@@ -78,28 +89,40 @@ func latestBoundary(ctx context.Context, view *host.View) (*host.Cursor, error) 
 	return &boundary, nil
 }
 
-// fill takes events until the page is full. What cannot be read ends a page that
-// has something, and is the answer to the next one.
-func (p *pageResult) fill(events iter.Seq2[host.ViewEvent, error], limit int) error {
+// fill takes events until the page has limit of them, or has one and would pass maxBytes, if that is
+// positive. What cannot be read ends a page that has something, and is the answer to the next one.
+func (p *pageResult) fill(events iter.Seq2[host.ViewEvent, error], limit, maxBytes int) error {
 	var last host.Cursor
+	endPage := func(cause error) error {
+		if len(p.Events) == 0 {
+			return cause
+		}
+		p.Next = new(last.String())
+		return nil
+	}
 	size := 0
 	for e, err := range events {
-		var encoded []byte
-		if err == nil && len(p.Events) < limit {
-			encoded = encode(notificationOf(e))
-			if size += len(encoded) + 1; size > maxResultBytes {
-				err = newError(kindPageEventTooLarge, "an event does not fit in a frame: page on from its cursor").
-					with(errorData{Cursor: e.Cursor.String(), LimitBytes: maxFrameBytes})
-			}
+		if err != nil {
+			return endPage(err)
 		}
-		if err != nil && len(p.Events) == 0 {
-			return err
+		n := notificationOf(e)
+		if n.Method == "" {
+			continue
 		}
-		if err != nil || len(p.Events) == limit {
-			p.Next = new(last.String())
-			break
+		if len(p.Events) == limit {
+			return endPage(nil)
 		}
-		p.Events, last = append(p.Events, encoded), e.Cursor
+		encoded := encode(n)
+		size += len(encoded) + len(",")
+		if size > maxResultBytes {
+			return endPage(newError(kindPageEventTooLarge, "an event does not fit in a frame: page on from its cursor").
+				with(errorData{Cursor: e.Cursor.String(), LimitBytes: maxFrameBytes}))
+		}
+		if maxBytes > 0 && size > maxBytes && len(p.Events) > 0 {
+			return endPage(nil)
+		}
+		p.Events = append(p.Events, encoded)
+		last = e.Cursor
 	}
 	return nil
 }

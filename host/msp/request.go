@@ -9,6 +9,7 @@ import (
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/internal/backlog"
 )
 
 // request is a call that must be answered exactly once.
@@ -21,7 +22,8 @@ type request struct {
 	session host.ID
 	command string
 
-	slot chan<- []byte // if the answer's place in the queue is reserved
+	slot    chan<- []byte // if the answer's place in the queue is reserved
+	release func()        // if it holds a turn at building a large answer
 }
 
 func errorFrame(id json.RawMessage, failure *rpcError) []byte {
@@ -51,16 +53,35 @@ func (r *request) answer(result any, err error) {
 	} else {
 		c.out.reply(frame)
 	}
-	c.mu.Lock()
-	c.unanswered, c.unansweredLen = c.unanswered-1, c.unansweredLen-r.size
-	c.mu.Unlock()
-	c.answering.Done()
+	if r.release != nil {
+		r.release()
+	}
+	c.requests.Answered(r.size)
+}
+
+// awaitRoomForLargeAnswer waits until the host can afford an answer that may fill a frame.
+func (r *request) awaitRoomForLargeAnswer() {
+	c := r.conn
+	// The queue stands still at a reserved place, so its answer cannot wait for the queue to shorten.
+	waitsForClient := r.slot == nil
+	if waitsForClient {
+		c.largeAnswer <- struct{}{}
+		c.out.awaitRoom(maxFrameBytes)
+	}
+	c.largeAnswers <- struct{}{}
+	backlog.Of(c.host).AwaitRoom(context.Background())
+	r.release = func() {
+		<-c.largeAnswers
+		if waitsForClient {
+			<-c.largeAnswer
+		}
+	}
 }
 
 // encodedFrame is a result that had to be encoded to learn whether it fits.
 type encodedFrame []byte
 
-// params is a method's decoded parameters. It is also a commandParams or a queryParams.
+// params is a method's decoded parameters. It is also a commandParams, a queryParams or a *leaveParams.
 type params interface {
 	// target checks the ids that the request must have, and returns the session it is about, if any, and its commandId.
 	target() (session host.ID, command id, err error)
@@ -96,6 +117,7 @@ var methods = map[string]method{
 	"session/resume":              serves[resumeParams](durableOnly),
 	"session/fork":                serves[forkParams](durableOnly),
 	"session/read":                serves[readParams](durableOnly),
+	"session/leave":               serves[leaveParams](always),
 	"session/list":                serves[listParams](always),
 	"session/rename":              serves[renameParams](durableOnly),
 	"session/compact":             serves[compactParams](always),
@@ -129,12 +151,33 @@ func (c *conn) dispatch(r *request, m message) {
 	if err == nil {
 		r.session, command, err = p.target()
 	}
-	if r.command = command.text; err != nil {
+	r.command = command.text
+	if err != nil {
 		r.answer(nil, err)
-	} else if query, ok := p.(queryParams); ok {
-		c.inLane(r.session, func(ctx context.Context) { r.query(ctx, query) })
+		return
+	}
+	switch p := p.(type) {
+	case queryParams:
+		c.startQuery(r, p)
+	case commandParams:
+		c.submit(r, command.ID, p)
+	case *leaveParams:
+		c.lanes.Go(r.session, func() { p.serve(r) })
+	}
+}
+
+// startQuery runs a query beside the reader, after the client's earlier requests to its session.
+func (c *conn) startQuery(r *request, query queryParams) {
+	run := func() {
+		c.queries <- struct{}{}
+		defer func() { <-c.queries }()
+		c.out.awaitRoom(0)
+		r.query(context.Background(), query)
+	}
+	if r.session == (host.ID{}) {
+		go run()
 	} else {
-		c.submit(r, command.ID, p.(commandParams))
+		c.lanes.Go(r.session, run)
 	}
 }
 
@@ -144,7 +187,7 @@ type remote func(context.Context) any
 func (r *request) query(ctx context.Context, query queryParams) {
 	result, err := query.run(ctx, r)
 	if ask, ok := result.(remote); ok {
-		go func() { r.answer(ask(r.conn.patience), nil) }()
+		go func() { r.answer(ask(r.conn.remoteCalls), nil) }()
 	} else {
 		r.answer(result, err)
 	}
@@ -184,16 +227,63 @@ func (c *conn) submit(r *request, id host.ID, p commandParams) {
 		r.answer(nil, err)
 		return
 	}
-	c.inOrder(r.session, func() {
+	answer := func(ack host.Ack, err error) {
+		r.answer(p.result(commandResult{r.command, event.Accepted}, ack), err)
+	}
+	// A session that a client has brought tools to must be loaded by that client.
+	if endsWait(command) && !c.profile.sessionMCP {
+		c.lanes.Go(r.session, func() { c.submitToParked(r.session, id, command, answer) })
+		return
+	}
+	c.lanes.Do(r.session, func() {
 		session, err := c.host.Session(context.Background(), r.session)
 		if err != nil {
-			r.answer(nil, err)
+			answer(host.Ack{}, err)
 			return
 		}
-		session.Enqueue(id, command, func(ack host.Ack, err error) {
-			r.answer(p.result(commandResult{r.command, event.Accepted}, ack), err)
-		})
+		session.Enqueue(id, command, answer)
 	})
+}
+
+// endsWait reports whether a command can end a parked turn's wait.
+func endsWait(command host.Command) bool {
+	switch command.(type) {
+	case host.DecideApproval, host.AnswerPrompt, host.CancelPrompt, host.Cancel, host.Interrupt:
+		return true
+	}
+	return false
+}
+
+// submitToParked submits a command, and first loads its session if that was unloaded while it waited.
+func (c *conn) submitToParked(id, commandID host.ID, command host.Command, answer func(host.Ack, error)) {
+	session, err := c.loadIfParked(context.Background(), id)
+	if err != nil {
+		answer(host.Ack{}, err)
+		return
+	}
+	session.Enqueue(commandID, command, func(ack host.Ack, err error) {
+		if _, unloaded := errors.AsType[*host.NotLoadedError](err); unloaded {
+			c.lanes.Go(id, func() { c.submitToParked(id, commandID, command, answer) })
+			return
+		}
+		answer(ack, err)
+	})
+}
+
+func (c *conn) loadIfParked(ctx context.Context, id host.ID) (*host.Session, error) {
+	session, whereabouts := c.host.Session(ctx, id)
+	if _, stored := errors.AsType[*host.NotLoadedError](whereabouts); !stored {
+		return session, whereabouts
+	}
+	view, err := c.host.View(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	// The request of a turn that does not continue would get a new id at the load.
+	if view.Pending() == nil || !view.Running().Continues {
+		return nil, whereabouts
+	}
+	return c.host.Resume(ctx, id, host.OpenOptions{Client: c.profile.client})
 }
 
 // id is a UUID as the client spelled it. Null is the same as absent.
@@ -206,8 +296,9 @@ func (i *id) UnmarshalJSON(data []byte) (err error) {
 	if string(data) == "null" {
 		return nil
 	}
-	text, plain := bytes.CutPrefix(data, []byte(`"`))
-	if i.text = string(bytes.TrimSuffix(text, []byte(`"`))); plain && len(i.text) != 36 {
+	text, quoted := bytes.CutPrefix(data, []byte(`"`))
+	i.text = string(bytes.TrimSuffix(text, []byte(`"`)))
+	if mayHaveEscapes := quoted && len(i.text) != 36; mayHaveEscapes {
 		_ = json.Unmarshal(data, &i.text)
 	}
 	i.ID, err = event.ParseID(i.text)
@@ -242,12 +333,24 @@ func (p *toSession) target() (host.ID, id, error) {
 
 // view returns the session that a query names, loaded or not. To an ephemeral host a stored one does not exist.
 func (r *request) view(ctx context.Context) (*host.View, error) {
-	if h := r.conn.host; h.Durable() {
-		return h.Read(ctx, r.session)
+	return r.conn.host.View(ctx, r.session)
+}
+
+// optional is a member for which null is not the same as absent.
+type optional[T any] struct {
+	value  T
+	stated bool
+	null   bool
+}
+
+func (o *optional[T]) UnmarshalJSON(data []byte) error {
+	o.stated, o.null = true, string(data) == "null"
+	return json.Unmarshal(data, &o.value)
+}
+
+func (o *optional[T]) refuseNull(name string) error {
+	if o.null {
+		return invalidParams("params.%s cannot be null: leave it out", name)
 	}
-	session, err := r.conn.host.Session(ctx, r.session)
-	if err != nil {
-		return nil, err
-	}
-	return session.View(ctx)
+	return nil
 }

@@ -15,11 +15,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/internal/adapter"
 )
 
 // ErrDrainTimeout reports that closing took too long. The logs are as after a crash, and as safe.
-var ErrDrainTimeout = errors.New("the drain timed out: a client stopped reading, or a disk is stuck")
+var ErrDrainTimeout = adapter.ErrDrainTimeout
+
+// maxLargeAnswers is how many answers that may fill a frame are built at once, for all clients together.
+const maxLargeAnswers = 4
 
 // Options describes the server to its clients. All of it is optional.
 type Options struct {
@@ -34,9 +39,12 @@ type Options struct {
 	// sessionMcp capability. Its errors are sent to the client.
 	SessionRunner func(mcpServers json.RawMessage) (host.RunnerFactory, error)
 
-	DrainTimeout time.Duration // default: 30 seconds
-	Logger       *slog.Logger
-	OnGap        func() // called for each view/gap; must not block
+	// DrainTimeout is how long a drain may take, beyond the time that the host's own
+	// Config.DrainTimeout gives the calls of continuing turns. Default: 30 seconds.
+	DrainTimeout time.Duration
+
+	Logger *slog.Logger
+	OnGap  func() // called for each view/gap; must not block
 }
 
 // Catalog is the models that a host can call.
@@ -45,16 +53,23 @@ type Catalog struct {
 	Models   []string
 	Default  string
 	Listed   bool // by the provider, rather than by configuration
+
+	// Efforts are the reasoning efforts that all of the models are known to take.
+	// A client that is shown none sends none unasked.
+	Efforts []event.Effort
 }
 
 type server struct {
 	host      *host.Host
 	opts      Options
 	requestID atomic.Int64 // of the last request to a client
+
+	largeAnswers chan struct{} // holds a token for each one that is being built
+	leaves       leaves
 }
 
 func newServer(h *host.Host, opts Options) *server {
-	opts.DrainTimeout = cmp.Or(opts.DrainTimeout, 30*time.Second)
+	opts.DrainTimeout = cmp.Or(opts.DrainTimeout, adapter.DefaultGrace)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.Models == nil {
 		opts.Models = func(context.Context) Catalog { return Catalog{} }
@@ -62,12 +77,12 @@ func newServer(h *host.Host, opts Options) *server {
 	if opts.OnGap == nil {
 		opts.OnGap = func() {}
 	}
-	return &server{host: h, opts: opts}
+	return &server{host: h, opts: opts, largeAnswers: make(chan struct{}, maxLargeAnswers)}
 }
 
 // Serve serves the one client that owns h, until r ends or ctx does. It then
 // drains: it answers what it has read, closes h and writes out what that
-// caused. If an append fails in a session that the client follows, it drains
+// caused. If the store fails under a session that the client follows, it drains
 // too and returns the [*host.AppendError], so that the client is not left waiting.
 func Serve(ctx context.Context, h *host.Host, r io.Reader, w io.Writer, opts Options) error {
 	s := newServer(h, opts)
@@ -76,12 +91,8 @@ func Serve(ctx context.Context, h *host.Host, r io.Reader, w io.Writer, opts Opt
 	case <-ctx.Done():
 	case <-c.ending:
 	}
-	return s.within(func() error {
-		c.stopRequests()
-		err := h.Close(context.Background())
-		c.close()
-		return errors.Join(c.failure(), err)
-	})
+	err := adapter.Drain{StopRequests: c.stopRequests, Flush: c.close, Grace: s.opts.DrainTimeout}.Run(h)
+	return errors.Join(c.failure(), err)
 }
 
 // ServeListener serves many clients until ctx ends, and then drains as Serve
@@ -97,15 +108,16 @@ func ServeListener(ctx context.Context, h *host.Host, listener net.Listener, opt
 	var answering, open sync.WaitGroup
 	hostClosed := make(chan struct{})
 	err := s.acceptAll(ctx, listener, func(socket net.Conn) {
-		c := s.accept(socket, socket)
+		writer := &socketWriter{socket: socket}
+		c := s.accept(socket, writer)
 		answering.Add(1)
 		open.Go(func() {
 			select {
 			case <-ctx.Done():
 			case <-c.ending:
 			}
-			// A client that reads nothing more must not hold its sessions loaded for ever.
-			_ = socket.SetWriteDeadline(time.Now().Add(s.opts.DrainTimeout / 6))
+			// A client that reads nothing more must hold up neither its sessions' unloading nor the drain.
+			writer.limitWrites(s.opts.DrainTimeout / 6)
 			c.stopRequests()
 			answering.Done()
 			if ctx.Err() != nil {
@@ -116,13 +128,32 @@ func ServeListener(ctx context.Context, h *host.Host, listener net.Listener, opt
 		})
 	})
 	cancel()
-	return errors.Join(err, s.within(func() error {
-		answering.Wait()
-		err := h.Close(context.Background())
-		close(hostClosed)
+	closeConnections := sync.OnceFunc(func() { close(hostClosed) })
+	defer closeConnections()
+	flush := func() {
+		closeConnections()
 		open.Wait()
-		return err
-	}))
+	}
+	return errors.Join(err, adapter.Drain{StopRequests: answering.Wait, Flush: flush, Grace: s.opts.DrainTimeout}.Run(h))
+}
+
+// socketWriter writes to a client, with no time limit until one is set.
+type socketWriter struct {
+	socket net.Conn
+	limit  atomic.Int64 // of each write, as a time.Duration
+}
+
+// limitWrites fails any write that takes longer than limit, the one under way too.
+func (w *socketWriter) limitWrites(limit time.Duration) {
+	w.limit.Store(int64(limit))
+	_ = w.socket.SetWriteDeadline(time.Now().Add(limit))
+}
+
+func (w *socketWriter) Write(data []byte) (int, error) {
+	if limit := time.Duration(w.limit.Load()); limit > 0 {
+		_ = w.socket.SetWriteDeadline(time.Now().Add(limit))
+	}
+	return w.socket.Write(data)
 }
 
 func (s *server) acceptAll(ctx context.Context, listener net.Listener, serve func(net.Conn)) error {
@@ -140,17 +171,5 @@ func (s *server) acceptAll(ctx context.Context, listener net.Listener, serve fun
 			s.opts.Logger.Warn("cannot accept a connection", "error", err)
 			time.Sleep(100 * time.Millisecond)
 		}
-	}
-}
-
-func (s *server) within(drain func() error) error {
-	done, timer := make(chan error, 1), time.NewTimer(s.opts.DrainTimeout)
-	defer timer.Stop()
-	go func() { done <- drain() }()
-	select {
-	case err := <-done:
-		return err
-	case <-timer.C:
-		return ErrDrainTimeout
 	}
 }

@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"strconv"
+	"time"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/internal/adapter"
 )
 
 // subscription follows one session for one connection.
@@ -24,7 +27,9 @@ type attachment struct {
 	sub     *subscription
 	replay  *host.Cursor // from where, if the client asked for a replay
 	reissue bool         // the pending request is sent again
-	view    *host.View
+	// fromBirth says that the answer shows the session as it was made, so that a retry must be sent what has happened since.
+	fromBirth bool
+	view      *host.View
 }
 
 func (r *request) attachment(session host.ID) *attachment {
@@ -41,10 +46,17 @@ func (r *request) attachment(session host.ID) *attachment {
 // answer, the replay and the pending request; the writer reads the log for them.
 func (a *attachment) attached(view *host.View) {
 	c := a.request.conn
-	c.out.restart(&a.sub.stream, view.Cursor)
-	a.view, a.request.slot = view, c.out.reserve()
-	if a.replay != nil {
-		c.out.add(entry{replyClass, entryOverhead, func(w *frameWriter) { c.replay(w, view, *a.replay) }})
+	c.mu.Lock()
+	following := a.sub.session != nil
+	c.mu.Unlock()
+	if a.fromBirth && !following {
+		a.replay = new(view.AtBirth().Cursor)
+	}
+	c.out.restart(&a.sub.stream, view.Cursor.Position())
+	a.view = view
+	a.request.slot = c.out.reserve()
+	if after := a.replay; after != nil {
+		c.out.add(entry{replyClass, entryOverhead, func(w *frameWriter) { c.replay(w, view, *after) }})
 	}
 	if waiting := view.Pending(); waiting != nil && a.reissue {
 		c.ask(waiting.Event())
@@ -68,15 +80,18 @@ func (c *conn) replay(w *frameWriter, view *host.View, after host.Cursor) {
 	for e, err := range view.After(context.Background(), after) {
 		if err != nil {
 			// The cursor was good when it was checked. Paging the gap tells the client what has happened since.
-			w.frame(gapFrame(after, view.Cursor, int64(view.Updated)).encode())
+			w.frame(gapFrame(after, view.Cursor.Position(), int64(view.Updated)).encode())
 			c.opts.OnGap()
 			return
 		}
-		if n, ok := c.notificationOf(e); ok {
-			if after = e.Cursor; !w.frame(n.frame()) {
-				return
-			}
+		n, sent := c.notificationOf(e)
+		if !sent {
+			continue
 		}
+		if !w.frame(n.frame()) {
+			return
+		}
+		after = e.Cursor
 	}
 }
 
@@ -93,7 +108,7 @@ func (s *subscription) Observe(e host.ViewEvent) {
 		if n.protected() {
 			queued.class = protectedClass
 		}
-		s.conn.out.offer(&s.stream, viewEntry{queued, e.Cursor, n.at})
+		s.conn.out.offer(&s.stream, viewEntry{queued, n.cursor, n.at})
 	}
 	s.conn.ask(e)
 }
@@ -121,14 +136,21 @@ func (c *conn) ask(e host.ViewEvent) {
 // Closed implements [host.Follower].
 func (s *subscription) Closed(cause error) {
 	c := s.conn
-	c.out.restart(&s.stream, host.Cursor{})
+	last := c.out.restart(&s.stream, host.Cursor{})
 	c.mu.Lock()
 	s.session = nil
 	delete(c.subscriptions, s.id)
 	c.mu.Unlock()
-	// The protocol cannot say that a session failed, and a client would wait for its turn for ever.
-	if _, failed := errors.AsType[*host.AppendError](cause); failed {
+
+	_, unloaded := errors.AsType[*host.NotLoadedError](cause)
+	_, leaseLost := errors.AsType[*eventlog.LeaseLostError](cause)
+	switch {
+	case unloaded && !leaseLost: // The host announces that to every client.
+	case adapter.Classify(cause).Class == adapter.Internal:
+		// The store has failed. Ending the connection tells that to clients of every version.
 		c.end(cause)
+	default:
+		c.notify("session/closed", statusParams{Session: s.id, Reason: "journalError", Cursor: last.String()}, event.At(time.Now()), 0)
 	}
 }
 
@@ -158,7 +180,7 @@ func (p *subscribeParams) run(ctx context.Context, r *request) (any, error) {
 	if err := a.done(session, session.Follow(a.sub, a.attached)); err != nil {
 		return nil, err
 	}
-	return cursorResult{a.view.Cursor.String()}, nil
+	return cursorResult{headOf(a.view)}, nil
 }
 
 // checkCursor refuses a cursor from which nothing can be replayed.
@@ -211,23 +233,30 @@ type statusParams struct {
 // broadcast tells the client of a change in any session's life, whether it follows it or not.
 func (c *conn) broadcast(n host.Notice) {
 	s := n.Session
-	send := func(method string, params any, size int) {
-		if !c.profile.optedOut[method] {
-			frame := outgoing{Method: method, Params: params, EmittedAt: int64(n.Time)}
-			c.out.add(entry{protectedClass, size + entryOverhead, func(w *frameWriter) { w.frame(frame.encode()) }})
-		}
-	}
 	if n.Kind == host.Created {
 		params := encode(startResult{Session: sessionOf(s)})
-		send("session/started", json.RawMessage(params), len(params))
+		c.notify("session/started", json.RawMessage(params), n.Time, len(params))
 		return
 	}
 	cursor := s.Head().String()
-	send("session/statusChanged", statusParams{Session: s.Session, Status: string(s.Status), Attention: attentionOf(s), Cursor: cursor}, 0)
-	switch n.Kind {
-	case host.ClosedIdle:
-		send("session/closed", statusParams{Session: s.Session, Reason: "idle", Cursor: cursor}, 0)
-	case host.ClosedByHost:
-		send("session/closed", statusParams{Session: s.Session, Reason: "hostShutdown", Cursor: cursor}, 0)
+	c.notify("session/statusChanged", statusParams{Session: s.Session, Status: string(s.Status), Attention: attentionOf(s), Cursor: cursor}, n.Time, 0)
+	closed := statusParams{Session: s.Session, Cursor: cursor}
+	switch {
+	case n.Kind == host.ClosedIdle:
+		closed.Reason = "idle"
+	case n.Kind == host.ClosedByHost && c.leaves.underWay(s.Session):
+		closed.Reason = "leave"
+	case n.Kind == host.ClosedByHost:
+		closed.Reason = "hostShutdown"
+	default:
+		return
+	}
+	c.notify("session/closed", closed, n.Time, 0)
+}
+
+// notify sends a notification that is no view event, unless the client has opted out of it.
+func (c *conn) notify(method string, params any, at event.Time, size int) {
+	if !c.profile.optedOut[method] {
+		c.out.notify(outgoing{Method: method, Params: params, EmittedAt: int64(at)}, size)
 	}
 }

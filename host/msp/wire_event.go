@@ -85,6 +85,7 @@ type itemParams struct {
 }
 
 func notificationOf(e host.ViewEvent) notification {
+	e.Cursor = e.Cursor.Position()
 	n := notification{cursor: e.Cursor, at: int64(e.Time)}
 	if d := e.Delta; d != nil {
 		// Deltas stop where the field is cut, so that they add up to what the item's end says.
@@ -116,11 +117,13 @@ func notificationOf(e host.ViewEvent) notification {
 	case *event.PromptRequested:
 		n.Method, n.Params, n.size = "userInput/requested", promptRequestOf(at, fact), len(fact.Call.Args)
 	case *event.ApprovalResolved:
-		n.Method, n.Params = "approval/resolved", approvalResolvedOf(at, e.Time, fact)
+		params := approvalResolvedOf(at, e.Time, fact)
+		n.Method, n.Params, n.size = "approval/resolved", params, len(params.Args)
 	case *event.PromptSettled:
 		n.Method, n.Params, n.size = "userInput/settled", promptSettledOf(at, e.Time, fact), len(fact.Reason)
 	default:
-		if n.Method, n.Params = turnNotification(at, fact); n.Method == "" {
+		n.Method, n.Params = turnNotification(at, fact)
+		if n.Method == "" {
 			n.Method, n.Params = sessionNotification(at, fact)
 		}
 	}
@@ -204,8 +207,28 @@ func modelOf(m event.Model) wireModel {
 }
 
 type wireEffort struct {
-	Effort event.Effort `json:"reasoningEffort"`
-	Source string       `json:"source"`
+	Effort *event.Effort `json:"reasoningEffort"`
+	Source string        `json:"source"`
+}
+
+func effortOf(effort event.Effort) wireEffort { return wireEffort{orNull(effort), "user"} }
+
+type wireContextUsage struct {
+	Used     int64  `json:"usedTokens"`
+	Window   int64  `json:"windowTokens,omitzero"`
+	Pressure string `json:"pressure"`
+}
+
+func contextUsageOf(usage event.ContextUsage) wireContextUsage {
+	w := wireContextUsage{Used: usage.Used, Window: usage.Window, Pressure: "normal"}
+	switch {
+	case usage.Window == 0:
+	case usage.Used >= usage.Window:
+		w.Pressure = "blocked"
+	case usage.Used >= usage.Window-usage.Window/5:
+		w.Pressure = "warning"
+	}
+	return w
 }
 
 func sessionNotification(at located, fact event.Event) (method string, params any) {
@@ -227,7 +250,12 @@ func sessionNotification(at located, fact event.Event) (method string, params an
 		return "session/reasoningEffortChanged", struct {
 			located
 			wireEffort
-		}{at, wireEffort{e.Effort, "user"}}
+		}{at, effortOf(e.Effort)}
+	case *event.ContextMeasured:
+		return "session/contextUsage", struct {
+			located
+			wireContextUsage
+		}{at, contextUsageOf(e.Context)}
 	case *event.SessionRenamed:
 		return "session/nameChanged", struct {
 			located

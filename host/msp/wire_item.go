@@ -142,6 +142,9 @@ func fieldLimit(f field, value, text string) int {
 
 func (w *wireItem) describeCompaction(session host.ID, e projections.Entry) {
 	w.Trigger = "manual"
+	if e.Command == (host.ID{}) {
+		w.Trigger = "auto"
+	}
 	switch e.Status {
 	case event.InProgress:
 	case event.Completed:

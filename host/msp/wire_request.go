@@ -29,6 +29,21 @@ type approvalRequest struct {
 	Choices     []wireChoice    `json:"availableChoices"`
 	Protected   bool            `json:"protectedWrite"`
 	Escalated   bool            `json:"judgeEscalated"`
+	Origin      *wireOrigin     `json:"subagentOrigin,omitzero"`
+}
+
+// wireOrigin is the child session that an approval comes from. The parent's call stands for the child's run.
+type wireOrigin struct {
+	Session  host.ID `json:"childSessionId"`
+	Subagent host.ID `json:"subagentId"`
+	Run      host.ID `json:"childRunId"`
+}
+
+func originOf(e *event.ApprovalRequested) *wireOrigin {
+	if e.Child == (host.ID{}) {
+		return nil
+	}
+	return &wireOrigin{Session: e.Child, Subagent: e.Child, Run: e.Item}
 }
 
 type wireSubject struct {
@@ -53,7 +68,7 @@ type wireChoice struct {
 func approvalRequestOf(at located, e *event.ApprovalRequested) approvalRequest {
 	return approvalRequest{
 		aboutCall: aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool},
-		Approval:  e.Approval, Task: e.Item, Args: approvalArgs(e.Call.Args),
+		Approval:  e.Approval, Task: e.Item, Args: approvalArgs(e.Call.Args), Origin: originOf(e),
 		Subject: wireSubject{"tool", e.Call.Tool}, Requirement: wireRequirement{Approval: e.Approval},
 		Choices: []wireChoice{
 			{ID: fold.AllowOnce, Label: "Allow once", Decision: event.Approved, Scope: "once"},
@@ -83,12 +98,16 @@ type approvalResolved struct {
 	Command    host.ID        `json:"decidedByCommandId,omitzero"`
 	Decided    string         `json:"decidedAt"`
 	Evidence   [0]struct{}    `json:"stageEvidence"`
+
+	// These are Refold's own.
+	By   string `json:"decidedBy,omitzero"`
+	Args string `json:"editedRawArgs,omitzero"`
 }
 
 func approvalResolvedOf(at located, when event.Time, e *event.ApprovalResolved) approvalResolved {
 	w := approvalResolved{
 		located: at, Approval: e.Approval, Turn: e.Turn, Item: e.Item, Decision: e.Decision, Result: "allow",
-		ResolvedBy: resolvedBy(e.Command != host.ID{}), Command: e.Command, Decided: when.String(),
+		ResolvedBy: resolvedBy(e.Command != host.ID{}), Command: e.Command, Decided: when.String(), By: e.By, Args: approvalArgs(e.Args),
 	}
 	if e.Decision == event.Abort {
 		w.Result = "deny"
@@ -127,7 +146,8 @@ func promptRequestOf(at located, e *event.PromptRequested) promptRequest {
 	w := promptRequest{aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool}, e.Prompt, []wireQuestion{}}
 	for _, q := range e.Call.Questions {
 		question := wireQuestion{ID: q.ID, Header: cmp.Or(q.Header, "Question"), Text: q.Text, Options: []wireOption{}}
-		if question.Selection.Mode = "single"; q.Multiple {
+		question.Selection.Mode = "single"
+		if q.Multiple {
 			question.Selection.Mode = "multiple"
 		}
 		for _, label := range q.Options {
@@ -180,6 +200,7 @@ func (*listPendingParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.awaitRoomForLargeAnswer()
 	result := struct {
 		Approvals []approvalRequest `json:"approvals"`
 		Prompts   []promptRequest   `json:"userInputs"`

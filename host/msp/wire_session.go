@@ -74,6 +74,9 @@ func cursorAt(session host.ID, seq event.Seq) string {
 	return host.Cursor{Session: session, Seq: seq}.String()
 }
 
+// headOf returns the cursor of a view's end. No cursor of this protocol counts text, since it does not replay deltas.
+func headOf(view *host.View) string { return view.Cursor.Position().String() }
+
 func parseCursor(text *string) (*host.Cursor, error) {
 	if text == nil {
 		return nil, nil
