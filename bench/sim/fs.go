@@ -106,7 +106,7 @@ func (f *faultyFS) Rename(from, to string) error {
 		n := f.find(from)
 		f.move(n, f.entry(from), f.entry(to))
 		if n.entries == nil {
-			f.written[to] = append(f.written[to], slices.Clone(n.cached))
+			f.written[resolve(to)] = append(f.written[resolve(to)], slices.Clone(n.cached))
 		}
 	})
 }

@@ -55,10 +55,22 @@ func newMedium(path string, rng *rand.Rand) *medium {
 	return &medium{path: path, rng: rng, root: newDir(), written: map[string][][]byte{}}
 }
 
+// resolve returns the ordinary name of a path that the store reaches through a lease's descriptor.
+func resolve(path string) string {
+	const descriptors = "/proc/self/fd/"
+	rest, byDescriptor := strings.CutPrefix(path, descriptors)
+	if !byDescriptor {
+		return path
+	}
+	number, rest, _ := strings.Cut(rest, "/")
+	folder, _ := os.Readlink(descriptors + number)
+	return filepath.Join(folder, rest)
+}
+
 // find returns the node at path, or nil.
 func (m *medium) find(path string) *node {
 	n := m.root
-	for name := range strings.SplitSeq(strings.TrimPrefix(path, m.path), string(filepath.Separator)) {
+	for name := range strings.SplitSeq(strings.TrimPrefix(resolve(path), m.path), string(filepath.Separator)) {
 		if n != nil && name != "" {
 			n = n.entries[name]
 		}

@@ -4,29 +4,40 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 )
 
+var errEntryGone = errors.New("the entry that it was folded up to cannot be read")
+
 // cacheHeader starts a cache file, big-endian, and a checksum of it follows.
 // It names the entry that the data was derived from, which ties the cache to
 // one history of one session.
 type cacheHeader struct {
-	Version       uint8
+	Layout        uint8
 	At            uint64
 	Segment       uint64
 	Offset        int64
 	Index         uint64
 	EntryChecksum uint32
 	DataChecksum  uint32
+
+	// A reader looks for the end of the log from this earlier entry of the same segment.
+	ScanOffset int64
+	ScanIndex  uint64
 }
 
-const cacheHeaderSize = 1 + 4*8 + 2*4 + 4
+const cacheHeaderSize = 1 + 4*8 + 2*4 + 2*8 + 4
 
-// cacheVersion must rise whenever a release folds an existing log into a different state, so that older caches are rebuilt.
-const cacheVersion = 1
+// cacheLayout is the version of the header. The data is the caller's, and has a version of its own.
+const cacheLayout = 2
+
+func (h cacheHeader) scanStart() waypoint {
+	return waypoint{segment: h.Segment, offset: h.ScanOffset, index: h.ScanIndex}
+}
 
 func (f folder) cachePath(kind eventlog.CacheKind) string {
 	return filepath.Join(f.path, string(kind)+".cache")
@@ -39,18 +50,19 @@ func (f folder) readCache(kind eventlog.CacheKind, limit int64) (header cacheHea
 	}
 	n, _ := binary.Decode(file, binary.BigEndian, &header)
 	ok = binary.BigEndian.Uint32(file[n:]) == f.framer.Sum([]byte(kind), file[:n]) &&
-		header.Version == cacheVersion && header.Offset >= 0
+		header.Layout == cacheLayout && header.Offset >= 0 && header.ScanOffset >= 0
 	return header, file[cacheHeaderSize:], ok
 }
 
-// cacheMark returns an entry that a cache proves was once synced, if there is one.
-func (f folder) cacheMark() place {
+// newestCache returns the header of the cache that is written last, or zero if there
+// is none. It proves that the entry which it names was once stored.
+func (f folder) newestCache() cacheHeader {
 	for _, kind := range []eventlog.CacheKind{eventlog.SummaryCache, eventlog.StateCache} {
-		if h, _, ok := f.readCache(kind, cacheHeaderSize); ok {
-			return place{h.Segment, h.Offset, h.Index, h.EntryChecksum}
+		if header, _, ok := f.readCache(kind, cacheHeaderSize); ok {
+			return header
 		}
 	}
-	return place{}
+	return cacheHeader{}
 }
 
 func (r *reader) Cache(_ context.Context, kind eventlog.CacheKind) (eventlog.Cache, bool) {
@@ -67,30 +79,53 @@ func (r *reader) Cache(_ context.Context, kind eventlog.CacheKind) (eventlog.Cac
 
 // PutCache does not sync: a cache that a crash damages fails its checksum.
 func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache eventlog.Cache) error {
+	l.cacheMu.Lock()
+	defer l.cacheMu.Unlock()
+	if l.closed {
+		return storage("write a cache", fs.ErrClosed)
+	}
+	if err := l.checkFolder(); err != nil {
+		return l.explain("write a cache", err)
+	}
 	e := l.extent()
 	at := e.last
+	var err error
 	if cache.At != e.head || e.sealed != "" {
-		at = place{}
-		err := l.walk(ctx, cache.At, func(segment uint64, frame eventlog.Frame) bool {
-			at = place{segment, frame.Origin.Offset, frame.Index, frame.Checksum}
-			return false
-		})
+		at, err = l.placeOf(ctx, cache.At)
 		if err != nil || at.index == 0 {
 			return err
 		}
 	}
-	header := cacheHeader{cacheVersion, uint64(cache.At), at.segment, at.offset, at.index, at.checksum, l.framer.Sum(cache.Data)}
+	// A cache beside a log that lacks its entry would make that log look cut short.
+	if entry, ok := l.peek(at.segment, at.offset); !ok || entry.Checksum != at.checksum {
+		return l.explain("write a cache", errEntryGone)
+	}
+	scanFrom := e.scanStartFor(at)
+	header := cacheHeader{
+		Layout: cacheLayout, At: uint64(cache.At), DataChecksum: l.framer.Sum(cache.Data),
+		Segment: at.segment, Offset: at.offset, Index: at.index, EntryChecksum: at.checksum,
+		ScanOffset: scanFrom.offset, ScanIndex: scanFrom.index,
+	}
 	file, _ := binary.Append(make([]byte, 0, cacheHeaderSize+len(cache.Data)), binary.BigEndian, header)
 	file = binary.BigEndian.AppendUint32(file, l.framer.Sum([]byte(kind), file))
 	file = append(file, cache.Data...)
 
-	fsys, path := l.store.opts.FS, l.cachePath(kind)
-	err := fsys.WriteFile(path+".new", file)
+	fsys, path := l.store.opts.FS, l.lease.leased.cachePath(kind)
+	err = fsys.WriteFile(path+".new", file)
 	if err == nil {
 		err = fsys.Rename(path+".new", path)
 	}
 	if err != nil {
-		return storage("write a cache", errors.Join(err, fsys.RemoveAll(path+".new")))
+		return l.explain("write a cache", errors.Join(err, fsys.RemoveAll(path+".new")))
 	}
 	return nil
+}
+
+// scanStartFor returns a waypoint at least one span before an entry, in the same segment.
+// A reader that starts there learns the waypoints that a read of the latest events needs.
+func (e *end) scanStartFor(at place) waypoint {
+	if n := e.waypointsBefore(at.index + 1); n >= 2 && e.waypoints[n-2].segment == at.segment {
+		return e.waypoints[n-2]
+	}
+	return startOf(at.segment)
 }

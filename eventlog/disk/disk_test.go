@@ -263,12 +263,12 @@ func TestANewerFormatIsRefusedByNameAndNotTrimmed(t *testing.T) {
 	b := newBench(t, disk.Options{})
 	segment, lastAt := b.crashed(3)
 	frame := segment[lastAt+1:]
-	frame[1] = 2
+	frame[1] = eventlog.FormatVersion + 1
 	sum := eventlog.NewFramer(b.id).Sum(frame[1:2], frame[6:])
 	copy(frame[2:], []byte{byte(sum >> 24), byte(sum >> 16), byte(sum >> 8), byte(sum)})
 	b.write(b.segment(1), segment)
-	if got := refuses[*eventlog.FormatError](b).Version; got != 2 {
-		t.Errorf("the error names format %d, want 2", got)
+	if got := refuses[*eventlog.FormatError](b).Version; got != eventlog.FormatVersion+1 {
+		t.Errorf("the error names format %d, want the next one", got)
 	}
 }
 

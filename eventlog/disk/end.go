@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/refold/refold/eventlog"
@@ -19,36 +20,61 @@ const (
 
 var (
 	errNoEntries = errors.New("the log's first entry is missing or unreadable")
-	errEndsEarly = errors.New("the log ends before a cache of it does, so commits are missing")
 	errGap       = errors.New("entries are missing between this segment and the next")
 )
 
-// end is where a log's intact entries stop.
+// end is where a log's intact entries stop. Copies share their slices, so no element is changed in place.
 type end struct {
-	segments []uint64 // never changed in place
-	head     event.Seq
-	last     place // the last intact entry
-	size     int64 // of its segment, through that entry
-	sealed   seal  // if that entry is an end record
-	torn     bool  // unreadable bytes follow it
+	segments  []uint64
+	waypoints []waypoint // the latest, in order
+	head      event.Seq
+	last      place // the last intact entry
+	size      int64 // of its segment, through that entry
+	sealed    seal  // if that entry is an end record
+	torn      bool  // unreadable bytes follow it
 }
 
-// depth is how much of the last segment findEnd checks.
-type depth bool
+// advance makes an entry the last one. size is its segment's, through that entry.
+func (e *end) advance(at place, commit eventlog.Commit, size int64) {
+	e.noteWaypoint(at, commit.First)
+	e.head, e.last, e.size, e.sealed = commit.Last(), at, size, ""
+	if commit.Count == 0 {
+		e.sealed = seal(commit.Payload)
+	}
+}
 
-const wholeSegment, sinceCache depth = true, false
+func (e *end) newestSegment() uint64 { return e.segments[len(e.segments)-1] }
+
+// startsSegment reports whether the next entry will be the first of its segment.
+func (e *end) startsSegment() bool { return e.newestSegment() != e.last.segment }
+
+func (e end) withoutOldestSegment() end {
+	e.segments = e.segments[1:]
+	for len(e.waypoints) > 0 && e.waypoints[0].segment < e.segments[0] {
+		e.waypoints = e.waypoints[1:]
+	}
+	return e
+}
+
+// scanDepth is how much of the last segment findEnd checks.
+type scanDepth int
+
+const (
+	wholeSegment scanDepth = iota
+	sinceCache
+)
 
 // findEnd reads the tail of the log and tells a torn write from corruption.
-func (f folder) findEnd(check depth) (end, error) {
+func (f folder) findEnd(depth scanDepth) (end, error) {
 	// The cache is read first: beside a live writer, the log is then never behind it.
-	mark := f.cacheMark()
+	cached := f.newestCache()
 	segments, err := f.segments()
 	if err != nil {
 		return end{}, err
 	}
-	from := mark
-	if check == wholeSegment {
-		from = place{}
+	var from waypoint
+	if depth == sinceCache {
+		from = cached.scanStart()
 	}
 	newest := segments[len(segments)-1]
 	e, err := f.scanTail(newest, from)
@@ -60,15 +86,20 @@ func (f folder) findEnd(check depth) (end, error) {
 		return end{}, err
 	case e.last.index == 0:
 		return end{}, f.corrupt(segments[max(0, len(segments)-2)], 0, errNoEntries)
-	case e.last.index < mark.index:
-		return end{}, f.corrupt(e.last.segment, e.size, errEndsEarly)
+	case e.last.index < cached.Index:
+		return end{}, f.corrupt(e.last.segment, e.size, f.cachesAreNewer())
 	}
 	e.segments = slices.Clip(segments)
 	return e, nil
 }
 
+func (f folder) cachesAreNewer() error {
+	return fmt.Errorf("its caches are newer than its log. If the session was copied while in use, delete the caches (%s), "+
+		"and it opens with all that the copy has. Otherwise commits are missing", f.cachePath("*"))
+}
+
 // scanBeforeEmpty finds the end when the newest segment has no intact entry.
-func (f folder) scanBeforeEmpty(previous, newest uint64, newestTorn bool, from place) (end, error) {
+func (f folder) scanBeforeEmpty(previous, newest uint64, newestTorn bool, from waypoint) (end, error) {
 	e, err := f.scanTail(previous, from)
 	if err != nil {
 		return e, err
@@ -86,31 +117,35 @@ func (f folder) scanBeforeEmpty(previous, newest uint64, newestTorn bool, from p
 }
 
 // scanTail reads a segment to its end, starting at from if that is an entry of it.
-func (f folder) scanTail(segment uint64, from place) (end, error) {
+func (f folder) scanTail(segment uint64, from waypoint) (end, error) {
 	if from.segment != segment {
-		from = place{offset: 0, index: segment}
+		from = startOf(segment)
 	}
 	data, err := readFile(nil, f.segmentPath(segment), from.offset, toEnd)
 	if err != nil {
 		return end{}, f.failure("read the log", err)
 	}
-	s := f.scan(segment, data)
-	s.offset, s.index = from.offset, from.index
-	var e end
-	for len(s.data) > 0 && err == nil {
-		var frame eventlog.Frame
-		if frame, err = s.next(); err == nil {
-			e = end{head: frame.Last(), last: s.placeOf(frame), size: s.offset}
-			if frame.Count == 0 {
-				e.sealed = seal(frame.Payload)
-			}
-		}
-	}
+	s := f.scan(from, data)
+	e, damage := s.scanToEnd()
 	if e.last.index == 0 && from.offset > 0 {
-		return f.scanTail(segment, place{}) // The cache is not of this log, or the log is damaged there.
+		return f.scanTail(segment, waypoint{}) // The cache is not of this log, or the log is damaged there.
 	}
-	if e.torn = err != nil; e.torn && !s.torn(err) {
-		return end{}, f.corrupt(segment, s.offset, err)
+	if damage != nil && !s.torn(damage) {
+		return end{}, f.corrupt(segment, s.offset, damage)
+	}
+	return e, nil
+}
+
+// scanToEnd reads all the intact entries that are left, and returns what stopped it if that was not the end of the data.
+func (s *scanner) scanToEnd() (end, error) {
+	var e end
+	for len(s.data) > 0 {
+		frame, err := s.next()
+		if err != nil {
+			e.torn = true
+			return e, err
+		}
+		e.advance(placeOf(s.segment, frame), frame.Commit, s.offset)
 	}
 	return e, nil
 }

@@ -33,20 +33,25 @@ func (f folder) segmentPath(segment uint64) string {
 
 // segments lists the log's segments, oldest first. There is at least one.
 func (f folder) segments() ([]uint64, error) {
-	entries, err := os.ReadDir(f.walPath())
+	segments, err := f.listSegments()
 	if err != nil && (!errors.Is(err, fs.ErrNotExist) || f.gone()) {
 		return nil, f.failure("list the log's segments", err)
 	}
+	if len(segments) == 0 {
+		return nil, f.corrupt(1, 0, errNoSegments)
+	}
+	return segments, nil
+}
+
+func (f folder) listSegments() ([]uint64, error) {
+	entries, err := os.ReadDir(f.walPath())
 	var segments []uint64
 	for _, entry := range entries {
 		if index, err := strconv.ParseUint(entry.Name(), 10, 64); err == nil && index > 0 && len(entry.Name()) == 20 {
 			segments = append(segments, index)
 		}
 	}
-	if len(segments) == 0 {
-		return nil, f.corrupt(1, 0, errNoSegments)
-	}
-	return segments, nil
+	return segments, err
 }
 
 func (f folder) gone() bool {

@@ -4,54 +4,85 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
+	"strconv"
+	"strings"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/refold/refold/eventlog"
 )
 
-// lease is two OS locks, which any exit frees and no child process inherits.
-// They are on directories, so there is no lock file to lose.
+// lease is the right to write a session: an exclusive lock on its folder, so there is no lock file to lose.
 //
-// The lock on the session's folder decides who writes. The one on wal/ only
-// shows readers that someone does: a reader's probe of the first would make a
-// writer fail, while its probe of the second makes a writer wait a moment.
-type lease struct{ writer, beacon *flock.Flock }
+// Whoever only looks at a lease, or tidies up after a dead writer, takes a
+// shared lock for a moment. That makes a new writer wait, and never makes it fail.
+type lease struct {
+	*lock
 
-func lockOn(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }
+	// leased is the locked folder, and every change goes through its path. Where the system
+	// offers one, that path goes by the lock's descriptor. It then follows the folder
+	// when that is moved, and can reach neither a replacement nor a deleted folder.
+	leased folder
+}
 
-func (f folder) lease(ctx context.Context) (*lease, error) {
-	l := &lease{lockOn(f.path), lockOn(f.walPath())}
-	won, err := l.writer.TryLock()
-	if err != nil {
-		return nil, f.failure("lock the session", err)
+const leaseRetryInterval = time.Millisecond
+
+func (f folder) acquireLease(ctx context.Context) (*lease, error) {
+	for {
+		l, err := f.tryLease(exclusive)
+		if !errors.Is(err, errLocked) {
+			return l, err
+		}
+		owned, err := f.leased()
+		if err != nil {
+			return nil, err
+		}
+		if owned {
+			return nil, &eventlog.InUseError{Session: f.session}
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(leaseRetryInterval):
+		}
 	}
-	if !won {
-		return nil, &eventlog.InUseError{Session: f.session}
+}
+
+// tryLease returns errLocked if another lock is in the way.
+func (f folder) tryLease(mode lockMode) (*lease, error) {
+	held, err := lockPath(f.path, mode)
+	switch {
+	case errors.Is(err, errLocked):
+		return nil, errLocked
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, &eventlog.NotFoundError{Session: f.session}
+	case err != nil:
+		return nil, storage("lock the session", err)
 	}
-	// The folder may have been deleted, and even made anew, since we opened it.
-	locked, _ := l.writer.Stat()
-	if current, _ := os.Stat(f.path); !os.SameFile(locked, current) {
-		return nil, errors.Join(&eventlog.NotFoundError{Session: f.session}, l.release())
-	}
-	// A session that has lost its wal/ can still be leased, to be deleted.
-	if _, err := l.beacon.TryLockContext(ctx, time.Millisecond); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.Join(storage("lock the session", err), l.release())
+	descriptors.held.Add(1)
+	l := &lease{lock: held, leased: f}
+	if byDescriptor := "/proc/self/fd/" + strconv.Itoa(int(held.file.Fd())); held.isAt(byDescriptor) {
+		l.leased.path = byDescriptor
 	}
 	return l, nil
 }
 
 func (l *lease) release() error {
-	return storage("unlock the session", errors.Join(l.beacon.Unlock(), l.writer.Unlock()))
+	descriptors.held.Add(-1)
+	return storage("unlock the session", l.lock.release())
+}
+
+// nameFolder makes an error from the leased folder show the path that a person knows it by.
+func (l *lease) nameFolder(err error, path string) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		pathErr.Path = strings.Replace(pathErr.Path, l.leased.path, path, 1)
+	}
+	return err
 }
 
 func (f folder) leased() (bool, error) {
-	probe := lockOn(f.walPath())
-	free, err := probe.TryRLock()
-	if err != nil {
-		return false, f.failure("look at the session's lock", err)
+	owned, err := hasOwner(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, &eventlog.NotFoundError{Session: f.session}
 	}
-	return !free, storage("unlock the session", probe.Unlock())
+	return owned, storage("look at the session's lock", err)
 }

@@ -4,25 +4,28 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 )
 
-// log is a leased session. Only its writer changes end, so the writer reads it without the mutex.
+// log is a leased session. Only its writer changes end, so the writer reads it without the reader's mutex.
 type log struct {
 	reader
 	store *Store
 	lease *lease
 
-	wal    WAL    // nil while resting
-	frame  []byte // reused between appends
-	unsure bool   // the tail is as some other process left it
-	failed error  // once set, nothing more is written
+	wal       WAL      // nil while resting
+	tail      tailFile // the segment that the next entry goes to
+	frame     []byte   // reused between appends
+	needsMend bool     // the tail is as some other writer left it
+	failed    error    // once set, nothing more is written
+
+	cacheMu sync.Mutex // keeps Close from freeing the lease under PutCache
+	closed  bool
 }
 
 func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
@@ -32,59 +35,113 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 	if err := eventlog.CheckPosition(l.end.head, commit); err != nil {
 		return err
 	}
-	if l.unsure {
-		if l.failed = storage("mend the end of the log", l.mend()); l.failed != nil {
-			return l.failed
-		}
+	if err := l.prepareToWrite(); err != nil {
+		return err
 	}
-	l.failed = storage("append to the log", l.write(commit, true))
+	l.store.sweepStaging()
+	return l.fail("append to the log", l.appendSynced(commit))
+}
+
+// fail ends all writing if err is not nil, and returns the error that the caller should see.
+func (l *log) fail(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if l.failed == nil {
+		l.failed = l.explain(op, err)
+	}
 	return l.failed
 }
 
-func (l *log) seal(kind seal) eventlog.Commit {
+// prepareToWrite checks that the files are still this writer's, and mends what the last writer left.
+func (l *log) prepareToWrite() error {
+	err := l.checkTail(l.tail.size)
+	if err == nil && l.wal == nil {
+		err = l.checkSegments()
+	}
+	if err != nil {
+		return l.fail("look at the log", err)
+	}
+	if l.needsMend {
+		return l.fail("mend the end of the log", l.mend())
+	}
+	return nil
+}
+
+func (l *log) endRecord(kind seal) eventlog.Commit {
 	return eventlog.Commit{First: l.end.head + 1, Payload: []byte(kind)}
 }
 
-// write adds one entry. Readers learn of it only after it is synced, if it is to be.
-func (l *log) write(commit eventlog.Commit, sync bool) (err error) {
-	opts := &l.store.opts
-	if l.wal == nil {
-		wal, err := opts.FS.OpenWAL(l.walPath(), opts.SegmentSize)
-		if err != nil {
-			return err
-		}
-		l.wal = wal
-	}
-	e := end{segments: l.end.segments, head: commit.Last()}
-	e.last = place{segment: e.segments[len(e.segments)-1], index: l.end.last.index + 1}
-	if e.last.segment == l.end.last.segment {
-		e.last.offset = l.end.size
-	}
-	l.frame = l.framer.Append(l.frame[:0], e.last.index, commit)
-	header, _ := eventlog.PeekFrame(l.frame)
-	var prefix [binary.MaxVarintLen64]byte
-	e.last.checksum = header.Checksum
-	e.size = e.last.offset + int64(binary.PutUvarint(prefix[:], uint64(len(l.frame)))+len(l.frame))
-	if commit.Count == 0 {
-		e.sealed = seal(commit.Payload)
-	}
-
-	if err := l.wal.Write(e.last.index, l.frame); err != nil {
+// appendSynced adds one entry, and syncs the log's own segment.
+func (l *log) appendSynced(commit eventlog.Commit) error {
+	next, err := l.write(commit)
+	if err != nil {
 		return err
 	}
-	switch {
-	case e.size >= int64(opts.SegmentSize):
-		// The wal synced the full segment and made the next. Its name must be
-		// durable before anything is written to it.
-		e.segments = append(slices.Clip(e.segments), e.last.index+1)
-		err = opts.FS.Sync(l.walPath())
-	case sync:
-		err = l.wal.Sync()
+	if !next.startsSegment() {
+		if err := l.wal.Sync(); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		l.setEnd(e)
+	return l.confirm(next)
+}
+
+// write adds one entry, and returns the end that the log has with it. The
+// entry is synced only if it fills its segment. Readers do not see it yet.
+func (l *log) write(commit eventlog.Commit) (end, error) {
+	if err := l.openWAL(); err != nil {
+		return end{}, err
 	}
-	return err
+	at := place{segment: l.end.newestSegment(), offset: l.tail.size, index: l.end.last.index + 1}
+	l.frame = l.framer.Append(l.frame[:0], at.index, commit)
+	header, _ := eventlog.PeekFrame(l.frame)
+	at.checksum = header.Checksum
+	next := l.end
+	next.advance(at, commit, at.offset+entrySize(len(l.frame)))
+
+	if err := l.wal.Write(at.index, l.frame); err != nil {
+		l.dropPartialEntry(next.size)
+		return end{}, err
+	}
+	if next.size < int64(l.store.opts.SegmentSize) {
+		return next, nil
+	}
+	// The wal synced the full segment and made the next. Its name must be
+	// durable before anything is written to it.
+	next.segments = append(slices.Clip(next.segments), at.index+1)
+	return next, l.store.opts.FS.Sync(l.lease.leased.walPath())
+}
+
+// entrySize returns the bytes that a frame takes in a segment, with its length.
+func entrySize(frameSize int) int64 {
+	var prefix [binary.MaxVarintLen64]byte
+	return int64(binary.PutUvarint(prefix[:], uint64(frameSize)) + frameSize)
+}
+
+// dropPartialEntry gives back the space of a write that was cut short, as on a full
+// disk. An entry that reached wholeSize stays, because a reader may have shown it.
+// If this fails too, the next writer finds a torn tail.
+func (l *log) dropPartialEntry(wholeSize int64) {
+	path := l.lease.leased.segmentPath(l.end.newestSegment())
+	if state, err := statPath(path); err == nil && state.size > l.tail.size && state.size < wholeSize {
+		_ = l.store.opts.FS.Truncate(path, l.tail.size)
+	}
+}
+
+// confirm shows readers a durable entry, if it is in the log that the session's path names now.
+func (l *log) confirm(next end) error {
+	if err := l.checkFolder(); err != nil {
+		return err
+	}
+	if err := l.checkTail(next.size); err != nil {
+		return err
+	}
+	l.setEnd(next)
+	l.tail.size = next.size
+	if next.startsSegment() {
+		return l.trackTail()
+	}
+	return nil
 }
 
 func (l *log) setEnd(e end) {
@@ -93,86 +150,50 @@ func (l *log) setEnd(e end) {
 	l.end = e
 }
 
-// mend makes the log on disk end exactly where it was read to end. Each step
-// can be cut by another crash and done again.
-func (l *log) mend() error {
-	fsys, e := l.store.opts.FS, l.end
-	tail, newest := l.segmentPath(e.last.segment), e.segments[len(e.segments)-1]
-	data, err := readFile(nil, tail, e.last.offset, toEnd)
+func (l *log) openWAL() error {
+	if l.wal != nil {
+		return nil
+	}
+	wal, err := l.store.opts.FS.OpenWAL(l.lease.leased.walPath(), l.store.opts.SegmentSize)
 	if err != nil {
 		return err
 	}
-	kept, torn := data[:e.size-e.last.offset], data[e.size-e.last.offset:]
-	if newest != e.last.segment {
-		more, err := readFile(nil, l.segmentPath(newest), 0, toEnd)
-		if err != nil {
-			return err
-		}
-		torn = append(torn, more...)
-	}
-	if e.torn {
-		if err := l.cutTornTail(torn, newest); err != nil {
-			return err
-		}
-		newest = e.last.segment
-	}
-	// After a failed fsync the last entry may be in the page cache only, and
-	// marked clean there. Only writing it again gets it to the disk.
-	if err := fsys.WriteAt(tail, e.last.offset, kept); err != nil {
-		return err
-	}
-	if err := fsys.Sync(tail); err != nil {
-		return err
-	}
-	e.segments, e.torn = l.extent().segments, false
-	if newest != e.last.segment || e.size >= int64(l.store.opts.SegmentSize) {
-		e.segments = append(slices.Clip(e.segments), e.last.index+1)
-		if err := fsys.WriteFile(l.segmentPath(e.last.index+1), nil); err != nil {
-			return err
-		}
-	}
-	// The last writer may have died before it synced the newest segment's name, or the folder's.
-	for _, dir := range []string{l.walPath(), l.store.sessions} {
-		if err := fsys.Sync(dir); err != nil {
-			return err
-		}
-	}
-	l.setEnd(e)
-	l.unsure = false
+	descriptors.held.Add(1)
+	l.wal = wal
 	return nil
 }
 
-// cutTornTail moves the bytes after the last intact entry into a file of their own.
-func (l *log) cutTornTail(torn []byte, newest uint64) error {
-	opts, last := &l.store.opts, l.end.last
-	aside := filepath.Join(l.path, fmt.Sprintf("torn-%d-%08x", last.index+1, l.framer.Sum(torn)))
-	if err := opts.FS.WriteFile(aside, torn); err != nil {
+// closeWAL syncs the last segment and frees its descriptor and its copy in memory.
+func (l *log) closeWAL() error {
+	if l.wal == nil {
+		return nil
+	}
+	err := l.wal.Close()
+	descriptors.held.Add(-1)
+	l.wal, l.frame = nil, nil
+	return err
+}
+
+// startSegment ends the last segment, which must be synced, and makes an empty one after it.
+func (l *log) startSegment() error {
+	fsys, e := l.store.opts.FS, l.end
+	if err := fsys.WriteFile(l.lease.leased.segmentPath(e.last.index+1), nil); err != nil {
 		return err
 	}
-	if err := errors.Join(opts.FS.Sync(aside), opts.FS.Sync(l.path)); err != nil {
+	if err := fsys.Sync(l.lease.leased.walPath()); err != nil {
 		return err
 	}
-	if newest != last.segment {
-		if err := l.removeSegment(newest); err != nil {
-			return err
-		}
-	}
-	if err := opts.FS.Truncate(l.segmentPath(last.segment), l.end.size); err != nil {
-		return err
-	}
-	opts.Logger.Warn("set aside the torn tail of a log", "session", l.session, "bytes", len(torn), "file", aside)
-	if opts.OnTornTail != nil {
-		opts.OnTornTail()
-	}
-	return nil
+	e.segments = append(slices.Clip(e.segments), e.last.index+1)
+	l.setEnd(e)
+	return l.trackTail()
 }
 
 // removeSegment syncs each removal, or a power cut could undo them out of order and leave a gap.
 func (l *log) removeSegment(segment uint64) error {
-	if err := l.store.opts.FS.RemoveAll(l.segmentPath(segment)); err != nil {
+	if err := l.store.opts.FS.RemoveAll(l.lease.leased.segmentPath(segment)); err != nil {
 		return err
 	}
-	return l.store.opts.FS.Sync(l.walPath())
+	return l.store.opts.FS.Sync(l.lease.leased.walPath())
 }
 
 func (l *log) Prune(ctx context.Context, floor event.Seq) error {
@@ -180,49 +201,72 @@ func (l *log) Prune(ctx context.Context, floor event.Seq) error {
 		return l.failed
 	}
 	// What stands in for the pruned events may be the last entry, so that must be durable.
-	if l.unsure {
-		if l.failed = storage("mend the end of the log", l.mend()); l.failed != nil {
-			return l.failed
-		}
-	}
-	var keep uint64
-	err := l.walk(ctx, min(floor, l.end.head), func(segment uint64, _ eventlog.Frame) bool {
-		keep = segment
-		return false
-	})
-	if _, already := errors.AsType[*eventlog.TruncatedError](err); err != nil && !already {
+	if err := l.prepareToWrite(); err != nil {
 		return err
 	}
-	for l.end.segments[0] < keep {
-		e := l.end
-		oldest := e.segments[0]
-		e.segments = e.segments[1:]
-		l.setEnd(e)
-		if l.failed = storage("prune the log", l.removeSegment(oldest)); l.failed != nil {
-			return l.failed
+	l.store.sweepStaging()
+	keep, err := l.placeOf(ctx, min(floor, l.end.head))
+	if _, alreadyPruned := errors.AsType[*eventlog.TruncatedError](err); err != nil && !alreadyPruned {
+		return err
+	}
+	for l.end.segments[0] < keep.segment {
+		oldest := l.end.segments[0]
+		l.setEnd(l.end.withoutOldestSegment())
+		if err := l.removeSegment(oldest); err != nil {
+			return l.fail("prune the log", err)
 		}
 	}
-	return nil
+	return l.fail("prune the log", l.checkFolder())
 }
 
+// Rest implements [eventlog.Rester].
 func (l *log) Rest() error {
-	if l.wal == nil {
+	if err := l.closeWAL(); err != nil {
+		return l.fail("close the log", err)
+	}
+	if l.failed != nil || l.needsMend || !l.tailIsSlowToOpen() {
 		return nil
 	}
-	err := storage("close the log", l.wal.Close())
-	l.wal, l.frame = nil, nil
-	if l.failed == nil {
-		l.failed = err
+	if err := l.prepareToWrite(); err != nil {
+		return err
 	}
-	return err
+	return l.fail("start a segment", l.startSegment())
+}
+
+// tailIsSlowToOpen reports whether the next append would be faster in a new segment. Opening
+// the wal reads all of the last segment, and looks at each other one, which costs about as much as reading 4 KiB.
+func (l *log) tailIsSlowToOpen() bool {
+	return l.tail.size > max(int64(l.store.opts.SegmentSize)/32, int64(len(l.end.segments))*4<<10)
 }
 
 func (l *log) Close() error {
-	var err error
-	if l.failed == nil && !l.unsure && l.end.sealed != closedSeal {
-		err = storage("write the log's end record", l.write(l.seal(closedSeal), false))
+	l.cacheMu.Lock()
+	defer l.cacheMu.Unlock()
+	if l.closed {
+		return nil
 	}
-	err = errors.Join(err, l.Rest(), l.lease.release())
+	l.closed = true
+	var err error
+	if l.failed == nil && !l.needsMend && l.end.sealed != closedSeal {
+		err = l.writeClosedSeal()
+	}
+	if closeErr := l.closeWAL(); closeErr != nil {
+		err = errors.Join(err, l.explain("close the log", closeErr))
+	}
+	err = errors.Join(err, l.lease.release())
+	descriptors.free()
 	l.failed = storage("append to the log", fs.ErrClosed)
 	return err
+}
+
+// writeClosedSeal leaves the sync to closeWAL.
+func (l *log) writeClosedSeal() error {
+	if err := l.prepareToWrite(); err != nil {
+		return err
+	}
+	next, err := l.write(l.endRecord(closedSeal))
+	if err == nil {
+		err = l.confirm(next)
+	}
+	return l.fail("write the log's end record", err)
 }

@@ -48,14 +48,14 @@ func (r *reader) Floor(context.Context) (event.Seq, error) {
 			return 0, err
 		}
 		e := r.extent()
-		data, err := readFile(nil, r.segmentPath(segments[0]), 0, toEnd)
+		data, err := r.readFirstEntry(segments[0])
 		if errors.Is(err, fs.ErrNotExist) && r.prunedPast(segments[0]) {
 			continue
 		}
 		if err != nil {
 			return 0, r.failure("read the log", err)
 		}
-		s := r.scan(segments[0], data)
+		s := r.scan(startOf(segments[0]), data)
 		frame, err := s.next()
 		if err != nil {
 			return 0, r.corrupt(segments[0], 0, err)
@@ -72,58 +72,66 @@ func (r *reader) prunedPast(segment uint64) bool {
 	return err == nil && segments[0] > segment
 }
 
-// locate returns which of e's segments should hold seq. It trusts headers that
-// it does not check, and damage can only make its answer too early or one too late.
-func (r *reader) locate(e end, seq event.Seq) int {
-	return sort.Search(len(e.segments)-1, func(i int) bool {
+// locate returns the start of the span that should hold seq. Among older segments it trusts
+// headers that it does not check, and damage can only make its answer too early or one too late.
+func (r *reader) locate(e *end, seq event.Seq) waypoint {
+	if start, ok := e.waypointFor(seq); ok {
+		return start
+	}
+	i := sort.Search(len(e.segments)-1, func(i int) bool {
 		header, ok := r.peek(e.segments[i+1], 0)
 		return ok && header.Index == e.segments[i+1] && header.First > seq
 	})
+	return startOf(e.segments[i])
 }
 
 // locateForward is locate for a forward read. One from the floor passes over no segment, whatever the later ones claim.
-func (r *reader) locateForward(e end, seq event.Seq) int {
+func (r *reader) locateForward(e *end, seq event.Seq) waypoint {
 	if len(e.segments) > 1 {
 		if header, ok := r.peek(e.segments[0], 0); ok && header.First == seq {
-			return 0
+			return startOf(e.segments[0])
 		}
 	}
 	return r.locate(e, seq)
 }
 
-// segmentFrames is one segment's checked entries. Loading another reuses its memory.
-type segmentFrames struct {
+// spanFrames is the checked entries of one span. Loading another reuses its memory.
+type spanFrames struct {
 	data   []byte
 	frames []eventlog.Frame
 	damage error // what stopped the scan after frames
 }
 
-// load reads segment i of e, as far as it is intact.
-func (r *reader) load(ctx context.Context, e end, i int, into *segmentFrames) {
-	into.frames = into.frames[:0]
-	if into.damage = ctx.Err(); into.damage != nil {
+// load reads the span at start, as far as it is intact.
+func (r *reader) load(ctx context.Context, e *end, start waypoint, into *spanFrames) {
+	into.frames, into.damage = into.frames[:0], ctx.Err()
+	if into.damage != nil {
 		return
 	}
-	segment, limit, next := e.segments[i], e.size, e.last.index+1
-	if i+1 < len(e.segments) {
-		limit, next = toEnd, e.segments[i+1]
+	limit, nextIndex := e.size-start.offset, e.last.index+1
+	if next, ok := e.spanAfter(start); ok {
+		limit, nextIndex = toEnd, next.index
+		if next.segment == start.segment {
+			limit = next.offset - start.offset
+		}
 	}
-	var err error
-	if into.data, err = readFile(into.data, r.segmentPath(segment), 0, limit); err != nil {
-		into.damage = r.unreadable(ctx, segment, err)
+	data, err := readFile(into.data, r.segmentPath(start.segment), start.offset, limit)
+	if err != nil {
+		into.damage = r.unreadable(ctx, start.segment, err)
 		return
 	}
-	s := r.scan(segment, into.data)
+	into.data = data
+	s := r.scan(start, data)
 	for len(s.data) > 0 {
 		frame, err := s.next()
 		if err != nil {
-			into.damage = r.corrupt(segment, s.offset, err)
+			into.damage = r.corrupt(start.segment, s.offset, err)
 			return
 		}
 		into.frames = append(into.frames, frame)
 	}
-	if s.index != next {
-		into.damage = r.corrupt(segment, s.offset, errGap)
+	if s.index != nextIndex {
+		into.damage = r.corrupt(start.segment, s.offset, errGap)
 	}
 }
 
@@ -164,18 +172,21 @@ func (r *reader) walk(ctx context.Context, from event.Seq, visit func(segment ui
 	if from > e.head {
 		return nil
 	}
-	var loaded segmentFrames
-	for i, want := r.locateForward(e, from), from; i < len(e.segments); i++ {
-		r.load(ctx, e, i, &loaded)
+	var loaded spanFrames
+	want := from
+	for start, more := r.locateForward(&e, from), true; more; start, more = e.spanAfter(start) {
+		r.load(ctx, &e, start, &loaded)
 		for _, frame := range loaded.frames {
+			searching := want == from
 			switch {
-			case frame.Last() < from && want == from:
+			case searching && frame.Last() < from:
 				continue
-			case frame.First > want && want == from && i == 0:
+			case searching && frame.First > want && start.segment == e.segments[0]:
 				return &eventlog.TruncatedError{Floor: frame.First}
-			case frame.First > want || frame.First < want && want != from:
-				return r.misplaced(e.segments[i], frame, want)
-			case frame.Count > 0 && !visit(e.segments[i], frame):
+			case frame.First > want || frame.First < want && !searching:
+				return r.misplaced(start.segment, frame, want)
+			}
+			if frame.Count > 0 && !visit(start.segment, frame) {
 				return nil
 			}
 			want = frame.Last() + 1
@@ -185,6 +196,16 @@ func (r *reader) walk(ctx context.Context, from event.Seq, visit func(segment ui
 		}
 	}
 	return nil
+}
+
+// placeOf returns the place of the commit that holds seq, or zero if seq is past the head.
+func (r *reader) placeOf(ctx context.Context, seq event.Seq) (place, error) {
+	var at place
+	err := r.walk(ctx, seq, func(segment uint64, frame eventlog.Frame) bool {
+		at = placeOf(segment, frame)
+		return false
+	})
+	return at, err
 }
 
 func (r *reader) Backward(ctx context.Context, from event.Seq) eventlog.Commits {
@@ -198,9 +219,9 @@ func (r *reader) Backward(ctx context.Context, from event.Seq) eventlog.Commits 
 func (r *reader) walkBack(ctx context.Context, from event.Seq, yield func(eventlog.Commit, error) bool) error {
 	e := r.extent()
 	want := min(from, e.head)
-	var loaded segmentFrames
-	for i := r.locate(e, want); i >= 0 && want > 0; i-- {
-		r.load(ctx, e, i, &loaded)
+	var loaded spanFrames
+	for start, more := r.locate(&e, want), true; more && want > 0; start, more = e.spanBefore(start) {
+		r.load(ctx, &e, start, &loaded)
 		if n := len(loaded.frames); loaded.damage != nil && (n == 0 || loaded.frames[n-1].Last() < want) {
 			return loaded.damage
 		}
@@ -209,8 +230,9 @@ func (r *reader) walkBack(ctx context.Context, from event.Seq, yield func(eventl
 			case frame.Count == 0 || frame.First > want:
 				continue
 			case frame.Last() < want:
-				return r.misplaced(e.segments[i], frame, want)
-			case !yield(frame.Commit, nil):
+				return r.misplaced(start.segment, frame, want)
+			}
+			if !yield(frame.Commit, nil) {
 				return nil
 			}
 			want = frame.First - 1

@@ -8,7 +8,8 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// Salvage implements [eventlog.Salvager].
+// Salvage implements [eventlog.Salvager]. If a prune removes a segment before it is
+// read, the error is an [*eventlog.TruncatedError], and the caller can start over.
 func (s *Store) Salvage(ctx context.Context, session event.ID, damaged func(eventlog.Origin)) eventlog.Commits {
 	return func(yield func(eventlog.Commit, error) bool) {
 		if err := s.folder(session).salvage(ctx, damaged, yield); err != nil {
@@ -18,22 +19,29 @@ func (s *Store) Salvage(ctx context.Context, session event.ID, damaged func(even
 }
 
 func (f folder) salvage(ctx context.Context, damaged func(eventlog.Origin), yield func(eventlog.Commit, error) bool) error {
-	mark := f.cacheMark()
+	cached := f.newestCache()
 	segments, err := f.segments()
 	if err != nil {
 		return err
 	}
 	var data []byte
 	var s scanner
-	for _, segment := range segments {
-		if data, err = readFile(data, f.segmentPath(segment), 0, toEnd); err != nil || ctx.Err() != nil {
-			return errors.Join(f.failure("read the log", err), ctx.Err())
+	for i, segment := range segments {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-		s = f.scan(segment, data)
+		data, err = readFile(data, f.segmentPath(segment), 0, toEnd)
+		if err != nil {
+			return (&reader{folder: f, end: end{segments: segments}}).unreadable(ctx, segment, err)
+		}
+		s = f.scan(startOf(segment), data)
 		for len(s.data) > 0 {
 			frame, err := s.next()
 			if _, newer := errors.AsType[*eventlog.FormatError](err); newer {
 				return f.corrupt(segment, s.offset, err)
+			}
+			if err != nil && i == len(segments)-1 && f.isBeingWritten(&s, err) {
+				break
 			}
 			if err != nil {
 				damaged(eventlog.Origin{Segment: s.name, Offset: s.offset})
@@ -44,10 +52,19 @@ func (f folder) salvage(ctx context.Context, damaged func(eventlog.Origin), yiel
 			}
 		}
 	}
-	if s.index <= mark.index {
+	if s.index <= cached.Index {
 		damaged(eventlog.Origin{Segment: s.name, Offset: s.offset})
 	}
 	return nil
+}
+
+// isBeingWritten reports whether what stopped a scan of the newest segment is an entry that a live writer had only begun.
+func (f folder) isBeingWritten(s *scanner, err error) bool {
+	if !errors.Is(err, eventlog.ErrFrameShape) || !s.torn(err) {
+		return false
+	}
+	leased, _ := f.leased()
+	return leased
 }
 
 // resync moves past damage and past the next intact frame, which it returns if there is one.

@@ -5,10 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 )
+
+const maxEntryHeaderSize = binary.MaxVarintLen64 + eventlog.FrameHeaderSize
 
 // place identifies one entry of one history of a log.
 type place struct {
@@ -39,8 +42,9 @@ type scanner struct {
 	seq     event.Seq // that the next entry must start at, or 0 if unknown
 }
 
-func (f folder) scan(segment uint64, data []byte) scanner {
-	return scanner{framer: f.framer, segment: segment, name: segmentName(segment), data: data, index: segment}
+// scan returns a scanner of data, which begins at from.
+func (f folder) scan(from waypoint, data []byte) scanner {
+	return scanner{framer: f.framer, segment: from.segment, name: segmentName(from.segment), data: data, offset: from.offset, index: from.index}
 }
 
 // next returns the next entry. After an error the scanner stays where the damage begins.
@@ -65,8 +69,8 @@ func (s *scanner) next() (eventlog.Frame, error) {
 	return frame, nil
 }
 
-func (s *scanner) placeOf(frame eventlog.Frame) place {
-	return place{s.segment, frame.Origin.Offset, frame.Index, frame.Checksum}
+func placeOf(segment uint64, frame eventlog.Frame) place {
+	return place{segment, frame.Origin.Offset, frame.Index, frame.Checksum}
 }
 
 // torn reports whether err, which next returned, could be an interrupted write:
@@ -97,7 +101,8 @@ func findFrame(framer eventlog.Framer, data []byte, from uint64) (int, bool) {
 		}
 		_, err := framer.Parse(data[at : at+size])
 		_, newer := errors.AsType[*eventlog.FormatError](err)
-		if budget -= size; err == nil || newer || budget < 0 {
+		budget -= size
+		if err == nil || newer || budget < 0 {
 			return at, true
 		}
 	}
@@ -105,9 +110,19 @@ func findFrame(framer eventlog.Framer, data []byte, from uint64) (int, bool) {
 
 // peek returns the unchecked header of the entry at offset.
 func (f folder) peek(segment uint64, offset int64) (eventlog.Frame, bool) {
-	data, err := readFile(nil, f.segmentPath(segment), offset, binary.MaxVarintLen64+eventlog.FrameHeaderSize)
+	data, err := readFile(nil, f.segmentPath(segment), offset, maxEntryHeaderSize)
 	if _, n := binary.Uvarint(data); err == nil && n > 0 {
 		return eventlog.PeekFrame(data[n:])
 	}
 	return eventlog.Frame{}, false
+}
+
+// readFirstEntry returns the bytes of a segment's first entry, by the length that it declares.
+func (f folder) readFirstEntry(segment uint64) ([]byte, error) {
+	prefix, err := readFile(nil, f.segmentPath(segment), 0, binary.MaxVarintLen64)
+	if err != nil {
+		return nil, err
+	}
+	size, n := binary.Uvarint(prefix)
+	return readFile(nil, f.segmentPath(segment), 0, int64(max(n, 0))+int64(min(size, math.MaxInt32)))
 }

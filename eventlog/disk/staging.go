@@ -1,13 +1,12 @@
 package disk
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
@@ -16,91 +15,146 @@ import (
 // A session enters and leaves sessions/ by one rename, so it is there whole or
 // not at all. It is built and taken apart in staging/.
 
-// Create implements [eventlog.Store].
+// Create implements [eventlog.Store]. When the process is short of descriptors, the error is an [*eventlog.LimitError].
 func (s *Store) Create(ctx context.Context, session event.ID, commits eventlog.Commits) (eventlog.Log, error) {
 	final := s.folder(session)
 	if _, err := os.Lstat(final.path); err == nil {
 		return nil, &eventlog.ExistsError{Session: session}
 	}
-	aside := final
-	aside.path = filepath.Join(s.staging, rand.Text())
-	if err := s.makeFolder(aside); err != nil {
+	if err := admitLog(ctx); err != nil {
+		return nil, err
+	}
+	l, err := s.create(ctx, final, commits)
+	if err != nil {
+		descriptors.free()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commits) (*log, error) {
+	if err := s.prepare(); err != nil {
 		return nil, storage("create a session", err)
 	}
-	lease, err := aside.lease(ctx)
+	s.sweepStaging()
+	aside := final
+	aside.path = s.beginStaging()
+	defer s.endStaging(aside.path)
+	lease, err := s.makeLeasedFolder(ctx, aside)
 	if err != nil {
 		return nil, errors.Join(err, s.opts.FS.RemoveAll(aside.path))
 	}
 	l := &log{reader: reader{folder: aside, end: end{segments: []uint64{1}}}, store: s, lease: lease}
-	if err = l.fill(commits); err == nil {
-		err = s.publish(aside, final)
+	err = l.fill(ctx, commits)
+	if err == nil {
+		err = l.publish(final)
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.opts.FS.RemoveAll(aside.path), lease.release())
+		// The lease goes first, since removing a folder needs descriptors.
+		return nil, errors.Join(err, lease.release(), s.opts.FS.RemoveAll(aside.path))
 	}
-	l.folder = final
 	return l, nil
 }
 
-func (s *Store) makeFolder(f folder) error {
-	if err := s.prepare(); err != nil {
-		return err
+func (s *Store) makeLeasedFolder(ctx context.Context, f folder) (*lease, error) {
+	for {
+		if err := s.opts.FS.Mkdir(f.path); err != nil {
+			return nil, storage("create a session", err)
+		}
+		lease, err := f.acquireLease(ctx)
+		// Until it is locked the folder has no owner, so another process may have swept it away.
+		if _, swept := errors.AsType[*eventlog.NotFoundError](err); !swept {
+			return lease, err
+		}
 	}
-	if err := s.opts.FS.Mkdir(f.path); err != nil {
-		return err
-	}
-	return s.opts.FS.Mkdir(f.walPath())
 }
 
 // fill writes a new log's commits and its seal, and syncs them once.
-func (l *log) fill(commits eventlog.Commits) (err error) {
-	defer func() { err = errors.Join(err, l.Rest()) }()
+func (l *log) fill(ctx context.Context, commits eventlog.Commits) (err error) {
+	const op = "write a new session"
+	defer func() {
+		closeErr := l.fail(op, l.closeWAL())
+		err = cmp.Or(err, closeErr)
+	}()
+	if err := l.store.opts.FS.Mkdir(l.lease.leased.walPath()); err != nil {
+		return l.fail(op, err)
+	}
 	for commit, err := range commits {
 		if l.end.last.index == 0 {
 			l.end.head = commit.First - 1
 		}
-		if err == nil {
-			err = eventlog.CheckPosition(l.end.head, commit)
-		}
-		if err != nil {
+		if err := cmp.Or(err, ctx.Err(), eventlog.CheckPosition(l.end.head, commit)); err != nil {
 			return err
 		}
-		if err := l.write(commit, false); err != nil {
-			return storage("write a new session", err)
+		if err := l.writeUnpublished(commit); err != nil {
+			return l.fail(op, err)
 		}
 	}
 	if l.end.last.index == 0 {
 		return &eventlog.PositionError{}
 	}
-	return storage("write a new session", l.write(l.seal(createdSeal), false))
+	return l.fail(op, l.writeUnpublished(l.endRecord(createdSeal)))
 }
 
-func (s *Store) publish(aside, final folder) error {
-	for _, dir := range []string{aside.walPath(), aside.path} {
-		if err := s.opts.FS.Sync(dir); err != nil {
-			return storage("sync a new session", err)
+// writeUnpublished adds an entry to a log that nobody else can see yet.
+func (l *log) writeUnpublished(commit eventlog.Commit) error {
+	next, err := l.write(commit)
+	if err != nil {
+		return err
+	}
+	l.end, l.tail.size = next, next.size
+	if next.startsSegment() {
+		l.tail.size = 0
+	}
+	return nil
+}
+
+// publish gives a filled log its place in sessions/.
+func (l *log) publish(final folder) error {
+	fsys := l.store.opts.FS
+	for _, dir := range []string{l.lease.leased.walPath(), l.lease.leased.path} {
+		if err := fsys.Sync(dir); err != nil {
+			return l.fail("sync a new session", err)
 		}
 	}
-	err := s.opts.FS.Rename(aside.path, final.path)
+	err := cmp.Or(l.checkFolder(), l.trackTail())
+	if err == nil {
+		err = fsys.Rename(l.path, final.path)
+	}
 	if errors.Is(err, fs.ErrExist) {
 		return &eventlog.ExistsError{Session: final.session}
 	}
-	if err == nil {
-		err = s.opts.FS.Sync(s.sessions)
+	if err != nil {
+		return l.fail("publish a new session", err)
 	}
-	return storage("publish a new session", err)
+	if l.lease.leased.path == l.path {
+		l.lease.leased = final
+	}
+	l.folder, l.tail.path = final, final.segmentPath(l.end.newestSegment())
+	err = fsys.Sync(l.store.sessions)
+	if err == nil {
+		err = cmp.Or(l.checkFolder(), l.checkTail(l.tail.size))
+	}
+	return l.fail("publish a new session", err)
 }
 
 // Delete implements [eventlog.Store].
 func (s *Store) Delete(ctx context.Context, session event.ID) (err error) {
+	if err := cmp.Or(checkPlatform(), ctx.Err()); err != nil {
+		return err
+	}
+	// The session may exist only as what a killed import left behind.
+	s.sweepStaging()
 	f := s.folder(session)
-	lease, err := f.lease(ctx)
+	lease, err := f.acquireLease(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, lease.release()) }()
-	aside := filepath.Join(s.staging, rand.Text())
-	if err = s.prepare(); err == nil {
+	aside := s.beginStaging()
+	defer s.endStaging(aside)
+	err = s.prepare()
+	if err == nil {
 		err = s.opts.FS.Rename(f.path, aside)
 	}
 	if err == nil {
@@ -112,11 +166,13 @@ func (s *Store) Delete(ctx context.Context, session event.ID) (err error) {
 	return storage("delete a session", err)
 }
 
-// prepare makes the store's own folders durable, once in a process.
+// prepare makes the store's own folders durable: once in a process, and again if they were deleted or replaced.
 func (s *Store) prepare() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.prepared {
+	sessions, sessionsErr := statPath(s.sessions)
+	_, stagingErr := statPath(s.staging)
+	if sessionsErr == nil && stagingErr == nil && sessions.id == s.prepared {
 		return nil
 	}
 	for _, dir := range []string{s.root, s.staging, s.sessions} {
@@ -124,9 +180,9 @@ func (s *Store) prepare() error {
 			return err
 		}
 	}
-	s.sweep()
-	s.prepared = true
-	return nil
+	sessions, err := statPath(s.sessions)
+	s.prepared = sessions.id
+	return err
 }
 
 // ensureDir syncs the parent even if dir exists, since whoever made it may have died before doing so.
@@ -134,9 +190,10 @@ func (s *Store) ensureDir(dir string) error {
 	parent := filepath.Dir(dir)
 	err := s.opts.FS.Mkdir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = s.ensureDir(parent); err == nil {
-			err = s.opts.FS.Mkdir(dir)
+		if err := s.ensureDir(parent); err != nil {
+			return err
 		}
+		err = s.opts.FS.Mkdir(dir)
 	}
 	existed := errors.Is(err, fs.ErrExist)
 	if err != nil && !existed {
@@ -147,21 +204,4 @@ func (s *Store) ensureDir(dir string) error {
 		return err
 	}
 	return nil
-}
-
-// sweep removes what crashed processes left in staging/. A young folder may be
-// one whose maker has yet to lock it. What cannot be removed waits for next time.
-func (s *Store) sweep() {
-	entries, _ := os.ReadDir(s.staging)
-	for _, entry := range entries {
-		info, err := entry.Info()
-		if err != nil || time.Since(info.ModTime()) < time.Hour {
-			continue
-		}
-		lock := lockOn(filepath.Join(s.staging, entry.Name()))
-		if free, _ := lock.TryLock(); free {
-			_ = s.opts.FS.RemoveAll(lock.Path())
-			_ = lock.Unlock()
-		}
-	}
 }

@@ -36,10 +36,12 @@ type Store struct {
 	staging  string
 
 	mu       sync.Mutex
-	prepared bool
+	prepared fileID          // the sessions/ whose name this process has made durable
+	staged   map[string]bool // the names in staging/ that this store is working on
 }
 
 // New returns the store in dir. It touches nothing: dir is created with the first session.
+// On a system other than Unix, every method that would take a lease refuses.
 func New(dir string, opts Options) (*Store, error) {
 	root, err := filepath.Abs(dir)
 	if err != nil {
@@ -48,7 +50,10 @@ func New(dir string, opts Options) (*Store, error) {
 	opts.FS = cmp.Or[FS](opts.FS, OS{})
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 1<<20)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	return &Store{opts: opts, root: root, sessions: filepath.Join(root, "sessions"), staging: filepath.Join(root, "staging")}, nil
+	return &Store{
+		opts: opts, root: root, sessions: filepath.Join(root, "sessions"), staging: filepath.Join(root, "staging"),
+		staged: map[string]bool{},
+	}, nil
 }
 
 // Durable returns true.
@@ -58,40 +63,71 @@ func (s *Store) folder(session event.ID) folder {
 	return folder{session, filepath.Join(s.sessions, session.String()), eventlog.NewFramer(session)}
 }
 
-// Open implements [eventlog.Store].
+// Open implements [eventlog.Store]. When the process is short of descriptors, the error is an [*eventlog.LimitError].
 func (s *Store) Open(ctx context.Context, session event.ID) (eventlog.Log, error) {
-	f := s.folder(session)
-	lease, err := f.lease(ctx)
-	if err != nil {
+	if err := admitLog(ctx); err != nil {
 		return nil, err
 	}
+	f := s.folder(session)
+	lease, err := f.acquireLease(ctx)
+	if err != nil {
+		descriptors.free()
+		return nil, err
+	}
+	l, err := s.load(f, lease)
+	if err != nil {
+		descriptors.free()
+		return nil, errors.Join(err, lease.release())
+	}
+	return l, nil
+}
+
+// admitLog reserves descriptors for one more open log, unless there is a reason to open none.
+func admitLog(ctx context.Context) error {
+	if err := cmp.Or(checkPlatform(), ctx.Err()); err != nil {
+		return err
+	}
+	return descriptors.reserve()
+}
+
+// load returns the writer of a stored log whose lease was just taken.
+func (s *Store) load(f folder, lease *lease) (*log, error) {
 	// tidwall/wal trusts every length in the last segment, so check all of it.
 	end, err := f.findEnd(wholeSegment)
 	if err != nil {
-		return nil, errors.Join(err, lease.release())
+		return nil, err
 	}
-	return &log{reader: reader{folder: f, end: end}, store: s, lease: lease, unsure: true}, nil
+	l := &log{reader: reader{folder: f, end: end}, store: s, lease: lease, needsMend: true}
+	if err := cmp.Or(l.trackTail(), l.checkFolder()); err != nil {
+		return nil, l.explain("look at the log", err)
+	}
+	return l, nil
 }
 
 // Read implements [eventlog.Store].
-func (s *Store) Read(_ context.Context, session event.ID) (eventlog.Reader, error) {
+func (s *Store) Read(ctx context.Context, session event.ID) (eventlog.Reader, error) {
 	f := s.folder(session)
-	for tries := 1; ; tries++ {
-		end, err := f.findEnd(sinceCache)
-		if err == nil {
-			if err = s.syncEnd(f, end); err == nil {
-				return &reader{folder: f, end: end}, nil
-			}
-			// A failed fsync is not tried again: the second would succeed and store nothing.
-			if !errors.Is(err, fs.ErrNotExist) {
-				return nil, err
-			}
-		}
-		// A writer that mends or prunes meanwhile can make one look seem damaged. Real damage stays.
-		if tries == 4 {
+	var failure error
+	// A writer that mends or prunes meanwhile can make a log seem damaged. Real damage stays.
+	for range 4 {
+		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
+		end, err := f.findEnd(sinceCache)
+		if err != nil {
+			failure = err
+			continue
+		}
+		failure = s.syncEnd(f, end)
+		if failure == nil {
+			return &reader{folder: f, end: end}, nil
+		}
+		// A failed fsync is not tried again: the second would succeed and store nothing.
+		if !errors.Is(failure, fs.ErrNotExist) {
+			break
+		}
 	}
+	return nil, failure
 }
 
 // syncEnd syncs the one thing that the last entry of a log may depend on.
@@ -135,9 +171,13 @@ func (s *Store) List(context.Context) ([]event.ID, error) {
 	return sessions, nil
 }
 
+// storage types an error from the operating system.
 func storage(op string, err error) error {
 	if err == nil {
 		return nil
+	}
+	if isOutOfDescriptors(err) {
+		return descriptorLimitError()
 	}
 	return &eventlog.StorageError{Op: op, Err: err}
 }

@@ -13,13 +13,10 @@ import (
 // entryOverhead is an entry's share of its log's slice, spare capacity included.
 const entryOverhead = 160
 
-type entry struct {
-	eventlog.Commit
-	age uint64
-}
+type entry struct{ eventlog.Commit }
 
 func newEntry(c eventlog.Commit) entry {
-	c.Payload, c.Origin = bytes.Clone(c.Payload), eventlog.Origin{}
+	c.Payload, c.Origin, c.Listing = bytes.Clone(c.Payload), eventlog.Origin{}, nil
 	return entry{Commit: c}
 }
 
@@ -30,18 +27,17 @@ type log struct {
 	store   *Store
 	session event.ID
 
-	entries  []entry
-	head     event.Seq
-	released int // leading entries that may be evicted
-	dropped  int // entries cut from the front of the slice's array
-	live     int64
-	slot     int // in store.oldest, or -1
-	closed   bool
+	entries   []entry
+	head      event.Seq
+	released  int   // leading entries that may be evicted
+	evictable int64 // their cost
+	dropped   int   // entries cut from the front of the slice's array
+	live      int64
+	slot      int // in store.largest, or -1
+	closed    bool
 }
 
 func (l *log) push(e entry) {
-	e.age = l.store.age
-	l.store.age++
 	l.store.used += e.cost()
 	l.entries, l.head = append(l.entries, e), e.Last()
 }
@@ -49,7 +45,9 @@ func (l *log) push(e entry) {
 // release makes the commits that end before from evictable.
 func (l *log) release(from event.Seq) {
 	for ; l.released < len(l.entries) && l.entries[l.released].Last() < from; l.released++ {
-		l.store.evictable += l.entries[l.released].cost()
+		cost := l.entries[l.released].cost()
+		l.evictable += cost
+		l.store.evictable += cost
 	}
 	l.store.rank(l)
 }
@@ -58,11 +56,13 @@ func (l *log) dropOldest() {
 	cost := l.entries[0].cost()
 	l.store.used -= cost
 	l.store.evictable -= cost
+	l.evictable -= cost
 	l.entries[0] = entry{}
 	l.entries = l.entries[1:]
 	l.released--
 	// A log that no longer grows must give its array back too.
-	if l.dropped++; l.dropped > len(l.entries) {
+	l.dropped++
+	if l.dropped > len(l.entries) {
 		l.entries, l.dropped = slices.Clone(l.entries), 0
 		if len(l.entries) == 0 {
 			l.entries = nil
@@ -145,10 +145,18 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 func (l *log) Hold(from event.Seq, liveBytes int64) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
-	l.store.used += liveBytes - l.live
-	l.live = liveBytes
+	if l.closed {
+		return
+	}
+	l.setLive(liveBytes)
 	l.release(from)
 	l.store.evict()
+}
+
+func (l *log) setLive(size int64) {
+	l.store.used += size - l.live
+	l.store.live += size - l.live
+	l.live = size
 }
 
 func (l *log) Prune(_ context.Context, floor event.Seq) error {
@@ -170,8 +178,8 @@ func (l *log) Close() error {
 	defer l.store.mu.Unlock()
 	if !l.closed {
 		l.prune(l.head + 1)
-		l.store.used -= l.live
-		l.live, l.closed = 0, true
+		l.setLive(0)
+		l.closed = true
 		delete(l.store.logs, l.session)
 	}
 	return nil

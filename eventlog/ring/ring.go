@@ -1,9 +1,10 @@
 // Package ring is the ephemeral store. It keeps encoded commits in memory,
-// touches no file, and evicts the oldest commits of the whole store when its
-// budget is reached.
+// and touches no file. When its budget is reached, it evicts the oldest commits
+// of the session that has the most to evict.
 package ring
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"maps"
@@ -20,15 +21,17 @@ type Store struct {
 
 	mu        sync.Mutex
 	logs      map[event.ID]*log
-	oldest    byAge  // the logs that have a commit to evict
-	age       uint64 // of the next commit
+	largest   bySize // the logs that have a commit to evict
 	used      int64  // commits and the callers' live state
+	live      int64  // the part of used that is live state
 	evictable int64  // the part of used that no log holds
 	evicted   uint64
 }
 
 // New returns a store that uses at most limit bytes, unless more than that is held.
 func New(limit int64) *Store { return &Store{limit: limit, logs: map[event.ID]*log{}} }
+
+var _ eventlog.Bounded = (*Store)(nil)
 
 // Stats describes a store's memory.
 type Stats struct {
@@ -58,25 +61,18 @@ func (s *Store) Room() int64 {
 func (s *Store) RoomWhenIdle() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	room := s.limit
-	for _, l := range s.logs {
-		room -= l.live
-	}
-	return room
+	return s.limit - s.live
 }
 
 // Create implements [eventlog.Store].
-func (s *Store) Create(_ context.Context, session event.ID, commits eventlog.Commits) (eventlog.Log, error) {
+func (s *Store) Create(ctx context.Context, session event.ID, commits eventlog.Commits) (eventlog.Log, error) {
 	l := &log{store: s, session: session, slot: -1}
 	var entries []entry
 	for commit, err := range commits {
 		if len(entries) == 0 {
 			l.head = commit.First - 1
 		}
-		if err == nil {
-			err = eventlog.CheckPosition(l.head, commit)
-		}
-		if err != nil {
+		if err := cmp.Or(err, ctx.Err(), eventlog.CheckPosition(l.head, commit)); err != nil {
 			return nil, err
 		}
 		entries, l.head = append(entries, newEntry(commit)), commit.Last()
@@ -134,10 +130,11 @@ func (s *Store) List(context.Context) ([]event.ID, error) {
 	return slices.Collect(maps.Keys(s.logs)), nil
 }
 
+// evict drops commits until the store is within its budget, or all that is left is held.
 func (s *Store) evict() {
-	for s.used > s.limit && len(s.oldest) > 0 {
-		s.evicted += uint64(s.oldest[0].entries[0].Count)
-		s.oldest[0].dropOldest()
+	for s.used > s.limit && len(s.largest) > 0 {
+		s.evicted += uint64(s.largest[0].entries[0].Count)
+		s.largest[0].dropOldest()
 	}
 }
 
@@ -145,32 +142,34 @@ func (s *Store) evict() {
 func (s *Store) rank(l *log) {
 	switch {
 	case l.released > 0 && l.slot < 0:
-		heap.Push(&s.oldest, l)
+		heap.Push(&s.largest, l)
 	case l.released > 0:
-		heap.Fix(&s.oldest, l.slot)
+		heap.Fix(&s.largest, l.slot)
 	case l.slot >= 0:
-		heap.Remove(&s.oldest, l.slot)
+		heap.Remove(&s.largest, l.slot)
 	}
 }
 
-// byAge is a heap of logs, ordered by their oldest commits.
-type byAge []*log
+// bySize is a heap of logs. The first has the most bytes that may be evicted, so a
+// session loses history only while no other keeps more. What a log holds back does
+// not count, or one long turn would cost a session all that came before it.
+type bySize []*log
 
-func (h byAge) Len() int           { return len(h) }
-func (h byAge) Less(i, j int) bool { return h[i].entries[0].age < h[j].entries[0].age }
+func (h bySize) Len() int           { return len(h) }
+func (h bySize) Less(i, j int) bool { return h[i].evictable > h[j].evictable }
 
-func (h byAge) Swap(i, j int) {
+func (h bySize) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
 	h[i].slot, h[j].slot = i, j
 }
 
-func (h *byAge) Push(x any) {
+func (h *bySize) Push(x any) {
 	l := x.(*log)
 	l.slot = len(*h)
 	*h = append(*h, l)
 }
 
-func (h *byAge) Pop() any {
+func (h *bySize) Pop() any {
 	l := (*h)[len(*h)-1]
 	*h = slices.Delete(*h, l.slot, l.slot+1)
 	l.slot = -1

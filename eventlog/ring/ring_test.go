@@ -48,18 +48,40 @@ func wantFloor(t *testing.T, log eventlog.Log, want event.Seq) {
 	}
 }
 
-func TestEvictsTheOldestCommitsOfTheWholeStore(t *testing.T) {
+func TestABusySessionCannotEraseAQuietOne(t *testing.T) {
 	store := ring.New(room(10))
 	quiet, busy := create(t, store, 1), create(t, store, 2)
 	grow(t, quiet, 3, true)
-	grow(t, busy, 7, true)
-	wantFloor(t, quiet, 2)
-	wantFloor(t, busy, 2)
-	grow(t, busy, 100, true)
-	wantFloor(t, quiet, 5)
-	wantFloor(t, busy, 99)
+	grow(t, busy, 107, true)
+	wantFloor(t, quiet, 1)
+	wantFloor(t, busy, 103)
 	if stats := store.Stats(); stats.Evicted != 102 || stats.Used > stats.Limit {
 		t.Errorf("got %+v, want 102 evicted and no excess", stats)
+	}
+}
+
+func TestANewSessionGetsItsShareFromTheLargest(t *testing.T) {
+	store := ring.New(room(12))
+	small, large := create(t, store, 1), create(t, store, 2)
+	grow(t, small, 1, true)
+	grow(t, large, 9, true)
+	late := create(t, store, 3)
+	grow(t, late, 3, true)
+	wantFloor(t, small, 1)
+	wantFloor(t, large, 5)
+	wantFloor(t, late, 1)
+}
+
+func TestRoomWhenIdleCountsOnlyLiveState(t *testing.T) {
+	store := ring.New(room(4))
+	log := create(t, store, 1)
+	log.(eventlog.Holder).Hold(1, commitSize)
+	grow(t, log, 6, false)
+	if got := store.RoomWhenIdle(); store.Room() >= 0 || got != room(3) {
+		t.Errorf("the room is %d, and %d when idle; want none, and %d", store.Room(), got, room(3))
+	}
+	if err := log.Close(); err != nil || store.RoomWhenIdle() != room(4) {
+		t.Errorf("closing gave %v and left room for %d", err, store.RoomWhenIdle())
 	}
 }
 

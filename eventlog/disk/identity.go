@@ -1,0 +1,78 @@
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"syscall"
+
+	"github.com/refold/refold/eventlog"
+)
+
+// A lock and an open file follow an inode, while everyone else finds a session by its
+// path. If the store, the folder or a segment is deleted, moved or replaced, the two
+// part ways, and a writer would acknowledge commits that nobody will ever read. So it
+// compares them before each write, and again before it calls the write stored.
+
+// tailFile is the newest segment as its writer left it.
+type tailFile struct {
+	path string // by the session's name, not by its lease
+	fileState
+}
+
+// trackTail notes which file the newest segment of the leased folder is.
+func (l *log) trackTail() error {
+	newest := l.end.newestSegment()
+	state, err := statPath(l.lease.leased.segmentPath(newest))
+	l.tail = tailFile{l.segmentPath(newest), state}
+	return err
+}
+
+func (l *log) leaseLost(reason string) error {
+	return &eventlog.LeaseLostError{Session: l.session, Reason: reason}
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// checkFolder checks that the session's path names the leased folder.
+func (l *log) checkFolder() error {
+	state, err := statPath(l.path)
+	if isMissing(err) || err == nil && state.id != l.lease.id {
+		return l.leaseLost("its folder " + l.path + " was deleted, moved or replaced")
+	}
+	return err
+}
+
+// checkTail checks that the session's path leads to the segment that is being written, and that it has the given size.
+func (l *log) checkTail(size int64) error {
+	state, err := statPath(l.tail.path)
+	if isMissing(err) || err == nil && state != (fileState{l.tail.id, size}) {
+		return l.leaseLost("its log " + l.tail.path + " was deleted, moved, replaced or changed")
+	}
+	return err
+}
+
+// checkSegments checks that no segment has come or gone. It lists them all, so it runs only before the wal is opened.
+func (l *log) checkSegments() error {
+	if err := l.checkFolder(); err != nil {
+		return err
+	}
+	found, err := l.listSegments()
+	if err == nil && !slices.Equal(found, l.end.segments) {
+		return l.leaseLost("segments in " + l.walPath() + " were added or deleted")
+	}
+	return err
+}
+
+// explain types an error from a change to the leased folder. One that a missing file caused is no fault of the disk.
+func (l *log) explain(op string, err error) error {
+	if lost, ok := errors.AsType[*eventlog.LeaseLostError](errors.Join(l.checkFolder(), err)); ok {
+		return lost
+	}
+	if isMissing(err) {
+		return l.leaseLost("files in " + l.path + " were deleted or moved")
+	}
+	return storage(op, l.lease.nameFolder(err, l.path))
+}
