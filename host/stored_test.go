@@ -204,7 +204,7 @@ func TestDeleteIsRefusedWhileTheSessionIsLeased(t *testing.T) {
 		_ = refused[*host.InUseError](w, w.Delete(w.Context(), s.ID()))
 		_ = refused[*host.InUseError](w, w.beside().Delete(w.Context(), s.ID()))
 		w.ok(errors.Join(s.Close(w.Context()), w.Delete(w.Context(), s.ID())))
-		if _ = refused[*host.NotFoundError](w, errorOf(w.Read(w.Context(), s.ID()))); len(w.files()) != 3 {
+		if _ = refused[*host.NotFoundError](w, errorOf(w.Read(w.Context(), s.ID()))); len(w.files()) != 5 {
 			t.Errorf("%v are left", slices.Collect(maps.Keys(w.files())))
 		}
 	})

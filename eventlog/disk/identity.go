@@ -36,6 +36,14 @@ func isMissing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
+// checkFiles checks both the folder and its last segment.
+func (l *log) checkFiles(tailSize int64) error {
+	if err := l.checkFolder(); err != nil {
+		return err
+	}
+	return l.checkTail(tailSize)
+}
+
 // checkFolder checks that the session's path names the leased folder.
 func (l *log) checkFolder() error {
 	state, err := statPath(l.path)
@@ -56,9 +64,6 @@ func (l *log) checkTail(size int64) error {
 
 // checkSegments checks that no segment has come or gone. It lists them all, so it runs only before the wal is opened.
 func (l *log) checkSegments() error {
-	if err := l.checkFolder(); err != nil {
-		return err
-	}
 	found, err := l.listSegments()
 	if err == nil && !slices.Equal(found, l.end.segments) {
 		return l.leaseLost("segments in " + l.walPath() + " were added or deleted")

@@ -43,10 +43,13 @@ func (b *bench) shell(script string) {
 	}
 }
 
-// tree returns each name above and in the store, with its size if it is a file.
+// tree returns each name above and in the store, but for its catalog, with its size if it is a file.
 func (b *bench) tree() map[string]int64 {
 	sizes := map[string]int64{}
 	b.ok(filepath.Walk(filepath.Dir(b.store.Dir()), func(path string, info os.FileInfo, err error) error {
+		if err == nil && info.Name() == "catalog" {
+			return filepath.SkipDir
+		}
 		if err == nil && info.IsDir() {
 			sizes[path] = 0
 		} else if err == nil {

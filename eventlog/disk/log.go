@@ -9,14 +9,16 @@ import (
 	"sync"
 
 	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/disk/internal/catalog"
 	"github.com/refold/refold/eventlog/event"
 )
 
 // log is a leased session. Only its writer changes end, so the writer reads it without the reader's mutex.
 type log struct {
 	reader
-	store *Store
-	lease *lease
+	store  *Store
+	lease  *lease
+	listed *catalog.Writer
 
 	wal       WAL      // nil while resting
 	tail      tailFile // the segment that the next entry goes to
@@ -39,7 +41,15 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 		return err
 	}
 	l.store.sweepStaging()
-	return l.fail("append to the log", l.appendSynced(commit))
+	if err := l.listed.BeforeCommit(commit.Listing); err != nil {
+		l.failed = err
+		return err
+	}
+	if err := l.appendSynced(commit); err != nil {
+		return l.fail("append to the log", err)
+	}
+	l.listed.AfterCommit()
+	return nil
 }
 
 // fail ends all writing if err is not nil, and returns the error that the caller should see.
@@ -55,7 +65,7 @@ func (l *log) fail(op string, err error) error {
 
 // prepareToWrite checks that the files are still this writer's, and mends what the last writer left.
 func (l *log) prepareToWrite() error {
-	err := l.checkTail(l.tail.size)
+	err := l.checkFiles(l.tail.size)
 	if err == nil && l.wal == nil {
 		err = l.checkSegments()
 	}
@@ -130,10 +140,7 @@ func (l *log) dropPartialEntry(wholeSize int64) {
 
 // confirm shows readers a durable entry, if it is in the log that the session's path names now.
 func (l *log) confirm(next end) error {
-	if err := l.checkFolder(); err != nil {
-		return err
-	}
-	if err := l.checkTail(next.size); err != nil {
+	if err := l.checkFiles(next.size); err != nil {
 		return err
 	}
 	l.setEnd(next)
@@ -224,7 +231,11 @@ func (l *log) Rest() error {
 	if err := l.closeWAL(); err != nil {
 		return l.fail("close the log", err)
 	}
-	if l.failed != nil || l.needsMend || !l.tailIsSlowToOpen() {
+	if l.failed != nil || l.needsMend {
+		return nil
+	}
+	l.listed.Rest()
+	if !l.tailIsSlowToOpen() {
 		return nil
 	}
 	if err := l.prepareToWrite(); err != nil {
@@ -250,9 +261,11 @@ func (l *log) Close() error {
 	if l.failed == nil && !l.needsMend && l.end.sealed != closedSeal {
 		err = l.writeClosedSeal()
 	}
-	if closeErr := l.closeWAL(); closeErr != nil {
-		err = errors.Join(err, l.explain("close the log", closeErr))
+	// After a failure, which has been reported, the wal may be in no state to close.
+	if closeErr := l.closeWAL(); l.failed == nil {
+		err = l.fail("close the log", closeErr)
 	}
+	l.listed.Close(l.failed == nil)
 	err = errors.Join(err, l.lease.release())
 	descriptors.free()
 	l.failed = storage("append to the log", fs.ErrClosed)

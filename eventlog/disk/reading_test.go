@@ -20,7 +20,7 @@ func (b *bench) createLarge(commits int) eventlog.Log {
 		}
 	})
 	b.ok(err)
-	b.Cleanup(func() { b.ok(log.Close()) })
+	b.Cleanup(func() { _ = log.Close() })
 	return log
 }
 

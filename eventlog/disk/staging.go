@@ -45,11 +45,12 @@ func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commi
 		return nil, errors.Join(err, s.opts.FS.RemoveAll(aside.path))
 	}
 	l := &log{reader: reader{folder: aside, end: end{segments: []uint64{1}}}, store: s, lease: lease}
-	err = l.fill(ctx, commits)
+	listing, err := l.fill(ctx, commits)
 	if err == nil {
-		err = l.publish(final)
+		err = l.publish(final, listing)
 	}
 	if err != nil {
+		l.listed.Close(false)
 		// The lease goes first, since removing a folder needs descriptors.
 		return nil, errors.Join(err, lease.release(), s.opts.FS.RemoveAll(aside.path))
 	}
@@ -69,31 +70,32 @@ func (s *Store) makeLeasedFolder(ctx context.Context, f folder) (*lease, error) 
 	}
 }
 
-// fill writes a new log's commits and its seal, and syncs them once.
-func (l *log) fill(ctx context.Context, commits eventlog.Commits) (err error) {
+// fill writes a new log's commits and its seal, and syncs them once. It returns the last listing among them.
+func (l *log) fill(ctx context.Context, commits eventlog.Commits) (listing *eventlog.Listing, err error) {
 	const op = "write a new session"
 	defer func() {
 		closeErr := l.fail(op, l.closeWAL())
 		err = cmp.Or(err, closeErr)
 	}()
 	if err := l.store.opts.FS.Mkdir(l.lease.leased.walPath()); err != nil {
-		return l.fail(op, err)
+		return nil, l.fail(op, err)
 	}
 	for commit, err := range commits {
 		if l.end.last.index == 0 {
 			l.end.head = commit.First - 1
 		}
 		if err := cmp.Or(err, ctx.Err(), eventlog.CheckPosition(l.end.head, commit)); err != nil {
-			return err
+			return nil, err
 		}
 		if err := l.writeUnpublished(commit); err != nil {
-			return l.fail(op, err)
+			return nil, l.fail(op, err)
 		}
+		listing = cmp.Or(commit.Listing, listing)
 	}
 	if l.end.last.index == 0 {
-		return &eventlog.PositionError{}
+		return nil, &eventlog.PositionError{}
 	}
-	return l.fail(op, l.writeUnpublished(l.endRecord(createdSeal)))
+	return listing, l.fail(op, l.writeUnpublished(l.endRecord(createdSeal)))
 }
 
 // writeUnpublished adds an entry to a log that nobody else can see yet.
@@ -110,7 +112,7 @@ func (l *log) writeUnpublished(commit eventlog.Commit) error {
 }
 
 // publish gives a filled log its place in sessions/.
-func (l *log) publish(final folder) error {
+func (l *log) publish(final folder, listing *eventlog.Listing) error {
 	fsys := l.store.opts.FS
 	for _, dir := range []string{l.lease.leased.walPath(), l.lease.leased.path} {
 		if err := fsys.Sync(dir); err != nil {
@@ -119,7 +121,7 @@ func (l *log) publish(final folder) error {
 	}
 	err := cmp.Or(l.checkFolder(), l.trackTail())
 	if err == nil {
-		err = fsys.Rename(l.path, final.path)
+		l.listed, err = l.store.catalog.Add(l.session, listing, func() error { return fsys.Rename(l.path, final.path) })
 	}
 	if errors.Is(err, fs.ErrExist) {
 		return &eventlog.ExistsError{Session: final.session}
@@ -133,7 +135,7 @@ func (l *log) publish(final folder) error {
 	l.folder, l.tail.path = final, final.segmentPath(l.end.newestSegment())
 	err = fsys.Sync(l.store.sessions)
 	if err == nil {
-		err = cmp.Or(l.checkFolder(), l.checkTail(l.tail.size))
+		err = l.checkFiles(l.tail.size)
 	}
 	return l.fail("publish a new session", err)
 }
@@ -155,10 +157,7 @@ func (s *Store) Delete(ctx context.Context, session event.ID) (err error) {
 	defer s.endStaging(aside)
 	err = s.prepare()
 	if err == nil {
-		err = s.opts.FS.Rename(f.path, aside)
-	}
-	if err == nil {
-		err = s.opts.FS.Sync(s.sessions)
+		err = s.catalog.Remove(session, func() error { return s.opts.FS.Rename(f.path, aside) })
 	}
 	if err == nil {
 		err = s.opts.FS.RemoveAll(aside)

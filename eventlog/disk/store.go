@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/disk/internal/catalog"
 	"github.com/refold/refold/eventlog/event"
 )
 
@@ -34,6 +35,7 @@ type Store struct {
 	root     string
 	sessions string
 	staging  string
+	catalog  *catalog.Catalog
 
 	mu       sync.Mutex
 	prepared fileID          // the sessions/ whose name this process has made durable
@@ -50,10 +52,12 @@ func New(dir string, opts Options) (*Store, error) {
 	opts.FS = cmp.Or[FS](opts.FS, OS{})
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 1<<20)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	return &Store{
+	s := &Store{
 		opts: opts, root: root, sessions: filepath.Join(root, "sessions"), staging: filepath.Join(root, "staging"),
 		staged: map[string]bool{},
-	}, nil
+	}
+	s.catalog = s.newCatalog()
+	return s, nil
 }
 
 // Durable returns true.
@@ -97,7 +101,7 @@ func (s *Store) load(f folder, lease *lease) (*log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &log{reader: reader{folder: f, end: end}, store: s, lease: lease, needsMend: true}
+	l := &log{reader: reader{folder: f, end: end}, store: s, lease: lease, listed: s.catalog.Writer(f.session), needsMend: true}
 	if err := cmp.Or(l.trackTail(), l.checkFolder()); err != nil {
 		return nil, l.explain("look at the log", err)
 	}
