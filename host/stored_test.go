@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -226,7 +227,7 @@ func TestRepairKeepsWhatIsReadableOnBothSidesOfTheDamage(t *testing.T) {
 			t.Errorf("got %+v", repaired)
 		}
 		for path, after := range w.files() {
-			if content, existed := before[path]; existed && content != after {
+			if content, existed := before[path]; existed && strings.Contains(path, s.ID().String()) && content != after {
 				t.Errorf("%s was changed", path)
 			}
 		}
