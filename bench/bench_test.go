@@ -158,12 +158,24 @@ func BenchmarkEphemeralMemory(b *testing.B) {
 			for b.Loop() {
 				result, err := binary.Flood(f)
 				check(b, err)
-				if result.Peak >= f.Allowance() {
-					b.Errorf("peak resident memory is %.0f MiB, want under %.0f", mib(result.Peak), mib(f.Allowance()))
-				}
-				b.ReportMetric(mib(result.Peak), "peak-MiB")
+				reportPeak(b, result.Peak, f.Allowance())
 				b.ReportMetric(100*result.Refused, "%refused")
 			}
 		})
 	}
+	tools := ToolFlood{Limit: 16 << 20, Turns: sized(50, 10), Calls: 4, ResultBytes: 1 << 20}
+	b.Run(fmt.Sprintf("limit=%dMiB/results=%dx%d/turns=%d", tools.Limit>>20, tools.Calls, tools.ResultBytes, tools.Turns), func(b *testing.B) {
+		for b.Loop() {
+			memory, err := binary.FloodTools(tools)
+			check(b, err)
+			reportPeak(b, memory.Peak, tools.Allowance())
+		}
+	})
+}
+
+func reportPeak(b *testing.B, peak, allowance int64) {
+	if peak >= allowance {
+		b.Errorf("peak resident memory is %.0f MiB, want under %.0f", mib(peak), mib(allowance))
+	}
+	b.ReportMetric(mib(peak), "peak-MiB")
 }

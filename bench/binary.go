@@ -85,7 +85,8 @@ func (b Binary) query(stored Stored, rows int, method, params string) (took time
 	err = b.serve(stored.flags(), func(s *server) error {
 		began := time.Now()
 		result, err := s.call(method, "%s", params)
-		if took = time.Since(began); err != nil {
+		took = time.Since(began)
+		if err != nil {
 			return err
 		}
 		var page struct{ Events, Sessions []json.RawMessage }

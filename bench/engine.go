@@ -91,7 +91,8 @@ func (s *steered) converse(more func() bool) error {
 		if err := s.Submit(host.NewID(), commandText); err != nil {
 			return err
 		}
-		if s.steers++; s.steers%steersPerTurn == 0 {
+		s.steers++
+		if s.steers%steersPerTurn == 0 {
 			if err := s.nextTurn(); err != nil {
 				return err
 			}

@@ -61,7 +61,11 @@ type flooding struct {
 
 func (f *flooding) client(int) error {
 	session := f.first
-	for turn := 0; f.sent.Add(1) <= f.total; turn++ {
+	for turn := 0; ; turn++ {
+		sent := f.sent.Add(1)
+		if sent > f.total {
+			return nil
+		}
 		if f.Turns > 0 && turn%f.Turns == 0 {
 			// A full host starts no session, and the prompts go on to the last one.
 			if next, err := f.server.start(); err == nil {
@@ -76,7 +80,6 @@ func (f *flooding) client(int) error {
 			return err
 		}
 	}
-	return nil
 }
 
 // send waits out a full queue, for longer the more clients share it.

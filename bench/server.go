@@ -19,9 +19,10 @@ var errServerGone = errors.New("the server closed its output")
 // the machine with it, so it does as little as it can: it formats requests from
 // templates, and reads notifications without parsing them.
 type server struct {
-	cmd      *exec.Cmd
-	requests chan []byte
-	gone     chan struct{} // closed when the process's output ends
+	cmd       *exec.Cmd
+	requests  chan []byte
+	gone      chan struct{} // closed when the process's output ends
+	turnEnded chan struct{} // holds one signal, if a turn has ended since the last awaitTurnEnd
 
 	mu      sync.Mutex
 	lastID  int
@@ -57,7 +58,7 @@ func spawn(cmd *exec.Cmd) (*server, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	s := &server{cmd: cmd, requests: make(chan []byte, 64), gone: make(chan struct{}), waiting: map[int]chan<- []byte{}}
+	s := &server{cmd: cmd, requests: make(chan []byte, 64), gone: make(chan struct{}), turnEnded: make(chan struct{}, 1), waiting: map[int]chan<- []byte{}}
 	go s.write(stdin)
 	go s.read(stdout)
 	if _, err := s.call("initialize", `{"clientInfo":{"name":"bench","version":"1"}}`); err != nil {
@@ -71,7 +72,8 @@ func spawn(cmd *exec.Cmd) (*server, error) {
 func (s *server) write(stdin io.WriteCloser) {
 	out := bufio.NewWriterSize(stdin, 64<<10)
 	for request := range s.requests {
-		if _, _ = out.Write(request); len(s.requests) == 0 {
+		_, _ = out.Write(request)
+		if len(s.requests) == 0 {
 			_ = out.Flush()
 		}
 	}
@@ -85,6 +87,7 @@ func (s *server) read(stdout io.Reader) {
 	for lines.Scan() {
 		rest, isAnswer := bytes.CutPrefix(lines.Bytes(), []byte(`{"jsonrpc":"2.0","id":`))
 		if !isAnswer {
+			s.notice(lines.Bytes())
 			continue
 		}
 		digits, member, _ := bytes.Cut(rest, []byte(","))
@@ -96,6 +99,23 @@ func (s *server) read(stdout io.Reader) {
 		if answer != nil {
 			answer <- bytes.Clone(bytes.TrimSuffix(member, []byte("}")))
 		}
+	}
+}
+
+// notice looks at a notification.
+func (s *server) notice(line []byte) {
+	if bytes.HasPrefix(line, []byte(`{"jsonrpc":"2.0","method":"turn/completed"`)) && len(s.turnEnded) == 0 {
+		s.turnEnded <- struct{}{}
+	}
+}
+
+// awaitTurnEnd is for a client that runs one turn at a time.
+func (s *server) awaitTurnEnd() error {
+	select {
+	case <-s.turnEnded:
+		return nil
+	case <-s.gone:
+		return errServerGone
 	}
 }
 
@@ -140,8 +160,10 @@ func (s *server) kill() error {
 // Memory is a process's resident bytes.
 type Memory struct{ Now, Peak int64 }
 
-func (s *server) memory() (Memory, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+func (s *server) memory() (Memory, error) { return memoryOf(s.cmd.Process) }
+
+func memoryOf(process *os.Process) (Memory, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
 	if err != nil {
 		return Memory{}, err
 	}
