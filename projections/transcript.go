@@ -26,11 +26,13 @@ func EntryOf(r event.Record) (Entry, bool) {
 }
 
 // Transcript orders items as they were opened, each at its latest revision. It
-// holds only the items of the turn that is being read, since no other can change.
+// holds an item back only while that item, or one before it, can still change.
 // The zero value is ready to use.
 type Transcript struct {
-	entries []Entry
-	index   map[event.ID]int
+	held     []Entry
+	released int              // entries that came before held
+	index    map[event.ID]int // of each held entry, counting the released ones
+	answered bool             // the turn has a reply or a call, so its prompt cannot be retracted
 }
 
 // Apply folds the next record, and returns the entries that it makes final.
@@ -42,22 +44,42 @@ func (t *Transcript) Apply(r event.Record) []Entry {
 	if !ok {
 		return nil
 	}
-	if i, seen := t.index[entry.ID]; seen {
-		t.entries[i] = entry
+	t.hold(entry)
+	t.answered = t.answered || entry.Type == event.AgentMessage || entry.Type == event.ToolCall
+	if !t.answered {
 		return nil
+	}
+	final := 0
+	for final < len(t.held) && t.held[final].Status != event.InProgress {
+		final++
+	}
+	return t.release(final)
+}
+
+func (t *Transcript) hold(entry Entry) {
+	if i, seen := t.index[entry.ID]; seen {
+		t.held[i-t.released] = entry
+		return
 	}
 	if t.index == nil {
 		t.index = map[event.ID]int{}
 	}
-	t.index[entry.ID] = len(t.entries)
-	t.entries = append(t.entries, entry)
-	return nil
+	t.index[entry.ID] = t.released + len(t.held)
+	t.held = append(t.held, entry)
+}
+
+// release returns the first n held entries, and forgets them.
+func (t *Transcript) release(n int) []Entry {
+	entries := t.held[:n:n]
+	for _, entry := range entries {
+		delete(t.index, entry.ID)
+	}
+	t.held, t.released = t.held[n:], t.released+n
+	return entries
 }
 
 // Flush returns the entries that Apply has held back.
 func (t *Transcript) Flush() []Entry {
-	entries := t.entries
-	t.entries = nil
-	clear(t.index)
-	return entries
+	t.answered = false
+	return t.release(len(t.held))
 }

@@ -50,7 +50,7 @@ func (w *world) audit(ctx context.Context, s *session) {
 		}
 	}
 	if fork := view.Fork; fork != nil && !slices.EqualFunc(s.inherited[:fork.Cut], s.history[:fork.Cut], func(a, b event.Record) bool {
-		return sameEvent(a.Event, b.Event)
+		return sameEvent(withoutState(a.Event), withoutState(b.Event))
 	}) {
 		w.violated("%s differs from its source before position %d", s, fork.Cut)
 	}
@@ -100,6 +100,14 @@ func (w *world) checkPromises(s *session, m *model) {
 			w.violated("%s showed the pin %v, and the log has %q", s, pin, got)
 		}
 	}
+}
+
+// withoutState returns an event as a fork copies it: a checkpoint loses its state.
+func withoutState(e event.Event) event.Event {
+	if checkpoint, ok := e.(*event.Checkpoint); ok {
+		return &event.Checkpoint{Floor: checkpoint.Floor}
+	}
+	return e
 }
 
 // sameEvent compares encodings where it must, since a decoded event has nil in place of an empty slice.
