@@ -1,39 +1,153 @@
 package host
 
 import (
-	"encoding/json"
+	"context"
+	"iter"
+	"slices"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/fold"
 )
 
 // listingOf returns the catalog row of a session in the given state.
-func listingOf(state *fold.State) *eventlog.Listing {
-	header := &state.Header
-	listing := &eventlog.Listing{
-		Session: header.Session, Parent: header.Parent, Updated: header.Updated, Pool: eventlog.PoolDigest(header.Pool),
-		Unfinished: state.Unfinished(), Runnable: state.Runnable(), Waiting: state.WaitingSince(),
+func listingOf(state *fold.State) *eventlog.Listing { return listingAfter(nil, state) }
+
+// listingAfter is listingOf for a session whose earlier row is at hand, or nil.
+// Labels are only ever added, so it reuses their digests unless there are more of them.
+func listingAfter(earlier *eventlog.Listing, state *fold.State) *eventlog.Listing {
+	listing := headerListing(earlier, &state.Header)
+	listing.Unfinished, listing.Runnable, listing.Waiting = state.Unfinished(), state.Runnable(), state.WaitingSince()
+	return listing
+}
+
+// headerListing returns the row of a session that has no unfinished turn.
+func headerListing(earlier *eventlog.Listing, header *fold.Header) *eventlog.Listing {
+	listing := &eventlog.Listing{Session: header.Session, Parent: header.Parent, Updated: header.Updated, Pool: eventlog.PoolDigest(header.Pool)}
+	labelCount := 0
+	for i := range header.Pins {
+		if header.Pins[i].Plugin == fold.LabelsPluginID {
+			labelCount++
+		}
 	}
-	for _, pin := range header.Pins {
-		if pin.Plugin != fold.LabelsPluginID {
-			continue
-		}
-		var value string
-		if json.Unmarshal([]byte(pin.Value), &value) == nil {
-			listing.Labels = append(listing.Labels, eventlog.LabelDigest(pin.Fact, value))
-		}
+	if earlier != nil && len(earlier.Labels) == labelCount {
+		listing.Labels = earlier.Labels
+	} else {
+		listing.Labels = labelDigests(header.Pins.Labels())
 	}
 	return listing
+}
+
+// labelDigests returns the digests of labels, in an order that is always the same.
+func labelDigests(labels Labels) []eventlog.Digest {
+	var digests []eventlog.Digest
+	for key, value := range labels {
+		digests = append(digests, eventlog.LabelDigest(key, value))
+	}
+	slices.SortFunc(digests, func(a, b eventlog.Digest) int { return slices.Compare(a[:], b[:]) })
+	return digests
 }
 
 // listed gives each commit the row of state as it then is. The caller applies the commits to state as it yields them.
 func listed(commits eventlog.Commits, state *fold.State) eventlog.Commits {
 	return func(yield func(eventlog.Commit, error) bool) {
+		var listing *eventlog.Listing
 		for commit, err := range commits {
-			commit.Listing = listingOf(state)
+			listing = listingAfter(listing, state)
+			commit.Listing = listing
 			if !yield(commit, err) {
 				return
 			}
 		}
 	}
+}
+
+// findRows yields the catalog rows of this host's sessions that match a query.
+func (h *Host) findRows(ctx context.Context, query eventlog.Query) iter.Seq2[eventlog.Listing, error] {
+	return catalogOf(h.cfg.Store).Find(ctx, query, h.describe)
+}
+
+// describe is the [eventlog.Describer] of this host's sessions.
+func (h *Host) describe(ctx context.Context, id ID) (eventlog.Listing, error) {
+	view, err := h.current(ctx, id)
+	if err != nil {
+		return eventlog.Listing{}, err
+	}
+	return *listingOf(view.state), nil
+}
+
+// mendCatalog lets a host that has written to its store leave that store's catalog complete.
+func (h *Host) mendCatalog(ctx context.Context) {
+	mender, ok := h.cfg.Store.(eventlog.Mender)
+	if !ok {
+		return
+	}
+	if err := mender.MendCatalog(ctx, h.describe); err != nil && ctx.Err() == nil {
+		h.cfg.Logger.Warn("the catalog was not mended, so lists will be slower", "error", err)
+	}
+}
+
+func catalogOf(store eventlog.Store) eventlog.Catalog {
+	if catalog, ok := store.(eventlog.Catalog); ok {
+		return catalog
+	}
+	return scanningCatalog{store}
+}
+
+// scanningCatalog answers queries about a store that has no catalog, by describing every session.
+type scanningCatalog struct{ store eventlog.Store }
+
+func (c scanningCatalog) Find(ctx context.Context, query eventlog.Query, describe eventlog.Describer) iter.Seq2[eventlog.Listing, error] {
+	return func(yield func(eventlog.Listing, error) bool) {
+		rows, err := c.matchingRows(ctx, query, describe)
+		if err != nil {
+			yield(eventlog.Listing{}, err)
+			return
+		}
+		for _, row := range rows {
+			if !yield(*row, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (c scanningCatalog) matchingRows(ctx context.Context, query eventlog.Query, describe eventlog.Describer) ([]*eventlog.Listing, error) {
+	ids, err := c.store.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]*eventlog.Listing, len(ids))
+	err = inParallel(len(ids), func(i int) (err error) {
+		rows[i], err = c.matchingRow(ctx, ids[i], query, describe)
+		return err
+	})
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	rows = slices.DeleteFunc(rows, func(row *eventlog.Listing) bool { return row == nil || !row.Position().Follows(query.After) })
+	slices.SortFunc(rows, func(a, b *eventlog.Listing) int { return a.Position().Compare(b.Position()) })
+	return rows, err
+}
+
+// matchingRow returns a session's row, or nil if it does not match.
+func (c scanningCatalog) matchingRow(ctx context.Context, id ID, query eventlog.Query, describe eventlog.Describer) (*eventlog.Listing, error) {
+	row, err := describe(ctx, id)
+	if is[*NotFoundError](err) {
+		return nil, nil
+	}
+	if err != nil {
+		row = eventlog.Listing{Session: id}
+	}
+	mayMatch := err != nil && query.Exhaustive && !query.Unfinished && !query.Runnable && !query.Waiting
+	if !mayMatch && !query.Matches(&row) {
+		return nil, nil
+	}
+	if !query.Unleased {
+		return &row, nil
+	}
+	leased, err := c.store.Leased(ctx, id)
+	if leased || is[*NotFoundError](err) {
+		return nil, nil
+	}
+	return &row, err
 }

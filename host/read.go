@@ -1,11 +1,8 @@
 package host
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/codec"
@@ -14,9 +11,9 @@ import (
 	"github.com/refold/refold/projections"
 )
 
-// Read returns a stored session as it is now, pins included, without loading it.
-// It takes no lease, writes nothing, and works beside a host that has the session
-// open. A turn that a crash cut short shows as failed, as the next load will record.
+// Read returns a stored session as it is now, pins included, without loading it. It takes no
+// lease, writes nothing, and works beside a host that has the session open. What a crash cut
+// short shows as the next load will record it: a turn has failed, unless it is one that continues.
 func (h *Host) Read(ctx context.Context, id ID) (*View, error) {
 	if err := h.requireDurable("read"); err != nil {
 		return nil, err
@@ -26,38 +23,76 @@ func (h *Host) Read(ctx context.Context, id ID) (*View, error) {
 
 // current returns a session after the commands that this host has been given for it, or as it is stored.
 func (h *Host) current(ctx context.Context, id ID) (*View, error) {
-	if s := h.loaded(id); s != nil {
-		if v, err := s.View(ctx); !is[*NotLoadedError](err) && !is[*AppendError](err) {
-			return v, err
-		}
-	}
-	return h.readStored(ctx, id)
+	return h.ownSessions().current(ctx, id)
 }
 
 // view is current, with the ending that a crash has left unwritten.
 func (h *Host) view(ctx context.Context, id ID) (*View, error) {
 	v, err := h.current(ctx, id)
-	if err != nil || v.Status != projections.NotLoaded || !v.state.Working() {
-		return v, err
+	if err != nil {
+		return nil, err
 	}
-	// The turn was cut short only if nobody holds the log and nobody has added to it since we read it.
-	if leased, err := h.cfg.Store.Leased(ctx, id); leased || err != nil {
-		return v, err
-	}
-	if now, err := h.cfg.Store.Read(ctx, id); err != nil || now.Head() != v.Seq {
-		return v, err
-	}
-	v.unlogged = fold.Crashed(v.state)
-	v.Turns, v.LastTurn = v.state.Header.Turns, v.state.Header.LastTurn
-	return v, nil
+	return v, h.ownSessions().settleCrash(ctx, v)
 }
 
 func (h *Host) readStored(ctx context.Context, id ID) (*View, error) {
-	log, err := h.cfg.Store.Read(ctx, id)
-	if err != nil {
-		return nil, h.reportCorruption(err)
+	return h.ownSessions().readStored(ctx, id)
+}
+
+// source is a store that a host reads sessions from.
+type source struct {
+	host  *Host
+	store eventlog.Store
+	isOwn bool // it is the store of the host's loaded sessions, and not an ephemeral host's Catalog
+}
+
+func (h *Host) ownSessions() source { return source{h, h.cfg.Store, true} }
+
+func (s source) loaded(id ID) *Session {
+	if !s.isOwn {
+		return nil
 	}
-	return h.readLog(ctx, h.cfg.Store, id, log)
+	return s.host.loaded(id)
+}
+
+func (s source) current(ctx context.Context, id ID) (*View, error) {
+	if session := s.loaded(id); session != nil {
+		v, err := session.View(ctx)
+		if !leftThisHost(err) && !is[*AppendError](err) {
+			return v, err
+		}
+	}
+	return s.readStored(ctx, id)
+}
+
+func (s source) readStored(ctx context.Context, id ID) (*View, error) {
+	log, err := s.store.Read(ctx, id)
+	if err != nil {
+		return nil, s.host.reportCorruption(err)
+	}
+	return s.host.readLog(ctx, s.store, id, log)
+}
+
+// settleCrash changes a view as the next load will, if the session's host died in the middle of work.
+func (s source) settleCrash(ctx context.Context, v *View) error {
+	if v.Status != projections.NotLoaded || !v.state.Busy() {
+		return nil
+	}
+	settled := v.state.Copy()
+	unlogged := fold.Crashed(settled)
+	if len(unlogged) == 0 {
+		return nil
+	}
+	// The work was cut short only if nobody holds the log and nobody has added to it since we read it.
+	if leased, err := s.store.Leased(ctx, v.Session); leased || err != nil {
+		return err
+	}
+	if now, err := s.store.Read(ctx, v.Session); err != nil || now.Head() != v.Seq {
+		return err
+	}
+	v.state, v.unlogged = settled, unlogged
+	v.Turns, v.LastTurn, v.Activity = settled.Header.Turns, settled.Header.LastTurn, storedActivity(settled)
+	return nil
 }
 
 func (h *Host) readLog(ctx context.Context, store eventlog.Store, id ID, log eventlog.Reader) (*View, error) {
@@ -71,7 +106,15 @@ func (h *Host) readLog(ctx context.Context, store eventlog.Store, id ID, log eve
 		return nil, h.reportCorruption(err)
 	}
 	summary := storedSummary(r.state.Header, log)
+	summary.Activity = storedActivity(r.state)
 	return &View{Summary: summary, Cursor: summary.Head(), state: r.state.Copy(), host: h, log: log}, nil
+}
+
+// storedActivity is the activity of a session that is not loaded here. No turn runs here, but a request still waits.
+func storedActivity(state *fold.State) projections.Activity {
+	activity := projections.ActivityOf(state)
+	activity.Status, activity.Turn = projections.NotLoaded, ID{}
+	return activity
 }
 
 // outlastPrunes calls read, and again with the log as it is by then if a prune may be
@@ -102,52 +145,30 @@ func storedSummary(header fold.Header, log eventlog.Reader) Summary {
 	return Summary{Header: header, Activity: projections.Activity{Status: projections.NotLoaded}, Location: log.Location()}
 }
 
-// Listing is a stored session. If it cannot be read, Err says why and only its Session is known.
-type Listing struct {
-	Summary
-	Err error
-}
-
-// List returns the stored sessions, the most recently updated first and ties by id.
-// It takes no lease and changes nothing. Ephemeral sessions are not stored, so never listed.
-func (h *Host) List(ctx context.Context) ([]Listing, error) {
-	if h.cfg.Catalog == nil {
-		return nil, nil
+// summarize returns the summary of a catalog row's session, and the row that agrees with that summary.
+// If the session has just been read, view is what was read, and otherwise it is nil.
+func (s source) summarize(ctx context.Context, row *eventlog.Listing, view *View) (Summary, *eventlog.Listing, error) {
+	if session := s.loaded(row.Session); session != nil {
+		return session.Summary(), row, nil
 	}
-	ids, err := h.cfg.Catalog.List(ctx)
-	if err != nil {
-		return nil, err
+	if view == nil {
+		log, err := s.store.Read(ctx, row.Session)
+		if err != nil {
+			return Summary{}, nil, s.host.reportCorruption(err)
+		}
+		// With no unfinished turn, the header says all, and its cache is far smaller than the state's.
+		if !row.Unfinished {
+			header, ok := cachedHeader(ctx, row.Session, log)
+			if ok && header.Updated == row.Updated {
+				return storedSummary(header, log), headerListing(nil, &header), nil
+			}
+		}
+		if view, err = s.host.readLog(ctx, s.store, row.Session, log); err != nil {
+			return Summary{}, nil, err
+		}
 	}
-	listings := make([]Listing, len(ids))
-	_ = inParallel(len(ids), func(i int) error {
-		listings[i].Summary, listings[i].Err = h.summarize(ctx, ids[i])
-		listings[i].Session = ids[i]
-		return nil
-	})
-	listings = slices.DeleteFunc(listings, func(l Listing) bool { return is[*NotFoundError](l.Err) })
-	slices.SortFunc(listings, func(a, b Listing) int {
-		return cmp.Or(cmp.Compare(b.Updated, a.Updated), bytes.Compare(b.Session[:], a.Session[:]))
-	})
-	return listings, ctx.Err()
-}
-
-// summarize folds only the header, from its cache if there is one.
-func (h *Host) summarize(ctx context.Context, id ID) (Summary, error) {
-	if s := h.loaded(id); s != nil && h.Durable() {
-		return s.Summary(), nil
-	}
-	log, err := h.cfg.Catalog.Read(ctx, id)
-	if err != nil {
-		return Summary{}, h.reportCorruption(err)
-	}
-	if header, ok := cachedHeader(ctx, id, log); ok {
-		return storedSummary(header, log), nil
-	}
-	v, err := h.readLog(ctx, h.cfg.Catalog, id, log)
-	if err != nil {
-		return Summary{}, err
-	}
-	return v.Summary, nil
+	err := s.settleCrash(ctx, view)
+	return view.Summary, listingOf(view.state), err
 }
 
 // cachedHeader returns the header from its cache and the log's tail, if both can be read.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -10,26 +11,84 @@ import (
 )
 
 func abbreviates(text string, id host.ID) bool {
-	text = strings.ToLower(text)
-	return text != "" && (strings.HasPrefix(id.String(), text) || strings.HasSuffix(id.String(), text))
+	text, whole := strings.ToLower(text), id.String()
+	return text != "" && (strings.HasPrefix(whole, text) || strings.HasSuffix(whole, text))
 }
 
-// findSession never guesses: text that fits two sessions, in whatever ways, is an error.
+// findSession returns the session that text names: by its id, a prefix or suffix of that, or its name.
 func findSession(ctx context.Context, h *host.Host, text string) (host.ID, error) {
-	if id, err := event.ParseID(text); err == nil {
-		return id, nil
-	}
-	sessions, err := h.List(ctx)
+	ids, err := findSessions(ctx, h, []string{text})
 	if err != nil {
 		return host.ID{}, err
 	}
-	var ids []host.ID
-	for _, s := range sessions {
-		if abbreviates(text, s.Session) || s.Name != "" && strings.EqualFold(s.Name, text) {
-			ids = append(ids, s.Session)
+	return ids[0], nil
+}
+
+// findSessions returns the session that each text names, and lists the store at most once.
+// It never guesses: text that fits two sessions, in whatever ways, is an error.
+func findSessions(ctx context.Context, h *host.Host, texts []string) ([]host.ID, error) {
+	wanted := wantedSessions{}
+	for _, text := range texts {
+		if _, err := event.ParseID(text); err != nil {
+			wanted[caseless(text)] = nil
 		}
 	}
-	return theOne(ids, "session", text, "refold ls")
+	if len(wanted) > 0 {
+		if err := wanted.search(ctx, h); err != nil {
+			return nil, err
+		}
+	}
+	ids := make([]host.ID, len(texts))
+	for i, text := range texts {
+		id, err := event.ParseID(text)
+		if err != nil {
+			id, err = theOne(wanted[caseless(text)], "session", text, "refold ls")
+		}
+		if err != nil {
+			return nil, err
+		}
+		ids[i] = id
+	}
+	return ids, nil
+}
+
+func caseless(text string) string { return strings.ToLower(strings.ToUpper(text)) }
+
+// wantedSessions maps each text that is looked for, without its letter case, to the sessions that it fits.
+type wantedSessions map[string][]host.ID
+
+func (w wantedSessions) search(ctx context.Context, h *host.Host) error {
+	fitsAny := func(s host.Summary) bool { return len(w.textsFor(s.Session, s.Name)) > 0 }
+	page, err := h.Find(ctx, host.Query{Stored: true, Match: fitsAny})
+	for _, s := range page.Sessions {
+		w.add(s.Session, s.Name)
+	}
+	for _, unreadable := range page.Unreadable {
+		w.add(unreadable.Session, "")
+	}
+	return err
+}
+
+func (w wantedSessions) add(id host.ID, name string) {
+	for _, text := range w.textsFor(id, name) {
+		w[text] = append(w[text], id)
+	}
+}
+
+// textsFor returns the wanted texts that fit a session. It takes the same time however many are wanted.
+func (w wantedSessions) textsFor(id host.ID, name string) (texts []string) {
+	consider := func(text string) {
+		if _, isWanted := w[text]; isWanted && text != "" && !slices.Contains(texts, text) {
+			texts = append(texts, text)
+		}
+	}
+	consider(caseless(name))
+	whole := id.String()
+	for cut := range whole {
+		consider(whole[:cut])
+		consider(whole[cut:])
+	}
+	return texts
 }
 
 func theOne(ids []host.ID, what, text, lister string) (host.ID, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/refold/refold/host"
@@ -12,12 +11,14 @@ import (
 
 type rmCmd struct {
 	Sessions  []string       `arg:"" optional:"" name:"session" help:"Ids, unique prefixes or suffixes of them, or names."`
+	Label     labelValues    `placeholder:"KEY=VALUE" help:"Delete the sessions with this label. Repeat it to require several."`
 	OlderThan *durationValue `placeholder:"AGE" help:"Delete the sessions that have not been updated for this long, such as 30d."`
 	destructive
 }
 
 func (*rmCmd) Help() string {
-	return "A session that a host has loaded is kept, and the exit code is then 4.\n\nExample:\n\n\trefold rm --older-than 30d --dry-run"
+	return "A session's children are deleted with it, and its forks are not. A session that a host has loaded is kept, " +
+		"and the exit code is then 4.\n\nExamples:\n\n\trefold rm --older-than 30d --dry-run\n\trefold rm --label customer=1042"
 }
 
 type rmRow struct {
@@ -25,89 +26,183 @@ type rmRow struct {
 	DryRun  bool    `json:"dryRun"`
 }
 
+// rmPlan is what one rm will do.
+type rmPlan struct {
+	trees    [][]host.ID // each a chosen session, after the descendants that go with it
+	count    int         // of the sessions in all trees
+	failures []error     // why other chosen sessions are kept
+}
+
 func (c *rmCmd) Run(ctx context.Context, a *app) error {
-	if (c.OlderThan == nil) == (len(c.Sessions) == 0) {
-		return usageError("name the sessions to delete, or give --older-than, and not both")
+	hasFilter := c.OlderThan != nil || len(c.Label.labels) > 0
+	if hasFilter == (len(c.Sessions) > 0) {
+		return usageError("name the sessions to delete, or choose them with --label or --older-than, and not both")
 	}
 	st, err := a.stored(host.Config{})
 	if err != nil {
 		return err
 	}
-	ids, err := c.choose(ctx, a, st)
+	plan, err := c.plan(ctx, a, st)
 	if err != nil {
 		return err
 	}
-	if len(ids) == 0 {
-		a.notef("no session is that old")
-		return nil
+	if plan.count == 0 && len(plan.failures) == 0 {
+		a.notef("%s", c.nothingToDelete())
 	}
-	question := fmt.Sprintf("Delete %d sessions?", len(ids))
-	if len(ids) == 1 {
-		question = fmt.Sprintf("Delete session %s?", ids[0])
-	}
-	if err := c.confirm(ctx, a, question); err != nil {
-		return err
+	if plan.count > 0 {
+		if err := c.confirm(ctx, a, plan.question()); err != nil {
+			return err
+		}
 	}
 
-	var failures []error
-	bar := progress(int64(len(ids)), "deleting")
-	ids = slices.DeleteFunc(ids, func(id host.ID) bool {
-		err := c.remove(ctx, st, id)
-		failures = append(failures, err)
-		_ = bar.Add(1)
-		return err != nil
-	})
+	var removed []host.ID
+	bar := progress(int64(plan.count), "deleting")
+	for _, tree := range plan.trees {
+		if err := c.remove(ctx, st, tree); err != nil {
+			plan.failures = append(plan.failures, err)
+		} else {
+			removed = append(removed, tree...)
+		}
+		_ = bar.Add(len(tree))
+		if ctx.Err() != nil {
+			break
+		}
+	}
 	verb := "deleted"
 	if c.DryRun {
 		verb = "would delete"
 	}
-	for _, id := range ids {
-		failures = append(failures, a.report(c.JSON, rmRow{id, c.DryRun}, "%s %s", verb, id))
+	for _, id := range removed {
+		plan.failures = append(plan.failures, a.report(c.JSON, rmRow{id, c.DryRun}, "%s %s", verb, id))
 	}
-	return errors.Join(failures...)
+	// Closing lets a host that has deleted something mend the store's catalog.
+	return errors.Join(errors.Join(plan.failures...), st.Close(ctx))
 }
 
-func (c *rmCmd) remove(ctx context.Context, st stored, id host.ID) error {
-	if err := ctx.Err(); err != nil {
+func (c *rmCmd) nothingToDelete() string {
+	if len(c.Label.labels) == 0 {
+		return "no session is that old"
+	}
+	return "no session matches"
+}
+
+func (p *rmPlan) question() string {
+	switch {
+	case p.count == 1:
+		return fmt.Sprintf("Delete session %s?", p.trees[0][0])
+	case p.count > len(p.trees):
+		return fmt.Sprintf("Delete %d sessions, of which %d are children?", p.count, p.count-len(p.trees))
+	}
+	return fmt.Sprintf("Delete %d sessions?", p.count)
+}
+
+// plan resolves every name and finds every child before anything is deleted.
+func (c *rmCmd) plan(ctx context.Context, a *app, st stored) (plan rmPlan, err error) {
+	var chosen []host.ID
+	if len(c.Sessions) > 0 {
+		chosen, err = findSessions(ctx, st.Host, c.Sessions)
+	} else {
+		chosen, plan.failures, err = c.chooseByFilter(ctx, a, st)
+	}
+	if err != nil {
+		return plan, err
+	}
+	trees, refusals, isDescendant := map[host.ID][]host.ID{}, map[host.ID]error{}, map[host.ID]bool{}
+	for _, id := range chosen {
+		tree, err := st.Deletable(ctx, id)
+		if err == nil {
+			err = c.checkAges(ctx, st, id, tree[:len(tree)-1])
+		}
+		if ctx.Err() != nil {
+			return plan, ctx.Err()
+		}
+		if _, isRecent := errors.AsType[*recentChildError](err); isRecent {
+			a.notef("%v", err)
+			continue
+		}
+		if err != nil {
+			refusals[id] = err
+			continue
+		}
+		trees[id] = tree
+		for _, descendant := range tree[:len(tree)-1] {
+			isDescendant[descendant] = true
+		}
+	}
+	for _, id := range chosen {
+		switch {
+		case isDescendant[id]:
+		case refusals[id] != nil:
+			plan.failures = append(plan.failures, refusals[id])
+		case trees[id] != nil:
+			plan.trees = append(plan.trees, trees[id])
+			plan.count += len(trees[id])
+		}
+		// A session that is named twice counts once.
+		delete(trees, id)
+		delete(refusals, id)
+	}
+	return plan, nil
+}
+
+// chooseByFilter returns the sessions that the flags choose, and a failure for each that may have the labels and cannot be read.
+func (c *rmCmd) chooseByFilter(ctx context.Context, a *app, st stored) (ids []host.ID, failures []error, err error) {
+	query := host.Query{Labels: c.Label.labels}
+	if c.OlderThan != nil {
+		query.UpdatedBefore = c.cutoff()
+	}
+	page, err := st.Find(ctx, query)
+	for _, s := range page.Sessions {
+		ids = append(ids, s.Session)
+	}
+	for _, unreadable := range page.Unreadable {
+		switch {
+		case c.OlderThan != nil:
+			a.notef("session %s is unreadable, so its age is unknown and it is kept", unreadable.Session)
+		case unreadable.Selected:
+			ids = append(ids, unreadable.Session)
+		default:
+			failures = append(failures, fmt.Errorf("session %s is unreadable, so its labels are unknown and it is kept: repair it, or delete it by id", unreadable.Session))
+		}
+	}
+	return ids, failures, err
+}
+
+func (c *rmCmd) cutoff() time.Time { return time.Now().Add(-time.Duration(*c.OlderThan)) }
+
+// checkAges keeps root if --older-than is given and one of the members of its tree is not that old.
+func (c *rmCmd) checkAges(ctx context.Context, st stored, root host.ID, members []host.ID) error {
+	if c.OlderThan == nil {
+		return nil
+	}
+	for _, id := range members {
+		view, err := st.Read(ctx, id)
+		switch {
+		case err != nil || view.Updated.Time().Before(c.cutoff()):
+		case id == root:
+			return fmt.Errorf("session %s was updated meanwhile, and is kept", root)
+		default:
+			return &recentChildError{root, id}
+		}
+	}
+	return nil
+}
+
+// recentChildError reports an old session whose deletion would take a newer one with it.
+type recentChildError struct{ session, child host.ID }
+
+func (e *recentChildError) Error() string {
+	return fmt.Sprintf("session %s is kept, because its child %s is not that old", e.session, e.child)
+}
+
+func (c *rmCmd) remove(ctx context.Context, st stored, tree []host.ID) error {
+	if c.DryRun {
+		return nil
+	}
+	// A session may have been used while the question was waiting for an answer.
+	root := tree[len(tree)-1]
+	if err := c.checkAges(ctx, st, root, tree); err != nil {
 		return err
 	}
-	if c.DryRun {
-		return st.unleased(ctx, id)
-	}
-	// It may have been used while the question was waiting for an answer.
-	if c.OlderThan != nil {
-		if view, err := st.Read(ctx, id); err == nil && !c.old(view.Summary) {
-			return fmt.Errorf("session %s was updated meanwhile, and is kept", id)
-		}
-	}
-	return st.Delete(ctx, id)
-}
-
-func (c *rmCmd) old(s host.Summary) bool {
-	return time.Since(s.Updated.Time()) > time.Duration(*c.OlderThan)
-}
-
-// choose resolves every name before anything is deleted.
-func (c *rmCmd) choose(ctx context.Context, a *app, st stored) (ids []host.ID, err error) {
-	for _, text := range c.Sessions {
-		id, err := findSession(ctx, st.Host, text)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Contains(ids, id) {
-			ids = append(ids, id)
-		}
-	}
-	if c.OlderThan == nil {
-		return ids, nil
-	}
-	sessions, err := st.List(ctx)
-	for _, s := range sessions {
-		if s.Err != nil {
-			a.notef("session %s is unreadable, so its age is unknown and it is kept", s.Session)
-		} else if c.old(s.Summary) {
-			ids = append(ids, s.Session)
-		}
-	}
-	return ids, err
+	return st.Delete(ctx, root)
 }

@@ -43,7 +43,7 @@ type conn struct {
 	ended         bool
 	stopWatching  func()
 	subscriptions map[host.ID]*subscription // nil once the connection is closed
-	listing       []host.Listing            // that the client is paging through
+	paging        *paging                   // the list that the client is paging through
 }
 
 func (s *server) accept(r io.Reader, w io.Writer) *conn {
