@@ -60,6 +60,7 @@ var parts = []struct {
 	measure func(*suite) error
 }{
 	{"acks", (*suite).measureAcks},
+	{"postgres", (*suite).measurePostgres},
 	{"eviction", (*suite).measureEviction},
 	{"log", (*suite).measureLongLog},
 	{"list", (*suite).measureLists},
@@ -71,7 +72,7 @@ var (
 	quickFlag = flag.Bool("quick", false, "run every workload once, too small for its figures to mean anything")
 	dirFlag   = flag.String("dir", "/var/tmp", "a `directory` on the disk to measure; needs 2 GB for the length of the run")
 	chartFlag = flag.String("chart", "", "write the chart of acks to this SVG `file`")
-	onlyFlag  = flag.String("only", "", "run one `part`: acks, eviction, log, list, idle or flood")
+	onlyFlag  = flag.String("only", "", "run one `part`: acks, postgres, eviction, log, list, idle or flood")
 )
 
 func main() {

@@ -29,7 +29,7 @@ func (c *Cluster) StartBouncer(t testing.TB) string {
 	t.Helper()
 	addr, err := freeAddr()
 	Require(t, err)
-	dir, err := serverDir()
+	dir, err := serverDir(os.TempDir())
 	Require(t, err)
 	t.Cleanup(func() { Require(t, os.RemoveAll(dir)) })
 

@@ -58,7 +58,12 @@ func Require(t testing.TB, err error) {
 
 // Launch is [Start] for a program that is not a test. The caller closes the cluster.
 func Launch(ctx context.Context, settings ...string) (*Cluster, error) {
-	return launch(ctx, settings, func(c *Cluster) error {
+	return LaunchIn(ctx, os.TempDir(), settings...)
+}
+
+// LaunchIn is [Launch] with the cluster's files in a new directory under parent.
+func LaunchIn(ctx context.Context, parent string, settings ...string) (*Cluster, error) {
+	return launch(ctx, parent, settings, func(c *Cluster) error {
 		passwordFile := filepath.Join(c.dir, "password")
 		if err := os.WriteFile(passwordFile, []byte(Password), 0o644); err != nil {
 			return err
@@ -71,18 +76,18 @@ func Launch(ctx context.Context, settings ...string) (*Cluster, error) {
 // Standby returns a new cluster that streams from this one, under the name
 // "standby". It is read-only until "SELECT pg_promote()". The caller closes it.
 func (c *Cluster) Standby(ctx context.Context) (*Cluster, error) {
-	return launch(ctx, append(slices.Clone(c.settings), "cluster_name=standby"), func(standby *Cluster) error {
+	return launch(ctx, filepath.Dir(c.dir), append(slices.Clone(c.settings), "cluster_name=standby"), func(standby *Cluster) error {
 		return run(ctx, standby.dir, "pg_basebackup", "--pgdata", standby.dataDir(), "--dbname", c.URL(),
 			"--write-recovery-conf", "--checkpoint", "fast", "--no-sync", "--no-manifest")
 	})
 }
 
-func launch(ctx context.Context, settings []string, makeData func(*Cluster) error) (*Cluster, error) {
+func launch(ctx context.Context, parent string, settings []string, makeData func(*Cluster) error) (*Cluster, error) {
 	addr, err := freeAddr()
 	if err != nil {
 		return nil, err
 	}
-	dir, err := serverDir()
+	dir, err := serverDir(parent)
 	if err != nil {
 		return nil, err
 	}

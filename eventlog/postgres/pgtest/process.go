@@ -114,8 +114,8 @@ func (p *process) stop() {
 }
 
 // serverDir makes a temporary directory that a server can write.
-func serverDir() (string, error) {
-	dir, err := os.MkdirTemp("", "pgtest-")
+func serverDir(parent string) (string, error) {
+	dir, err := os.MkdirTemp(parent, "pgtest-")
 	if err != nil {
 		return "", err
 	}
