@@ -125,7 +125,7 @@ func TestAPruneCopiesNoContextAndFreesItAfterACompaction(t *testing.T) {
 		if !strings.Contains(w.contextOf(early.ID()), prompts[0]) {
 			t.Error("a fork from before the compaction lost a context that is still stored")
 		}
-		if report := w.prune(id, 3); report != (host.PruneReport{}) || w.store().Size(id) > before/4 {
+		if report := w.prune(id, 3); report.Turns != 0 || report.ContextBytes != 0 || w.store().Size(id) > before/4 {
 			t.Errorf("after a compaction, a prune gave %+v and left %d of %d bytes", report, w.store().Size(id), before)
 		}
 		w.wantCopiesAlike(id, context, prompts[17:]...)

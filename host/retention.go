@@ -22,6 +22,9 @@ type PruneReport struct {
 	// ContextBytes is the size of the pruned events that are still stored, because
 	// the model's context is made from them. A prune after a compaction frees them.
 	ContextBytes int64
+	// SharedBytes is the size of the pruned events that nothing needs, and that the store cannot
+	// yet free, because they share a segment with others. It is zero after a dry run.
+	SharedBytes int64
 }
 
 // Prune drops a session's older turns from its view, and returns how many. The
@@ -72,9 +75,21 @@ func (h *Host) PruneAndReport(ctx context.Context, id ID, o PruneOptions) (repor
 	}
 	// With no new checkpoint, this finishes a prune that a crash cut short.
 	if r.state.KeptFrom() > 1 {
-		err = log.Prune(ctx, r.state.KeptFrom())
+		report.SharedBytes, err = freeBefore(ctx, log, r.state.KeptFrom())
 	}
 	return report, err
+}
+
+// freeBefore has the store discard the events before position kept, and returns the size of those that are left.
+func freeBefore(ctx context.Context, log eventlog.Log, kept event.Seq) (left int64, err error) {
+	if err := log.Prune(ctx, kept); err != nil {
+		return 0, err
+	}
+	first, err := log.Floor(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return payloadBytes(ctx, log, first, kept)
 }
 
 // planPrune returns the checkpoint that a prune must log, or nil if it would change nothing.

@@ -28,6 +28,7 @@ type pruneResult struct {
 	Before  int64   `json:"sizeBytesBefore"`
 	After   int64   `json:"sizeBytesAfter"`
 	Context int64   `json:"keptForContextBytes"`
+	Shared int64 `json:"keptInSharedSegmentBytes"`
 	DryRun  bool    `json:"dryRun"`
 }
 
@@ -49,7 +50,7 @@ func (c *pruneCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	result := pruneResult{id, report.Turns, before, st.store.Size(id), report.ContextBytes, c.DryRun}
+	result := pruneResult{id, report.Turns, before, st.store.Size(id), report.ContextBytes, report.SharedBytes, c.DryRun}
 	if c.JSON {
 		return a.printJSON(result)
 	}
@@ -61,6 +62,9 @@ func (c *pruneCmd) Run(ctx context.Context, a *app) error {
 	if result.Context > 0 {
 		a.printf("%s of pruned turns is kept, because the model's context still needs it: run refold compact and prune again to free it\n",
 			humanize.IBytes(uint64(result.Context)))
+	}
+	if result.Shared > 0 {
+		a.printf("%s of pruned turns is kept, because it shares a segment with later events: a fork leaves it out\n", humanize.IBytes(uint64(result.Shared)))
 	}
 	return nil
 }

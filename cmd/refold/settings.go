@@ -63,6 +63,9 @@ func (s *settings) read(model *kong.Application) error {
 		if _, twice := s.file[name]; twice || !known[name] {
 			return fmt.Errorf("%q is not a setting, or is given twice: see refold serve --help", key)
 		}
+		if _, table := value.(map[string]any); table {
+			return fmt.Errorf("%q is a table: write it as %s = VALUE", key, name)
+		}
 		s.file[name] = value
 	}
 	return err
