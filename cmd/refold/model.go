@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/msp"
 	"github.com/refold/refold/host/runner/agent"
@@ -58,6 +59,7 @@ func (f endpointFlags) api() apiValue {
 func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 	key := os.Getenv("REFOLD_API_KEY")
 	assistant := agent.Agent{
+		Effort:        event.Effort(f.Effort),
 		ContextWindow: int64(f.ContextWindow),
 		Logger:        a.logger,
 		Secrets: secret.Join(
@@ -123,7 +125,12 @@ func (f engineFlags) runners(a *app) (runners, error) {
 			a.logger.Warn("an MCP server is left out", "cause", cause)
 		}
 	}
-	r.servers, err = mcp.New(mcp.Config{Servers: servers, Secrets: assistant.Secrets, Version: version, Logger: a.logger})
+	cfg := mcp.Config{Servers: servers, Secrets: assistant.Secrets, Version: version, Logger: a.logger}
+	if a.flags.Store != "" {
+		// With these, a server could reach every session in the store.
+		cfg.WithheldVariables = []string{"PGPASSWORD", "PGPASSFILE", "PGSSLPASSWORD", "PGSSLKEY"}
+	}
+	r.servers, err = mcp.New(cfg)
 	if err != nil {
 		return runners{}, exitErr{exitConfig, err}
 	}

@@ -136,7 +136,7 @@ func TestRefusedImagesAndState(t *testing.T) {
 func TestARateLimitSaysHowLongToWait(t *testing.T) {
 	_, model := scriptedChat(t, mock.Answers(429, "", "Retry-After", "7"))
 	failure := mock.Fails(t, model, mock.Hello(), agent.Transient, "")
-	mock.Equal(t, *failure, agent.ModelError{Class: agent.Transient, Message: "the model endpoint answered HTTP 429", Status: 429, RetryAfter: 7 * time.Second})
+	mock.Equal(t, failure, agent.ModelError{Class: agent.Transient, Message: "the model endpoint answered HTTP 429", Status: 429, RetryAfter: 7 * time.Second})
 }
 
 func TestARedirectOnTheSameOriginKeepsTheRequest(t *testing.T) {

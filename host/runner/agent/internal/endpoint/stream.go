@@ -110,7 +110,7 @@ func readReply(source io.Reader, reply Reply, hangUp func()) error {
 			return nil
 		case phase == Finished && !finished:
 			finished = true
-			defer time.AfterFunc(usageTimeout, hangUp).Stop() //nolint:gocritic // This happens once.
+			defer time.AfterFunc(usageTimeout, hangUp).Stop()
 		}
 	}
 	if !finished {

@@ -69,7 +69,7 @@ func Succeeds(t testing.TB, model agent.Model, request *agent.Request) *Reply {
 }
 
 // Fails makes an attempt that must fail in the given class, with the given words in its message.
-func Fails(t testing.TB, model agent.Model, request *agent.Request, class agent.ErrorClass, words string) *agent.ModelError {
+func Fails(t testing.TB, model agent.Model, request *agent.Request, class agent.ErrorClass, words string) agent.ModelError {
 	t.Helper()
 	reply := Try(t, model, request)
 	failure, ok := errors.AsType[*agent.ModelError](reply.Err)
@@ -80,7 +80,7 @@ func Fails(t testing.TB, model agent.Model, request *agent.Request, class agent.
 		t.Errorf("the error holds some of the key: %s", failure.Message)
 	}
 	Equal(t, len(reply.Calls), 0)
-	return failure
+	return *failure
 }
 
 // Record adds a reply to a request, as an agent does. Each of its calls has the result "seen".

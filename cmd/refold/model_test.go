@@ -1,0 +1,176 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/refold/refold/host/msp/client"
+)
+
+// chatEndpoint is a chat server that says the same to every request.
+type chatEndpoint struct {
+	url string
+
+	mu      sync.Mutex
+	last    string // the latest request
+	refusal string // if set, the body of an HTTP 400
+}
+
+func newChatEndpoint(t *testing.T) *chatEndpoint {
+	e := &chatEndpoint{}
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.last = string(must(io.ReadAll(r.Body)))
+		if e.refusal != "" {
+			http.Error(w, e.refusal, http.StatusBadRequest)
+			return
+		}
+		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"In short."},"finish_reason":"stop"}]}`+"\n\n")
+	})
+	server := httptest.NewServer(routes)
+	t.Cleanup(server.Close)
+	e.url = server.URL + "/v1"
+	return e
+}
+
+func (e *chatEndpoint) lastRequest() string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.last
+}
+
+func (e *chatEndpoint) refuse(body string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.refusal = body
+}
+
+// expectExit runs refold, which must exit with code and print words on one of its streams. It returns all that was printed.
+func expectExit(t *testing.T, home string, code int, words string, args ...string) string {
+	t.Helper()
+	output, err := refold(t, home, args...).CombinedOutput()
+	if exitCode(err) != code || !strings.Contains(string(output), words) {
+		t.Fatalf("refold %q exited %d, want %d and %q:\n%s", args, exitCode(err), code, words, output)
+	}
+	return string(output)
+}
+
+func TestTheAPIFollowsTheHost(t *testing.T) {
+	for url, want := range map[string]apiValue{
+		"https://api.openai.com/v1":         responsesAPI,
+		"https://EU.api.openai.com:443/v1":  responsesAPI,
+		"https://api.anthropic.com":         anthropicAPI,
+		"https://api.openai.com.example/v1": chatAPI,
+		"http://localhost/api.openai.com":   chatAPI,
+	} {
+		if got := (endpointFlags{BaseURL: url}).api(); got != want {
+			t.Errorf("%s gets %s, want %s", url, got, want)
+		}
+		if got := (endpointFlags{BaseURL: url, API: chatAPI}).api(); got != chatAPI {
+			t.Errorf("%s gets %s, although chat was asked for", url, got)
+		}
+	}
+}
+
+func TestModelSettingsReachTheModel(t *testing.T) {
+	home, e := t.TempDir(), newChatEndpoint(t)
+	for _, saved := range []string{"Be\nbrief.\n", "\uFEFFBe\r\nbrief.\r\n", "\xff\xfeB\x00e\x00\n\x00b\x00r\x00i\x00e\x00f\x00.\x00"} {
+		if err := os.WriteFile(filepath.Join(home, "rules.md"), []byte(saved), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		expectExit(t, home, 0, "In short.", "run", "--base-url", e.url, "--model", "m", "--effort", "High", "--instructions", "~/rules.md", "hello")
+		if request := e.lastRequest(); !strings.Contains(request, `\n\nBe\nbrief.\n\nFormat`) || !strings.Contains(request, `"reasoning_effort":"high"`) {
+			t.Errorf("with the instructions %q, the request was %s", saved, request)
+		}
+	}
+}
+
+func TestBadModelSettingsAreRefused(t *testing.T) {
+	home := t.TempDir()
+	for name, content := range map[string]string{"latin1.md": "caf\xe9", "huge.md": strings.Repeat("x", maxInstructionBytes+1)} {
+		if err := os.WriteFile(filepath.Join(home, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expectExit(t, home, exitUsage, "chat, responses or anthropic", "run", "--api", "gemini", "hello")
+	expectExit(t, home, exitUsage, "must be none", "run", "--effort", "lots", "hello")
+	expectExit(t, home, exitUsage, "number of tokens", "run", "--context-window", "0", "hello")
+	expectExit(t, home, exitConfig, "--base-url", "run", "--base-url", "localhost:8080", "hello")
+	expectExit(t, home, exitConfig, "missing.md", "run", "--instructions", "missing.md", "hello")
+	expectExit(t, home, exitConfig, "not UTF-8", "run", "--instructions", "latin1.md", "hello")
+	expectExit(t, home, exitConfig, "larger than 1 MiB", "run", "--instructions", "huge.md", "hello")
+}
+
+func TestNoneOfTheHostsSecretsIsRepeated(t *testing.T) {
+	e := newChatEndpoint(t)
+	e.refuse("it saw key-Zq8-made-up, token-Zq8-made-up and password-Zq8-made-up")
+	cmd := refold(t, t.TempDir(), "run", "--base-url", e.url, "--model", "m", "hello")
+	cmd.Env = append(cmd.Env, "REFOLD_API_KEY=key-Zq8-made-up", "REFOLD_HTTP_TOKEN=token-Zq8-made-up", "PGPASSWORD=password-Zq8-made-up")
+	if output, _ := cmd.CombinedOutput(); !strings.Contains(string(output), "it saw [redacted], [redacted] and [redacted]") {
+		t.Errorf("the output was %s", output)
+	}
+
+	// A store's URL may come from a flag or a file, which the environment does not show.
+	a := newApp(&cli{storeFlags: storeFlags{Store: "postgres://refold:store-Zq8-made-up@localhost/sessions"}})
+	if got := must(endpointFlags{}.newAgent(a)).Secrets.Redact("store-Zq8-made-up"); got != "[redacted]" {
+		t.Errorf("the store's password became %s", got)
+	}
+}
+
+func TestTheConfiguredModelStandsInForAList(t *testing.T) {
+	e := newChatEndpoint(t)
+	c := must(client.Spawn(t.Context(), refold(t, t.TempDir(), "serve", "--base-url", e.url, "--model", "m", "--provider", "ours"), client.Options{}))
+	defer c.Close(t.Context())
+	var list struct {
+		ProviderID, Source string
+		Models             []struct{ ModelID string }
+	}
+	if err := c.Call(t.Context(), "model/list", map[string]any{}, &list); err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(list); got != "{ours configCatalog [{m}]}" {
+		t.Errorf("the list is %s", got)
+	}
+}
+
+func TestCompact(t *testing.T) {
+	home, e := t.TempDir(), newChatEndpoint(t)
+	var run runResult
+	output := must(refold(t, home, "run", "--json", "--approval-mode", "allowAll", "--base-url", e.url, "--model", "m", "a long story").Output())
+	if err := json.Unmarshal(output, &run); err != nil {
+		t.Fatal(err)
+	}
+	id := run.Session.String()
+
+	expectExit(t, home, exitConfig, "pass --base-url", "compact", id)
+	e.refuse("not now")
+	expectExit(t, home, exitError, "not now", "compact", id, "--base-url", e.url)
+	e.refuse("")
+	expectExit(t, home, 0, `"compacted":true`, "compact", id, "--json", "--base-url", e.url)
+	if request := e.lastRequest(); !strings.Contains(request, "a long story") {
+		t.Errorf("the failed summary lost the conversation: %s", request)
+	}
+	expectExit(t, home, 0, "nothing new", "compact", id, "--base-url", e.url)
+	if events := expectExit(t, home, 0, "allowAll", "events", id); strings.Contains(events, "promptUnmatched") {
+		t.Errorf("compacting changed the approval mode:\n%s", events)
+	}
+
+	c := must(client.Spawn(t.Context(), refold(t, home, "serve", "--base-url", e.url), client.Options{}))
+	defer c.Close(t.Context())
+	s := must(c.Resume(t.Context(), id))
+	expectExit(t, home, exitLeased, "", "compact", id, "--base-url", e.url)
+	must(s.Await(t.Context(), must(s.Send(t.Context(), client.NewCommandID(), "and then?"))))
+	if request := e.lastRequest(); strings.Contains(request, "a long story") || !strings.Contains(request, "In short.") {
+		t.Errorf("the summary did not replace the conversation: %s", request)
+	}
+}
