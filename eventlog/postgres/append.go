@@ -1,9 +1,11 @@
 package postgres
 
 import (
+	"context"
 	"slices"
 	"sync"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/refold/refold/eventlog/event"
@@ -91,8 +93,30 @@ func (q *appendQueue) passTurn() {
 
 // send appends a batch in one statement, and records the outcome of each commit.
 func (h *heartbeat) send(batch []*pendingAppend) {
-	storedEpochs, err := queryValue[[]pgtype.UUID](h.alive, h.store.db, "append to the log",
-		`SELECT refold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
+	var stored map[uuid.UUID]bool
+	err := h.store.db.do(h.alive, "append to the log", func(ctx context.Context, c conn) (err error) {
+		stored, err = appendBatch(ctx, c, batch)
+		return err
+	})
+	for _, p := range batch {
+		p.isSent, p.stored, p.err = true, stored[p.log.epoch], err
+	}
+}
+
+// appendBatch returns the epochs of the commits that are now stored.
+func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (map[uuid.UUID]bool, error) {
+	direct, err := c.isDirect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if direct && len(batch) == 1 {
+		stored, err := appendAlone(ctx, c, batch[0])
+		if stored || err != nil {
+			return map[uuid.UUID]bool{batch[0].log.epoch: stored}, err
+		}
+	}
+	var epochs []pgtype.UUID
+	err = c.queryRow(ctx, `SELECT refold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
 		column(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.id) }),
 		column(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.epoch) }),
 		column(batch, func(p *pendingAppend) int64 { return int64(p.first) }),
@@ -104,15 +128,31 @@ func (h *heartbeat) send(batch []*pendingAppend) {
 		column(batch, func(p *pendingAppend) pgtype.Text { return p.log.listing.labels }),
 		column(batch, func(p *pendingAppend) bool { return p.log.listing.unfinished }),
 		column(batch, func(p *pendingAppend) bool { return p.log.listing.runnable }),
-		column(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.waiting }))
-
-	stored := make(map[[16]byte]bool, len(storedEpochs))
-	for _, epoch := range storedEpochs {
+		column(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.waiting }),
+	).Scan(&epochs)
+	stored := make(map[uuid.UUID]bool, len(epochs))
+	for _, epoch := range epochs {
 		stored[epoch.Bytes] = true
 	}
-	for _, p := range batch {
-		p.isSent, p.stored, p.err = true, stored[p.log.epoch], err
-	}
+	return stored, err
+}
+
+// appendAlone is a short cut for a commit that has no company, at half the server's cost. It handles only
+// the usual case. If it stores nothing, the function append decides between a repeat, a fence and a setting.
+func appendAlone(ctx context.Context, c conn, p *pendingAppend) (stored bool, err error) {
+	l, row := p.log, &p.log.listing
+	inserted, err := c.execPrepared(ctx, `
+		WITH passed AS (
+			UPDATE refold.logs
+			SET head = $4, updated = $6, updated_second = $6::bigint / 1000, parent = $7, pool = $8,
+				labels = $9, unfinished = $10, runnable = $11, waiting = $12
+			WHERE id = $1 AND epoch = $2 AND head = $3
+				AND current_setting('fsync') = 'on' AND current_setting('synchronous_commit') = 'on'
+			RETURNING id)
+		INSERT INTO refold.commits SELECT id, $4, $5 FROM passed`,
+		nullableUUID(l.id), nullableUUID(l.epoch), int64(p.first-1), int64(p.last), p.frame,
+		row.updated, row.parent, row.pool, row.labels, row.unfinished, row.runnable, row.waiting)
+	return inserted == 1, err
 }
 
 // column returns one value of each row.

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +28,9 @@ type database struct {
 	schema string
 	mode   pgx.QueryExecMode
 
+	// allowsPreparing says that the pool's owner has not turned prepared statements off.
+	allowsPreparing bool
+
 	// maxOutage is how long a statement waits for a database that has stopped answering.
 	maxOutage time.Duration
 	// everReached is false until the first connection. Before that, a failure is
@@ -37,12 +39,14 @@ type database struct {
 }
 
 func newDatabase(pool *pgxpool.Pool, schema string, maxOutage time.Duration) *database {
+	config := pool.Config().ConnConfig
 	// Neither mode names a prepared statement, which a pooler in transaction mode would lose.
 	mode := pgx.QueryExecModeCacheDescribe
-	if pool.Config().ConnConfig.DescriptionCacheCapacity == 0 {
+	if config.DescriptionCacheCapacity == 0 {
 		mode = pgx.QueryExecModeExec
 	}
-	return &database{pool: pool, schema: schema, mode: mode, maxOutage: maxOutage}
+	allowsPreparing := config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement && config.StatementCacheCapacity > 0
+	return &database{pool: pool, schema: schema, mode: mode, allowsPreparing: allowsPreparing, maxOutage: maxOutage}
 }
 
 // statement talks to the database once. It must be safe to repeat, even if it took effect.
@@ -151,39 +155,6 @@ func queryAll[T any](ctx context.Context, d *database, op string, scan pgx.RowTo
 func queryValue[T any](ctx context.Context, d *database, op, sql string, args ...any) (value T, err error) {
 	err = d.do(ctx, op, func(ctx context.Context, c conn) error { return c.queryRow(ctx, sql, args...).Scan(&value) })
 	return value, err
-}
-
-// conn is a connection on which SQL that names the schema "refold" reaches the store's own.
-type conn struct {
-	driver *pgx.Conn
-	db     *database
-}
-
-func (c conn) qualify(sql string) string {
-	if c.db.schema == defaultSchema {
-		return sql
-	}
-	return strings.ReplaceAll(sql, defaultSchema+".", `"`+c.db.schema+`".`)
-}
-
-func (c conn) withMode(args []any) []any { return append([]any{c.db.mode}, args...) }
-
-func (c conn) query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	return c.driver.Query(ctx, c.qualify(sql), c.withMode(args)...)
-}
-
-func (c conn) queryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return c.driver.QueryRow(ctx, c.qualify(sql), c.withMode(args)...)
-}
-
-func (c conn) exec(ctx context.Context, sql string, args ...any) error {
-	_, err := c.driver.Exec(ctx, c.qualify(sql), c.withMode(args)...)
-	return err
-}
-
-// runScript runs many statements as one transaction.
-func (c conn) runScript(ctx context.Context, script string) error {
-	return c.driver.PgConn().Exec(ctx, c.qualify(script)).Close()
 }
 
 // sleep waits for d, or returns the cause of ctx if that ends first.

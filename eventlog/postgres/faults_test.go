@@ -118,7 +118,7 @@ func TestAnAppendWaitsForTheStandbyEvenIfItsFirstAttemptStoppedWaiting(t *testin
 	log := w.create(store, session, commit(1))
 	w.ok(w.cluster.Exec(ctx, "ALTER SYSTEM SET synchronous_standby_names = 'standby'", "SELECT pg_reload_conf()"))
 	w.eventually("the standby is synchronous", func() bool { return w.count("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'") == 1 })
-	const waitingAppends = " FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%refold.append(%'"
+	const waitingAppends = " FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND (query LIKE '%refold.append(%' OR query LIKE '%refold.commits%')"
 	appendIsWaiting := func() bool { return w.count("SELECT count(*)"+waitingAppends) == 1 }
 
 	standby.Crash()
@@ -141,7 +141,7 @@ func TestAnAppendWaitsForTheStandbyEvenIfItsFirstAttemptStoppedWaiting(t *testin
 func TestAWriteWhoseAnswerIsLostSucceeds(t *testing.T) {
 	w, ctx, session := newWorld(t), t.Context(), uuid.New()
 	store, proxy := w.storeBehindProxy()
-	// A statement's first use only describes it, and would be the one to lose its answer.
+	// This takes a lease once, since a statement's first use only describes it, and would be the one to lose its answer.
 	w.ok(w.create(store, session, commit(1)).Close())
 	w.ok(store.Delete(ctx, session))
 

@@ -1,7 +1,7 @@
 -- The store replaces the schema name "refold" in this file by the one that it was given.
 --
--- Every write is one call of a function. A host that is paused or cut off therefore
--- never leaves a transaction open, and the server keeps the plans even behind a pooler.
+-- Every write is one statement, so a host that is paused or cut off never leaves a
+-- transaction open. Most are functions, whose plans the server keeps even behind a pooler.
 -- Calling any of them twice with the same arguments does no harm, so a host that has
 -- lost an answer simply calls again.
 
@@ -155,12 +155,21 @@ BEGIN
             labels = c.labels::uuid[], unfinished = c.unfinished, runnable = c.runnable, waiting = c.waiting
         FROM unnest(log_ids, epochs, firsts, lasts, frames, updateds, parents, pools, label_lists, unfinisheds, runnables, waitings)
             AS c (log, epoch, first, last, frame, updated, parent, pool, labels, unfinished, runnable, waiting)
-        WHERE l.id = c.log AND l.epoch = c.epoch AND l.head IN (c.first - 1, c.last)
+        WHERE l.id = c.log AND l.epoch = c.epoch AND l.head = c.first - 1
         RETURNING c.log, c.epoch, c.last, c.frame
     ), inserted AS (
-        INSERT INTO refold.commits SELECT log, last, frame FROM passed ON CONFLICT DO NOTHING
+        INSERT INTO refold.commits SELECT log, last, frame FROM passed
     )
     SELECT array_agg(epoch) INTO stored FROM passed;
+    IF cardinality(stored) IS DISTINCT FROM cardinality(log_ids) THEN
+        WITH repeated AS (
+            UPDATE refold.logs l SET head = c.last
+            FROM unnest(log_ids, epochs, lasts) AS c (log, epoch, last)
+            WHERE l.id = c.log AND l.epoch = c.epoch AND l.head = c.last
+            RETURNING c.epoch
+        )
+        SELECT array_agg(epoch) INTO stored FROM repeated;
+    END IF;
     RETURN stored;
 END $$;
 

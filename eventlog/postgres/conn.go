@@ -1,0 +1,64 @@
+package postgres
+
+import (
+	"context"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// conn is a connection on which SQL that names the schema "refold" reaches the store's own.
+type conn struct {
+	driver *pgx.Conn
+	db     *database
+}
+
+func (c conn) qualify(sql string) string {
+	if c.db.schema == defaultSchema {
+		return sql
+	}
+	return strings.ReplaceAll(sql, defaultSchema+".", `"`+c.db.schema+`".`)
+}
+
+func (c conn) withMode(args []any) []any { return append([]any{c.db.mode}, args...) }
+
+func (c conn) query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	return c.driver.Query(ctx, c.qualify(sql), c.withMode(args)...)
+}
+
+func (c conn) queryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	return c.driver.QueryRow(ctx, c.qualify(sql), c.withMode(args)...)
+}
+
+func (c conn) exec(ctx context.Context, sql string, args ...any) error {
+	_, err := c.driver.Exec(ctx, c.qualify(sql), c.withMode(args)...)
+	return err
+}
+
+// runScript runs many statements as one transaction.
+func (c conn) runScript(ctx context.Context, script string) error {
+	return c.driver.PgConn().Exec(ctx, c.qualify(script)).Close()
+}
+
+// isDirect reports whether the connection stays with one server process, and so can keep prepared
+// statements. A pooler greets its clients with a process id of its own making.
+func (c conn) isDirect(ctx context.Context) (bool, error) {
+	const key = "refold.isDirect"
+	connection := c.driver.PgConn()
+	if direct, known := connection.CustomData()[key].(bool); known {
+		return direct, nil
+	}
+	var serverPID int64
+	if err := c.queryRow(ctx, `SELECT pg_backend_pid()`).Scan(&serverPID); err != nil {
+		return false, err
+	}
+	direct := serverPID == int64(connection.PID()) && c.db.allowsPreparing
+	connection.CustomData()[key] = direct
+	return direct, nil
+}
+
+// execPrepared returns the number of rows that a statement affected. It needs a direct connection.
+func (c conn) execPrepared(ctx context.Context, sql string, args ...any) (int64, error) {
+	tag, err := c.driver.Exec(ctx, c.qualify(sql), args...)
+	return tag.RowsAffected(), err
+}
