@@ -55,6 +55,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if m != nil {
+		m.Host(h)
 		server, err := serveMetrics(ctx, a, c.MetricsAddr, registry)
 		if err != nil {
 			return err

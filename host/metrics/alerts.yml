@@ -13,7 +13,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} cannot store commands, and is closing sessions."
-          description: Check the data directory's space and its disk. Nothing acknowledged is lost, and clients can retry.
+          description: Check the data directory's space and its disk, or the database. Nothing acknowledged is lost, and clients can retry.
 
       - alert: RefoldSlowAcks
         expr: histogram_quantile(0.99, sum by (instance, le) (rate(refold_ack_duration_seconds_bucket[5m]))) > 0.5
@@ -30,3 +30,47 @@ groups:
         annotations:
           summary: "A client of {{ $labels.instance }} keeps falling behind."
           description: It loses nothing, but must page to catch up.
+
+      - alert: RefoldLeasesLost
+        expr: increase(refold_leases_lost_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has lost the leases of sessions, and closed them."
+          description: It was paused or cut off from its store for the lease timeout. Its log names the cause. Its pool carries the turns on.
+
+      - alert: RefoldTakeovers
+        expr: sum by (job) (increase(refold_takeovers_total[10m])) > 0
+        for: 20m
+        labels: { severity: warning }
+        annotations:
+          summary: "Hosts of {{ $labels.job }} keep dying in the middle of turns."
+          description: Look for crashes, out-of-memory kills, and a grace period that is shorter than --drain-timeout.
+
+      - alert: RefoldAdoptionsKeepHappening
+        expr: sum by (job) (increase(refold_adoptions_total[10m])) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "Sessions of {{ $labels.job }} have been moving between hosts for an hour."
+          description: A deploy does that for minutes. Look for hosts that keep restarting or losing their leases.
+
+      - alert: RefoldUnknownOutcomes
+        expr: increase(refold_unknown_outcomes_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} found a tool call that was cut short, and may have had its effect."
+          description: It was not run again, and the model was told. Check in the tool's own system whether the effect happened.
+
+      - alert: RefoldCompactionsFailing
+        expr: increase(refold_compactions_total{terminal="failed"}[30m]) > 2
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to summarise conversations."
+          description: Nothing is lost, but those sessions will outgrow the model's window. Check the model's endpoint.
+
+      - alert: RefoldApprovalWaiting
+        expr: max by (job) (refold_oldest_waiting_approval_age_seconds) > 3600
+        labels: { severity: warning }
+        annotations:
+          summary: "An approval or a question of {{ $labels.job }} has waited for {{ $value | humanizeDuration }}."
+          description: Find its session with `refold ls --waiting`.

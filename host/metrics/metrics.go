@@ -16,8 +16,8 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// Metrics is the collectors of one host. Set it as the host's Observer, and
-// pass the store through [Metrics.Disk] or [Metrics.Ring].
+// Metrics is the collectors of one host. Set it as the host's Observer, pass the store
+// through [Metrics.Disk] or [Metrics.Ring] if it is one of those, and give the host to [Metrics.Host].
 type Metrics struct {
 	commands, turns *prometheus.CounterVec
 
@@ -29,21 +29,22 @@ type Metrics struct {
 	ceiling, conflicts, gaps             prometheus.Counter
 	tornTails, corruption, appendFailure prometheus.Counter
 
-	ring atomic.Pointer[ring.Store]
+	recovery recoveryCounters
+	waiting  waitingCollector
+	ring     atomic.Pointer[ring.Store]
 }
 
 // New registers the collectors. Like MustRegister, it panics if registry already has them.
 func New(registry prometheus.Registerer) *Metrics {
-	f := promauto.With(prometheus.WrapRegistererWithPrefix("refold_", registry))
-	counter := func(name, help string) prometheus.Counter {
-		return f.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	}
+	registry = prometheus.WrapRegistererWithPrefix("refold_", registry)
+	f := promauto.With(registry)
 	histogram := func(name, help string, start, factor float64, count int) prometheus.Histogram {
 		return f.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(start, factor, count)})
 	}
 	m := &Metrics{
 		commands: f.NewCounterVec(prometheus.CounterOpts{Name: "commands_total", Help: "Commands and opens answered."}, []string{"method", "outcome"}),
-		turns:    f.NewCounterVec(prometheus.CounterOpts{Name: "turns_total", Help: "Turns ended."}, []string{"terminal"}),
+		turns:    newEndingCounter(f, "turns_total", "Turns ended."),
+		recovery: newRecoveryCounters(f),
 
 		ack:          histogram("ack_duration_seconds", "Time from a command's arrival to its answer.", 25e-6, 2, 19),
 		fsync:        histogram("fsync_duration_seconds", "Time to sync a log, a file or a directory.", 25e-6, 2, 19),
@@ -53,23 +54,34 @@ func New(registry prometheus.Registerer) *Metrics {
 		loadedEvents: histogram("load_replayed_events", "Events folded to load a session, after its snapshot.", 1, 4, 12),
 
 		sessions:  f.NewGauge(prometheus.GaugeOpts{Name: "sessions_loaded", Help: "Sessions open in this host."}),
-		approvals: f.NewGauge(prometheus.GaugeOpts{Name: "approvals_pending", Help: "Approvals that wait for a decision."}),
+		approvals: f.NewGauge(prometheus.GaugeOpts{Name: "approvals_pending", Help: "Approvals of loaded sessions that wait for a decision."}),
 
-		ceiling:       counter("ceiling_refusals_total", "Approval modes refused by the ceiling."),
-		conflicts:     counter("pin_conflicts_total", "Statements refused by a pinned fact."),
-		gaps:          counter("view_gaps_total", "Gaps sent to clients that fell behind."),
-		tornTails:     counter("torn_tails_total", "Torn last commits set aside at load."),
-		corruption:    counter("corruption_errors_total", "Reads and loads that met a corrupt log."),
-		appendFailure: counter("append_failures_total", "Appends that failed and closed their session."),
+		ceiling:       newCounter(f, "ceiling_refusals_total", "Approval modes refused by the ceiling."),
+		conflicts:     newCounter(f, "pin_conflicts_total", "Statements refused by a pinned fact."),
+		gaps:          newCounter(f, "view_gaps_total", "Gaps sent to clients that fell behind."),
+		tornTails:     newCounter(f, "torn_tails_total", "Torn last commits set aside at load."),
+		corruption:    newCounter(f, "corruption_errors_total", "Reads and loads that met a corrupt log."),
+		appendFailure: newCounter(f, "append_failures_total", "Appends that failed and closed their session."),
 	}
-	for _, terminal := range []event.Status{event.Completed, event.Failed, event.Cancelled} {
-		m.turns.WithLabelValues(string(terminal))
-	}
+	registry.MustRegister(&m.waiting)
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "ring_bytes", Help: "Ephemeral memory in use."}, func() float64 { return float64(m.ringStats().Used) })
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "ring_limit_bytes", Help: "Ephemeral memory budget."}, func() float64 { return float64(m.ringStats().Limit) })
 	f.NewCounterFunc(prometheus.CounterOpts{Name: "ring_evicted_events_total", Help: "Events evicted from ephemeral sessions."},
 		func() float64 { return float64(m.ringStats().Evicted) })
 	return m
+}
+
+func newCounter(f promauto.Factory, name, help string) prometheus.Counter {
+	return f.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+}
+
+// newEndingCounter counts by how something ended. Each series starts at zero, so that its first increase shows.
+func newEndingCounter(f promauto.Factory, name, help string) *prometheus.CounterVec {
+	counters := f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"terminal"})
+	for _, terminal := range []event.Status{event.Completed, event.Failed, event.Cancelled} {
+		counters.WithLabelValues(string(terminal))
+	}
+	return counters
 }
 
 // Ring reports on an ephemeral store, and returns it.
