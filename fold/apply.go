@@ -18,14 +18,15 @@ func (e *InvariantError) Error() string {
 	return fmt.Sprintf("event %d (%s) breaks a rule: %s", e.Seq, e.Kind, e.Rule)
 }
 
-// rule is the invariant that an event breaks.
+// rule states the invariant that an event breaks.
 type rule string
 
-const holds rule = ""
+// noneBroken is the result of applying a valid event.
+const noneBroken rule = ""
 
 // Apply folds the next record. After an [*InvariantError] the state is unchanged.
 func (s *State) Apply(r event.Record) error {
-	if broken := s.apply(r); broken != holds {
+	if broken := s.apply(r); broken != noneBroken {
 		return &InvariantError{r.Seq, r.Event.Kind(), string(broken)}
 	}
 	s.Header.Apply(r)
@@ -42,7 +43,8 @@ func (s *State) Admitting() bool { return s.intake != nil }
 func (s *State) Whole() bool { return s.Birth != nil && !s.Admitting() }
 
 func (s *State) apply(r event.Record) rule {
-	if _, creates := r.Event.(*event.SessionCreated); r.Seq != s.Header.Seq+1 || creates != (r.Seq == 1) {
+	_, creates := r.Event.(*event.SessionCreated)
+	if r.Seq != s.Header.Seq+1 || creates != (r.Seq == 1) {
 		return "a log starts with its session's creation and has no gaps"
 	}
 	switch e := r.Event.(type) {
@@ -51,15 +53,16 @@ func (s *State) apply(r event.Record) rule {
 	case *event.CommandSettled:
 		return s.settle(r, e)
 	case *event.ItemStarted:
-		return s.startItem((*event.Item)(e))
+		return s.applyItemStart((*event.Item)(e))
 	case *event.ItemEnded:
-		return s.endItem(r.Seq, (*event.Item)(e))
+		return s.applyItemEnd(r.Seq, (*event.Item)(e))
 	case *event.TurnQueued, *event.TurnUnqueued, *event.TurnStarted:
 		return s.applyToQueue(r)
-	case *event.InputRead, *event.StepEnded, *event.TurnEnded, *event.TurnRetracted, *event.RetryScheduled:
+	case *event.InputRead, *event.StepEnded, *event.TurnEnded, *event.TurnRetracted, *event.RetryScheduled,
+		*event.TurnSuspended, *event.ProviderStateRecorded, *event.ContextRefused:
 		return s.applyToTurn(r)
-	case *event.ActionPermitted, *event.ApprovalRequested, *event.ApprovalResolved, *event.PromptRequested, *event.PromptSettled:
-		return s.applyToAction(r)
+	case *event.ActionPermitted, *event.ApprovalRequested, *event.ApprovalResolved, *event.PromptRequested, *event.PromptSettled, *event.ChildStarted:
+		return s.applyToCall(r)
 	default:
 		return s.applyToSession(r)
 	}
@@ -70,22 +73,23 @@ func (s *State) receive(e *event.CommandReceived) rule {
 		return "a command settles before the next is received"
 	}
 	s.intake = e
-	return holds
+	return noneBroken
 }
 
 func (s *State) settle(r event.Record, e *event.CommandSettled) rule {
 	if s.intake == nil || s.intake.Command != e.Command {
 		return "only the command that was just received can settle"
 	}
-	if !s.Ledger.add(s.intake.Signature, e) {
+	if s.Ledger.row(e.Command) != nil {
 		return "a command is admitted once"
 	}
+	s.Ledger.add(s.intake.Signature, e)
 	if s.intake.Method == methodStart || s.intake.Method == methodFork {
 		s.Birth = &Birth{e.Command, s.intake.Signature, s.Header, s.Effort, s.Usage}
 		s.Birth.Header.Apply(r)
 	}
 	s.intake = nil
-	return holds
+	return noneBroken
 }
 
 func (s *State) applyToSession(r event.Record) rule {
@@ -114,33 +118,24 @@ func (s *State) applyToSession(r event.Record) rule {
 		s.Effort = e.Effort
 	case *event.SettingsChanged:
 		s.Settings = event.Settings(*e)
-	case *event.UsageReported:
-		s.Usage = e.Total
+	case *event.SessionResumed:
 		if s.Turn != nil {
-			total := e.Usage
-			if s.Turn.Usage != nil {
-				total = total.Plus(*s.Turn.Usage)
-			}
-			s.Turn.Usage = &total
+			s.Turn.HandedOver = false
+		}
+	case *event.UsageReported:
+		s.addUsage(e)
+	case *event.ContextMeasured:
+		s.Context = e.Context
+	case *event.Custom:
+		if checkCustom(*e) != nil {
+			return "a custom event has a type and a JSON value"
 		}
 	case *event.CompactionRequested:
 		s.CompactionWanted = e.Command
 	case *event.Checkpoint:
 		return s.applyCheckpoint(r.Seq, e)
 	}
-	return holds
-}
-
-func (s *State) queued(turn event.ID) int {
-	return slices.IndexFunc(s.Queue, func(q event.TurnQueued) bool { return q.Turn == turn })
-}
-
-func (s *State) dequeue(turn event.ID) bool {
-	i := s.queued(turn)
-	if i >= 0 {
-		s.Queue = remove(s.Queue, i, i+1)
-	}
-	return i >= 0
+	return noneBroken
 }
 
 // remove deletes list[i:j], and lets go of the array if nothing is left.
@@ -149,152 +144,4 @@ func remove[T any](list []T, i, j int) []T {
 		return nil
 	}
 	return slices.Delete(list, i, j)
-}
-
-func (s *State) applyToQueue(r event.Record) rule {
-	switch e := r.Event.(type) {
-	case *event.TurnQueued:
-		at := len(s.Queue)
-		if e.First {
-			at = 0
-		}
-		s.Queue = slices.Insert(s.Queue, at, *e)
-	case *event.TurnUnqueued:
-		if !s.dequeue(e.Turn) {
-			return "only a queued turn can be unqueued"
-		}
-	case *event.TurnStarted:
-		if s.Busy() {
-			return "one turn runs at a time"
-		}
-		s.dequeue(e.Turn)
-		s.Turn = &Turn{ID: e.Turn, Started: r.Time, Effort: e.Effort}
-	}
-	return holds
-}
-
-func (s *State) running(turn event.ID) bool { return s.Turn != nil && s.Turn.ID == turn }
-
-func (s *State) applyToTurn(r event.Record) rule {
-	t := s.Turn
-	if t == nil {
-		return "a turn is running"
-	}
-	switch e := r.Event.(type) {
-	case *event.InputRead:
-		n := 0
-		for n < len(t.Unread) && t.Unread[n].Seq <= e.Through {
-			n++
-		}
-		t.Unread = remove(t.Unread, 0, n)
-	case *event.StepEnded:
-		t.Steps++
-	case *event.TurnEnded:
-		if e.Turn != t.ID || len(t.Messages)+len(t.Actions) > 0 {
-			return "the running turn ends, after its items"
-		}
-		s.Turn = nil
-	}
-	return holds
-}
-
-func (s *State) startItem(item *event.Item) rule {
-	switch {
-	case item.Status != event.InProgress:
-		return "an item starts in progress"
-	case item.Type == event.Compaction && !s.Busy():
-		s.Compaction, s.CompactionWanted = item, event.ID{}
-	case !s.running(item.Turn):
-		return "an item belongs to the running turn"
-	case item.Type == event.ToolCall && item.Call != nil:
-		s.Turn.Actions, s.Turn.Prompt = append(s.Turn.Actions, *item), nil
-	case (item.Type == event.AgentMessage || item.Type == event.Reasoning) && s.Turn.Message(item.Type) == nil:
-		if s.Turn.Messages = append(s.Turn.Messages, *item); item.Type == event.AgentMessage {
-			s.Turn.Prompt = nil
-		}
-	default:
-		return "only a call, a compaction or one message of each type can be started"
-	}
-	s.Items++
-	return holds
-}
-
-func (s *State) endItem(seq event.Seq, item *event.Item) rule {
-	t := s.Turn
-	switch {
-	case item.Status == event.InProgress:
-		return "an item ends with a terminal status"
-	case item.Type == event.Compaction && s.Compaction != nil && s.Compaction.ID == item.ID:
-		if item.Status == event.Completed {
-			s.Boundary = Boundary{seq, s.Compaction.Through + 1, seq, s.Items - 1, s.Header.Turns}
-		}
-		s.Compaction = nil
-	case !s.running(item.Turn):
-		return "an item belongs to the running turn"
-	case item.Type == event.UserMessage:
-		s.Items++
-		t.Unread = append(t.Unread, Unread{seq, item.Input(), item.Steered})
-		if !item.Steered {
-			t.Prompt = item
-		}
-	case item.Type == event.ToolCall:
-		if len(t.Actions) == 0 || t.Actions[0].ID != item.ID || t.Waiting != nil || item.Call == nil {
-			return "calls end once, in order, and after their requests"
-		}
-		t.Actions[0] = event.Item{}
-		t.Actions, t.Permitted = t.Actions[1:], false
-	default:
-		i := slices.IndexFunc(t.Messages, func(m event.Item) bool { return m.ID == item.ID })
-		if i < 0 {
-			return "an item ends once, after it started"
-		}
-		t.Messages = remove(t.Messages, i, i+1)
-	}
-	return holds
-}
-
-func (s *State) applyToAction(r event.Record) rule {
-	t := s.Turn
-	if t == nil || len(t.Actions) == 0 || t.Permitted {
-		return "a call is waiting for permission"
-	}
-	action, waiting := &t.Actions[0], t.Waiting
-	switch e := r.Event.(type) {
-	case *event.ActionPermitted:
-		if waiting != nil || e.Item != action.ID {
-			return "the next call is permitted, after its request"
-		}
-		t.Permitted = true
-	case *event.ApprovalRequested:
-		return s.park(e.Approval, e.Item, &Request{Seq: r.Seq, Time: r.Time, Approval: e})
-	case *event.PromptRequested:
-		return s.park(e.Prompt, e.Item, &Request{Seq: r.Seq, Time: r.Time, Prompt: e})
-	case *event.ApprovalResolved:
-		if waiting != nil && (waiting.Approval == nil || waiting.Approval.Approval != e.Approval) {
-			return "the pending approval is resolved"
-		}
-		if !s.Ledger.resolve(Resolution{Request: e.Approval, Seq: r.Seq, Decision: e.Decision, ByUser: e.Command != event.ID{}}) {
-			return "an approval is resolved once"
-		}
-		if grant := grantFor(action.Call); e.Decision == event.ApprovedForSession && !slices.Contains(s.Grants, grant) {
-			s.Grants = append(s.Grants, grant)
-		}
-		t.Waiting, action.Approval = nil, e.Approval
-	case *event.PromptSettled:
-		if waiting == nil || waiting.Prompt == nil || waiting.Prompt.Prompt != e.Prompt ||
-			!s.Ledger.resolve(Resolution{Request: e.Prompt, Seq: r.Seq, Outcome: e.Outcome}) {
-			return "the pending prompt is settled, once"
-		}
-		t.Waiting = nil
-	}
-	return holds
-}
-
-func (s *State) park(id, item event.ID, request *Request) rule {
-	t := s.Turn
-	if s.Ledger.resolved(id) || t.Waiting != nil || item != t.Actions[0].ID {
-		return "only the next call asks, one thing at a time and under a new id"
-	}
-	t.Waiting = request
-	return holds
 }

@@ -26,7 +26,7 @@ func Allows(ceiling, mode event.Mode) bool {
 type CeilingError struct{ Requested, Ceiling event.Mode }
 
 func (e *CeilingError) Error() string {
-	return fmt.Sprintf("approval mode %s is not allowed under this host's ceiling, %s: restart the host with a higher --approval-ceiling (REFOLD_APPROVAL_CEILING)",
+	return fmt.Sprintf("approval mode %s is not allowed under the ceiling, %s: choose a narrower mode, or raise the host's approval ceiling (for a child session, its parent's mode)",
 		e.Requested, e.Ceiling)
 }
 
@@ -65,33 +65,4 @@ func (p Policy) covers(tool string) bool {
 		matched, _ := path.Match(pattern, tool)
 		return matched
 	})
-}
-
-func grantFor(call *event.Call) Grant { return Grant{call.Tool, call.Source} }
-
-// gate decides what happens to the next action: it runs, asks or is rejected.
-func (t *tx) gate() {
-	action := &t.Turn.Actions[0]
-	call, mode, policy := action.Call, t.Header.Mode.Mode, t.env.Policy
-	switch {
-	case call.Refusal != "":
-		t.endAction(event.Failed, Clean(call.Refusal, MaxNameBytes), call.Refusal)
-	case len(call.Questions) > 0:
-		t.emit(&event.PromptRequested{Prompt: t.nextID(), Turn: action.Turn, Item: action.ID, Call: *call})
-	case call.Gate == event.Exempt, mode == event.AllowAll, mode == event.OnRequest && call.Gate == event.Routine, policy.covers(call.Tool):
-		t.permit()
-	case policy.Ceiling != event.DenyUnmatched && slices.Contains(t.Grants, grantFor(call)):
-		t.resolve(t.nextID(), event.Approved, event.ID{})
-		t.permit()
-	case mode == event.DenyUnmatched:
-		t.endAction(event.Rejected, "denied by the approval mode", "The session's approval mode denied this call, and it did not run.")
-	default:
-		t.emit(&event.ApprovalRequested{Approval: t.nextID(), Turn: action.Turn, Item: action.ID, Call: *call})
-	}
-}
-
-func (t *tx) permit() { t.emit(&event.ActionPermitted{Item: t.Turn.Actions[0].ID}) }
-
-func (t *tx) resolve(approval event.ID, decision event.Decision, command event.ID) {
-	t.emit(&event.ApprovalResolved{Approval: approval, Turn: t.Turn.ID, Item: t.Turn.Actions[0].ID, Decision: decision, Command: command})
 }

@@ -69,7 +69,7 @@ func TestTheBacklogIsBoundedInCountAndSize(t *testing.T) {
 			t.Errorf("one past %d gave %v", fits, err)
 		}
 		// The refusal recorded nothing, so the same command is judged anew once the model has read its steers.
-		if fold.Record(d.state, d.state.Work(), fold.Read{Through: d.state.Header.Seq}, d.env); decide(fits) != nil {
+		if fold.Record(d.state, d.work(event.ID{}), fold.Read{Through: d.state.Header.Seq}, d.env); decide(fits) != nil {
 			t.Error("the retry was refused")
 		}
 	}
@@ -87,7 +87,7 @@ func TestApplyRefusesWhatNoSessionCouldHaveLogged(t *testing.T) {
 		&event.ModeChanged{Mode: event.AllowAll, Previous: event.OnRequest},
 		&event.TurnStarted{Turn: d.id("b")},
 		&event.TurnEnded{Turn: d.id("a"), Terminal: event.Completed},
-		&event.ActionPermitted{Item: d.state.Turn.Actions[0].ID},
+		&event.ActionPermitted{Item: d.state.Turn.Calls[0].Item.ID},
 		&event.ItemEnded{ID: d.id("never started"), Turn: d.id("a"), Type: event.AgentMessage, Status: event.Completed},
 		&event.CommandSettled{Command: d.id("a")},
 	} {

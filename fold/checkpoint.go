@@ -35,7 +35,7 @@ func (s *State) applyCheckpoint(seq event.Seq, c *event.Checkpoint) rule {
 		s.Kept, s.Checkpoint = c.KeptFrom(), seq
 	}
 	s.forgetPreviews()
-	return holds
+	return noneBroken
 }
 
 // forgetPreviews drops the state's copies of the first prompt, which every prune removes.

@@ -24,18 +24,7 @@ const (
 	defaultTurnBudget = 50        // model calls
 )
 
-// Env is everything outside the state that a decision may depend on.
-type Env struct {
-	Now    event.Time
-	Policy Policy
-	Room   int64 // bytes that the store can still hold
-
-	// Draft returns the text streamed so far into an open message, which the log
-	// does not have. Nil means that none is known, as after a crash.
-	Draft func(item event.ID) string
-}
-
-// tx is a decision in progress.
+// tx is a decision in progress: a state, and the events that have been applied to it so far.
 type tx struct {
 	*State
 	env    Env
@@ -65,6 +54,15 @@ func (t *tx) nextID() event.ID {
 	return id
 }
 
+// nextCallID returns an id for the tool call that the next event opens. It serves as that call's idempotency key.
+func (t *tx) nextCallID() event.ID {
+	id := event.Derive(t.nextID(), string(t.env.Nonce[:]))
+	for t.Turn.Call(id) != nil { // An imported log may have given any id to a call.
+		id = event.Derive(id, "again")
+	}
+	return id
+}
+
 // Command is something that a client asks of an open session.
 type Command interface {
 	// Method names the command in the log, in metrics and in the protocol.
@@ -78,12 +76,15 @@ type Command interface {
 	decide(t *tx, id event.ID) event.CommandSettled
 }
 
-// conditional is a command that a session can refuse with nothing recorded, so that a retry is judged anew.
-type conditional interface{ admit(s *State) error }
+// refusable is a command that a session can refuse with nothing recorded, so that a retry is judged anew.
+type refusable interface{ admit(s *State) error }
 
-// reliever is a command that can end or unblock work. A full store admits it
+// roomFreeing is a command that can end or unblock work. A full store admits it
 // when it does, since refusing it would keep the store full.
-type reliever interface{ relieves(s *State) bool }
+type roomFreeing interface{ freesRoom(s *State) bool }
+
+// cloneable is a command that holds slices or maps, which its caller may change after submitting it.
+type cloneable interface{ clone() Command }
 
 // Intake is a valid command under its id, ready to be decided.
 type Intake struct {
@@ -97,6 +98,9 @@ type Intake struct {
 func NewIntake(id event.ID, command Command) (Intake, error) {
 	if err := cmp.Or(checkID("commandId", id), command.validate()); err != nil {
 		return Intake{}, err
+	}
+	if c, ok := command.(cloneable); ok {
+		command = c.clone()
 	}
 	payload := command.payload()
 	return Intake{id, command, sign(command.Method(), payload), len(payload)}, nil
@@ -134,13 +138,15 @@ func Decide(s *State, in Intake, env Env) (Ack, []event.Event, error) {
 		ack.Replayed = true
 		return ack, nil, err
 	}
-	if c, ok := in.command.(conditional); ok {
+	if c, ok := in.command.(refusable); ok {
 		if err := c.admit(s); err != nil {
 			return Ack{}, nil, err
 		}
 	}
-	if c, ok := in.command.(reliever); int64(in.size)+commandOverhead > env.Room && (!ok || !c.relieves(s)) {
-		return Ack{}, nil, &OverloadedError{}
+	if c, ok := in.command.(roomFreeing); !ok || !c.freesRoom(s) {
+		if err := env.checkRoom(int64(in.size) + commandOverhead); err != nil {
+			return Ack{}, nil, err
+		}
 	}
 	t := &tx{State: s, env: env, events: make([]event.Event, 0, 4)}
 	t.emit(&event.CommandReceived{Command: in.id, Method: in.command.Method(), Signature: in.signature})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -86,7 +87,7 @@ func (d *driver) run(line string) []string {
 	if command := d.command(verb, w); command != nil {
 		d.submit(d.id(w.at(0)), command)
 	} else if report := d.report(verb, w); report != nil {
-		d.tell(report)
+		d.tellOf(d.work(d.id(w.options["call"])), report)
 	} else {
 		d.control(verb, w)
 	}
@@ -97,11 +98,11 @@ func (d *driver) command(verb string, w words) fold.Command {
 	input := event.Input{Text: w.at(1)}
 	switch verb {
 	case "turn":
-		return fold.StartTurn{Input: input, IfBusy: map[string]fold.IfBusy{"steer": fold.IfBusySteer, "replace": fold.IfBusyReplace}[w.options["busy"]]}
+		return fold.StartTurn{Input: input, IfBusy: map[string]fold.IfBusy{"steer": fold.IfBusySteer, "replace": fold.IfBusyReplace}[w.options["busy"]], Workspace: w.options["workspace"]}
 	case "steer":
 		return fold.Steer{Input: input, Turn: d.id(w.options["turn"])}
 	case "cancel":
-		return fold.Cancel{Turn: d.id(w.options["turn"])}
+		return fold.Cancel{Turn: d.id(w.options["turn"]), Retract: w.at(1) == "retract"}
 	case "interrupt":
 		return fold.Interrupt{Turn: d.id(w.options["turn"]), Retract: w.at(1) == "retract"}
 	case "unqueue":
@@ -122,7 +123,10 @@ func (d *driver) command(verb string, w words) fold.Command {
 		return fold.DecideApproval{
 			Approval: cmp.Or(d.id(w.options["approval"]), d.approval), Choice: fold.Choice(w.at(1)), Feedback: w.at(2),
 			Requirement: fold.Requirement{Approval: d.id(w.options["requirement"])},
+			By:          w.options["by"], Args: event.JSON(w.options["args"]),
 		}
+	case "custom":
+		return fold.AppendEvent{Type: w.at(1), Value: event.JSON(w.at(2))}
 	case "answer":
 		return fold.AnswerPrompt{Prompt: d.prompt, Answers: []event.Answer{{Question: "q1", Label: w.options["label"], Text: w.options["text"]}}}
 	case "decline":
@@ -135,8 +139,20 @@ func (d *driver) report(verb string, w words) fold.Report {
 	switch verb {
 	case "reply":
 		replied := fold.Replied{Reply: fold.Reply{Correction: w.options["correct"]}, Summary: w.options["summary"]}
-		for _, tool := range w.plain {
-			call := event.Call{ID: "call", Tool: tool, Gate: event.Gate(w.options["gate"]), Source: w.options["source"], Refusal: w.options["refusal"]}
+		if data := w.options["state"]; data != "" {
+			replied.Reply.State = &event.ProviderState{API: "api", Model: "model", Data: event.JSON(data)}
+		}
+		replied.Reply.Refused.State = w.options["refused"] == "state"
+		// A call is a tool's name, and after a colon what it declares: readOnly, idempotent or child.
+		for _, word := range w.plain {
+			tool, declared, _ := strings.Cut(word, ":")
+			call := event.Call{
+				ID: "call", Tool: tool, Args: event.JSON(w.options["args"]), Effect: event.Effect(declared),
+				Gate: event.Gate(w.options["gate"]), Source: w.options["source"], Refusal: w.options["refusal"],
+			}
+			if declared == "child" {
+				call.Child, call.Gate = tool, event.Exempt
+			}
 			if tool == "ask" {
 				call.Questions = []event.Question{{Text: "Which?", Options: []string{"this", "that"}}}
 			}
@@ -148,7 +164,17 @@ func (d *driver) report(verb string, w words) fold.Report {
 		}
 		return replied
 	case "fail":
-		return fold.Replied{Failure: &event.TurnError{Message: w.at(0)}}
+		return fold.Replied{Failure: &event.TurnError{Message: w.at(0), Kind: event.ErrorKind(w.options["kind"])}}
+	case "overflow":
+		return fold.Replied{Reply: fold.Reply{Compact: true}}
+	case "child-created":
+		return fold.ChildCreated{}
+	case "child-used":
+		used := fold.ChildUsed{}
+		_, _ = fmt.Sscan(w.at(0), &used.Usage.Input)
+		return used
+	case "child-asks":
+		return fold.ChildAsked{Request: fold.Request{Approval: &event.ApprovalRequested{Approval: d.id(w.at(0)), Call: event.Call{Tool: w.at(1)}}}}
 	case "retry":
 		return fold.Retrying{Attempt: 1, MaxAttempts: 4, Reason: w.at(0)}
 	case "done":
@@ -166,10 +192,11 @@ func (d *driver) control(verb string, w words) {
 			d.t.Fatal(err)
 		}
 		_, _ = fmt.Sscan(w.options["budget"], &open.Settings.TurnBudget)
+		d.env.Continues, d.env.Draining = w.options["interrupted"] == "continue", false
 	}
 	switch verb {
 	case "start":
-		state, events, err := fold.Create(fold.Start{Open: open, Session: d.id("session")}, d.env)
+		state, events, err := fold.Create(fold.Start{Open: open, Session: d.id("session")}, nil, d.env)
 		d.state = state
 		d.record(events, err)
 		d.out = nil
@@ -179,8 +206,18 @@ func (d *driver) control(verb string, w words) {
 		d.record(fold.Launch(d.state, d.env), nil)
 	case "shutdown":
 		d.record(fold.Shutdown(d.state, d.env), nil)
+	case "drain":
+		d.env.Draining = true
+		d.record(fold.BeginDrain(d.state, d.env), nil)
+	case "hand-over":
+		d.record(fold.HandOver(d.state, d.env), nil)
+	case "input":
+		for _, message := range slices.Concat(d.state.Turn.Read, d.state.Turn.Unread) {
+			d.out = append(d.out, fmt.Sprintf("%q", message.Input.Text))
+		}
 	case "say":
-		if d.tell(fold.Streaming{Type: event.AgentMessage}); d.state.Work().Kind == fold.CallModel {
+		d.tell(fold.Streaming{Type: event.AgentMessage})
+		if d.work(event.ID{}).Kind == fold.CallModel {
 			d.drafts[d.state.Turn.Message(event.AgentMessage).ID] += w.at(0)
 		}
 	case "room":
@@ -214,9 +251,21 @@ func (d *driver) submit(id event.ID, command fold.Command) {
 	d.record(events, nil)
 }
 
-// tell reports on the present work, as a runner would.
-func (d *driver) tell(report fold.Report) {
-	d.record(fold.Record(d.state, d.state.Work(), report, d.env), nil)
+// work returns the work for an item, or for the zero id the first. If there is none, it returns zero.
+func (d *driver) work(item event.ID) fold.Work {
+	for _, work := range d.state.Work() {
+		if item == (event.ID{}) || work.ID == item {
+			return work
+		}
+	}
+	return fold.Work{}
+}
+
+// tell reports on the first work, as a runner would.
+func (d *driver) tell(report fold.Report) { d.tellOf(d.work(event.ID{}), report) }
+
+func (d *driver) tellOf(work fold.Work, report fold.Report) {
+	d.record(fold.Record(d.state, work, report, d.env), nil)
 }
 
 func (d *driver) record(events []event.Event, err error) {
@@ -228,7 +277,7 @@ func (d *driver) record(events []event.Event, err error) {
 		d.print(e)
 	}
 	// A model call is handed all that is unread when it begins, and no more.
-	if d.state.Work().Kind == fold.CallModel && begins(events) {
+	if d.work(event.ID{}).Kind == fold.CallModel && begins(events) && !d.env.Draining {
 		d.tell(fold.Read{Through: d.state.Header.Seq})
 	}
 }
@@ -236,10 +285,10 @@ func (d *driver) record(events []event.Event, err error) {
 func begins(events []event.Event) bool {
 	for _, e := range events {
 		switch e := e.(type) {
-		case *event.TurnStarted, *event.StepEnded:
+		case *event.TurnStarted, *event.StepEnded, *event.SessionResumed:
 			return true
 		case *event.ItemEnded:
-			if e.Type == event.ToolCall {
+			if e.Type == event.ToolCall || e.Type == event.Compaction {
 				return true
 			}
 		}
@@ -275,6 +324,12 @@ func (d *driver) print(e event.Event) {
 		d.approval, detail = e.Approval, fmt.Sprint(e.Approval, " for ", e.Call.Tool)
 	case *event.ApprovalResolved:
 		detail = fmt.Sprint(e.Approval, " ", e.Decision, " by ", cmp.Or(d.names[e.Command.String()], "policy"))
+		if e.By != "" {
+			detail += " (" + e.By + ")"
+		}
+		if e.Args != "" {
+			detail += " with " + string(e.Args)
+		}
 	case *event.PromptRequested:
 		d.prompt, detail = e.Prompt, e.Prompt.String()
 	case *event.TurnEnded:
@@ -319,6 +374,12 @@ func (d *driver) printContext() {
 		line := fmt.Sprintf("%s: %q", message.Role, message.Text)
 		for _, result := range message.Results {
 			line += fmt.Sprintf(" [%s %s]", result.Call.Tool, result.Status)
+			if strings.Contains(result.Output, "changed this call") {
+				line += fmt.Sprintf(" %q", result.Output)
+			}
+		}
+		if message.State != nil {
+			line += " state=" + string(message.State.Data)
 		}
 		d.out = append(d.out, line)
 	}

@@ -16,12 +16,13 @@ type Rejection struct {
 }
 
 var rejectionAdvice = map[event.Outcome]string{
-	event.MissingRun:        "there is no such turn to act on: start one first",
-	event.InvalidTarget:     "that turn is not the running one: name the running turn, or start a new one",
-	event.RunActive:         "that turn has already started: cancel it instead",
-	event.AlreadyTerminal:   "that turn has already ended: there is nothing to stop",
-	event.CommandIDConflict: "this command id was already used with another payload: use a fresh id",
-	event.SessionIDConflict: "that session id is taken: resume the session, or use a fresh id",
+	event.MissingRun:         "there is no such turn to act on: start one first",
+	event.InvalidTarget:      "that turn is not the running one: name the running turn, or start a new one",
+	event.RunActive:          "that turn has already started: cancel it instead",
+	event.AlreadyTerminal:    "that turn has already ended: there is nothing to stop",
+	event.NotPairedInterrupt: "a cancel cannot take the prompt back: interrupt the turn instead",
+	event.CommandIDConflict:  "this command id was already used with another payload: use a fresh id",
+	event.SessionIDConflict:  "that session id is taken: resume the session, or use a fresh id",
 }
 
 func (e *Rejection) Error() string {
@@ -52,10 +53,16 @@ type InvalidError struct{ Field, Problem string }
 
 func (e *InvalidError) Error() string { return e.Field + " " + e.Problem }
 
-// BackpressuredError reports a full backlog. Nothing was recorded.
-type BackpressuredError struct{}
+// BackpressuredError reports a session that is too far behind to take the command. Nothing was recorded.
+type BackpressuredError struct {
+	// Unstored says that earlier commands are still waiting for the store. Otherwise it is turns that wait to run.
+	Unstored bool
+}
 
-func (*BackpressuredError) Error() string {
+func (e *BackpressuredError) Error() string {
+	if e.Unstored {
+		return "too many commands are waiting for the store, which is slow or stalled: retry when some have been answered"
+	}
 	return fmt.Sprintf("the session is at its limit of %d queued turns and unread steers, or %d MiB of them: retry when some have run",
 		MaxBacklog, MaxBacklogBytes>>20)
 }

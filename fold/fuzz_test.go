@@ -10,7 +10,7 @@ import (
 	"github.com/refold/refold/fold"
 )
 
-var fuzzEnv = fold.Env{Now: 1, Room: 1 << 40, Policy: fold.Policy{Mode: event.PromptUnmatched, Ceiling: event.PromptUnmatched}}
+var fuzzEnv = fold.Env{Now: 1, Continues: true, Room: 1 << 40, Policy: fold.Policy{Mode: event.PromptUnmatched, Ceiling: event.PromptUnmatched}}
 
 // fuzzMove is a command or a report, which returns its events.
 type fuzzMove func(*fold.State) []event.Event
@@ -38,7 +38,13 @@ func fuzzPlain(command fold.Command) fuzzMove {
 }
 
 func fuzzReport(report fold.Report) fuzzMove {
-	return func(s *fold.State) []event.Event { return fold.Record(s, s.Work(), report, fuzzEnv) }
+	return func(s *fold.State) []event.Event {
+		work := s.Work()
+		if len(work) == 0 {
+			return nil
+		}
+		return fold.Record(s, work[len(work)-1], report, fuzzEnv)
+	}
 }
 
 // fuzzMoves are in an order that takes a new session through every kind of state.
@@ -58,6 +64,18 @@ var fuzzMoves = []fuzzMove{
 	fuzzReport(fold.Read{Through: 1 << 20}),
 	fuzzReport(fold.Replied{Reply: fold.Reply{Answer: "bye", Usage: &event.Usage{Input: 1}}}),
 	fuzzReport(fold.Replied{Summary: "so far"}),
+	fuzzReport(fold.Replied{Reply: fold.Reply{Compact: true}}),
+	fuzzReport(fold.Replied{Summary: "in the turn"}),
+	fuzzReport(fold.Replied{Reply: fold.Reply{Calls: []event.Call{
+		{Tool: "look", Effect: event.ReadOnly, Gate: event.Exempt}, {Tool: "see", Effect: event.ReadOnly, Gate: event.Exempt}, {Tool: "child", Child: "role", Gate: event.Exempt},
+	}}}),
+	fuzzReport(fold.Acted{Output: "seen"}),
+	func(s *fold.State) []event.Event { return fold.HandOver(s, fuzzEnv) },
+	func(s *fold.State) []event.Event { return fold.Launch(s, fuzzEnv) },
+	fuzzReport(fold.Acted{Output: "looked"}),
+	fuzzReport(fold.ChildCreated{}),
+	fuzzReport(fold.ChildUsed{Usage: event.Usage{Input: 3}}),
+	fuzzReport(fold.ChildAsked{Request: fold.Request{Approval: &event.ApprovalRequested{Approval: event.ID{6}, Call: event.Call{Tool: "rm"}}}}),
 	fuzzPlain(fold.Interrupt{Retract: true}),
 	fuzzPlain(fold.SetApprovalMode{Mode: event.DenyUnmatched}),
 	fuzzPlain(fold.SetFactsIfUnset{Plugins: fold.RlmSessionConfig{Dialect: new(fold.TypeScript)}.Options()}),
@@ -79,7 +97,7 @@ var fuzzMoves = []fuzzMove{
 // FuzzSnapshot restores any bytes, and plays commands and reports on what is
 // accepted. No rule may panic, and the events must replay to the same state.
 func FuzzSnapshot(f *testing.F) {
-	state, _, err := fold.Create(fold.Start{Open: fold.Open{Command: event.ID{4}}, Session: event.ID{5}}, fuzzEnv)
+	state, _, err := fold.Create(fold.Start{Open: fold.Open{Command: event.ID{4}}, Session: event.ID{5}}, nil, fuzzEnv)
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -46,20 +46,26 @@ func (h *Header) Apply(r event.Record) {
 	if r.Event.Kind().Visible() {
 		h.Viewed = r.Seq
 	}
-	if _, upkeep := r.Event.(*event.Checkpoint); !upkeep {
+	if isActivity(r.Event) {
 		h.Updated = max(h.Updated, r.Time)
 	}
 	switch e := r.Event.(type) {
 	case *event.SessionCreated:
 		h.Session, h.Parent, h.Workspace, h.Client, h.Model = e.Session, e.Parent, e.Workspace, e.Client, e.Model
+		h.Depth, h.Call, h.Roles, h.Pool = e.Depth, e.Call, e.Roles, e.Pool
 		h.Created, h.Mode = r.Time, event.ModeState{Mode: e.Mode, Source: event.FromStartup}
 	case *event.SessionResumed:
 		h.Mode.Source = event.FromReplay
 	case *event.SessionForked:
 		h.Session, h.Fork, h.Client, h.Name = e.Session, e, e.Client, ""
+		h.Call = event.ID{}
 		h.Created, h.Updated, h.Active, h.Mode.Source = r.Time, r.Time, 0, event.FromReplay
 	case *event.Checkpoint:
 		h.forgetPreview()
+	case *event.WorkspaceChanged:
+		h.Workspace = e.Workspace
+	case *event.TurnStarted:
+		h.Pool = e.Pool
 	case *event.SessionRenamed:
 		h.Name = e.Name
 	case *event.ModeChanged:
@@ -77,6 +83,17 @@ func (h *Header) Apply(r event.Record) {
 			h.Preview, h.PreviewCut = strings.Clone(event.Cut(prompt, previewBytes)), len(prompt) > previewBytes
 		}
 	}
+}
+
+// isActivity reports whether an event makes its session newer. What an open or a prune logs
+// does not. If a command logs the same, its intake pair counts.
+func isActivity(e event.Event) bool {
+	switch e.(type) {
+	case *event.Checkpoint, *event.SessionResumed, *event.TurnSuspended,
+		*event.FactPinned, *event.ModeChanged, *event.ModelChanged, *event.SettingsChanged:
+		return false
+	}
+	return true
 }
 
 func (h *Header) size() int {

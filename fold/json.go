@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math/big"
+	"slices"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -21,14 +22,23 @@ func compactJSON(text event.JSON) event.JSON {
 // canonicalJSON returns one spelling for all texts of the same JSON value,
 // whatever their key order, escapes and way of writing numbers.
 func canonicalJSON(text event.JSON) event.JSON {
+	value := decodeCanonical(text)
+	if value == nil {
+		return text
+	}
+	out, _ := json.Marshal(value)
+	return event.JSON(out)
+}
+
+// decodeCanonical returns the value of a JSON text with its numbers in canonical form, or nil if it has none.
+func decodeCanonical(text event.JSON) any {
 	decoder := json.NewDecoder(strings.NewReader(string(text)))
 	decoder.UseNumber()
 	var value any
 	if decoder.Decode(&value) != nil {
-		return text
+		return nil
 	}
-	out, _ := json.Marshal(canonicalNumbers(value))
-	return event.JSON(out)
+	return canonicalNumbers(value)
 }
 
 func canonicalNumbers(value any) any {
@@ -66,4 +76,58 @@ func canonicalNumber(number json.Number) json.Number {
 		digits = "-" + digits
 	}
 	return json.Number(digits + "e" + exponent.String())
+}
+
+func isJSONObject(text event.JSON) bool {
+	return strings.HasPrefix(strings.TrimSpace(string(text)), "{") && json.Valid([]byte(text))
+}
+
+// sameStruct reports whether two JSON texts decode to the same Go struct. A member that
+// one of them lacks, as it does if the field was added later, equals a zero value.
+func sameStruct(a, b event.JSON) bool {
+	return sameValue(decodeCanonical(a), decodeCanonical(b))
+}
+
+func sameValue(a, b any) bool {
+	switch a := a.(type) {
+	case map[string]any:
+		b, ok := b.(map[string]any)
+		return ok && membersAgree(a, b) && extraMembersAreZero(b, a)
+	case []any:
+		b, ok := b.([]any)
+		return ok && slices.EqualFunc(a, b, sameValue)
+	}
+	return a == b
+}
+
+// membersAgree reports whether each member of a is the same in b, or is zero and missing from b.
+func membersAgree(a, b map[string]any) bool {
+	for key, value := range a {
+		other, present := b[key]
+		if present && !sameValue(value, other) || !present && !isZeroValue(value) {
+			return false
+		}
+	}
+	return true
+}
+
+// extraMembersAreZero reports whether each member of a that b lacks is zero.
+func extraMembersAreZero(a, b map[string]any) bool {
+	for key, value := range a {
+		if _, present := b[key]; !present && !isZeroValue(value) {
+			return false
+		}
+	}
+	return true
+}
+
+func isZeroValue(value any) bool {
+	switch v := value.(type) {
+	case map[string]any:
+		return membersAgree(v, nil)
+	case []any:
+		return len(v) == 0
+	}
+	const zeroTime = "0001-01-01T00:00:00Z"
+	return value == nil || value == false || value == "" || value == json.Number("0") || value == zeroTime
 }

@@ -26,8 +26,7 @@ type Labels map[string]string
 func (l Labels) Options() PluginOptions {
 	facts := Facts{}
 	for key, value := range l {
-		text, _ := json.Marshal(value)
-		facts[key] = event.JSON(text)
+		facts[key] = marshalJSON(value)
 	}
 	return PluginOptions{LabelsPluginID: facts}
 }
@@ -41,6 +40,14 @@ func (l Labels) Validate() error {
 		if err := checkLabel(key, value); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// checkLabelCount refuses fresh pins that would give a session too many labels.
+func checkLabelCount(recorded, fresh Pins) error {
+	if added := len(fresh.Labels()); added > 0 && len(recorded.Labels())+added > MaxLabels {
+		return errTooManyLabels()
 	}
 	return nil
 }

@@ -29,8 +29,8 @@ type Ledger struct {
 	recent []byte // rows in order of arrival; only appended to
 	index  rowIndex
 
-	large       book[event.CommandSettled] // answers that do not fit a row
-	resolutions book[Resolution]
+	large       indexedList[event.CommandSettled] // answers that do not fit a row
+	resolutions indexedList[Resolution]
 	largeBytes  int
 }
 
@@ -43,26 +43,26 @@ type Resolution struct {
 	Outcome  event.PromptOutcome `json:"outcome"`
 }
 
-// book is an append-only list that can be searched by id.
-type book[T any] struct {
+// indexedList is an append-only list that can be searched by id.
+type indexedList[T any] struct {
 	list  []T
 	index map[event.ID]int
 }
 
-func (b *book[T]) find(id event.ID) (entry T, ok bool) {
-	i, ok := b.index[id]
+func (l *indexedList[T]) find(id event.ID) (entry T, ok bool) {
+	i, ok := l.index[id]
 	if ok {
-		entry = b.list[i]
+		entry = l.list[i]
 	}
 	return entry, ok
 }
 
-func (b *book[T]) add(id event.ID, entry T) {
-	if b.index == nil {
-		b.index = map[event.ID]int{}
+func (l *indexedList[T]) add(id event.ID, entry T) {
+	if l.index == nil {
+		l.index = map[event.ID]int{}
 	}
-	b.index[id] = len(b.list)
-	b.list = append(b.list, entry)
+	l.index[id] = len(l.list)
+	l.list = append(l.list, entry)
 }
 
 type rowIndex = map[event.ID]int32
@@ -96,11 +96,8 @@ func (l *Ledger) find(command event.ID) (event.Signature, event.CommandSettled, 
 	return event.Signature(row[16:32]), answer, true
 }
 
-// add records an answer, unless its command already has one.
-func (l *Ledger) add(signature event.Signature, answer *event.CommandSettled) bool {
-	if l.row(answer.Command) != nil {
-		return false
-	}
+// add records the answer of a command that has none.
+func (l *Ledger) add(signature event.Signature, answer *event.CommandSettled) {
 	code := slices.Index(outcomes[:], answer.Outcome)
 	if code <= 0 || answer.Detail != nil {
 		code = 0
@@ -112,7 +109,6 @@ func (l *Ledger) add(signature event.Signature, answer *event.CommandSettled) bo
 	copy(row[32:], answer.Subject[:])
 	row[48] = byte(code)
 	l.addRows(row[:])
-	return true
 }
 
 func (l *Ledger) addRows(rows []byte) {
@@ -138,13 +134,7 @@ func (l *Ledger) resolved(request event.ID) bool {
 	return found
 }
 
-func (l *Ledger) resolve(r Resolution) bool {
-	again := l.resolved(r.Request)
-	if !again {
-		l.resolutions.add(r.Request, r)
-	}
-	return !again
-}
+func (l *Ledger) resolve(r Resolution) { l.resolutions.add(r.Request, r) }
 
 // size counts the sorted rows twice, since a merge builds their successor beside them.
 func (l *Ledger) size() int {

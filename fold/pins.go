@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -43,14 +45,62 @@ func (o PluginOptions) With(more PluginOptions) PluginOptions {
 	return merged
 }
 
-// pins returns the statements in a fixed order.
-func (o PluginOptions) pins() (pins Pins) {
+// statement is a fact as somebody states it.
+type statement struct {
+	event.Pin
+	// declaration is the [Fact] that it was stated with, or zero if it was given as JSON.
+	declaration declaration
+}
+
+// declaration is what [Fact.Is] records about itself. It travels in [Facts] beside the value.
+type declaration struct {
+	Plugin event.PluginID `json:"plugin"`
+	Struct bool           `json:"struct"` // the value's Go type is a struct
+}
+
+// declarationPrefix and a fact's name make the key of its declaration. It is not UTF-8, so no fact has such a name.
+const declarationPrefix = "\xff"
+
+// statements returns what is stated, in a fixed order.
+func (o PluginOptions) statements() (stated []statement) {
 	for _, plugin := range slices.Sorted(maps.Keys(o)) {
-		for _, fact := range slices.Sorted(maps.Keys(o[plugin])) {
-			pins = append(pins, event.Pin{Plugin: plugin, Fact: fact, Value: compactJSON(o[plugin][fact])})
+		facts := o[plugin]
+		for _, name := range slices.Sorted(maps.Keys(facts)) {
+			if strings.HasPrefix(name, declarationPrefix) {
+				continue
+			}
+			s := statement{Pin: event.Pin{Plugin: plugin, Fact: name, Value: compactJSON(facts[name])}}
+			_ = json.Unmarshal([]byte(facts[declarationPrefix+name]), &s.declaration) // A fact that was given as JSON has none.
+			stated = append(stated, s)
 		}
 	}
+	return stated
+}
+
+func (o PluginOptions) pins() (pins Pins) {
+	for _, s := range o.statements() {
+		pins = append(pins, s.Pin)
+	}
 	return pins
+}
+
+// restated returns the pins as statements.
+func (p Pins) restated() (stated []statement) {
+	for _, pin := range p {
+		stated = append(stated, statement{Pin: pin})
+	}
+	return stated
+}
+
+// agreesWith reports whether the statement means the same as a recorded value.
+func (s statement) agreesWith(recorded event.JSON) bool {
+	switch {
+	case s.Value == recorded:
+		return true
+	case s.declaration.Struct:
+		return sameStruct(s.Value, recorded)
+	}
+	return canonicalJSON(s.Value) == canonicalJSON(recorded)
 }
 
 func (o PluginOptions) canonical() Pins {
@@ -62,12 +112,22 @@ func (o PluginOptions) canonical() Pins {
 }
 
 func (o PluginOptions) validate() error {
-	for _, pin := range o.pins() {
-		if err := checkPin(pin); err != nil {
+	if err := o.pins().Labels().Validate(); err != nil {
+		return err
+	}
+	for _, s := range o.statements() {
+		if s.Plugin == LabelsPluginID && !strings.HasPrefix(string(s.Value), `"`) {
+			return &InvalidError{fmt.Sprintf("the label %.60q", s.Fact), "must have text for its value"}
+		}
+		if owner := s.declaration.Plugin; owner != "" && owner != s.Plugin {
+			return &InvalidError{fmt.Sprintf("the fact %.60q", s.Fact), fmt.Sprintf("belongs to plugin %.60q, and was stated under %.60q", owner, s.Plugin)}
+		}
+		if err := checkPin(s.Pin); err != nil {
 			return err
 		}
-		// Only when stated, so that a log never stops opening because the schema library changed.
-		if termination := (Pins{pin}).Rlm().Termination; termination != nil {
+		// A schema is compiled when it is stated, and not when a log is read. Otherwise a
+		// stricter release of the schema library could keep a stored session from opening.
+		if termination := (Pins{s.Pin}).Rlm().Termination; termination != nil {
 			if _, err := termination.Validator(); err != nil {
 				return err
 			}
@@ -92,15 +152,15 @@ func checkPin(pin event.Pin) error {
 
 // guard is the set-if-unset engine. It returns the stated facts that are not yet
 // recorded, or the first conflict and nothing else. Unstated facts play no part.
-func guard(recorded, stated Pins) (fresh Pins, conflict *event.Detail) {
+func guard(recorded Pins, stated []statement) (fresh Pins, conflict *event.Detail) {
 	for _, pin := range stated {
 		prior, pinned := recorded.find(pin.Plugin, pin.Fact)
 		if !pinned {
 			prior, pinned = fresh.find(pin.Plugin, pin.Fact)
 		}
 		if !pinned {
-			fresh = append(fresh, pin)
-		} else if prior.Value != pin.Value && canonicalJSON(prior.Value) != canonicalJSON(pin.Value) {
+			fresh = append(fresh, pin.Pin)
+		} else if !pin.agreesWith(prior.Value) {
 			return nil, &event.Detail{Recorded: prior, Requested: pin.Value}
 		}
 	}
@@ -109,7 +169,7 @@ func guard(recorded, stated Pins) (fresh Pins, conflict *event.Detail) {
 
 // guardOpenSession is guard for a session whose runner is built. That runner
 // speaks a dialect even if none is recorded, so the dialect is compared with it and never written.
-func guardOpenSession(recorded, stated Pins) (Pins, *event.Detail) {
+func guardOpenSession(recorded Pins, stated []statement) (Pins, *event.Detail) {
 	running := RlmSessionConfig{Dialect: new(recorded.Rlm().RunningDialect())}
 	return guard(slices.Concat(recorded, running.Options().pins()), stated)
 }
@@ -133,16 +193,31 @@ type Fact[T any] struct {
 	Name   string
 }
 
-// Is states the fact. A value that has no JSON form is refused where the statement is used.
+// Is states the fact. It is refused where the statement is used if the value has no JSON form,
+// or if it is filed under another plugin. A struct that has gained a field agrees with its
+// recorded self for as long as that field is zero.
 func (f Fact[T]) Is(value T) Facts {
+	declared, _ := json.Marshal(declaration{Plugin: f.Plugin, Struct: reflect.Indirect(reflect.ValueOf(value)).Kind() == reflect.Struct})
+	return Facts{f.Name: marshalJSON(value), declarationPrefix + f.Name: event.JSON(declared)}
+}
+
+// Options returns plugin options that state the fact and nothing else.
+func (f Fact[T]) Options(value T) PluginOptions { return PluginOptions{f.Plugin: f.Is(value)} }
+
+// marshalJSON returns "", which no check accepts, for a value that has no JSON form.
+func marshalJSON[T any](value T) event.JSON {
 	text, _ := json.Marshal(value)
-	return Facts{f.Name: event.JSON(text)}
+	return event.JSON(text)
 }
 
 // In reads the fact as recorded. It returns nil if the session has pinned no such T.
 func (f Fact[T]) In(pins Pins) *T {
+	pin, pinned := pins.find(f.Plugin, f.Name)
+	if !pinned {
+		return nil
+	}
 	var value *T
-	if pin, ok := pins.find(f.Plugin, f.Name); !ok || json.Unmarshal([]byte(pin.Value), &value) != nil {
+	if err := json.Unmarshal([]byte(pin.Value), &value); err != nil {
 		return nil
 	}
 	return value

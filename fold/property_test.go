@@ -22,17 +22,20 @@ var moves = []string{
 	`say "text"`, `say "text"`, `reply tokens=3 summary=short`, `reply summary=short`, `reply write`, `reply write ask OLD`,
 	`reply correct=again`, `fail "broken"`, `retry "busy"`, `done "result"`, `done "result"`, `done "error" failed`,
 	`resume mode=allowAll`, `resume budget=3`, `shutdown`,
+	`resume interrupted=continue mode=allowAll`, `resume interrupted=continue`, `resume interrupted=continue mode=denyUnmatched`, `drain`, `hand-over`,
+	`reply look:readOnly see:readOnly write`, `reply pay:idempotent state=1`, `reply research:child`, `overflow`, `fail "big" kind=contextOverflow`,
+	`child-created`, `child-asks NEW write`, `child-used 5`, `decide NEW allow_once args={"a":1}`, `custom NEW note 1`,
 }
 
 // wander plays random moves, and calls each after every one.
 func wander(t *testing.T, seed uint64, length int, each func(*driver)) *driver {
 	d, random := newDriver(t), rand.New(rand.NewPCG(seed, 0))
-	d.run("start ceiling=allowAll")
+	d.run("start ceiling=allowAll interrupted=" + []string{"end", "continue"}[seed%2])
 	for i := range length {
 		move := moves[random.IntN(len(moves))]
 		d.run(strings.NewReplacer("NEW", fmt.Sprint("c", i), "OLD", fmt.Sprint("c", max(0, i-1-random.IntN(6)))).Replace(move))
-		if move == "shutdown" {
-			d.run("resume mode=allowAll")
+		if move == "shutdown" || move == "hand-over" {
+			d.run("resume mode=allowAll interrupted=continue")
 		}
 		each(d)
 	}
@@ -121,7 +124,7 @@ func TestAModelIsNeverCalledWithItsOwnWordsLast(t *testing.T) {
 			for ; applied < len(d.log); applied++ {
 				context.Apply(d.log[applied])
 			}
-			if messages := context.Messages(); d.state.Work().Kind == fold.CallModel {
+			if messages := context.Messages(); d.work(event.ID{}).Kind == fold.CallModel {
 				if last := messages[len(messages)-1]; last.Role == event.Assistant && len(last.Results) == 0 {
 					t.Fatalf("seed %d: at event %d the context ends with %+v", seed, applied, last)
 				}
@@ -157,6 +160,71 @@ func TestSalvageMakesAValidLogOfAnyLogWithHoles(t *testing.T) {
 		write(fold.EndSalvage(state, nil, fold.ForkOf{Open: fold.Open{Command: d.id("repair")}}, d.env), d.env.Now)
 		if state.Busy() || !bytes.Equal(whole(state), whole(salvaged.replay(&fold.State{}))) {
 			t.Fatalf("seed %d: the salvaged log does not replay to a quiet state", seed)
+		}
+	}
+}
+
+func TestACallThatDeclaresNothingIsPermittedAtMostOnce(t *testing.T) {
+	repeats := 0
+	for seed := range uint64(60) {
+		effects, permitted := map[event.ID]event.Effect{}, map[event.ID]bool{}
+		for _, record := range wander(t, seed, 120, func(*driver) {}).log {
+			switch e := record.Event.(type) {
+			case *event.ItemStarted:
+				if e.Call != nil {
+					effects[e.ID] = e.Call.Effect
+				}
+			case *event.ActionPermitted:
+				if permitted[e.Item] && effects[e.Item] == event.Undeclared {
+					t.Fatalf("seed %d: event %d permits a call again", seed, record.Seq)
+				}
+				if permitted[e.Item] {
+					repeats++
+				}
+				permitted[e.Item] = true
+			}
+		}
+	}
+	if repeats == 0 {
+		t.Error("no declared call was ever run again")
+	}
+}
+
+func TestAContextThatAStepHoldsIsNeverChanged(t *testing.T) {
+	for seed := range uint64(100) {
+		var context projections.Context
+		var held [][]event.Message
+		var encodings []string
+		applied := 0
+		wander(t, seed, 80, func(d *driver) {
+			for ; applied < len(d.log); applied++ {
+				context.Apply(d.log[applied])
+			}
+			if d.work(event.ID{}).Kind == fold.CallModel {
+				held = append(held, context.Messages())
+				encodings = append(encodings, flat(context.Messages()))
+			}
+		})
+		for i, messages := range held {
+			if flat(messages) != encodings[i] {
+				t.Fatalf("seed %d: context %d was %s, and has become %s", seed, i, encodings[i], flat(messages))
+			}
+		}
+	}
+}
+
+func TestAContextFoldedFromItsStartEqualsOneFoldedFromTheBeginning(t *testing.T) {
+	for seed := range uint64(60) {
+		d := wander(t, seed, 120, func(*driver) {})
+		var whole, part projections.Context
+		for _, record := range d.log {
+			whole.Apply(record)
+			if record.Seq >= d.state.ContextStart() {
+				part.Apply(record)
+			}
+		}
+		if got, want := flat(part.Messages()), flat(whole.Messages()); got != want {
+			t.Fatalf("seed %d: got %s, want %s", seed, got, want)
 		}
 	}
 }

@@ -28,7 +28,7 @@ func regressApply(s *fold.State, events ...event.Event) (err error) {
 // regressState returns a session whose running turn has made one call.
 func regressState(t *testing.T) *fold.State {
 	t.Helper()
-	s, _, err := fold.Create(fold.Start{Open: regressOpen, Session: regressSession}, regressEnv)
+	s, _, err := fold.Create(fold.Start{Open: regressOpen, Session: regressSession}, nil, regressEnv)
 	if err == nil {
 		err = regressApply(s, &event.TurnStarted{Turn: regressTurn},
 			&event.ItemStarted{ID: regressCall, Turn: regressTurn, Type: event.ToolCall, Status: event.InProgress, Call: &event.Call{}})
@@ -75,7 +75,7 @@ func TestRestoreRefusesAStateThatWouldPanicARule(t *testing.T) {
 		"an invalid pin":    func(s *fold.State) { s.Header.Pins[0].Value = "{" },
 		"twin messages":     func(s *fold.State) { s.Turn.Messages = []event.Item{message, message} },
 		"a pending request that is resolved": func(s *fold.State) {
-			_ = regressApply(s, approval, &event.ApprovalResolved{Approval: approval.Approval, Decision: event.Abort})
+			_ = regressApply(s, approval, &event.ApprovalResolved{Approval: approval.Approval, Item: regressCall, Decision: event.Abort})
 			s.Turn.Waiting = &fold.Request{Approval: approval}
 		},
 	} {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -16,7 +15,8 @@ import (
 // RlmPluginID keys the facts of [RlmSessionConfig] in [PluginOptions].
 const RlmPluginID event.PluginID = "rlm"
 
-// RlmSessionConfig is a session's three RLM facts. A nil fact is not recorded,
+// RlmSessionConfig is a session's three RLM facts. A recursive language model (RLM)
+// works by writing and running programs; Refold pins its facts and executes none. A nil fact is not recorded,
 // or not stated, which is not the same as its default.
 type RlmSessionConfig struct {
 	Dialect           *Dialect           `json:"dialect,omitzero"`
@@ -92,13 +92,13 @@ func (p Pins) Rlm() RlmSessionConfig {
 func (c RlmSessionConfig) Facts() Facts {
 	facts := Facts{}
 	if c.Dialect != nil {
-		maps.Copy(facts, dialectFact.Is(*c.Dialect))
+		facts[dialectFact.Name] = marshalJSON(c.Dialect)
 	}
 	if c.FinalAnswerFormat != nil {
-		maps.Copy(facts, formatFact.Is(*c.FinalAnswerFormat))
+		facts[formatFact.Name] = marshalJSON(c.FinalAnswerFormat)
 	}
 	if c.Termination != nil {
-		maps.Copy(facts, terminationFact.Is(*c.Termination))
+		facts[terminationFact.Name] = marshalJSON(c.Termination)
 	}
 	return facts
 }

@@ -84,7 +84,7 @@ func (t *tx) makeWayForStart(item event.Item) *event.Item {
 		return &item
 	}
 	t.ensureTurn(item.Turn)
-	if item.Type != event.ToolCall && (len(t.Turn.Actions) > 0 || t.Turn.Message(item.Type) != nil) {
+	if item.Type != event.ToolCall && (len(t.Turn.Calls) > 0 || t.Turn.Message(item.Type) != nil) {
 		t.endOpenItems(event.Failed, reasonDamage)
 	}
 	return &item
@@ -96,10 +96,10 @@ func (t *tx) makeWayForEnd(item event.Item) {
 	case item.Type == event.UserMessage:
 		t.ensureTurn(item.Turn)
 	case t.Compaction != nil && same(*t.Compaction), t.Turn != nil && slices.ContainsFunc(t.Turn.Messages, same):
-	case t.Turn != nil && slices.ContainsFunc(t.Turn.Actions, same):
+	case t.Turn != nil && t.Turn.Call(item.ID) != nil:
 		t.closeRequest(reasonDamage)
-		for !same(t.Turn.Actions[0]) {
-			t.endAction(event.Failed, reasonDamage, "The result of this call was lost.")
+		for t.Turn.frontCall(item.ID) == nil {
+			t.endCall(&t.Turn.Calls[0], event.Failed, reasonDamage, "The result of this call was lost.")
 		}
 	default:
 		item.Status, item.Revision, item.Text = event.InProgress, 1, ""

@@ -8,7 +8,7 @@ import (
 )
 
 // SetApprovalMode selects the mode for later actions, within the host's
-// ceiling. It leaves a pending approval alone.
+// ceiling and not above the mode of a child's parent. It leaves a pending approval alone.
 type SetApprovalMode struct {
 	Mode   event.Mode `json:"mode"`
 	Client string     `json:"-"` // for the audit fact; a retry may come from another
@@ -20,22 +20,22 @@ func (c SetApprovalMode) payload() []byte    { return encoded(c) }
 func (c SetApprovalMode) validate() error    { return checkMode("mode", c.Mode) }
 
 func (c SetApprovalMode) decide(t *tx, id event.ID) event.CommandSettled {
-	if ceiling := t.env.Policy.Ceiling; !Allows(ceiling, c.Mode) {
+	if ceiling, exceeded := t.env.exceededBy(c.Mode); exceeded {
 		return event.CommandSettled{Outcome: event.AboveCeiling, Detail: aboveCeiling(ceiling, c.Mode)}
 	}
 	outcome := event.Noop
-	if t.changeMode(c.Mode, id, c.Client) {
+	if c.Mode != t.Header.Mode.Mode {
 		outcome = event.Accepted
 	}
+	t.changeMode(c.Mode, id, c.Client)
 	return event.CommandSettled{Outcome: outcome, Detail: &event.Detail{Mode: t.Header.Mode}}
 }
 
-func (t *tx) changeMode(mode event.Mode, command event.ID, client string) bool {
+func (t *tx) changeMode(mode event.Mode, command event.ID, client string) {
 	previous := t.Header.Mode.Mode
 	if mode != previous {
 		t.emit(&event.ModeChanged{Mode: mode, Previous: previous, Command: command, Client: Clean(client, MaxNameBytes)})
 	}
-	return mode != previous
 }
 
 // SetModel selects the model for later calls. A host's default no longer replaces it.
@@ -122,8 +122,15 @@ func (SetFactsIfUnset) Method() event.Method { return "session/setFactsIfUnset" 
 func (c SetFactsIfUnset) payload() []byte    { return encoded(c.Plugins.canonical()) }
 func (c SetFactsIfUnset) validate() error    { return c.Plugins.validate() }
 
+func (c SetFactsIfUnset) clone() Command { return SetFactsIfUnset{c.Plugins.With(nil)} }
+
+func (c SetFactsIfUnset) admit(s *State) error {
+	fresh, _ := guardOpenSession(s.Header.Pins, c.Plugins.statements())
+	return checkLabelCount(s.Header.Pins, fresh)
+}
+
 func (c SetFactsIfUnset) decide(t *tx, _ event.ID) event.CommandSettled {
-	fresh, conflict := guardOpenSession(t.Header.Pins, c.Plugins.pins())
+	fresh, conflict := guardOpenSession(t.Header.Pins, c.Plugins.statements())
 	if conflict != nil {
 		return event.CommandSettled{Outcome: conflictReason(conflict), Detail: conflict}
 	}

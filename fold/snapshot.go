@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -10,6 +11,10 @@ import (
 
 // ErrSnapshot reports bytes that are not a snapshot of a possible state.
 var ErrSnapshot = errors.New("the snapshot is malformed")
+
+// CacheVersion marks cached states and headers. It must rise whenever a release folds an
+// existing log into a different state, so that the caches of earlier releases are rebuilt.
+const CacheVersion = 2
 
 // Snapshot is a state at one position. It shares nothing that later events
 // change, so it can be encoded while the session goes on.
@@ -77,11 +82,14 @@ func Restore(data []byte, base func() []byte) (*State, error) {
 	if !s.possible() || len(in.Recent)%rowSize != 0 || in.BaseSize%rowSize != 0 {
 		return nil, ErrSnapshot
 	}
+	// Format 1 has no compaction inside a turn, and so no separate start of the context.
+	s.Boundary.ContextFrom = cmp.Or(s.Boundary.ContextFrom, s.Boundary.Ended)
 	if base == nil {
 		return s, nil
 	}
 	if in.BaseSize != 0 {
-		if s.Ledger.sorted = slices.Clip(base()); len(s.Ledger.sorted) != in.BaseSize {
+		s.Ledger.sorted = slices.Clip(base())
+		if len(s.Ledger.sorted) != in.BaseSize {
 			return nil, ErrSnapshot
 		}
 	}
@@ -92,8 +100,7 @@ func Restore(data []byte, base func() []byte) (*State, error) {
 	for _, resolution := range in.Resolutions {
 		s.Ledger.resolve(resolution)
 	}
-	if w := s.Waiting(); w != nil &&
-		(w.Approval != nil && s.Ledger.resolved(w.Approval.Approval) || w.Prompt != nil && s.Ledger.resolved(w.Prompt.Prompt)) {
+	if w := s.Waiting(); w != nil && s.Ledger.resolved(w.ID()) {
 		return nil, ErrSnapshot
 	}
 	return s, nil
@@ -110,7 +117,7 @@ func RestoreCheckpoint(c *event.Checkpoint) (*State, error) {
 
 // possible checks what the rest of this package takes for granted.
 func (s *State) possible() bool {
-	if s.Birth == nil || !s.Header.Mode.Mode.Valid() || s.Turn != nil && s.Compaction != nil {
+	if s.Birth == nil || !s.Header.Mode.Mode.Valid() {
 		return false
 	}
 	if s.Header.Seq == 0 || s.Header.Seq > event.MaxSeq || slices.ContainsFunc(s.Header.Pins, func(pin event.Pin) bool { return checkPin(pin) != nil }) {
@@ -120,18 +127,25 @@ func (s *State) possible() bool {
 		return false
 	}
 	t := s.Turn
-	if t == nil {
-		return true
-	}
-	if w := t.Waiting; w != nil && (len(t.Actions) == 0 || t.Permitted || (w.Approval == nil) == (w.Prompt == nil)) {
-		return false
-	}
+	return t == nil || t.possible() && (s.Compaction == nil || len(t.Messages)+len(t.Calls) == 0)
+}
+
+func (t *Turn) possible() bool {
 	if n := len(t.Messages); n > 2 || n == 2 && t.Messages[0].Type == t.Messages[1].Type {
 		return false
 	}
-	return (!t.Permitted || len(t.Actions) > 0) &&
-		!slices.ContainsFunc(t.Actions, func(a event.Item) bool { return a.Call == nil || a.Type != event.ToolCall || a.Turn != t.ID }) &&
-		!slices.ContainsFunc(t.Messages, func(m event.Item) bool {
-			return m.Type != event.AgentMessage && m.Type != event.Reasoning || m.Turn != t.ID
-		})
+	for _, message := range t.Messages {
+		if message.Type != event.AgentMessage && message.Type != event.Reasoning || message.Turn != t.ID {
+			return false
+		}
+	}
+	seen := map[event.ID]bool{}
+	for _, call := range t.Calls {
+		if call.Item.Call == nil || call.Item.Type != event.ToolCall || call.Item.Turn != t.ID || seen[call.Item.ID] {
+			return false
+		}
+		seen[call.Item.ID] = true
+	}
+	w := t.Waiting
+	return w == nil || (w.Approval == nil) != (w.Prompt == nil) && t.mayAsk(w)
 }

@@ -1,8 +1,8 @@
 // Package fold holds every rule of a session, as pure functions.
 //
-// [State.Apply] folds one logged event. [Decide] turns a command or a runner's
-// report into events, and [Create], [Recover] and [Fork] do the same for an
-// open. All of them change a State only by applying the events that they
+// [State.Apply] folds one logged event. [Decide] turns a command into events,
+// [Record] a runner's report, and [Create], [Recover] and [Fork] an open. [State.Work]
+// says what the runner should do next. All of them change a State only by applying the events that they
 // return, so a live state always equals the replay of its log. Nothing here
 // touches a clock, a random source, a file, a lock or a goroutine.
 package fold
@@ -72,51 +72,6 @@ type Grant struct {
 	Source string `json:"source"`
 }
 
-// Turn is the running turn.
-type Turn struct {
-	ID      event.ID     `json:"id"`
-	Started event.Time   `json:"started"`
-	Effort  event.Effort `json:"effort"`
-	Usage   *event.Usage `json:"usage"`
-	Steps   int          `json:"steps"` // model calls finished
-
-	Continues bool   `json:"continues"`
-	Pool      string `json:"pool"`
-
-	Prompt   *event.Item  `json:"prompt"` // while it can still be retracted
-	Unread   []Unread     `json:"unread"`
-	Messages []event.Item `json:"messages"` // being streamed
-
-	// Actions are the unfinished tool calls. They run one at a time, in order,
-	// so the fields below are about the first.
-	Actions   []event.Item `json:"actions"`
-	Permitted bool         `json:"permitted"`
-	Waiting   *Request     `json:"waiting"`
-}
-
-// Unread is a user message that the model has not been given.
-type Unread struct {
-	Seq     event.Seq   `json:"seq"`
-	Input   event.Input `json:"input"`
-	Steered bool        `json:"steered"`
-}
-
-// Request is the approval or the prompt that a turn is parked on.
-type Request struct {
-	Seq      event.Seq                `json:"seq"`
-	Time     event.Time               `json:"time"`
-	Approval *event.ApprovalRequested `json:"approval"`
-	Prompt   *event.PromptRequested   `json:"prompt"`
-}
-
-// Record returns the event that opened the request.
-func (r *Request) Record() event.Record {
-	if r.Approval != nil {
-		return event.Record{Seq: r.Seq, Time: r.Time, Event: r.Approval}
-	}
-	return event.Record{Seq: r.Seq, Time: r.Time, Event: r.Prompt}
-}
-
 // Waiting returns the request that the session is parked on, or nil.
 func (s *State) Waiting() *Request {
 	if s.Turn == nil {
@@ -128,19 +83,45 @@ func (s *State) Waiting() *Request {
 // Busy reports whether a turn or a compaction is under way.
 func (s *State) Busy() bool { return s.Turn != nil || s.Compaction != nil }
 
-// Working reports whether what is under way would be lost in a crash.
-func (s *State) Working() bool { return s.Busy() && s.Waiting() == nil }
+// Working reports whether what is under way needs a host, rather than only a person's answer.
+func (s *State) Working() bool {
+	if s.Waiting() == nil {
+		return s.Busy()
+	}
+	return len(s.Work()) > 0
+}
 
 // Unfinished reports whether a turn is running, parked or queued.
 func (s *State) Unfinished() bool { return s.Turn != nil || len(s.Queue) > 0 }
 
-// Runnable reports whether a host of the header's pool can make progress by loading the session.
-func (s *State) Runnable() bool { return false }
+// Pool returns the pool of the turn that the next load will carry on or start, or else that of the last turn.
+func (s *State) Pool() string {
+	switch {
+	case s.Turn != nil && (s.Turn.Continues || !s.Working()):
+		return s.Turn.Pool
+	case len(s.Queue) > 0:
+		return s.Queue[0].Pool
+	}
+	return s.Header.Pool
+}
+
+// Runnable reports whether a host of [State.Pool] can make progress by loading the session.
+func (s *State) Runnable() bool {
+	switch {
+	case s.Pool() == "":
+		return false
+	case s.Turn == nil:
+		return len(s.Queue) > 0
+	case s.Turn.Continues:
+		return s.Turn.Waiting == nil
+	}
+	return s.Working()
+}
 
 // WaitingSince returns since when a person has been awaited in this session, or zero.
-// The requests of a child that a call made count as its parent's, where they are answered.
+// The requests of a turn that a parent's call started count as the parent's, where they are answered.
 func (s *State) WaitingSince() event.Time {
-	if w := s.Waiting(); w != nil && s.Header.Call == (event.ID{}) {
+	if w := s.Waiting(); w != nil && !s.runsParentsCall() {
 		return max(1, w.Time)
 	}
 	return 0
@@ -154,11 +135,7 @@ func (s *State) Copy() *State {
 	c.Grants = slices.Clip(s.Grants)
 	c.Header.Pins = slices.Clip(s.Header.Pins)
 	if s.Turn != nil {
-		turn := *s.Turn
-		turn.Unread = slices.Clone(turn.Unread)
-		turn.Messages = slices.Clone(turn.Messages)
-		turn.Actions = slices.Clone(turn.Actions)
-		c.Turn = &turn
+		c.Turn = s.Turn.clone()
 	}
 	return &c
 }
@@ -178,21 +155,18 @@ func (s *State) backlog() (count, size int) {
 	return count, size
 }
 
+// entryOverhead is about the memory that an entry of a list takes beside its text.
+const entryOverhead = 256
+
 // Size estimates the bytes of memory that the state holds.
 func (s *State) Size() int64 {
-	const perEntry = 256
 	count, size := s.backlog()
-	size += s.Ledger.size() + (count+len(s.Grants))*perEntry + s.Header.size()
+	size += s.Ledger.size() + (count+len(s.Grants))*entryOverhead + s.Header.size()
 	if s.Settings.Prompt != nil {
 		size += len(*s.Settings.Prompt)
 	}
-	if t := s.Turn; t != nil {
-		if t.Prompt != nil {
-			size += t.Prompt.Size()
-		}
-		for i := range t.Actions {
-			size += perEntry + t.Actions[i].Size()
-		}
+	if s.Turn != nil {
+		size += s.Turn.size()
 	}
 	return int64(size)
 }

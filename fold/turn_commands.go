@@ -34,7 +34,19 @@ func (c StartTurn) validate() error {
 	if c.IfBusy > IfBusyReplace {
 		return &InvalidError{"ifBusy", "must be queue, steer or replace"}
 	}
-	return cmp.Or(checkInput(c.Input), checkEffort(c.Effort))
+	return cmp.Or(checkInput(c.Input), checkEffort(c.Effort), checkText("the workspace", c.Workspace, MaxNoteBytes), c.checkSteer())
+}
+
+func (c StartTurn) checkSteer() error {
+	if c.IfBusy == IfBusySteer && c.Workspace != "" {
+		return &InvalidError{"the workspace", "cannot change with a steer, which joins the running turn"}
+	}
+	return nil
+}
+
+func (c StartTurn) clone() Command {
+	c.Input = c.Input.Clone()
+	return c
 }
 
 func (c StartTurn) admit(s *State) error { return s.admitToBacklog(c.Input) }
@@ -47,19 +59,43 @@ func (s *State) admitToBacklog(input event.Input) error {
 }
 
 func (c StartTurn) decide(t *tx, id event.ID) event.CommandSettled {
-	queued := event.TurnQueued{Turn: id, Input: c.Input, Effort: c.Effort, First: c.IfBusy == IfBusyReplace}
+	turn := event.TurnQueued{
+		Turn: id, Input: c.Input, Effort: c.Effort, First: c.IfBusy == IfBusyReplace,
+		Workspace: c.Workspace, Continues: t.env.Continues, Pool: t.poolOfNewTurn(),
+	}
 	switch {
-	case !t.Busy():
-		t.launch(queued)
-		return event.CommandSettled{Outcome: event.Started, Subject: id}
 	case c.IfBusy == IfBusySteer && t.Turn != nil:
 		t.userMessage(id, c.Input, true)
 		return event.CommandSettled{Outcome: event.Steered, Subject: t.Turn.ID}
-	case c.IfBusy == IfBusyReplace:
+	case c.IfBusy == IfBusyReplace && t.Busy():
 		t.stop(event.Cancelled, reasonReplaced)
+		return t.enqueue(turn)
 	}
-	t.emit(&queued)
-	return event.CommandSettled{Outcome: event.Queued, Subject: id}
+	return t.launchOrQueue(turn)
+}
+
+// poolOfNewTurn is the host's pool, unless the session is a child and has its parent's.
+func (t *tx) poolOfNewTurn() string {
+	switch {
+	case !t.env.Continues:
+		return ""
+	case t.Header.Parent != event.ID{}:
+		return cmp.Or(t.Header.Pool, t.env.Pool)
+	}
+	return t.env.Pool
+}
+
+func (t *tx) launchOrQueue(turn event.TurnQueued) event.CommandSettled {
+	if t.Busy() || t.env.Draining {
+		return t.enqueue(turn)
+	}
+	t.launch(turn)
+	return event.CommandSettled{Outcome: event.Started, Subject: turn.Turn}
+}
+
+func (t *tx) enqueue(turn event.TurnQueued) event.CommandSettled {
+	t.emit(&turn)
+	return event.CommandSettled{Outcome: event.Queued, Subject: turn.Turn}
 }
 
 // Steer adds input to the running turn, which must be Turn. It aborts nothing:
@@ -75,6 +111,11 @@ func (c Steer) payload() []byte    { return encoded(c) }
 
 func (c Steer) validate() error {
 	return cmp.Or(checkID("expectedTurnId", c.Turn), checkInput(c.Input))
+}
+
+func (c Steer) clone() Command {
+	c.Input = c.Input.Clone()
+	return c
 }
 
 func (c Steer) admit(s *State) error {
@@ -100,12 +141,17 @@ type Cancel struct {
 }
 
 // Method implements [Command].
-func (Cancel) Method() event.Method     { return "turn/cancel" }
-func (c Cancel) payload() []byte        { return encoded(c) }
-func (Cancel) validate() error          { return nil }
-func (c Cancel) relieves(s *State) bool { return !s.stopTarget(c.Turn).Outcome.Rejected() }
+func (Cancel) Method() event.Method { return "turn/cancel" }
+func (c Cancel) payload() []byte    { return encoded(c) }
+func (Cancel) validate() error      { return nil }
+func (c Cancel) freesRoom(s *State) bool {
+	return !c.Retract && !s.stopTarget(c.Turn).Outcome.Rejected()
+}
 
 func (c Cancel) decide(t *tx, _ event.ID) event.CommandSettled {
+	if c.Retract {
+		return event.CommandSettled{Outcome: event.NotPairedInterrupt}
+	}
 	answer := t.stopTarget(c.Turn)
 	if !answer.Outcome.Rejected() {
 		t.stop(event.Cancelled, reasonCancelled)
@@ -121,10 +167,10 @@ type Interrupt struct {
 }
 
 // Method implements [Command].
-func (Interrupt) Method() event.Method     { return "turn/interrupt" }
-func (c Interrupt) payload() []byte        { return encoded(c) }
-func (Interrupt) validate() error          { return nil }
-func (c Interrupt) relieves(s *State) bool { return Cancel{Turn: c.Turn}.relieves(s) }
+func (Interrupt) Method() event.Method      { return "turn/interrupt" }
+func (c Interrupt) payload() []byte         { return encoded(c) }
+func (Interrupt) validate() error           { return nil }
+func (c Interrupt) freesRoom(s *State) bool { return Cancel{Turn: c.Turn}.freesRoom(s) }
 
 func (c Interrupt) decide(t *tx, _ event.ID) event.CommandSettled {
 	answer := t.stopTarget(c.Turn)
@@ -141,6 +187,7 @@ func (c Interrupt) decide(t *tx, _ event.ID) event.CommandSettled {
 	return answer
 }
 
+// stopTarget returns the answer to a command that asks to stop turn.
 func (s *State) stopTarget(turn event.ID) event.CommandSettled {
 	var current event.ID
 	switch {
@@ -172,10 +219,10 @@ type Unqueue struct {
 }
 
 // Method implements [Command].
-func (Unqueue) Method() event.Method     { return "turn/unqueue" }
-func (c Unqueue) payload() []byte        { return encoded(c) }
-func (c Unqueue) validate() error        { return checkID("turnId", c.Turn) }
-func (c Unqueue) relieves(s *State) bool { return s.queued(c.Turn) >= 0 }
+func (Unqueue) Method() event.Method      { return "turn/unqueue" }
+func (c Unqueue) payload() []byte         { return encoded(c) }
+func (c Unqueue) validate() error         { return checkID("turnId", c.Turn) }
+func (c Unqueue) freesRoom(s *State) bool { return s.queued(c.Turn) >= 0 }
 
 func (c Unqueue) decide(t *tx, _ event.ID) event.CommandSettled {
 	switch {
@@ -188,26 +235,4 @@ func (c Unqueue) decide(t *tx, _ event.ID) event.CommandSettled {
 		return event.CommandSettled{Outcome: event.AlreadyTerminal}
 	}
 	return event.CommandSettled{Outcome: event.MissingRun}
-}
-
-// Compact has the runner summarise the model's context, as soon as no turn is
-// running. The transcript stays whole. With nothing new to summarise it is a Noop.
-type Compact struct {
-	Turn event.ID `json:"turn"` // if set, the session must have had this turn
-}
-
-// Method implements [Command].
-func (Compact) Method() event.Method { return "session/compact" }
-func (c Compact) payload() []byte    { return encoded(c) }
-func (Compact) validate() error      { return nil }
-
-func (c Compact) decide(t *tx, id event.ID) event.CommandSettled {
-	switch {
-	case t.Turn == nil && t.Header.Turns == 0, c.Turn != event.ID{} && !t.admitted(c.Turn):
-		return event.CommandSettled{Outcome: event.MissingRun}
-	case t.Compaction != nil, t.CompactionWanted != event.ID{}, t.Turn == nil && t.Header.Turns == t.Boundary.Turns:
-		return event.CommandSettled{Outcome: event.Noop}
-	}
-	t.emit(&event.CompactionRequested{Command: id})
-	return event.CommandSettled{Outcome: event.Accepted}
 }

@@ -37,6 +37,7 @@ func CommandID(key string, more ...string) ID {
 // can pass the command on to that host.
 func (h *Host) Submit(ctx context.Context, session, id ID, command Command) (Ack, error) {
 	if s := h.loaded(session); s != nil {
+		s.wantedBy(callerByID)
 		ack, err := s.Submit(ctx, id, command)
 		if !leftThisHost(err) {
 			return ack, err
@@ -77,7 +78,7 @@ func (h *Host) loadByID(ctx context.Context, session ID) (*Session, error) {
 	case !h.Durable():
 		return nil, &NotFoundError{Session: session}
 	}
-	return h.Resume(ctx, session, OpenOptions{})
+	return h.Resume(ctx, session, OpenOptions{byID: true})
 }
 
 func (h *Host) isClosed() bool {

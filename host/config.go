@@ -1,27 +1,33 @@
 package host
 
 import (
+	"cmp"
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/refold/refold/eventlog"
-	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 )
 
-// Config builds a [Host]. Only Store and NewRunner are required.
+// Config builds a [Host]. Only Store is required.
 type Config struct {
 	// Store decides the durability profile, for the host's life.
 	Store eventlog.Store
 	// Catalog is what an ephemeral host lists. It is only read, and none of its sessions can be opened.
 	Catalog eventlog.Store
 
+	// NewRunner builds each session's model and tools. A host that only reads needs none.
 	NewRunner RunnerFactory
-	Approval  Policy
+	// Approval is the mode that sessions start in, and the ceiling that none of them passes.
+	Approval Policy
 
 	// Plugins are stated at every open, as if each caller had stated them.
 	Plugins PluginOptions
 	// Model is stated at every open, unless a client has chosen that session's model.
 	Model string
+	// Prompt is the prompt layer of each session that is loaded or made, unless its open states one.
+	Prompt *string
 
 	// Interrupted says what becomes of a turn that this host admits, if the host stops
 	// before the turn ends. Default: [Continue] on a durable store, and otherwise [End].
@@ -33,12 +39,59 @@ type Config struct {
 	// 20 seconds. If it is negative, closing does not wait.
 	DrainTimeout time.Duration
 
-	// IdleTimeout unloads a durable session that has had no subscriber and no work for that long. Zero is never.
+	// IdleTimeout unloads a durable session that has been idle or parked, with no follower, for
+	// that long. With zero, a session stays loaded for as long as a caller may hold its [Session],
+	// and one that was only ever used by id unloads after five minutes. If it is negative, none unloads.
 	IdleTimeout time.Duration
 
 	Clock    Clock        // default: the system's
 	Logger   *slog.Logger // default: none
 	Observer Observer     // default: none; see package metrics
+}
+
+const defaultDrainTimeout = 20 * time.Second
+
+// sealed checks the configuration, and returns a private copy with its defaults filled.
+func (c Config) sealed() (Config, error) {
+	if c.Store == nil {
+		return c, &InvalidError{Field: "the host's Config", Problem: "needs a Store"}
+	}
+	if c.Store.Durable() {
+		c.Catalog = c.Store
+		c.Interrupted = cmp.Or(c.Interrupted, Continue)
+	} else {
+		c.IdleTimeout = -1 // Unloading would be deleting.
+		c.Interrupted = cmp.Or(c.Interrupted, End)
+	}
+	c.Plugins = c.Plugins.With(nil)
+	if c.Prompt != nil {
+		c.Prompt = new(*c.Prompt)
+	}
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
+	c.Clock = cmp.Or[Clock](c.Clock, systemClock{})
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Observer = cmp.Or[Observer](c.Observer, noObserver{})
+	var err error
+	c.Approval, err = c.Approval.Seal()
+	return c, cmp.Or(err, c.checkContinuation())
+}
+
+func (c Config) checkContinuation() error {
+	switch {
+	case c.Interrupted != Continue && c.Interrupted != End:
+		return &InvalidError{Field: "the fate of interrupted turns", Problem: "must be continue or end"}
+	case !c.Store.Durable() && (c.Interrupted == Continue || c.Pool != ""):
+		return &InvalidError{Field: "an ephemeral host", Problem: "stores nothing, so it can neither continue turns nor join a pool: use a durable store"}
+	case c.Pool == "":
+		return nil
+	case c.Interrupted == End:
+		return &InvalidError{Field: "a pool", Problem: "carries interrupted turns on, so its hosts cannot be set to end them"}
+	case c.NewRunner == nil:
+		return &InvalidError{Field: "a host of a pool", Problem: "needs a NewRunner, to carry turns on with"}
+	case fold.Clean(c.Pool, fold.MaxNameBytes) != c.Pool:
+		return &InvalidError{Field: "a pool's name", Problem: fmt.Sprintf("must be UTF-8 text of at most %d bytes", fold.MaxNameBytes)}
+	}
+	return nil
 }
 
 // Interrupted is what becomes of a turn whose host stops.
@@ -62,41 +115,3 @@ type systemClock struct{}
 func (systemClock) Now() time.Time { return time.Now() }
 
 func (systemClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
-
-// Observer is told what a host does, from many goroutines. Its methods must not block.
-type Observer interface {
-	// Answered reports a command or an open, with the error that refused it.
-	Answered(method event.Method, replayed bool, err error, took time.Duration)
-	Committed(events, bytes int)
-	// Loaded reports the replay of a stored session.
-	Loaded(events int, took time.Duration)
-	TurnEnded(terminal event.Status)
-	// Sessions and PendingApprovals report changes in the number of each.
-	Sessions(delta int)
-	PendingApprovals(delta int)
-	AppendFailed()
-	CorruptionFound()
-}
-
-// RecoveryObserver is an [Observer] that is also told how work is kept going.
-type RecoveryObserver interface {
-	// TookOver reports a load that carried on a turn whose host had died.
-	TookOver()
-	// Adopted reports a session that the host loaded for its pool, without being asked.
-	Adopted()
-	LeaseLost()
-	// OutcomeUnknown reports a call that may have had its effect, and has no result.
-	OutcomeUnknown()
-	CompactionEnded(status event.Status)
-}
-
-type noObserver struct{}
-
-func (noObserver) Answered(event.Method, bool, error, time.Duration) {}
-func (noObserver) Committed(int, int)                                {}
-func (noObserver) Loaded(int, time.Duration)                         {}
-func (noObserver) TurnEnded(event.Status)                            {}
-func (noObserver) Sessions(int)                                      {}
-func (noObserver) PendingApprovals(int)                              {}
-func (noObserver) AppendFailed()                                     {}
-func (noObserver) CorruptionFound()                                  {}

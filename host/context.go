@@ -11,16 +11,25 @@ import (
 
 // Context returns what a model would be shown next. If its start was evicted, it begins by saying so.
 func (v *View) Context(ctx context.Context) ([]event.Message, error) {
-	prefix, from, err := v.contextStart(ctx)
+	folded, _, err := v.readContext(ctx)
 	if err != nil {
 		return nil, err
 	}
-	folded := projections.ContextAfter(prefix)
+	return folded.Messages(), nil
+}
+
+// readContext folds the model's context from the log, and says at which position the fold began.
+func (v *View) readContext(ctx context.Context) (folded *projections.Context, from event.Seq, err error) {
+	prefix, from, err := v.contextStart(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	folded = projections.ContextAfter(prefix)
 	for {
 		err := v.foldContext(ctx, folded, from)
 		truncated, evicted := errors.AsType[*TruncatedError](err)
 		if !evicted || truncated.Earliest.Seq < from {
-			return folded.Messages(), err
+			return folded, from, err
 		}
 		folded, from = projections.TruncatedContext(), truncated.Earliest.Seq+1
 	}

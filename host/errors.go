@@ -8,6 +8,9 @@ import (
 // ErrClosed reports a call on a host that is closing or closed.
 var ErrClosed = errors.New("the host is closed: build a new one")
 
+// ErrNoRunner is the cause of a [*RunnerError] on a host that was built only to read.
+var ErrNoRunner = errors.New("the host has no NewRunner, so it can only read: set one in its Config")
+
 // NotLoadedError reports a session that is not open in this host, or no longer.
 type NotLoadedError struct{ Session ID }
 

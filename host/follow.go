@@ -33,7 +33,9 @@ func (s *Session) follow(f Follower, attached func(*View)) {
 
 // Unfollow removes f. Once it returns, f is not called again.
 func (s *Session) Unfollow(f Follower) {
-	_ = s.onLoop(context.Background(), func() {
-		s.followers = slices.DeleteFunc(s.followers, func(other Follower) bool { return other == f })
-	})
+	_ = s.onLoop(context.Background(), func() { s.unfollow(f) })
+}
+
+func (s *Session) unfollow(f Follower) {
+	s.followers = slices.DeleteFunc(s.followers, func(other Follower) bool { return other == f })
 }

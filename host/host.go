@@ -1,14 +1,12 @@
 package host
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"log/slog"
 	"maps"
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
@@ -22,39 +20,48 @@ type Host struct {
 
 	backlogOwner
 	subscriptions subscriptions
+	adopter       adopter
+
+	inboxBytes  atomic.Int64   // of the commands that wait in all sessions
+	closingLogs chan struct{}  // bounds how many sessions write their caches and close at once
+	background  sync.WaitGroup // work that outlives its session, and that Close waits for
 
 	mu       sync.Mutex
 	sessions map[ID]*Session
+	children map[ID][]*Session    // those of sessions, by parent; a list is never changed in place
 	claims   map[ID]chan struct{} // sessions being opened, pruned or deleted
-	claimed  sync.WaitGroup
-	watchers []*watcher // never changed in place
+	claimed  sync.WaitGroup       // counts the claims
+	watchers []*watcher           // never changed in place
 	closed   bool
 }
 
-// New returns a host. It reads and writes nothing until a session is asked for.
+// New returns a host. It reads and writes nothing until a session is asked for,
+// unless it is of a pool: it then starts to adopt that pool's unfinished sessions.
 func New(cfg Config) (*Host, error) {
-	if cfg.Store == nil || cfg.NewRunner == nil {
-		return nil, &fold.InvalidError{Field: "the host's Config", Problem: "needs a Store and a NewRunner"}
-	}
-	var err error
-	if cfg.Approval, err = cfg.Approval.Seal(); err != nil {
+	cfg, err := cfg.sealed()
+	if err != nil {
 		return nil, err
 	}
-	if cfg.Store.Durable() {
-		cfg.Catalog = cfg.Store
-	} else {
-		cfg.IdleTimeout = 0 // Unloading would be deleting.
+	h := &Host{
+		cfg: cfg, sessions: map[ID]*Session{}, children: map[ID][]*Session{}, claims: map[ID]chan struct{}{},
+		closingLogs: make(chan struct{}, storeWorkers),
 	}
-	cfg.Clock = cmp.Or[Clock](cfg.Clock, systemClock{})
-	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	cfg.Observer = cmp.Or[Observer](cfg.Observer, noObserver{})
-	h := &Host{cfg: cfg, sessions: map[ID]*Session{}, claims: map[ID]chan struct{}{}}
 	h.batches.New = func() any { return new(batch) }
+	if cfg.Pool != "" {
+		h.adopter.start(h)
+	}
 	return h, nil
 }
 
 // Durable reports whether sessions outlive this host. It never changes.
 func (h *Host) Durable() bool { return h.cfg.Store.Durable() }
+
+// Policy returns the host's approval settings, with their defaults filled. They never change.
+func (h *Host) Policy() Policy {
+	policy := h.cfg.Approval
+	policy.Allow = slices.Clone(policy.Allow)
+	return policy
+}
 
 // requireDurable refuses, on an ephemeral host, an operation that is about stored sessions.
 func (h *Host) requireDurable(op string) error {
@@ -65,30 +72,26 @@ func (h *Host) requireDurable(op string) error {
 }
 
 func (h *Host) env() fold.Env {
-	env := fold.Env{Now: event.At(h.cfg.Clock.Now()), Policy: h.cfg.Approval, Room: math.MaxInt64}
+	env := fold.Env{
+		Now: event.At(h.cfg.Clock.Now()), Policy: h.cfg.Approval, Room: math.MaxInt64,
+		Continues: h.cfg.Interrupted == Continue, Pool: h.cfg.Pool,
+	}
 	if bounded, ok := h.cfg.Store.(eventlog.Bounded); ok {
-		env.Room = bounded.Room()
+		env.Room, env.RoomWhenIdle = bounded.Room(), bounded.RoomWhenIdle
 	}
 	return env
 }
 
-// reportCorruption returns err, having told the observer if it is corruption.
-func (h *Host) reportCorruption(err error) error {
-	if is[*CorruptError](err) {
-		h.cfg.Observer.CorruptionFound()
-	}
-	return err
-}
-
 // Session returns a session that is loaded in this host. Otherwise the error says where
-// it is: a [*NotLoadedError], an [*InUseError] or a [*NotFoundError].
+// it is: a [*NotLoadedError], an [*InUseError] or a [*NotFoundError]. Any other error is the store's.
 func (h *Host) Session(ctx context.Context, id ID) (*Session, error) {
 	if s := h.loaded(id); s != nil {
+		s.wantedBy(handleHolder)
 		return s, nil
 	}
 	leased, err := h.cfg.Store.Leased(ctx, id)
 	switch {
-	case is[*NotFoundError](err):
+	case err != nil:
 		return nil, err
 	case leased && !h.claiming(id):
 		return nil, &InUseError{Session: id}
@@ -102,6 +105,39 @@ func (h *Host) loaded(id ID) *Session {
 	return h.sessions[id]
 }
 
+func (h *Host) register(s *Session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sessions[s.id] = s
+	if s.parent != (ID{}) {
+		h.children[s.parent] = append(slices.Clip(h.children[s.parent]), s)
+	}
+}
+
+func (h *Host) unregister(s *Session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.sessions, s.id)
+	if siblings := h.children[s.parent]; len(siblings) > 1 {
+		h.children[s.parent] = slices.DeleteFunc(slices.Clone(siblings), func(other *Session) bool { return other == s })
+	} else {
+		delete(h.children, s.parent)
+	}
+}
+
+func (h *Host) loadedChildren(parent ID) []*Session {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.children[parent]
+}
+
+func (h *Host) allLoaded() []*Session {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Values(h.sessions))
+}
+
+// claiming reports whether this host has the session loaded, or is opening, pruning or deleting it.
 func (h *Host) claiming(id ID) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -137,49 +173,4 @@ func (h *Host) claim(ctx context.Context, id ID) (release func(), err error) {
 		close(mine)
 		h.claimed.Done()
 	}, nil
-}
-
-// Close answers the commands already submitted, cancels running turns, keeps
-// queued ones, and frees every lease. If ctx ends first, closing goes on without the caller.
-func (h *Host) Close(ctx context.Context) error {
-	h.mu.Lock()
-	h.closed = true
-	h.mu.Unlock()
-	h.subscriptions.wakeAll()
-
-	done := make(chan error, 1)
-	go func() {
-		h.claimed.Wait()
-		h.mu.Lock()
-		sessions := slices.Collect(maps.Values(h.sessions))
-		h.mu.Unlock()
-		done <- inParallel(len(sessions), func(i int) error { return sessions[i].Close(context.WithoutCancel(ctx)) })
-	}()
-	return await(ctx, done)
-}
-
-// await returns the outcome of work that goes on even if ctx ends first.
-func await(ctx context.Context, done <-chan error) error {
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// inParallel calls do for each index below n. The work waits on disks, so it uses more goroutines than cores.
-func inParallel(n int, do func(i int) error) error {
-	const workers = 16
-	errs := make([]error, n)
-	var wg sync.WaitGroup
-	for first := range min(n, workers) {
-		wg.Go(func() {
-			for i := first; i < n; i += workers {
-				errs[i] = do(i)
-			}
-		})
-	}
-	wg.Wait()
-	return errors.Join(errs...)
 }

@@ -1,93 +1,107 @@
 package host
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strings"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/projections"
 )
 
-// job is a call into the runner, for one piece of work.
+// job carries out one piece of a session's work, in a goroutine of its own.
 type job struct {
 	session *Session
-	runner  Runner
 	work    fold.Work
-	step    *Step           // unless it is an action
+	step    *Step           // if the work is a model call or a summary
 	ctx     context.Context // ends when the session has moved past work
 	cancel  context.CancelFunc
 }
 
-// dispatch makes what the runner is doing match what the stored state calls for.
+// dispatch makes the session's jobs match the work that its stored state calls for.
 func (s *Session) dispatch() {
-	work := s.state.Work()
-	if s.job != nil && s.job.work == work {
-		if work.Kind == fold.CallModel {
-			s.job.step.offer(s.state.Turn.Unread)
+	works := s.state.Work()
+	s.jobs = slices.DeleteFunc(s.jobs, func(j *job) bool {
+		// A child is drained as a session of its own, so its parent need not wait for it.
+		stale := !slices.Contains(works, j.work) || s.drain.active && j.isAboutChild()
+		if stale {
+			j.cancel()
 		}
-		return
+		return stale
+	})
+	for _, work := range works {
+		i := slices.IndexFunc(s.jobs, func(j *job) bool { return j.work == work })
+		switch {
+		case i >= 0 && work.Kind == fold.CallModel:
+			s.jobs[i].step.offer(s.state.Turn.Unread)
+		case i >= 0:
+		case s.drain.active && work.Kind != fold.RunAction:
+			// A drain starts nothing, except a call that was permitted just before it and so counts as running.
+		default:
+			s.startJob(work)
+		}
 	}
-	s.cancelJob()
-	if work.Kind == fold.NoWork {
-		return
-	}
-	j := &job{session: s, runner: s.runners.take(), work: work}
-	j.ctx, j.cancel = context.WithCancel(context.Background())
-	s.job = j
-	if work.Kind == fold.RunAction {
-		go j.act(Action{
-			Item: work.ID, Call: *s.state.Turn.Actions[0].Call,
-			Session: s.id, Turn: s.state.Turn.ID, Labels: s.state.Header.Pins.Labels(), Workspace: s.state.Header.Workspace,
-		})
-		return
-	}
-	j.step = s.newStep(j)
-	go j.callModel()
-}
-
-func (s *Session) cancelJob() {
-	if s.job != nil {
-		s.job.cancel()
-		s.job = nil
+	if s.drain.active && len(s.jobs) == 0 {
+		s.handOver()
 	}
 }
 
-func (s *Session) newStep(j *job) *Step {
-	state := s.state
-	step := &Step{
-		Summarize: j.work.Kind == fold.Summarize, Number: j.work.Step,
-		Model: state.Header.Model.ID, Effort: state.Effort, Settings: state.Settings, Pins: state.Header.Pins,
-		Workspace: state.Header.Workspace, Measured: state.Context,
-		job: j, view: s.view(), offered: state.Header.Seq,
-		credits: make(chan struct{}, maxWaitingDeltas), arrived: make(chan struct{}, 1),
-	}
-	if turn := state.Turn; turn != nil {
-		step.Turn, step.Effort, step.Input = turn.ID, cmp.Or(turn.Effort, state.Effort), step.take(turn.Unread)
-	}
-	return step
+func (j *job) isAboutChild() bool {
+	return j.work.Kind == fold.StartChild || j.work.Kind == fold.FollowChild
 }
 
-func (j *job) callModel() {
+// startJob takes from the state all that the work needs, since the job itself runs beside the loop.
+func (s *Session) startJob(work fold.Work) {
+	if len(s.jobs) == 0 {
+		s.runners.promote()
+	}
+	j, runner := &job{session: s, work: work}, s.runners.current
+	j.ctx, j.cancel = context.WithCancel(s.ctx)
+	s.jobs = append(s.jobs, j)
+	switch work.Kind {
+	case fold.RunAction:
+		action := s.actionFor(work.ID)
+		go j.whileLeased(func() { j.act(runner, action) })
+	case fold.StartChild, fold.FollowChild:
+		go j.whileLeased(s.newChildJob(j).run)
+	default:
+		j.step = s.newStep(j)
+		go j.whileLeased(func() { j.callModel(runner) })
+	}
+}
+
+// whileLeased calls run, unless another host may have taken the session over. The session then closes, so there is nothing to report.
+func (j *job) whileLeased(run func()) {
+	if log, expires := j.session.log.(eventlog.Expiring); expires && log.CheckLease(j.ctx) != nil {
+		return
+	}
+	run()
+}
+
+func (s *Session) actionFor(item ID) Action {
+	header, turn := &s.state.Header, s.state.Turn
+	return Action{
+		Item: item, Call: *turn.Call(item).Item.Call,
+		Session: s.id, Turn: turn.ID, Labels: header.Pins.Labels(), Workspace: header.Workspace,
+	}
+}
+
+func (j *job) callModel(runner Runner) {
 	step := j.step
 	replied := fold.Replied{Model: step.Model}
 	j.guard(func() (err error) {
-		replied.Reply, err = j.runner.Step(j.ctx, step)
+		replied.Reply, err = runner.Step(j.ctx, step)
 		return err
 	}, func(err error) {
 		replied.Failure = turnError(err)
-		step.mu.Lock()
-		replied.Summary = step.summary.String()
-		size := step.streamed + len(replied.Reply.Answer)
-		step.mu.Unlock()
-		for _, call := range replied.Reply.Calls {
-			size += len(call.Args)
-		}
-		j.report(replied, size)
+		summary, streamed := step.output()
+		replied.Summary = summary
+		j.report(replied, streamed+replied.Reply.Size())
 	})
 }
 
@@ -101,10 +115,10 @@ func turnError(err error) *event.TurnError {
 	return &event.TurnError{Kind: event.ModelError, Message: err.Error()}
 }
 
-func (j *job) act(action Action) {
+func (j *job) act(runner Runner, action Action) {
 	var acted fold.Acted
 	j.guard(func() (err error) {
-		acted.Output, err = j.runner.Act(j.ctx, action)
+		acted.Output, err = runner.Act(j.ctx, action)
 		return err
 	}, func(err error) {
 		if err != nil {
@@ -116,7 +130,7 @@ func (j *job) act(action Action) {
 
 // guard calls done with how call ended, even if it panicked or ended its goroutine.
 func (j *job) guard(call func() error, done func(error)) {
-	err := errors.New("the runner ended its goroutine")
+	err := errGoroutineEnded
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the runner panicked: %v", cause)
@@ -127,6 +141,9 @@ func (j *job) guard(call func() error, done func(error)) {
 	err = call()
 }
 
+var errGoroutineEnded = errors.New("the runner ended its goroutine")
+
+// report has the loop record news of the job. size is about what that adds to a commit.
 func (j *job) report(report fold.Report, size int) {
 	j.session.post(task{size: size, decide: func(b *batch) { j.record(b, report) }})
 }
@@ -138,31 +155,38 @@ func (j *job) record(b *batch, report fold.Report) {
 }
 
 // recordReading logs how far the runner has read. It is not worth a commit of
-// its own, so it rides with the next decision, which is also the first that depends on it.
+// its own, so it goes with the next decision, which is also the first that depends on it.
 func (s *Session) recordReading(b *batch) {
-	if j := s.job; j != nil && j.step != nil {
-		s.add(b, fold.Record(s.state, j.work, fold.Read{Through: event.Seq(j.step.read.Load())}, b.env))
+	if len(s.jobs) == 0 || s.jobs[0].step == nil {
+		return
 	}
+	j := s.jobs[0]
+	s.add(b, fold.Record(s.state, j.work, fold.Read{Through: event.Seq(j.step.read.Load())}, b.env))
 }
 
 // stream adds text to an open message, opening it if need be. The text itself is logged when the message ends.
 func (j *job) stream(b *batch, kind event.ItemType, text string) {
 	s := j.session
-	if s.state.Work() != j.work {
-		return
-	}
-	if s.state.Turn.Message(kind) == nil {
+	if s.state.Needs(j.work) && s.state.Turn.Message(kind) == nil {
 		j.record(b, fold.Streaming{Type: kind})
 	}
-	item := s.state.Turn.Message(kind).ID
-	if s.drafts[item] == nil {
-		if s.drafts == nil {
-			s.drafts = map[ID]*strings.Builder{}
-		}
-		s.drafts[item] = new(strings.Builder)
+	if !s.state.Needs(j.work) {
+		return
 	}
-	delta := &projections.Delta{Item: item, Type: kind, Offset: s.drafts[item].Len(), Text: text}
-	s.drafts[item].WriteString(text)
+	item := s.state.Turn.Message(kind).ID
+	draft := s.draftOf(item)
+	delta := &projections.Delta{Item: item, Type: kind, Offset: draft.Len(), Text: text}
+	draft.WriteString(text)
 	s.deltas++
 	b.updates = append(b.updates, ViewEvent{Cursor: s.head(), Time: b.env.Now, Delta: delta})
+}
+
+func (s *Session) draftOf(item ID) *strings.Builder {
+	if s.drafts == nil {
+		s.drafts = map[ID]*strings.Builder{}
+	}
+	if s.drafts[item] == nil {
+		s.drafts[item] = new(strings.Builder)
+	}
+	return s.drafts[item]
 }

@@ -16,6 +16,7 @@ func listingOf(state *fold.State) *eventlog.Listing { return listingAfter(nil, s
 // Labels are only ever added, so it reuses their digests unless there are more of them.
 func listingAfter(earlier *eventlog.Listing, state *fold.State) *eventlog.Listing {
 	listing := headerListing(earlier, &state.Header)
+	listing.Pool = eventlog.PoolDigest(state.Pool())
 	listing.Unfinished, listing.Runnable, listing.Waiting = state.Unfinished(), state.Runnable(), state.WaitingSince()
 	return listing
 }

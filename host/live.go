@@ -29,7 +29,9 @@ func (v *View) Running() *RunningTurn {
 	if turn.Usage != nil {
 		running.Usage = *turn.Usage
 	}
-	running.Calls = slices.Clone(turn.Actions)
+	for _, call := range turn.Calls {
+		running.Calls = append(running.Calls, call.Item)
+	}
 	return running
 }
 

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"runtime"
 
 	"github.com/refold/refold/eventlog"
@@ -9,9 +10,9 @@ import (
 	"github.com/refold/refold/projections"
 )
 
-// One loop owns each session's state. It takes all that is waiting, decides
-// each in order, and stores the lot as one commit. Nothing leaves before that
-// commit does: first the answers, then the view events, then the runner's next work.
+// One loop owns each session's state. It takes all the tasks that are waiting,
+// decides each in order, and stores their events as one commit. Nothing leaves before that
+// commit is stored: first the answers, then the view events, then the runner's next work.
 //
 // The loop is a goroutine only while the inbox has tasks, so an idle session costs none.
 
@@ -22,14 +23,6 @@ const (
 	sessionOverhead = 4 << 10
 )
 
-// task is one thing for the loop to do.
-type task struct {
-	size      int          // about how much it adds to the commit
-	decide    func(*batch) // optional
-	done      func(error)  // optional; after the commit, or with the reason why there is none
-	endsBatch bool         // it ends its commit, and done waits until followers have seen that
-}
-
 // batch is the commit that a round of the loop is building.
 type batch struct {
 	env     fold.Env
@@ -38,23 +31,9 @@ type batch struct {
 	updates []ViewEvent
 }
 
-func (s *Session) post(l task) {
-	s.mu.Lock()
-	s.inbox = append(s.inbox, l)
-	start := !s.draining
-	s.draining = true
-	s.mu.Unlock()
-	if start {
-		go s.drain()
-	}
-}
-
-func (s *Session) drain() {
+func (s *Session) loop() {
 	for {
-		s.mu.Lock()
-		tasks := s.inbox
-		s.inbox, s.draining = nil, len(tasks) > 0
-		s.mu.Unlock()
+		tasks := s.takeInbox()
 		if len(tasks) == 0 {
 			return
 		}
@@ -64,7 +43,7 @@ func (s *Session) drain() {
 			clear(tasks[:n])
 			tasks = tasks[n:]
 		}
-		finish(tasks, &NotLoadedError{s.id})
+		failTasks(tasks, &NotLoadedError{s.id})
 		if shared {
 			// Callers that were answered together get to send again first, so that they share the next fsync too.
 			runtime.Gosched()
@@ -72,10 +51,10 @@ func (s *Session) drain() {
 	}
 }
 
-func finish(tasks []task, err error) {
-	for _, l := range tasks {
-		if l.done != nil {
-			l.done(err)
+func failTasks(tasks []task, err error) {
+	for _, t := range tasks {
+		if t.done != nil {
+			t.done(err)
 		}
 	}
 }
@@ -84,25 +63,46 @@ func finish(tasks []task, err error) {
 func (s *Session) round(tasks []task) int {
 	b := s.newBatch()
 	defer s.host.recycle(b)
-	n := 0
-	for _, l := range tasks {
-		if n > 0 && (tasks[n-1].endsBatch || len(b.encoder.Payload())+l.size > maxCommitBytes) {
-			break
-		}
-		if n++; l.decide != nil {
-			l.decide(b)
-		}
+	if err := s.lookUpAncestors(b, tasks); err != nil {
+		s.fail(tasks, err)
+		return len(tasks)
 	}
-	tasks = tasks[:n]
+	tasks = b.decide(tasks)
 	if err := s.commit(b); err != nil {
-		s.fail(tasks, &AppendError{s.id, err})
-		return n
+		s.fail(tasks, err)
+		return len(tasks)
 	}
+	s.publish(b, tasks)
+	if !s.closed {
+		s.dispatch()
+		s.idle.watch(s, b.env)
+	}
+	return len(tasks)
+}
 
-	before, after := s.setSummary(s.summarize())
-	for _, l := range tasks {
-		if l.done != nil && !l.endsBatch {
-			l.done(nil)
+// decide decides tasks in order until the batch is full or one ends it, and returns those that it took.
+func (b *batch) decide(tasks []task) []task {
+	for i, t := range tasks {
+		if i > 0 && len(b.encoder.Payload())+t.size > maxCommitBytes {
+			return tasks[:i]
+		}
+		if t.decide != nil {
+			t.decide(b)
+		}
+		if t.endsBatch {
+			return tasks[:i+1]
+		}
+	}
+	return tasks
+}
+
+// publish makes a stored batch known: to those who posted its tasks, to followers, to watchers and to child sessions.
+func (s *Session) publish(b *batch, tasks []task) {
+	before := s.summary.Activity
+	s.setSummary(s.summarize())
+	for _, t := range tasks {
+		if t.done != nil && !t.endsBatch {
+			t.done(nil)
 		}
 	}
 	for _, update := range b.updates {
@@ -110,22 +110,25 @@ func (s *Session) round(tasks []task) int {
 			follower.Observe(update)
 		}
 	}
-	if before.Turn, after.Turn = (ID{}), (ID{}); before != after {
+	if activityChanged(before, s.summary.Activity) {
 		s.host.announce(ActivityChanged, s.summary)
 	}
-	if l := tasks[n-1]; l.endsBatch {
-		l.done(nil)
+	s.host.tellChildren(s.id, b.events)
+	if last := tasks[len(tasks)-1]; last.endsBatch {
+		last.done(nil)
 	}
-	if !s.closed {
-		s.dispatch()
-		s.idle.watch(s)
-	}
-	return n
+}
+
+// activityChanged takes no notice of one turn following another.
+func activityChanged(before, after projections.Activity) bool {
+	before.Turn = after.Turn
+	return before != after
 }
 
 func (s *Session) newBatch() *batch {
 	b := s.host.batches.Get().(*batch)
 	b.env = s.host.env()
+	b.env.Nonce, b.env.Draining = s.nonce, s.drain.active
 	b.env.Draft = func(item ID) string {
 		if draft := s.drafts[item]; draft != nil {
 			return draft.String()
@@ -135,6 +138,7 @@ func (s *Session) newBatch() *batch {
 	return b
 }
 
+// recycle keeps a batch's memory for another round, unless it has grown large.
 func (h *Host) recycle(b *batch) {
 	if len(b.encoder.Payload()) > 1<<20 {
 		return
@@ -149,12 +153,14 @@ func (h *Host) recycle(b *batch) {
 // add puts events that have just been applied to the state into the batch.
 func (s *Session) add(b *batch, events []event.Event) {
 	size := len(b.encoder.Payload())
-	record := event.Record{Seq: s.state.Header.Seq - event.Seq(len(events)), Time: b.env.Now}
-	for _, e := range events {
-		record.Seq, record.Event = record.Seq+1, e
+	first := s.state.Header.Seq + 1 - event.Seq(len(events))
+	for i, e := range events {
+		record := event.Record{Seq: first + event.Seq(i), Time: b.env.Now, Event: e}
 		b.encoder.Add(e)
+		s.context.apply(record)
 		if update, visible := projections.View(s.id, record); visible {
-			b.updates, s.deltas = append(b.updates, update), 0
+			b.updates = append(b.updates, update)
+			s.deltas = 0
 		}
 		if ended, ok := e.(*event.ItemEnded); ok {
 			delete(s.drafts, ended.ID)
@@ -169,48 +175,72 @@ func (s *Session) commit(b *batch) error {
 	if count == 0 {
 		return nil
 	}
-	commit := eventlog.Commit{First: s.state.Header.Seq + 1 - event.Seq(count), Count: count, Time: b.env.Now, Payload: b.encoder.Payload(), Listing: listingOf(s.state)}
+	s.listing = listingAfter(s.listing, s.state)
+	commit := eventlog.Commit{
+		First: s.state.Header.Seq + 1 - event.Seq(count), Count: count, Time: b.env.Now,
+		Payload: b.encoder.Payload(), Listing: s.listing,
+	}
 	if err := s.host.append(s.log, commit, b.events); err != nil {
 		return err
 	}
 	s.remember(b)
-	s.hold()
+	s.hold(b.env.Room)
 	s.idle.restart(s)
-	if s.snapshots.grown += len(commit.Payload); s.snapshots.dueWhenBusy() {
+	s.snapshots.grown += len(commit.Payload)
+	if s.snapshots.dueWhenBusy() {
 		s.snapshot()
 	}
 	return nil
 }
 
-// hold tells the store what it may not evict: whatever is under way, and the state.
-func (s *Session) hold() {
-	if holder, ok := s.log.(eventlog.Holder); ok {
-		holder.Hold(s.state.LastIdleSeq+1, s.state.Size()+sessionOverhead)
+// append stores a commit. It takes no context: once decided, a commit is not abandoned half way.
+func (h *Host) append(log eventlog.Log, commit eventlog.Commit, events []event.Event) error {
+	if err := log.Append(context.Background(), commit); err != nil {
+		h.cfg.Observer.AppendFailed()
+		return err
 	}
+	h.observeStored(commit, events)
+	return nil
 }
 
-// fail closes the session, whose state is now ahead of its log.
-func (s *Session) fail(tasks []task, err *AppendError) {
-	s.host.cfg.Logger.Error("an append failed", "session", s.id, "error", err.Err)
+// hold tells a store that evicts what it must keep, which is whatever is under way, and what memory the session takes beside it.
+func (s *Session) hold(room int64) {
+	holder, evicts := s.log.(eventlog.Holder)
+	if !evicts {
+		return
+	}
+	s.trimContext(room)
+	holder.Hold(s.state.LastIdleSeq+1, s.state.Size()+s.context.size()+sessionOverhead)
+}
+
+// fail closes the session, whose state may now be ahead of its log, and gives its tasks the cause.
+func (s *Session) fail(tasks []task, cause error) {
+	if is[*LeaseLostError](cause) {
+		s.host.recoveryObserver().LeaseLost()
+	}
+	s.host.cfg.Logger.Error("a session was closed by a failure of the store", "session", s.id, "error", cause)
+	err := &AppendError{s.id, cause}
 	// The lease goes first, so that whoever hears of the failure can resume at once.
 	_ = s.release(false)
-	finish(tasks, err)
-	s.farewell(ClosedByFailure, err)
+	failTasks(tasks, err)
+	s.announceClose(ClosedByFailure, err)
+	s.drain.finish(err)
 }
 
 func (s *Session) summarize() Summary {
 	return Summary{Header: s.state.Header, Activity: projections.ActivityOf(s.state), Location: s.log.Location()}
 }
 
-func (s *Session) setSummary(summary Summary) (before, after projections.Activity) {
+// setSummary publishes what may be read without the loop.
+func (s *Session) setSummary(summary Summary) {
+	wasPending := s.summary.ApprovalPending
 	s.mu.Lock()
-	before, after, s.summary = s.summary.Activity, summary.Activity, summary
+	s.summary, s.childCall = summary, s.state.ChildCall()
 	s.mu.Unlock()
 	switch {
-	case after.ApprovalPending && !before.ApprovalPending:
+	case summary.ApprovalPending && !wasPending:
 		s.host.cfg.Observer.PendingApprovals(1)
-	case before.ApprovalPending && !after.ApprovalPending:
+	case wasPending && !summary.ApprovalPending:
 		s.host.cfg.Observer.PendingApprovals(-1)
 	}
-	return before, after
 }

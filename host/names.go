@@ -18,68 +18,207 @@ func NewID() ID { return uuid.Must(uuid.NewV7()) }
 // SessionFor returns the id of the session that a start or fork makes under a command id, if it names none.
 func SessionFor(command ID) ID { return fold.SessionFor(command) }
 
-// These are the types of the layers below that most embedders need. Their own packages document them.
+// The commands, for [Host.Submit] and [Session.Submit].
 type (
-	// Command is any of the commands that follow, for [Session.Submit].
+	// Command is any of the commands that follow.
 	Command = fold.Command
-	// StartTurn submits input as a turn.
+	// Ack is a command's answer. It reports admission, not completion: pass its Subject to [Host.Await].
+	Ack = fold.Ack
+
+	// StartTurn submits input as a turn: StartTurn{Input: Input{Text: "hello"}}. IfBusy says what happens if one is running.
 	StartTurn = fold.StartTurn
-	// Steer adds input to the running turn.
+	// Input is what a user submits: Text, Images, and optionally a Display text that only transcripts show.
+	Input = event.Input
+	// Image is a picture in an [Input]: its MediaType and Data.
+	Image = event.Image
+	// Steer adds Input to the running Turn, which the model reads at its next call.
 	Steer = fold.Steer
-	// Cancel ends the running turn.
+	// Cancel ends the named Turn, or with none whatever is running.
 	Cancel = fold.Cancel
-	// Interrupt is Cancel that can take the prompt back.
+	// Interrupt is Cancel that can take the prompt back, with Retract.
 	Interrupt = fold.Interrupt
-	// Unqueue withdraws a waiting turn.
+	// Unqueue withdraws a Turn that has not started.
 	Unqueue = fold.Unqueue
-	// Compact has the model's context summarised.
+	// Compact has the model's context summarised, once no turn is running.
 	Compact = fold.Compact
-	// DecideApproval settles the pending approval.
+
+	// DecideApproval settles the pending approval: DecideApproval{Approval: id, Choice: AllowOnce}.
+	// By names who decided, Args replaces the call's arguments, and Feedback tells the model why not.
 	DecideApproval = fold.DecideApproval
-	// AnswerPrompt answers the pending prompt.
+	// Choice is [AllowOnce], [AllowSession] or [Abort].
+	Choice = fold.Choice
+	// AnswerPrompt gives the pending Prompt one of its Answers for each question.
 	AnswerPrompt = fold.AnswerPrompt
-	// CancelPrompt declines the pending prompt.
+	// Answer answers the Question with that id, with exactly one of Label, Labels and Text.
+	Answer = event.Answer
+	// CancelPrompt declines the pending Prompt. The turn goes on.
 	CancelPrompt = fold.CancelPrompt
-	// SetApprovalMode selects a mode within the ceiling.
+
+	// SetApprovalMode selects a Mode within the ceiling.
 	SetApprovalMode = fold.SetApprovalMode
-	// SetModel selects the model.
+	// SetModel selects the Model for later calls.
 	SetModel = fold.SetModel
-	// SetEffort selects the reasoning effort.
+	// SetEffort selects the reasoning Effort, such as "high".
 	SetEffort = fold.SetEffort
-	// SetFactsIfUnset is the guarded write of pinned facts.
+	// SetFactsIfUnset pins the facts in Plugins that the session has not pinned, and is rejected if one differs.
 	SetFactsIfUnset = fold.SetFactsIfUnset
-	// Rename names a stored session.
+	// Rename gives a stored session a Name.
 	Rename = fold.Rename
 
-	// Input is what a user submits.
-	Input = event.Input
-	// Ack is a command's answer.
-	Ack = fold.Ack
-	// Reply is how a [Runner]'s model call ended.
-	Reply = fold.Reply
-	// Policy is a host's approval mode, ceiling and allow rules.
+	// EventType declares a custom event: refunded := EventType[Refund]{Name: "refunded"}. Submit
+	// refunded.With(value) to append one, and read them with [Fold] or refunded.In(e.Fact).
+	EventType[T any] = fold.EventType[T]
+)
+
+// The choices of a [DecideApproval].
+const (
+	AllowOnce    = fold.AllowOnce
+	AllowSession = fold.AllowSession // also allows this tool for the rest of the session
+	Abort        = fold.Abort        // the call does not run, and the turn goes on
+)
+
+// What a [StartTurn] does if a turn is running.
+const (
+	IfBusyQueue   = fold.IfBusyQueue
+	IfBusySteer   = fold.IfBusySteer
+	IfBusyReplace = fold.IfBusyReplace
+)
+
+// How sessions are configured.
+type (
+	// Policy is a host's starting Mode, its Ceiling, and the tool names or globs that it Allows unasked.
 	Policy = fold.Policy
+	// Mode says what happens to a call that no rule or grant covers.
+	Mode = event.Mode
+	// Settings are a session's TurnBudget, Prompt layer and Generation options. An open replaces those that it states.
+	Settings = event.Settings
+	// Generation is a session's Temperature, TopP and MaxTokens.
+	Generation = event.Generation
+	// Labels are pinned keys and values by which sessions are found: Labels{"tenant": "north"}.
+	Labels = fold.Labels
 	// PluginOptions states pinned facts, by plugin.
 	PluginOptions = fold.PluginOptions
-	// Labels are pinned keys and values by which sessions are found.
-	Labels = fold.Labels
-	// RlmSessionConfig is a session's three RLM facts.
+	// Fact declares a pinned fact: region := Fact[string]{Plugin: "acme", Name: "region"}.
+	// State it with region.Options(value), and read it with region.In(summary.Pins).
+	Fact[T any] = fold.Fact[T]
+	// RlmSessionConfig is a session's three RLM facts. State them with its Options method.
 	RlmSessionConfig = fold.RlmSessionConfig
-	// Summary describes a session without its transcript.
-	Summary = projections.Summary
-	// ViewEvent is a logged fact or a streamed delta.
-	ViewEvent = projections.ViewEvent
-	// Cursor is a place among a session's view events.
-	Cursor = projections.Cursor
+)
 
-	// Rejection is a command's lasting answer when that is no.
+// The approval modes.
+const (
+	AllowAll        = event.AllowAll        // an uncovered call runs
+	PromptUnmatched = event.PromptUnmatched // a person is asked
+	DenyUnmatched   = event.DenyUnmatched   // it is rejected
+	OnRequest       = event.OnRequest       // a person is asked, unless the call is routine
+)
+
+// What is read from a session.
+type (
+	// Summary describes a session without its transcript: its Session id, Name, Preview, Turns, Updated time and Labels().
+	Summary = projections.Summary
+	// Cursor is a place among a session's view events. Keep its String, and read that with [ParseCursor].
+	Cursor = projections.Cursor
+	// ViewEvent is a Cursor and either a Delta of streamed text or a logged Fact. Switch
+	// on the Fact's type, which is a pointer to one of the events that follow, or another.
+	ViewEvent = projections.ViewEvent
+	// Entry is an [Item] of a transcript, and its Time.
+	Entry = projections.Entry
+	// Item is a message, a tool call or a compaction: its Type, Status and Text, and a tool's Call.
+	Item = event.Item
+	// JSON is the text of one JSON value, such as a call's arguments.
+	JSON = event.JSON
+	// Usage counts Input, Output, Cached and Reasoning tokens.
+	Usage = event.Usage
+	// Reply is how a [Runner]'s model call ended: with Calls to make, or none to end the turn.
+	Reply = fold.Reply
+
+	// TurnStarted opens a Turn.
+	TurnStarted = event.TurnStarted
+	// TurnEnded has a Turn's Terminal status, its Usage, and an Error if it failed.
+	TurnEnded = event.TurnEnded
+	// ItemStarted opens an [Item].
+	ItemStarted = event.ItemStarted
+	// ItemEnded is a whole [Item], with its final status and text.
+	ItemEnded = event.ItemEnded
+	// ApprovalRequested parks a turn until its Approval of a Call is decided.
+	ApprovalRequested = event.ApprovalRequested
+	// ApprovalResolved is an Approval's Decision, and By whom it was made.
+	ApprovalResolved = event.ApprovalResolved
+	// PromptRequested parks a turn until the Questions of its Call are answered.
+	PromptRequested = event.PromptRequested
+	// PromptSettled is a Prompt's Outcome.
+	PromptSettled = event.PromptSettled
+)
+
+// ParseID reads an id in its 36-character form.
+func ParseID(text string) (ID, error) { return event.ParseID(text) }
+
+// ParseCursor reads what a [Cursor]'s String returned.
+func ParseCursor(text string) (Cursor, error) { return projections.ParseCursor(text) }
+
+// The statuses of a turn or an [Item].
+const (
+	InProgress = event.InProgress
+	Completed  = event.Completed
+	Failed     = event.Failed
+	Cancelled  = event.Cancelled
+	Rejected   = event.Rejected
+)
+
+// The types of [Item].
+const (
+	UserMessage    = event.UserMessage
+	AgentMessage   = event.AgentMessage
+	Reasoning      = event.Reasoning
+	ToolCall       = event.ToolCall
+	CompactionItem = event.Compaction
+)
+
+// The errors of the layers below. Each is used as a pointer, with [errors.As].
+type (
+	// Rejection is a command's lasting answer when that is no. Its Reason says why.
 	Rejection = fold.Rejection
+	// CeilingError is the cause of a Rejection of a mode.
+	CeilingError = fold.CeilingError
+	// FactConflict is the cause of a Rejection by a label or another pinned fact.
+	FactConflict = fold.FactConflict
 	// RlmSessionConfigConflict is the cause of a Rejection by a pinned RLM fact.
 	RlmSessionConfigConflict = fold.RlmSessionConfigConflict
+	// InvalidError reports a value that no session would take.
+	InvalidError = fold.InvalidError
+	// RequestError reports a decision or an answer that does not fit the pending request, or comes second.
+	RequestError = fold.RequestError
+	// BackpressuredError reports a session that is too far behind. Retry later.
+	BackpressuredError = fold.BackpressuredError
+	// OverloadedError reports an ephemeral host whose memory limit is reached.
+	OverloadedError = fold.OverloadedError
+	// TurnError says why a turn failed.
+	TurnError = event.TurnError
+	// CursorError reports a cursor that the session never gave out.
+	CursorError = projections.CursorError
+
 	// NotFoundError reports a session that does not exist.
 	NotFoundError = eventlog.NotFoundError
 	// InUseError reports a session that another host has loaded.
 	InUseError = eventlog.InUseError
+	// LeaseLostError reports a session that this host no longer holds.
+	LeaseLostError = eventlog.LeaseLostError
+	// LimitError reports a store that can open no more sessions just now.
+	LimitError = eventlog.LimitError
+	// StorageError reports a failure of the disk or the database.
+	StorageError = eventlog.StorageError
 	// CorruptError reports a damaged log.
 	CorruptError = eventlog.CorruptError
+)
+
+// The reasons of a [Rejection].
+const (
+	MissingRun        = event.MissingRun        // no turn is running
+	InvalidTarget     = event.InvalidTarget     // another turn is
+	RunActive         = event.RunActive         // the turn to unqueue has started
+	AlreadyTerminal   = event.AlreadyTerminal   // the turn has ended
+	AboveCeiling      = event.AboveCeiling      // see [CeilingError]
+	CommandIDConflict = event.CommandIDConflict // the id was used with another payload
+	SessionIDConflict = event.SessionIDConflict // another start made that session
 )

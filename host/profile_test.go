@@ -221,7 +221,7 @@ func play(w *world, seed uint64) (seen []string) {
 		if move := random.IntN(2 * len(commands)); move < len(commands) {
 			ack, err := s.Submit(w.Context(), id, commands[move])
 			seen = append(seen, fmt.Sprint(ack, err))
-		} else if w.view(s).State().Work().Kind == fold.RunAction {
+		} else if work := w.view(s).State().Work(); len(work) > 0 && work[0].Kind == fold.RunAction {
 			w.finishAction("result")
 		} else if len(w.puppet.steps) > 0 {
 			w.step().Say(input.Text)
@@ -229,8 +229,16 @@ func play(w *world, seed uint64) (seen []string) {
 		}
 		w.settle()
 	}
+	// The id of a tool call is unique to its host, so each is replaced by its position.
+	var callNames []string
 	for _, e := range followed.events {
-		seen = append(seen, fmt.Sprintf("%s %s %s %+v", e.Cursor, e.Time, jsonOf(e.Fact), e.Delta))
+		if item, ok := e.Fact.(*event.ItemStarted); ok && item.Call != nil {
+			callNames = append(callNames, item.ID.String(), fmt.Sprint("call at ", e.Cursor.Seq))
+		}
+	}
+	naming := strings.NewReplacer(callNames...)
+	for _, e := range followed.events {
+		seen = append(seen, naming.Replace(fmt.Sprintf("%s %s %s %+v", e.Cursor, e.Time, jsonOf(e.Fact), e.Delta)))
 	}
 	return seen
 }

@@ -173,7 +173,7 @@ func (s source) summarize(ctx context.Context, row *eventlog.Listing, view *View
 
 // cachedHeader returns the header from its cache and the log's tail, if both can be read.
 func cachedHeader(ctx context.Context, id ID, log eventlog.Reader) (header fold.Header, ok bool) {
-	cache, ok := log.Cache(ctx, eventlog.SummaryCache)
+	cache, ok := versionedCache(ctx, log, eventlog.SummaryCache)
 	if !ok || codec.Unmarshal(cache.Data, &header) != nil || header.Seq != cache.At {
 		return header, false
 	}

@@ -3,7 +3,10 @@ package host
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"runtime/debug"
+	"slices"
 	"sync"
 
 	"github.com/refold/refold/eventlog/event"
@@ -15,16 +18,19 @@ import (
 // steps it records each call, asks for approval, calls Act and records the
 // result. Each Step is handed all that from the log, so a turn can go on in another process.
 //
-// The session makes one call at a time. When a turn is cancelled it cancels ctx
+// The session makes one call at a time, except that calls which the runner has
+// declared [event.ReadOnly] run together. When a turn is cancelled it cancels ctx
 // and moves on without waiting, so a call that ignores ctx may overlap the
 // next. A panic fails the turn or the action. Errors are logged and shown, so
 // they must hold no secret. A Runner that is an [io.Closer] is closed with its session.
 type Runner interface {
-	// Step makes one model call. An error fails the turn; use an [*event.TurnError] to say how.
+	// Step makes one model call. If a crash cuts it short, a continuing turn makes it again.
+	// An error fails the turn; use an [*event.TurnError] to say how.
 	Step(ctx context.Context, step *Step) (Reply, error)
 
 	// Act runs a call whose item and permission are stored. It is called at most
-	// once for each, crash or no crash. The model is shown the result or the error.
+	// once for each, crash or no crash, unless the call declares an [event.Effect].
+	// The model is shown the result or the error.
 	Act(ctx context.Context, action Action) (string, error)
 }
 
@@ -71,14 +77,25 @@ func (StepFunc) Act(context.Context, Action) (string, error) {
 // New returns f, for every session.
 func (f StepFunc) New(context.Context, Binding) (Runner, error) { return f, nil }
 
-func (h *Host) newRunner(ctx context.Context, session *fold.Header, o OpenOptions) (Runner, error) {
+// newRunner builds a session's runner, with the open's factory or else the host's.
+func (h *Host) newRunner(ctx context.Context, session *fold.Header, o OpenOptions) (runner Runner, err error) {
 	build := o.NewRunner
 	if build == nil {
 		build = h.cfg.NewRunner
 	}
-	runner, err := build(ctx, Binding{
+	if build == nil {
+		return nil, &RunnerError{ErrNoRunner}
+	}
+	// The factory may be running on a goroutine of the host's, where a panic would end the process.
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.cfg.Logger.Error("a runner's factory panicked", "session", session.Session, "stack", string(debug.Stack()))
+			runner, err = nil, &RunnerError{fmt.Errorf("its factory panicked: %v", cause)}
+		}
+	}()
+	runner, err = build(ctx, Binding{
 		Session: session.Session, Workspace: session.Workspace, Dialect: session.Pins.Rlm().RunningDialect(),
-		Labels: session.Pins.Labels(), Roles: session.Roles,
+		Labels: session.Pins.Labels(), Roles: slices.Clone(session.Roles),
 	})
 	if err != nil {
 		return nil, &RunnerError{err}
@@ -89,32 +106,52 @@ func (h *Host) newRunner(ctx context.Context, session *fold.Header, o OpenOption
 // runners is a session's runner, and its successor if an open has brought one.
 type runners struct {
 	current, next Runner
+	factory       RunnerFactory // that an open brought, if one did; the session's children are built with it
 	retiring      sync.WaitGroup
+
+	closed   chan struct{} // closed once every runner is
+	closeErr error
 }
 
-func (r *runners) replace(next Runner) {
+func (r *runners) replace(next Runner, factory RunnerFactory) {
 	if next != nil {
 		r.retire(r.next)
-		r.next = next
+		r.next, r.factory = next, factory
 	}
 }
 
-// take returns the runner for a new call. Only then may the old one go, since it has no call under way.
-func (r *runners) take() Runner {
+// promote lets the successor take over. It must be called only while no call is under way.
+func (r *runners) promote() {
 	if r.next != nil {
 		r.retire(r.current)
 		r.current, r.next = r.next, nil
 	}
-	return r.current
 }
 
 // retire closes a runner beside the loop. Nobody is left to hear how that went.
-func (r *runners) retire(old Runner) { r.retiring.Go(func() { _ = closeRunner(old) }) }
+func (r *runners) retire(old Runner) {
+	if old != nil {
+		r.retiring.Go(func() { _ = closeRunner(old) })
+	}
+}
 
-func (r *runners) close() error {
-	defer r.retiring.Wait()
+// close starts closing every runner in the background, since that can be slow.
+func (r *runners) close(background *sync.WaitGroup) {
 	r.retire(r.next)
-	return closeRunner(r.current)
+	background.Go(func() {
+		r.closeErr = closeRunner(r.current)
+		r.retiring.Wait()
+		close(r.closed)
+	})
+}
+
+func (r *runners) awaitClosed(ctx context.Context) error {
+	select {
+	case <-r.closed:
+		return r.closeErr
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func closeRunner(runner Runner) error {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 )
 
@@ -17,21 +19,36 @@ type Session struct {
 	id   ID
 	log  eventlog.Log
 
-	mu       sync.Mutex
-	inbox    []task
-	draining bool    // a goroutine is running the loop
-	summary  Summary // as of the last commit
+	nonce  ID // see [fold.Env.Nonce]
+	parent ID
+
+	// ctx is the parent of every job's context. It ends when the session unloads or loses its lease.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	unloaded chan struct{} // closed once the lease is free
+	leaving  atomic.Bool   // a drain has been asked for
+
+	mu         sync.Mutex
+	inbox      []task
+	inboxBytes int     // of the commands that have not been answered
+	looping    bool    // a goroutine is running the loop
+	summary    Summary // as of the last commit
+	childCall  ID      // [fold.State.ChildCall] as of the last commit
+	user       sessionUser
 
 	// The rest belongs to the loop.
 	state     *fold.State
+	listing   *eventlog.Listing // of the last commit
 	runners   runners
-	job       *job
+	jobs      []*job
+	context   contextCache
 	drafts    map[ID]*strings.Builder // text streamed into open messages
 	deltas    uint32                  // streamed since the last view event
 	followers []Follower
 	recent    recentEvents
 	snapshots snapshots
 	idle      idleTimers
+	drain     drain
 	closed    bool
 }
 
@@ -71,73 +88,49 @@ func (s *Session) Submit(ctx context.Context, id ID, command Command) (Ack, erro
 // Enqueue is Submit without the wait. Commands are admitted in the order of
 // the calls, and those that wait together share one commit. answer is called
 // once, before any follower sees the command's effects, and must not block.
-// The session keeps the command's slices, so do not change them.
 func (s *Session) Enqueue(id ID, command Command, answer func(Ack, error)) {
 	h, began := s.host, s.host.cfg.Clock.Now()
-	intake, refusal := fold.NewIntake(id, command)
+	finish := func(ack Ack, err error) {
+		h.observeAnswer(command.Method(), ack.Replayed, err, began)
+		answer(ack, err)
+	}
+	intake, err := fold.NewIntake(id, command)
 	if _, renames := command.(Rename); renames {
-		refusal = cmp.Or(h.requireDurable("rename"), refusal)
+		err = cmp.Or(h.requireDurable("rename"), err)
 	}
-	var ack Ack
-	done := func(err error) {
-		if err != nil {
-			ack, refusal = Ack{}, err
-		}
-		h.answered(command.Method(), ack.Replayed, refusal, began)
-		answer(ack, refusal)
+	if err == nil {
+		err = s.reserveInbox(intake.Size())
 	}
-	if refusal != nil {
-		done(nil)
+	if err != nil {
+		finish(Ack{}, err)
 		return
 	}
-	s.post(task{size: intake.Size(), done: done, decide: func(b *batch) {
-		s.recordReading(b)
-		decided, events, err := fold.Decide(s.state, intake, b.env)
-		ack, refusal = decided, err
-		s.add(b, events)
-	}})
-}
-
-// onLoop calls f on the loop, between commits and after everything posted before it.
-func (s *Session) onLoop(ctx context.Context, f func()) error {
-	done := make(chan error, 1)
-	s.post(task{endsBatch: true, done: func(err error) {
-		if err == nil {
-			f()
-		}
-		done <- err
-	}})
-	return await(ctx, done)
+	var ack Ack
+	var refusal error
+	s.post(task{
+		size: intake.Size(),
+		decide: func(b *batch) {
+			s.recordReading(b)
+			var events []event.Event
+			ack, events, refusal = fold.Decide(s.state, intake, b.env)
+			s.add(b, events)
+		},
+		done: func(err error) {
+			s.releaseInbox(intake.Size())
+			if err != nil {
+				finish(Ack{}, err)
+			} else {
+				finish(ack, refusal)
+			}
+		},
+	})
 }
 
 // View returns the session as it is once the commands submitted so far are stored.
 func (s *Session) View(ctx context.Context) (*View, error) {
-	var view *View
-	if err := s.onLoop(ctx, func() { view = s.view() }); err != nil {
+	view := make(chan *View, 1)
+	if err := s.onLoop(ctx, func() { view <- s.view() }); err != nil {
 		return nil, err
 	}
-	return view, nil
-}
-
-// Release unloads the session as [Host.Close] would: a continuing turn is drained and
-// left for the next load, and any other turn is cancelled. Releasing twice is harmless.
-func (s *Session) Release(ctx context.Context) error { return s.Close(ctx) }
-
-// Close cancels the running turn, keeps the queue and frees the lease. An
-// ephemeral session is gone for good. Closing twice is harmless.
-func (s *Session) Close(ctx context.Context) error {
-	done := make(chan error, 1)
-	s.post(task{
-		endsBatch: true,
-		decide:    func(b *batch) { s.add(b, fold.Shutdown(s.state, b.env)) },
-		done: func(err error) {
-			if err == nil {
-				err = s.unload(ClosedByHost)
-			} else if is[*NotLoadedError](err) {
-				err = nil
-			}
-			done <- err
-		},
-	})
-	return await(ctx, done)
+	return <-view, nil
 }

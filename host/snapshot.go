@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/refold/refold/eventlog"
@@ -20,11 +21,11 @@ type snapshots struct {
 	grown    int // bytes of log since the last snapshot
 	size     int // of the last snapshot, without its base
 	baseSize int // of the base that is stored
-	writing  chan written
+	writing  chan snapshotResult
 }
 
-// written is what a snapshot's writer hands back to the session.
-type written struct {
+// snapshotResult is what a snapshot's writer hands back to the session.
+type snapshotResult struct {
 	size, baseSize int
 	merged         []byte // the ledger's new base, if there is one
 }
@@ -42,9 +43,20 @@ func (s *snapshots) counting(commits eventlog.Commits) eventlog.Commits {
 	}
 }
 
+// withVersion marks a cached state or header with the version of the fold that made it.
+// The ledger's cache needs no mark, since it is read only with a state that names it.
+func withVersion(data []byte) []byte { return append([]byte{fold.CacheVersion}, data...) }
+
+// versionedCache returns a cache without its mark, if this release's fold made it.
+func versionedCache(ctx context.Context, log eventlog.Reader, kind eventlog.CacheKind) (eventlog.Cache, bool) {
+	cache, found := log.Cache(ctx, kind)
+	data, current := bytes.CutPrefix(cache.Data, []byte{fold.CacheVersion})
+	return eventlog.Cache{At: cache.At, Data: data}, found && current
+}
+
 // restore returns the state in a log's snapshot, or nil if there is no usable one.
 func restore(ctx context.Context, log eventlog.Reader, need ledgerNeed) *replay {
-	cache, ok := log.Cache(ctx, eventlog.StateCache)
+	cache, ok := versionedCache(ctx, log, eventlog.StateCache)
 	if !ok {
 		return nil
 	}
@@ -58,7 +70,8 @@ func restore(ctx context.Context, log eventlog.Reader, need ledgerNeed) *replay 
 		}
 	}
 	var err error
-	if r.state, err = fold.Restore(cache.Data, base); err != nil || r.state.Header.Seq != cache.At {
+	r.state, err = fold.Restore(cache.Data, base)
+	if err != nil || r.state.Header.Seq != cache.At {
 		return nil
 	}
 	return r
@@ -69,15 +82,15 @@ func (s *Session) snapshot() {
 	if s.snapshots.writing != nil {
 		return
 	}
-	done, snapshot, baseSize := make(chan written, 1), s.state.Snapshot(), s.snapshots.baseSize
+	done, snapshot, baseSize := make(chan snapshotResult, 1), s.state.Snapshot(), s.snapshots.baseSize
 	s.snapshots.writing, s.snapshots.grown = done, 0
 	go func() {
 		done <- s.host.writeSnapshot(s.log, snapshot, baseSize)
-		s.post(task{endsBatch: true, done: func(error) {
+		s.later(func() {
 			if s.snapshots.writing == done {
 				s.awaitSnapshot()
 			}
-		}})
+		})
 	}()
 }
 
@@ -98,25 +111,27 @@ func (s *Session) finishSnapshots() {
 	if s.snapshots.dueWhenIdle() {
 		s.host.writeSnapshot(s.log, s.state.Snapshot(), s.snapshots.baseSize)
 	} else if s.snapshots.size > 0 && s.snapshots.grown > 0 {
-		s.host.putCache(s.log, eventlog.SummaryCache, &s.state.Header, codec.Marshal(&s.state.Header))
+		s.host.putCache(s.log, eventlog.SummaryCache, &s.state.Header, withVersion(codec.Marshal(&s.state.Header)))
 	}
 }
 
-func (h *Host) writeSnapshot(log eventlog.Log, snapshot *fold.Snapshot, baseSize int) written {
-	w, header := written{baseSize: baseSize}, snapshot.Header()
-	if snapshot.Merge() {
+func (h *Host) writeSnapshot(log eventlog.Log, snapshot *fold.Snapshot, baseSize int) snapshotResult {
+	w, header := snapshotResult{baseSize: baseSize}, snapshot.Header()
+	merged := snapshot.Merge()
+	if merged {
 		w.merged = snapshot.Base()
 	}
 	data := snapshot.Encode()
 	w.size = len(data)
 	if base := snapshot.Base(); len(base) != baseSize {
-		if !h.putCache(log, eventlog.LedgerCache, header, base) {
+		stored := h.putCache(log, eventlog.LedgerCache, header, base)
+		if !stored {
 			return w
 		}
 		w.baseSize = len(base)
 	}
-	h.putCache(log, eventlog.StateCache, header, data)
-	h.putCache(log, eventlog.SummaryCache, header, codec.Marshal(header))
+	h.putCache(log, eventlog.StateCache, header, withVersion(data))
+	h.putCache(log, eventlog.SummaryCache, header, withVersion(codec.Marshal(header)))
 	return w
 }
 

@@ -124,7 +124,7 @@ func TestVerifyFindsACacheThatDisagreesWithItsLog(t *testing.T) {
 		log := must(must(disk.New(w.dir, disk.Options{})).Open(w.Context(), s.ID()))
 		header := s.Summary().Header
 		header.Turns++
-		w.ok(errors.Join(log.PutCache(w.Context(), eventlog.SummaryCache, eventlog.Cache{At: header.Seq, Data: codec.Marshal(&header)}), log.Close()))
+		w.ok(errors.Join(log.PutCache(w.Context(), eventlog.SummaryCache, eventlog.Cache{At: header.Seq, Data: append([]byte{fold.CacheVersion}, codec.Marshal(&header)...)}), log.Close()))
 		_ = refused[*host.CacheError](w, errorOf(w.Verify(w.Context(), s.ID())))
 	})
 }

@@ -42,6 +42,8 @@ func ephemeral(s *setup)     { s.memory = 64 << 20 }
 func echoing(s *setup)       { s.NewRunner = echo.New }
 func smallSegments(s *setup) { s.disk.SegmentSize = 2 << 10 }
 
+func continuing(s *setup) { s.Interrupted = host.Continue }
+
 func memory(limit int64) option { return func(s *setup) { s.memory = limit } }
 
 func policy(mode, ceiling event.Mode) option {
@@ -60,7 +62,7 @@ func onBothProfiles(t *testing.T, test func(*world), options ...option) {
 
 func newWorld(t *testing.T, dir string, options ...option) *world {
 	w := &world{T: t, dir: dir, options: options, puppet: &puppet{}}
-	s := setup{Config: host.Config{NewRunner: w.puppet.New}}
+	s := setup{Config: host.Config{NewRunner: w.puppet.New, Interrupted: host.End}}
 	for _, option := range options {
 		option(&s)
 	}

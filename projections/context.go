@@ -6,18 +6,31 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
+// What the engine says to the model.
 const (
 	summaryPreface = "The conversation so far was summarised as follows.\n\n"
+	// The prompt follows the summary, which would otherwise read as a new request for work that is partly done.
+	midTurnNote    = "\n\nThe next message is the request that is being worked on. If the summary shows work done for it, carry on from there, and do not do that work again."
 	truncationNote = "The earlier part of this conversation is no longer available."
+	overflowNote   = "A message from the user was too large for the context window, and was left out."
+	editNote       = "The user changed this call's arguments before it ran, to: "
 )
 
 // Context folds events into what a model should be shown. The zero value starts
 // at the beginning of a session.
+//
+// The messages that it returns between two model calls are never changed by later
+// events, so a step can read them while the fold goes on, and taking them costs no copy.
 type Context struct {
 	messages []event.Message
 	steers   []steer // logged, and not yet read by the model
-	prompt   int     // where the running turn's prompt is in messages, from 1
-	step     int     // whose assistant message is last in messages, or 0
+	size     int
+
+	// These describe the running turn.
+	prompt     int  // where its prompt is in messages, from 1; 0 between turns
+	unanswered int  // how many of the last messages are the user's, with no reply yet
+	replied    bool // the model has said or called something in it
+	reply      openReply
 }
 
 type steer struct {
@@ -25,15 +38,43 @@ type steer struct {
 	message event.Message
 }
 
-// ContextAfter returns a context that carries on from what a checkpoint kept.
+// openReply is the step whose items are being folded into one assistant message.
+type openReply struct {
+	step    int
+	started bool  // its message is the last in messages
+	indexes []int // the place in the reply of each call that has a result
+	state   *event.ProviderState
+}
+
+// ContextAfter returns a context that carries on from the given messages.
 func ContextAfter(messages []event.Message) *Context {
-	return &Context{messages: slices.Clone(messages)}
+	c := &Context{}
+	c.replace(slices.Clone(messages))
+	return c
 }
 
 // TruncatedContext returns a context that tells the model that its start is gone.
 func TruncatedContext() *Context {
 	return ContextAfter([]event.Message{{Role: event.Engine, Text: truncationNote}})
 }
+
+// Messages returns the context for the next model call, which reads every waiting steer.
+func (c *Context) Messages() []event.Message {
+	messages := slices.Clip(c.messages)
+	for _, waiting := range c.steers {
+		messages = append(messages, waiting.message)
+	}
+	return messages
+}
+
+// ToSummarize returns the messages that a summary would replace. Those that
+// the running turn has yet to answer are not among them.
+func (c *Context) ToSummarize() []event.Message {
+	return slices.Clip(c.messages[:len(c.messages)-c.unanswered])
+}
+
+// Size estimates the bytes of memory that the context holds.
+func (c *Context) Size() int { return c.size }
 
 // Apply folds the next record.
 func (c *Context) Apply(r event.Record) {
@@ -42,19 +83,20 @@ func (c *Context) Apply(r event.Record) {
 		c.addItem(r.Seq, e)
 	case *event.InputRead:
 		c.readSteers(e.Through)
-	case *event.TurnStarted:
-		c.prompt = len(c.messages) + 1
-	case *event.TurnRetracted:
-		if c.prompt > 0 {
-			c.messages = slices.Delete(c.messages, c.prompt-1, min(c.prompt, len(c.messages)))
-		}
-	case *event.TurnEnded:
-		c.readSteers(r.Seq)
-		c.prompt, c.step = 0, 0
+	case *event.ProviderStateRecorded:
+		c.addState(e)
+	case *event.ContextRefused:
+		c.leaveOut(e)
 	case *event.StepEnded:
 		if e.Correction != "" {
 			c.add(event.Message{Role: event.Engine, Text: e.Correction})
 		}
+	case *event.TurnStarted:
+		c.prompt, c.replied = len(c.messages)+1, false
+	case *event.TurnRetracted:
+		c.retractPrompt()
+	case *event.TurnEnded:
+		c.endTurn(r.Seq, e)
 	}
 }
 
@@ -71,35 +113,96 @@ func (c *Context) addItem(seq event.Seq, item *event.ItemEnded) {
 	case event.AgentMessage:
 		// A failed message is a broken stream, which the model should not take for its own words.
 		if item.Status != event.Failed && item.Text != "" {
-			reply := c.reply(item.Step)
-			if reply.Text != "" {
-				reply.Text += "\n\n"
-			}
-			reply.Text += item.Text
+			c.addText(item)
 		}
 	case event.ToolCall:
 		if item.Call != nil {
-			reply := c.reply(item.Step)
-			reply.Results = append(reply.Results, event.Result{Call: *item.Call, Status: item.Status, Output: item.Text})
+			c.addResult(item)
 		}
 	case event.Compaction:
 		if item.Status == event.Completed {
-			*c = Context{messages: []event.Message{{Role: event.Engine, Text: summaryPreface + item.Text}}}
+			c.compact(item.Text)
 		}
 	}
 }
 
 func (c *Context) add(message event.Message) {
-	c.messages, c.step = append(c.messages, message), 0
+	c.messages = append(c.messages, message)
+	c.size += messageSize(&message)
+	c.reply = openReply{}
+	if message.Role == event.User {
+		c.unanswered++
+	} else {
+		c.unanswered = 0
+	}
 }
 
-// reply returns the assistant message of a step.
-func (c *Context) reply(step int) *event.Message {
-	if c.step != step || step == 0 {
-		c.add(event.Message{Role: event.Assistant})
-		c.step = step
+// replace puts a new list in the place of messages, which earlier steps may still be reading.
+func (c *Context) replace(messages []event.Message) {
+	c.messages, c.size = messages, 0
+	for i := range messages {
+		c.size += messageSize(&messages[i])
+	}
+}
+
+// replyOf returns the assistant message of a step, and adds it if need be.
+func (c *Context) replyOf(step int) *event.Message {
+	if c.reply.step != step || step == 0 {
+		c.reply = openReply{step: step}
+	}
+	if !c.reply.started {
+		c.add(event.Message{Role: event.Assistant, State: c.reply.state})
+		c.reply, c.replied = openReply{step: step, started: true}, true
 	}
 	return &c.messages[len(c.messages)-1]
+}
+
+func (c *Context) addText(item *event.ItemEnded) {
+	reply := c.replyOf(item.Step)
+	if reply.Text != "" {
+		reply.Text += "\n\n"
+	}
+	reply.Text += item.Text
+	c.size += len(item.Text)
+}
+
+// addResult puts a result at its call's place in the reply, since read-only calls end in any order.
+func (c *Context) addResult(item *event.ItemEnded) {
+	result := event.Result{Call: *item.Call, Status: item.Status, Output: item.Text}
+	if item.Edited {
+		result.Output = editNote + string(item.Call.Args) + "\n\n" + item.Text
+	}
+	reply := c.replyOf(item.Step)
+	at := len(c.reply.indexes)
+	for at > 0 && c.reply.indexes[at-1] > item.Index {
+		at--
+	}
+	c.reply.indexes = slices.Insert(c.reply.indexes, at, item.Index)
+	reply.Results = slices.Insert(reply.Results, at, result)
+	c.size += resultSize(&result)
+}
+
+// addState gives a step's message its provider state. A step that says nothing and calls nothing has no message to give it to.
+func (c *Context) addState(e *event.ProviderStateRecorded) {
+	if c.reply.step == e.Step && c.reply.started {
+		c.messages[len(c.messages)-1].State = &e.State
+		c.size += len(e.State.Data)
+	} else {
+		c.reply = openReply{step: e.Step, state: &e.State}
+	}
+}
+
+func (c *Context) leaveOut(refused *event.ContextRefused) {
+	messages := slices.Clone(c.messages)
+	for i := range messages {
+		if refused.Images {
+			messages[i] = messages[i].WithoutImages()
+		}
+		if refused.State {
+			messages[i].State = nil
+		}
+	}
+	c.replace(messages)
 }
 
 func (c *Context) readSteers(through event.Seq) {
@@ -109,11 +212,50 @@ func (c *Context) readSteers(through event.Seq) {
 	}
 }
 
-// Messages returns the context for the next model call, which reads every waiting steer.
-func (c *Context) Messages() []event.Message {
-	messages := slices.Clip(c.messages)
-	for _, waiting := range c.steers {
-		messages = append(messages, waiting.message)
+func (c *Context) hasPrompt() bool { return c.prompt > 0 && c.prompt <= len(c.messages) }
+
+func (c *Context) retractPrompt() {
+	if c.hasPrompt() {
+		c.replace(slices.Concat(c.messages[:c.prompt-1], c.messages[c.prompt:]))
+		c.prompt, c.unanswered, c.reply = 0, 0, openReply{}
 	}
-	return messages
 }
+
+// compact replaces the messages by their summary. A running turn keeps its prompt and what it has yet to answer.
+func (c *Context) compact(summary string) {
+	messages := []event.Message{{Role: event.Engine, Text: summaryPreface + summary}}
+	if c.hasPrompt() {
+		firstUnanswered := max(c.prompt, len(c.messages)-c.unanswered)
+		if c.replied {
+			messages[0].Text += midTurnNote
+		}
+		messages = slices.Concat(messages, c.messages[c.prompt-1:c.prompt], c.messages[firstUnanswered:])
+		c.prompt = 2
+	}
+	c.replace(messages)
+	c.unanswered, c.reply = len(messages)-1, openReply{}
+}
+
+func (c *Context) endTurn(seq event.Seq, ended *event.TurnEnded) {
+	if ended.Error != nil && ended.Error.Kind == event.ContextOverflow && c.unanswered > 0 {
+		c.replace(append(c.ToSummarize(), event.Message{Role: event.Engine, Text: overflowNote}))
+	}
+	c.readSteers(seq)
+	c.prompt, c.unanswered, c.reply = 0, 0, openReply{}
+}
+
+// entryOverhead is about the memory of a message or a result beside its text.
+const entryOverhead = 192
+
+func messageSize(m *event.Message) int {
+	size := entryOverhead + event.Input{Text: m.Text, Images: m.Images}.Size()
+	if m.State != nil {
+		size += len(m.State.Data)
+	}
+	for i := range m.Results {
+		size += resultSize(&m.Results[i])
+	}
+	return size
+}
+
+func resultSize(r *event.Result) int { return entryOverhead + len(r.Call.Args) + len(r.Output) }

@@ -43,7 +43,7 @@ func (w *world) boot(slot int) {
 	segmentSize := pick(w, 1, 600, 600, 2000, 2000, 8000, 1<<20)
 	store, err := disk.New(w.data, disk.Options{FS: p.fs, SegmentSize: segmentSize, OnTornTail: func() { w.Stats[TornTails]++ }})
 	w.must("open the store", err)
-	p.host, err = host.New(host.Config{
+	p.host, err = host.New(host.Config{Interrupted: host.End,
 		Store: store, NewRunner: w.witness.newRunner, Clock: w.clock, IdleTimeout: time.Minute,
 		Approval: host.Policy{Mode: pick(w, modesUnder[p.ceiling]...), Ceiling: p.ceiling},
 	})

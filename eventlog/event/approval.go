@@ -53,6 +53,8 @@ type ApprovalRequested struct {
 	Item     ID   `json:"item"`
 	Call     Call `json:"call"`
 
+	// Repeat says that the call was cut short, and would run again under the same key. Its arguments cannot be edited.
+	Repeat bool `json:"repeat,omitzero"`
 	// Child is set if the request comes from the child session that Item runs. Call is then that session's.
 	Child ID `json:"child,omitzero"`
 }

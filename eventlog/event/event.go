@@ -75,6 +75,7 @@ var kinds = [...]kindInfo{
 	34: kind[TurnSuspended]("turn.suspended", internal),
 	35: kind[Custom]("custom.recorded", visible),
 	36: kind[WorkspaceChanged]("workspace.changed", internal),
+	37: kind[ChildStarted]("child.started", internal),
 }
 
 // Each event type's stored number. A test holds these to the table above.
@@ -115,6 +116,7 @@ func (*ContextRefused) Kind() Kind        { return 33 }
 func (*TurnSuspended) Kind() Kind         { return 34 }
 func (*Custom) Kind() Kind                { return 35 }
 func (*WorkspaceChanged) Kind() Kind      { return 36 }
+func (*ChildStarted) Kind() Kind          { return 37 }
 
 // String returns the kind's name, such as "turn.started".
 func (k Kind) String() string { return kinds[k].name }

@@ -105,6 +105,12 @@ type Call struct {
 	Refusal string `json:"refusal,omitzero"`
 }
 
+// ChildStarted records that the child session of a call exists. Its turn starts only after this.
+type ChildStarted struct {
+	Item  ID `json:"item"`
+	Child ID `json:"child"`
+}
+
 // Gate says how a call meets the approval mode.
 type Gate string
 

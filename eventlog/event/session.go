@@ -11,7 +11,8 @@ type SessionCreated struct {
 	Mode      Mode   `json:"mode"`
 	Model     Model  `json:"model,omitzero"`
 
-	Depth int `json:"depth,omitzero"` // how many ancestors it has
+	Depth int    `json:"depth,omitzero"` // how many ancestors it has
+	Pool  string `json:"pool,omitzero"`  // its parent's
 	// Call is the parent's tool call that this session carries out, if a call made it.
 	Call ID `json:"call,omitzero"`
 	// Roles are the [Call.Child] of each call from the root session down to this one.

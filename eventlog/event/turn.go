@@ -1,5 +1,7 @@
 package event
 
+import "slices"
+
 // Input is what a user submits.
 type Input struct {
 	Text    string  `json:"text,omitzero"`
@@ -13,6 +15,15 @@ type Image struct {
 	Data      []byte `json:"data"`
 	Width     int    `json:"width,omitzero"`
 	Height    int    `json:"height,omitzero"`
+}
+
+// Clone returns an input that shares no mutable memory with in.
+func (in Input) Clone() Input {
+	in.Images = slices.Clone(in.Images)
+	for i := range in.Images {
+		in.Images[i].Data = slices.Clone(in.Images[i].Data)
+	}
+	return in
 }
 
 // Size returns the bytes of text and image data.
@@ -97,7 +108,20 @@ type TurnError struct {
 	Kind      ErrorKind `json:"kind"`
 	Message   string    `json:"message"`
 	Retryable bool      `json:"retryable"` // the same input may succeed later
+	Stop      ModelStop `json:"stop,omitzero"`
 }
+
+// ModelStop says why a model stopped before its reply was whole. The zero value is for any other failure.
+type ModelStop string
+
+// The reasons for which a model stops early.
+const (
+	OutputLimit    ModelStop = "outputLimit"
+	ContentRefused ModelStop = "contentRefused"
+)
+
+// Valid reports whether s is one of the reasons, or zero.
+func (s ModelStop) Valid() bool { return s == "" || s == OutputLimit || s == ContentRefused }
 
 func (e *TurnError) Error() string { return e.Message }
 
@@ -123,6 +147,11 @@ type Usage struct {
 // Plus returns the sum of two counts.
 func (u Usage) Plus(v Usage) Usage {
 	return Usage{u.Input + v.Input, u.Output + v.Output, u.Cached + v.Cached, u.Reasoning + v.Reasoning}
+}
+
+// Minus returns what u counts beyond v.
+func (u Usage) Minus(v Usage) Usage {
+	return Usage{max(0, u.Input-v.Input), max(0, u.Output-v.Output), max(0, u.Cached-v.Cached), max(0, u.Reasoning-v.Reasoning)}
 }
 
 // UsageReported holds one model call's tokens and the session's total.

@@ -1,0 +1,112 @@
+package fold
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Choice is what a user can decide about a call.
+type Choice string
+
+// The choices of every approval.
+const (
+	AllowOnce    Choice = "allow_once"
+	AllowSession Choice = "allow_session" // this tool, for the rest of this session
+	Abort        Choice = "abort"         // the call ends rejected, and the turn goes on
+)
+
+var decisions = map[Choice]event.Decision{AllowOnce: event.Approved, AllowSession: event.ApprovedForSession, Abort: event.Abort}
+
+// DecideApproval settles the pending approval. The first durable decision wins.
+type DecideApproval struct {
+	Approval event.ID `json:"approval"`
+	Choice   Choice   `json:"choice"`
+	Feedback string   `json:"feedback"` // for the model, with Abort only
+
+	// By names who decided, for the log. Refold does not check it.
+	By string `json:"by"`
+	// Args, if set, is a JSON object that replaces the call's arguments. Abort takes none.
+	Args event.JSON `json:"args"`
+
+	// Requirement is the stage being decided. An approval has one, which the zero value also names.
+	Requirement Requirement `json:"requirement"`
+}
+
+// Requirement is one stage of an approval.
+type Requirement struct {
+	Approval event.ID `json:"approval"`
+	Index    int      `json:"index"`
+}
+
+// Method implements [Command].
+func (DecideApproval) Method() event.Method  { return "approval/decide" }
+func (c DecideApproval) payload() []byte     { return encoded(c) }
+func (DecideApproval) freesRoom(*State) bool { return true }
+
+func (c DecideApproval) validate() error {
+	err := cmp.Or(
+		checkID("approvalId", c.Approval), checkText("feedback", c.Feedback, MaxNoteBytes),
+		checkText("the name of who decided", c.By, MaxNameBytes), checkText("the edited arguments", string(c.Args), MaxTextBytes),
+	)
+	if err == nil && c.Args != "" && !isJSONObject(c.Args) {
+		return &InvalidError{"the edited arguments", "must be one JSON object"}
+	}
+	return err
+}
+
+func (c DecideApproval) admit(s *State) error {
+	refusal := &RequestError{Request: c.Approval}
+	resolution, _ := s.Ledger.resolutions.find(c.Approval)
+	switch w := s.Waiting(); {
+	case resolution.Decision != "":
+		refusal.Problem, refusal.Resolution, refusal.Detail = ApprovalAlreadyResolved, resolution, "it is already resolved"
+	case w == nil || w.Approval == nil || w.ID() != c.Approval:
+		refusal.Problem, refusal.Detail = ApprovalNotFound, "this session has no such approval: list the pending ones"
+	case s.runsParentsCall():
+		refusal.Problem, refusal.Detail = ApprovalNotFound, s.answerInParent()
+	case c.Requirement != Requirement{} && c.Requirement != Requirement{Approval: c.Approval}:
+		refusal.Problem, refusal.Detail = ApprovalRequirementStale, "decide its current requirement"
+	default:
+		refusal.Problem, refusal.Choice = ApprovalChoiceInvalid, Choice(Clean(string(c.Choice), MaxNameBytes))
+		refusal.Detail = c.choiceProblem(w.Approval)
+	}
+	if refusal.Detail == "" {
+		return nil
+	}
+	return refusal
+}
+
+// choiceProblem says why the decision does not fit the request, or returns "".
+func (c DecideApproval) choiceProblem(request *event.ApprovalRequested) string {
+	switch {
+	case decisions[c.Choice] == "", c.Feedback != "" && c.Choice != Abort:
+		return "choose allow_once, allow_session or abort; only abort takes feedback"
+	case c.Args != "" && c.Choice == Abort:
+		return "a rejected call does not run, so it takes no edited arguments"
+	case c.Args != "" && request.Repeat:
+		return "this call was cut short and would run again under the same key, so its arguments cannot be edited: allow it or reject it"
+	}
+	return ""
+}
+
+func (s *State) answerInParent() string {
+	return fmt.Sprintf("a child's requests are settled in its parent, session %s", s.Header.Parent)
+}
+
+func (c DecideApproval) decide(t *tx, id event.ID) event.CommandSettled {
+	decision := event.ApprovalResolved{Decision: decisions[c.Choice], Command: id, By: c.By, Feedback: c.Feedback}
+	if c.Args != "" && canonicalJSON(c.Args) != canonicalJSON(t.Waiting().Approval.Call.Args) {
+		decision.Args = compactJSON(c.Args)
+	}
+	t.settleApproval(decision)
+	return event.CommandSettled{Outcome: event.Accepted, Subject: c.Approval}
+}
+
+func withReason(text, reason string) string {
+	if reason == "" {
+		return text
+	}
+	return text + " The user said: " + reason
+}

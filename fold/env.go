@@ -1,0 +1,61 @@
+package fold
+
+import (
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Env is everything outside the state that a decision may depend on.
+type Env struct {
+	Now       event.Time
+	Policy    Policy
+	Ancestors Ancestors
+
+	// Continues and Pool are recorded with each turn that is admitted.
+	Continues bool
+	Pool      string
+
+	// Draining says that the host is leaving, so no call is permitted and no turn is launched.
+	Draining bool
+
+	// Nonce is random, and new at each load. The ids of tool calls derive from it, so that no
+	// two calls share one, even in sessions that have the same id and the same history.
+	Nonce event.ID
+
+	// Room is the bytes that the store can still hold. RoomWhenIdle, if set, returns
+	// what that will be once every running turn has ended.
+	Room         int64
+	RoomWhenIdle func() int64
+
+	// Draft returns the text streamed so far into an open message, which the log
+	// does not have. Nil means that none is known, as after a crash.
+	Draft func(item event.ID) string
+}
+
+// checkRoom returns an [*OverloadedError] unless the store can hold size more bytes.
+func (e Env) checkRoom(size int64) error {
+	if size <= e.Room {
+		return nil
+	}
+	return &OverloadedError{Retryable: e.RoomWhenIdle != nil && size <= e.RoomWhenIdle()}
+}
+
+// replyAllowance is how far replies may take a store past its budget, so that a turn which was admitted can usually end.
+const replyAllowance = 1 << 20
+
+// ReplyLimit returns the most bytes that one model call may produce.
+func (e Env) ReplyLimit() int {
+	return int(max(0, min(e.Room, MaxTextBytes-replyAllowance)+replyAllowance))
+}
+
+// exceededBy returns the ceiling or the ancestor's mode that does not allow mode, if there is one.
+func (e Env) exceededBy(mode event.Mode) (ceiling event.Mode, exceeded bool) {
+	if !Allows(e.Policy.Ceiling, mode) {
+		return e.Policy.Ceiling, true
+	}
+	for _, ancestor := range e.Ancestors.Modes {
+		if mode != event.DenyUnmatched && !Allows(ancestor, mode) {
+			return ancestor, true
+		}
+	}
+	return "", false
+}

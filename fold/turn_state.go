@@ -1,0 +1,159 @@
+package fold
+
+import (
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+// Turn is the running turn.
+type Turn struct {
+	ID      event.ID     `json:"id"`
+	Started event.Time   `json:"started"`
+	Effort  event.Effort `json:"effort"`
+	Usage   *event.Usage `json:"usage"`
+	Steps   int          `json:"steps"` // model calls finished
+
+	Prompt   *event.Item   `json:"prompt"`   // while it can still be retracted
+	Read     []UserMessage `json:"read"`     // given to the step that is under way, and again if it is repeated
+	Unread   []UserMessage `json:"unread"`   // not yet given to the model
+	Messages []event.Item  `json:"messages"` // being streamed
+	Calls    []OpenCall    `json:"calls"`    // in the order of the reply that made them
+	Waiting  *Request      `json:"waiting"`
+
+	// Compactions counts those that the present step has asked for and that have ended.
+	Compactions       int    `json:"compactions"`
+	CompactionFailure string `json:"compactionFailure"` // of the last of them
+
+	Continues  bool   `json:"continues"`
+	Pool       string `json:"pool"`
+	HandedOver bool   `json:"handedOver"` // its last host left cleanly, and no other has loaded it since
+	Crashes    int    `json:"crashes"`    // since it last made progress
+
+	// Unrepeatable identifies the calls whose outcome is unknown. An equal call is refused.
+	Unrepeatable []event.Signature `json:"unrepeatable"`
+}
+
+// UserMessage is a prompt or a steer, and its place in the log.
+type UserMessage struct {
+	Seq     event.Seq   `json:"seq"`
+	Input   event.Input `json:"input"`
+	Steered bool        `json:"steered"`
+}
+
+// OpenCall is a tool call that has not ended.
+type OpenCall struct {
+	Item event.Item `json:"item"`
+
+	Running   bool       `json:"running"`   // its permission is stored, so it may be having its effect
+	CutShort  bool       `json:"cutShort"`  // it was running when an earlier host stopped
+	Approved  bool       `json:"approved"`  // by a person
+	ModelArgs event.JSON `json:"modelArgs"` // as the model wrote them, if a person replaced them
+
+	Child ChildProgress `json:"child"`
+}
+
+func (c *OpenCall) isChild() bool  { return c.Item.Call.Child != "" }
+func (c *OpenCall) readOnly() bool { return c.Item.Call.Effect == event.ReadOnly }
+
+// mustNotRunAgain reports whether the call may have had an effect that a second run would double.
+func (c *OpenCall) mustNotRunAgain() bool { return c.CutShort && !c.Item.Call.Effect.Repeatable() }
+
+// Request is the approval or the prompt that a turn is parked on. Exactly one of the two is set.
+type Request struct {
+	Seq      event.Seq                `json:"seq"`
+	Time     event.Time               `json:"time"`
+	Approval *event.ApprovalRequested `json:"approval"`
+	Prompt   *event.PromptRequested   `json:"prompt"`
+}
+
+// ID returns the id of the approval or the prompt.
+func (r *Request) ID() event.ID {
+	if r.Approval != nil {
+		return r.Approval.Approval
+	}
+	return r.Prompt.Prompt
+}
+
+// item returns the call that the request holds up.
+func (r *Request) item() event.ID {
+	if r.Approval != nil {
+		return r.Approval.Item
+	}
+	return r.Prompt.Item
+}
+
+// fromChild reports whether the request is a child session's, which is only answered here.
+func (r *Request) fromChild() bool {
+	if r.Approval != nil {
+		return r.Approval.Child != event.ID{}
+	}
+	return r.Prompt.Child != event.ID{}
+}
+
+// Message returns the open message of a type, or nil.
+func (t *Turn) Message(kind event.ItemType) *event.Item {
+	if i := slices.IndexFunc(t.Messages, func(m event.Item) bool { return m.Type == kind }); i >= 0 {
+		return &t.Messages[i]
+	}
+	return nil
+}
+
+// Call returns the open call that is the given item, or nil. The result is valid until the next event.
+func (t *Turn) Call(item event.ID) *OpenCall {
+	if i := t.callIndex(item); i >= 0 {
+		return &t.Calls[i]
+	}
+	return nil
+}
+
+func (t *Turn) callIndex(item event.ID) int {
+	for i := range t.Calls {
+		if t.Calls[i].Item.ID == item {
+			return i
+		}
+	}
+	return -1
+}
+
+// frontCalls returns the calls that no other has to end before: the first, and if it is read-only, its read-only neighbours.
+func (t *Turn) frontCalls() []OpenCall {
+	n := 0
+	for n < len(t.Calls) && t.Calls[n].readOnly() {
+		n++
+	}
+	return t.Calls[:min(max(n, 1), len(t.Calls))]
+}
+
+// frontCall is Call for an item among frontCalls.
+func (t *Turn) frontCall(item event.ID) *OpenCall {
+	if i := t.callIndex(item); i >= 0 && i < len(t.frontCalls()) {
+		return &t.Calls[i]
+	}
+	return nil
+}
+
+// waitsFor reports whether the pending request holds up the given call.
+func (t *Turn) waitsFor(item event.ID) bool { return t.Waiting != nil && t.Waiting.item() == item }
+
+func (t *Turn) clone() *Turn {
+	c := *t
+	c.Read, c.Unread = slices.Clone(t.Read), slices.Clone(t.Unread)
+	c.Messages, c.Calls = slices.Clone(t.Messages), slices.Clone(t.Calls)
+	c.Unrepeatable = slices.Clip(t.Unrepeatable)
+	return &c
+}
+
+// size estimates the bytes that the turn holds, beside its unread steers.
+func (t *Turn) size() (size int) {
+	for i := range t.Read {
+		size += t.Read[i].Input.Size()
+	}
+	if t.Prompt != nil && len(t.Read) == 0 {
+		size += t.Prompt.Size()
+	}
+	for i := range t.Calls {
+		size += entryOverhead + t.Calls[i].Item.Size()
+	}
+	return size
+}
