@@ -1,0 +1,72 @@
+package agent
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/refold/refold/eventlog/event"
+)
+
+func TestNestSchema(t *testing.T) {
+	for schema, want := range map[string]string{
+		``:                             `{}`,
+		`true`:                         `{}`,
+		`{"maximum":9007199254740993}`: `{"maximum":9007199254740993}`,
+		`{"items":{"$ref":"#"}}`:       `{"items":{"$ref":"#/v"}}`,
+		`{"const":{"$ref":"#/x"}}`:     `{"const":{"$ref":"#/x"}}`,
+		`{"$ref":"#anchor"}`:           `{"$ref":"#anchor"}`,
+		`{"properties":{"const":{"anyOf":[{"$ref":"#/$defs/x"}]}}}`: `{"properties":{"const":{"anyOf":[{"$ref":"#/v/$defs/x"}]}}}`,
+		`{"$id":"urn:a","$schema":"s","$ref":"urn:a#/$defs/x"}`:     `{"$ref":"#/v/$defs/x"}`,
+		`{"items":{"$id":"urn:b","$ref":"#/x"}}`:                    `{"items":{"$id":"urn:b","$ref":"#/x"}}`,
+	} {
+		got, err := json.Marshal(nestSchema(json.RawMessage(schema), "#/v"))
+		if err != nil || string(got) != want {
+			t.Errorf("nestSchema(%s) = %s, %v; want %s", schema, got, err, want)
+		}
+	}
+}
+
+func TestAnyHistoryBecomesAlternatingMessages(t *testing.T) {
+	call := []event.Result{{Call: event.Call{Tool: "a tool", Args: "["}, Status: event.Cancelled}}
+	kinds := []event.Message{
+		{Role: event.User, Text: "prompt"}, {Role: event.User, Text: " "}, {Role: event.Engine, Text: "note"},
+		{Role: event.Assistant, Text: "reply"}, {Role: event.Assistant, Text: "\n"}, {Role: event.Assistant, Results: call},
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		history := make([]event.Message, random.IntN(7))
+		for i := range history {
+			history[i] = kinds[random.IntN(len(kinds))]
+		}
+		next := event.User
+		for _, message := range wellFormed(history, "api", "model", maxResultBytes) {
+			if message.Role != next || isBlank(message.Text) && len(message.Results) == 0 {
+				t.Fatalf("%+v gave %+v, when the %s should have said something", history, message, next)
+			}
+			next = event.Assistant
+			if message.Role == event.Assistant && len(message.Results) == 0 {
+				next = event.User
+			}
+		}
+		if next != event.Assistant {
+			t.Fatalf("%+v does not end at the model's turn", history)
+		}
+	}
+	if call[0].Call.Tool != "a tool" || call[0].Output != "" {
+		t.Errorf("the history, which later steps share, was changed to %+v", call)
+	}
+}
+
+func TestTextIsCutAtWholeCharactersWithinItsLimit(t *testing.T) {
+	text := strings.Repeat("aé€😀", 100)
+	for limit := minResultBytes; limit <= len(text); limit++ {
+		for _, cut := range []string{elide(text, limit), firstPiece(text, limit)} {
+			if len(cut) > limit || len(cut) < limit-12 || !utf8.ValidString(cut) {
+				t.Fatalf("a limit of %d gave %d bytes: %q", limit, len(cut), cut)
+			}
+		}
+	}
+}

@@ -1,0 +1,222 @@
+package agent_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/agenttest"
+)
+
+func TestABrokenStreamIsRetriedAndNeverShownToTheModel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broken := agenttest.Fail(agent.Transient, "cut")
+		broken.Text, broken.Usage = "half", &event.Usage{Input: 100}
+		whole := agenttest.Say("whole")
+		whole.Usage = &event.Usage{Input: 100, Output: 1}
+		w := open(t, agent.Agent{Model: inOrder(broken, whole)})
+		equal(t, w.end(w.begin("go")).Usage, &event.Usage{Input: 200, Output: 1})
+		equal(t, all[*event.ContextMeasured](w)[0].Context.Used, 101)
+		equal(t, w.items(event.AgentMessage), []string{"failed: half", "completed: whole"})
+		w.completes("again")
+		lacks(t, asJSON(w.lastRequest()), "half")
+	})
+}
+
+func TestBackoff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		failing := func(status int, retryAfter time.Duration) agenttest.Reply {
+			return agenttest.Reply{Err: &agent.ModelError{Class: agent.Transient, Message: "busy", Status: status, RetryAfter: retryAfter}}
+		}
+		w := open(t, agent.Agent{Model: inOrder(failing(429, time.Hour), failing(500, 0), failing(503, 0), failing(502, 0))})
+		began := time.Now()
+		equal(t, w.fails("go"), &event.TurnError{Kind: event.ModelError, Message: "after 4 attempts, busy", Retryable: true})
+
+		retries := all[*event.RetryScheduled](w)
+		equal(t, len(retries), 3)
+		var announced time.Duration
+		for i, retry := range retries {
+			least, delay := []time.Duration{time.Minute, time.Second, 2 * time.Second}[i], time.Duration(retry.DelayMs)*time.Millisecond
+			if delay < least || delay > least*5/4 {
+				t.Errorf("retry %d announced %v, want about %v", i, delay, least)
+			}
+			equal(t, []int{retry.Attempt, retry.MaxAttempts, retry.HTTPStatus}, []int{i + 1, 4, []int{429, 500, 503}[i]})
+			announced += delay
+		}
+		if waited := time.Since(began); (waited - announced).Abs() > 3*time.Millisecond {
+			t.Errorf("announced %v and waited %v", announced, waited)
+		}
+	})
+}
+
+func TestAnEmptyReplyIsRetriedAndThenFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		empty := []agenttest.Reply{{}, {Text: " \n"}, {Reasoning: "hmm"}, {}}
+		w := open(t, agent.Agent{Model: inOrder(slices.Concat(empty, empty[:3])...)})
+		equal(t, w.fails("go").Message, "after 4 attempts, the model gave an empty reply")
+		equal(t, w.completes("again"), "done")
+	})
+}
+
+func TestOnlySilenceIsAStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model := modelFunc{info: agent.ModelInfo{Name: "slow"}}
+		model.generate = func(ctx context.Context, request *agent.Request, stream agent.Stream) (agent.Response, error) {
+			for _, signal := range []func(){stream.Progress, func() { stream.Reasoning("hm") }, func() { stream.Text("half") }, stream.Progress} {
+				time.Sleep(4 * time.Minute)
+				signal()
+			}
+			if len(request.Messages) > 1 {
+				<-ctx.Done()
+			}
+			return agent.Response{}, ctx.Err()
+		}
+		w := open(t, agent.Agent{Model: model})
+		equal(t, w.completes("slowly"), "half")
+		equal(t, w.fails("stall").Message, "after 4 attempts, the model endpoint sent nothing for 5m0s")
+	})
+}
+
+func TestALastingFailureIsNotRetried(t *testing.T) {
+	for kind, errs := range map[event.ErrorKind][]error{
+		event.AuthRequired: {&agent.ModelError{Class: agent.Unauthorized, Message: "the cause"}},
+		event.ConfigError:  {&agent.ModelError{Class: agent.Misconfigured, Message: "the cause"}},
+		event.ModelError: {
+			errors.New("the cause"),
+			&agent.ModelError{Class: agent.Refused, Message: "the cause"},
+			&agent.ModelError{Class: agent.OutputCut, Message: "the cause"},
+		},
+	} {
+		for _, err := range errs {
+			reply := agenttest.Call("never", "{}")
+			reply.Text, reply.Err = "half", err
+			w := open(t, agent.Agent{Model: inOrder(reply)})
+			equal(t, w.fails("go"), &event.TurnError{Kind: kind, Message: "the cause"})
+			equal(t, len(w.requests()), 1)
+			equal(t, w.items(event.AgentMessage), []string{"failed: half"})
+			equal(t, w.items(event.ToolCall), nil)
+		}
+	}
+}
+
+func TestCancelKeepsWhatWasStreamed(t *testing.T) {
+	model := modelFunc{info: agent.ModelInfo{Name: "slow"}}
+	model.generate = func(ctx context.Context, _ *agent.Request, stream agent.Stream) (agent.Response, error) {
+		stream.Text("partial")
+		<-ctx.Done()
+		return agent.Response{}, &agent.ModelError{Class: agent.Transient, Message: "the connection closed"}
+	}
+	w := open(t, agent.Agent{Model: model})
+	turn := w.begin("go")
+	await(w, func(item *event.ItemStarted) bool { return item.Type == event.AgentMessage })
+	w.do(host.Cancel{Turn: turn})
+	equal(t, w.items(event.AgentMessage), []string{"cancelled: partial"})
+	equal(t, len(all[*event.RetryScheduled](w)), 0)
+}
+
+func hasImages(c agenttest.Conversation) bool {
+	return slices.ContainsFunc(c.Messages, func(m event.Message) bool { return len(m.Images) > 0 })
+}
+
+func hasState(c agenttest.Conversation) bool {
+	return slices.ContainsFunc(c.Messages, func(m event.Message) bool { return m.State != nil })
+}
+
+func signed(text string) agenttest.Reply {
+	reply := agenttest.Say(text)
+	reply.State = json.RawMessage(`"signed ` + text + `"`)
+	return reply
+}
+
+var picture = host.Input{Text: "what is this?", Images: []event.Image{{MediaType: "image/png", Data: []byte("png")}}}
+
+func TestRefusedImagesAreLeftOutAndEveryoneIsTold(t *testing.T) {
+	for _, class := range []agent.ErrorClass{agent.ImagesRefused, agent.Refused} {
+		// Like Gemini, this model insists on its state.
+		w := open(t, agent.Agent{Model: agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
+			switch {
+			case len(c.Messages) > 1 && !hasState(c):
+				return agenttest.Fail(agent.Refused, "a signature is missing")
+			case hasImages(c):
+				return agenttest.Fail(class, "text only")
+			}
+			return signed("done")
+		})})
+		w.completes("hello")
+		equal(t, w.end(w.do(host.StartTurn{Input: picture})).Terminal, event.Completed)
+		accepted := w.lastRequest()
+		contains(t, accepted.Messages[2].Text, "what is this?", "left out")
+		contains(t, asJSON(all[*event.RetryScheduled](w)), "images were refused")
+
+		before := len(w.requests())
+		w.completes("words only")
+		equal(t, len(w.requests()), before+1)
+		equal(t, w.lastRequest().Messages[:3], accepted.Messages)
+	}
+}
+
+func TestImagesStayIfTheyWereNotTheCause(t *testing.T) {
+	w := open(t, agent.Agent{Model: inOrder(agenttest.Fail(agent.Refused, "the real cause"), agenttest.Fail(agent.Refused, "a later one"))})
+	equal(t, w.end(w.do(host.StartTurn{Input: picture})).Error.Message, "the real cause")
+	w.completes("again")
+	equal(t, w.lastRequest().Messages[0].Images, picture.Images)
+}
+
+func TestRefusedStateIsDroppedOnce(t *testing.T) {
+	for _, class := range []agent.ErrorClass{agent.StateRefused, agent.Refused} {
+		w := open(t, agent.Agent{Model: inOrder(signed("old"), agenttest.Fail(class, "bad signature"), signed("new"))})
+		w.end(w.do(host.StartTurn{Input: picture}))
+		equal(t, w.completes("two"), "new")
+		w.completes("three")
+		contains(t, asJSON(w.lastRequest()), "signed new", "image/png")
+		lacks(t, asJSON(w.lastRequest()), "signed old")
+	}
+
+	refusal := agenttest.Fail(agent.StateRefused, "bad signature")
+	w := open(t, agent.Agent{Model: inOrder(signed("old"), refusal, refusal)})
+	w.completes("one")
+	equal(t, w.fails("two").Kind, event.ReasoningReplayRefused)
+	equal(t, len(w.requests()), 3)
+}
+
+func plainModel(c agenttest.Conversation) agenttest.Reply {
+	switch {
+	case len(c.Tools) > 0:
+		return agenttest.Fail(agent.ToolsUnsupported, "it does not support tools")
+	case c.Effort != "":
+		return agenttest.Fail(agent.EffortUnsupported, "it does not think")
+	}
+	return agenttest.Say("hello")
+}
+
+func TestAModelWithNoToolsOrEffortCanChat(t *testing.T) {
+	w := open(t, agent.Agent{Model: agenttest.Model(plainModel)})
+	w.do(host.SetEffort{Effort: "high"})
+	equal(t, w.completes("one"), "hello")
+	equal(t, w.completes("two"), "hello")
+	equal(t, len(w.requests()), 4)
+	contains(t, asJSON(all[*event.RetryScheduled](w)), "takes no tools", "takes no reasoning effort")
+}
+
+func TestAModelWithNoToolsCannotFinish(t *testing.T) {
+	w := openWith(t, agent.Agent{Model: agenttest.Model(plainModel)}, pinned(host.RlmSessionConfig{Termination: &fold.Termination{Kind: fold.FinishRequired}}))
+	equal(t, w.fails("go").Kind, event.ConfigError)
+	equal(t, len(w.requests()), 1)
+}
+
+func TestARequestOfTooManyBytesIsCompacted(t *testing.T) {
+	tooLarge := agenttest.Reply{Err: &agent.ModelError{Class: agent.Refused, Status: http.StatusRequestEntityTooLarge, Message: "too large"}}
+	w := open(t, agent.Agent{Model: inOrder(agenttest.Say("hello"), tooLarge, agenttest.Say("the summary"))})
+	w.completes("one")
+	w.completes("two")
+	equal(t, w.items(event.Compaction), []string{"completed: the summary"})
+}
