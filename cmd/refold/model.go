@@ -31,7 +31,7 @@ type endpointFlags struct {
 // modelFlags choose the model, its instructions and its tools.
 type modelFlags struct {
 	endpointFlags
-	Instructions pathValue `setting:"" group:"Model and tools" placeholder:"FILE" help:"Text file to add to the system prompt."`
+	Instructions pathValue `setting:"" group:"Model and tools" placeholder:"FILE" help:"Text file to add to the system prompt. A session keeps it until it is opened with another."`
 	MCPConfig    pathValue `setting:"" group:"Model and tools" name:"mcp-config" placeholder:"FILE" help:"JSON file of MCP servers, under the key mcpServers or servers."`
 	Provider     string    `setting:"" group:"Model and tools" placeholder:"NAME" help:"The provider's name in the list of models that clients get."`
 }
@@ -103,12 +103,6 @@ func (f engineFlags) runners(a *app) (runners, error) {
 	if err != nil {
 		return runners{}, err
 	}
-	if f.Instructions != "" {
-		assistant.Instructions, err = readInstructions(string(f.Instructions))
-		if err != nil {
-			return runners{}, configError("--instructions: %w", err)
-		}
-	}
 	r := runners{agent: assistant, provider: f.Provider}
 	if f.restricted() {
 		return r, nil
@@ -174,8 +168,15 @@ func (r runners) catalog(ctx context.Context) msp.Catalog {
 	return catalog
 }
 
-// runner gives the host and the server their runners.
+// runner gives the host its prompt layer, and the host and the server their runners.
 func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
+	if f.Instructions != "" {
+		prompt, err := readInstructions(string(f.Instructions))
+		if err != nil {
+			return configError("--instructions: %w", err)
+		}
+		cfg.Prompt = &prompt
+	}
 	r, err := f.runners(a)
 	if err != nil {
 		return err

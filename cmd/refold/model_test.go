@@ -174,3 +174,49 @@ func TestCompact(t *testing.T) {
 		t.Errorf("the summary did not replace the conversation: %s", request)
 	}
 }
+
+func TestASessionKeepsItsInstructionsUntilOthersAreGiven(t *testing.T) {
+	home, e := t.TempDir(), newChatEndpoint(t)
+	for name, content := range map[string]string{"rules.md": "Be brief.", "empty.md": ""} {
+		if err := os.WriteFile(filepath.Join(home, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	run := func(flags ...string) (session string, instructed bool) {
+		var result runResult
+		output := must(refold(t, home, append([]string{"run", "hello", "--json", "--base-url", e.url, "--model", "m"}, flags...)...).Output())
+		if err := json.Unmarshal(output, &result); err != nil {
+			t.Fatal(err)
+		}
+		return result.Session.String(), strings.Contains(e.lastRequest(), "Be brief.")
+	}
+	session, given := run("--instructions", "rules.md")
+	_, kept := run("--session", session)
+	_, survivedAnEmptyFile := run("--session", session, "--instructions", "empty.md")
+	if !given || !kept || survivedAnEmptyFile {
+		t.Errorf("given: %v, kept: %v, survived an empty file: %v", given, kept, survivedAnEmptyFile)
+	}
+}
+
+func TestCompactLeavesAnUnfinishedTurnAlone(t *testing.T) {
+	home, called := t.TempDir(), make(chan struct{})
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			_, _ = io.Copy(io.Discard, r.Body)
+			close(called)
+			<-r.Context().Done()
+		}
+	}))
+	defer silent.Close()
+	cmd := refold(t, home, "run", "--interrupted", "continue", "--base-url", silent.URL, "--model", "m", "hello")
+	id := start(t, cmd, cmd.StderrPipe).until(`session (\S+)\n`)
+	<-called
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
+
+	e := newChatEndpoint(t)
+	expectExit(t, home, exitError, "unfinished turn", "compact", id, "--base-url", e.url)
+	if request := e.lastRequest(); request != "" {
+		t.Errorf("the model was called: %s", request)
+	}
+}
