@@ -26,7 +26,8 @@ func Salvage(s *State, r event.Record, env Env) (events []event.Event, kept bool
 
 // EndSalvage ends what a salvaged log leaves under way, and makes it a session
 // of its own. Unlike a fork it keeps the name and the mode, and pins no default
-// in the place of a fact that was lost.
+// in the place of a fact that was lost. A continuing turn ends too, since the
+// source may still carry it on, and its calls would then run twice.
 func EndSalvage(s *State, base *event.Checkpoint, as ForkOf, env Env) []event.Event {
 	t := &tx{State: s, env: env}
 	if s.intake != nil {
@@ -42,26 +43,30 @@ func EndSalvage(s *State, base *event.Checkpoint, as ForkOf, env Env) []event.Ev
 	return t.events
 }
 
-// makeWayFor emits what r's event presupposes, and returns that event as it should now read.
+// makeWayFor emits the lost events that r's event depends on, and returns that
+// event as it should now read, or nil if it is to be left out.
 func (t *tx) makeWayFor(r event.Record) event.Event {
 	switch e := r.Event.(type) {
 	case *event.Checkpoint:
-		return nil
+		return nil // EndSalvage writes one in the place of them all.
 	case *event.CommandReceived:
 		if _, _, seen := t.Ledger.find(e.Command); seen {
 			return nil
 		}
 	case *event.TurnStarted, *event.SessionForked:
-		t.stop(event.Failed, reasonDamage)
+		t.endLostWork()
 	case *event.TurnEnded:
 		t.ensureTurn(e.Turn)
+		t.endLostCalls(event.ID{})
 		t.endOpenItems(event.Failed, reasonDamage)
 	case *event.ItemStarted:
 		return (*event.ItemStarted)(t.makeWayForStart(event.Item(*e)))
 	case *event.ItemEnded:
 		t.makeWayForEnd(event.Item(*e))
 	case *event.InputRead:
-		return &event.InputRead{Through: (t.Header.Seq + 1) - min(t.Header.Seq+1, r.Seq-e.Through)}
+		// Positions shift after a loss, so the distance back is what is kept.
+		next := t.Header.Seq + 1
+		return &event.InputRead{Through: next - min(next, r.Seq-e.Through)}
 	case *event.ModeChanged:
 		changed := *e
 		changed.Previous = t.Header.Mode.Mode
@@ -70,43 +75,85 @@ func (t *tx) makeWayFor(r event.Record) event.Event {
 	return r.Event
 }
 
+// endLostWork ends the turn or the compaction that is under way, whose own end was lost.
+func (t *tx) endLostWork() {
+	if t.Turn != nil {
+		t.endLostCalls(event.ID{})
+	}
+	t.stop(event.Failed, reasonDamage)
+}
+
+// ensureTurn makes turn the running one, and ends what else was under way.
 func (t *tx) ensureTurn(turn event.ID) {
 	if !t.running(turn) {
-		t.stop(event.Failed, reasonDamage)
+		t.endLostWork()
 		t.emit(&event.TurnStarted{Turn: turn})
 	}
 }
 
+// makeWayForStart ends what must have ended before item started, and returns item as it should now read.
 func (t *tx) makeWayForStart(item event.Item) *event.Item {
-	if item.Type == event.Compaction {
-		t.stop(event.Failed, reasonDamage)
-		item.Through = t.Header.Seq
-		return &item
+	// A compaction that a command asked for runs between turns, and any other item inside one.
+	if item.Type == event.Compaction && item.Command != (event.ID{}) {
+		t.endLostWork()
+	} else {
+		t.ensureTurn(item.Turn)
+		t.endItemsBefore(&item)
 	}
-	t.ensureTurn(item.Turn)
-	if item.Type != event.ToolCall && (len(t.Turn.Calls) > 0 || t.Turn.Message(item.Type) != nil) {
-		t.endOpenItems(event.Failed, reasonDamage)
+	if item.Type == event.Compaction {
+		item.Through = t.Header.Seq
 	}
 	return &item
 }
 
+// endItemsBefore ends the open items of the running turn, unless item can be open beside them.
+func (t *tx) endItemsBefore(item *event.Item) {
+	calls := t.Turn.Calls
+	joinsCalls := len(calls) == 0 || item.Type == event.ToolCall && item.Step == calls[0].Item.Step
+	if joinsCalls && t.Compaction == nil && item.Type != event.Compaction && t.Turn.Message(item.Type) == nil {
+		return
+	}
+	t.endLostCalls(event.ID{})
+	t.endOpenItems(event.Failed, reasonDamage)
+}
+
+// makeWayForEnd starts item if its start was lost, and ends the calls that must have ended before it.
 func (t *tx) makeWayForEnd(item event.Item) {
-	same := func(open event.Item) bool { return open.ID == item.ID }
-	switch {
-	case item.Type == event.UserMessage:
+	if item.Type == event.UserMessage {
 		t.ensureTurn(item.Turn)
-	case t.Compaction != nil && same(*t.Compaction), t.Turn != nil && slices.ContainsFunc(t.Turn.Messages, same):
-	case t.Turn != nil && t.Turn.Call(item.ID) != nil:
+		return
+	}
+	if !t.isOpen(item.ID) {
+		started := item
+		started.Status, started.Revision, started.Text = event.InProgress, 1, ""
+		_ = t.try((*event.ItemStarted)(t.makeWayForStart(started))) // If this is refused, so is the end.
+	}
+	if t.Turn == nil || t.Turn.Call(item.ID) == nil {
+		return
+	}
+	t.endLostCalls(item.ID)
+	if t.Turn.waitsFor(item.ID) {
 		t.closeRequest(reasonDamage)
-		for t.Turn.frontCall(item.ID) == nil {
-			t.endCall(&t.Turn.Calls[0], event.Failed, reasonDamage, "The result of this call was lost.")
+	}
+}
+
+func (s *State) isOpen(item event.ID) bool {
+	if s.Compaction != nil && s.Compaction.ID == item {
+		return true
+	}
+	isItem := func(message event.Item) bool { return message.ID == item }
+	return s.Turn != nil && (s.Turn.Call(item) != nil || slices.ContainsFunc(s.Turn.Messages, isItem))
+}
+
+// endLostCalls ends the calls that had to end before the call next could, or all of
+// them if next is not open. Their permissions may be lost too, so any of them may have run.
+func (t *tx) endLostCalls(next event.ID) {
+	for len(t.Turn.Calls) > 0 && t.Turn.frontCall(next) == nil {
+		lost := t.Turn.Calls[0].Item
+		if t.Turn.waitsFor(lost.ID) {
+			t.closeRequest(reasonDamage)
 		}
-	default:
-		item.Status, item.Revision, item.Text = event.InProgress, 1, ""
-		started := t.makeWayForStart(item)
-		if item.Type == event.ToolCall {
-			t.endOpenItems(event.Failed, reasonDamage)
-		}
-		_ = t.try((*event.ItemStarted)(started))
+		lost.OutcomeUnknown = true
+		t.endItem(lost, event.Failed, reasonDamage, "The result of this call was lost, so its outcome is unknown.")
 	}
 }

@@ -380,3 +380,25 @@ func TestRecallAnswersFromTheLedgerAndWritesNothing(t *testing.T) {
 		}
 	}, echoing)
 }
+
+func TestACompactionInsideATurnLetsAPruneFreeTheTurnsBeforeIt(t *testing.T) {
+	compacting := func(s *setup) {
+		s.NewRunner = host.StepFunc(func(_ context.Context, step *host.Step) (host.Reply, error) {
+			if !step.Summarize && step.Compactions == 0 && step.Input[0].Text == "too much" {
+				return host.Reply{Compact: true}, nil
+			}
+			return host.Reply{Answer: strings.Repeat("x", 3000)}, nil
+		}).New
+	}
+	inWorld(t, func(w *world) {
+		id, _ := w.storedSession(secretPrompt, "second", "too much", "last")
+		context := w.contextOf(id)
+		if !strings.Contains(context, "too much") || strings.Contains(context, "second") {
+			t.Fatalf("the context is %.300s", context)
+		}
+		if report := w.prune(id, 1); report.ContextBytes == 0 || w.holds(id, "hunter22") {
+			t.Errorf("got %+v, or the first prompt is still stored", report)
+		}
+		w.wantCopiesAlike(id, context, "last")
+	}, compacting, smallSegments)
+}

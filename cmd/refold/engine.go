@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"runtime/debug"
-	"time"
 
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
@@ -64,16 +63,22 @@ func (f *engineFlags) continueByDefault() {
 
 // engine returns the host's configuration and the server's. m may be nil.
 func (f engineFlags) engine(a *app, m *metrics.Metrics) (host.Config, msp.Options, error) {
+	cfg, opts, err := f.hostConfig(a, m)
+	if err == nil {
+		err = f.runner(a, &cfg, &opts)
+	}
+	return cfg, opts, err
+}
+
+// hostConfig is engine without the model and the tools.
+func (f engineFlags) hostConfig(a *app, m *metrics.Metrics) (host.Config, msp.Options, error) {
 	cfg, opts := f.config(), msp.Options{Version: version, Logger: a.logger}
 	cfg.Logger, cfg.Model = a.logger, f.Model
 	cfg.Interrupted = cmp.Or(host.Interrupted(f.Interrupted), host.End)
 	if f.NoSessionLog && cfg.Interrupted == host.Continue {
 		return cfg, opts, usageError("--interrupted continue needs a stored turn, and --no-session-log stores nothing: drop one of them")
 	}
-	cfg.DrainTimeout = time.Duration(f.DrainTimeout)
-	if cfg.DrainTimeout == 0 {
-		cfg.DrainTimeout = -1 // To a host, zero means the default.
-	}
+	cfg.DrainTimeout = f.DrainTimeout.forConfig()
 	diskOpts := disk.Options{Logger: a.logger}
 	if m != nil {
 		cfg.Observer, opts.OnGap, diskOpts = m, m.Gap, m.Disk(diskOpts)
@@ -92,5 +97,5 @@ func (f engineFlags) engine(a *app, m *metrics.Metrics) (host.Config, msp.Option
 		// Left alone, the collector lets garbage grow as large as the rings themselves.
 		debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(f.MemoryLimit)*3/2+24<<20))
 	}
-	return cfg, opts, f.runner(a, &cfg, &opts)
+	return cfg, opts, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
@@ -129,6 +130,12 @@ func (a *app) fail(err error) int {
 		return 0
 	}
 	a.notef("refold: %v", err)
+	if _, ok := errors.AsType[*fold.CeilingError](err); ok {
+		a.notef("The settings are --approval-mode and --approval-ceiling.")
+	}
+	if _, ok := errors.AsType[*fold.OverloadedError](err); ok {
+		a.notef("The setting is --memory-limit.")
+	}
 	if coded, ok := errors.AsType[exitErr](err); ok {
 		return coded.code
 	}

@@ -28,7 +28,7 @@ type pruneResult struct {
 	Before  int64   `json:"sizeBytesBefore"`
 	After   int64   `json:"sizeBytesAfter"`
 	Context int64   `json:"keptForContextBytes"`
-	Shared int64 `json:"keptInSharedSegmentBytes"`
+	Shared  int64   `json:"keptInSharedSegmentBytes"`
 	DryRun  bool    `json:"dryRun"`
 }
 

@@ -83,3 +83,19 @@ func TestAnInterruptedImportLeavesNothing(t *testing.T) {
 		t.Errorf("it exited %d and left %v", code, left)
 	}
 }
+
+func TestAScriptDoesNotDeclineAnotherTurnsApproval(t *testing.T) {
+	home, e := t.TempDir(), newEndpoint(t, callWrite)
+	first := refold(t, home, append([]string{"run", "go", "--command-id", repeatedID}, e.flags...)...)
+	output, _ := onTerminal(t, first)
+	id := output.until(`session (\S+)\s`)
+	output.until(`Allow\?`)
+	must(0, first.Process.Signal(syscall.SIGTERM))
+	_ = first.Wait()
+
+	notes, err := refold(t, home, append([]string{"run", "--session", id, "more"}, e.flags...)...).CombinedOutput()
+	events := string(must(refold(t, home, "events", id).Output()))
+	if exitCode(err) != 1 || strings.Contains(events, "approval.resolved") || !strings.Contains(events, "turn.unqueued") {
+		t.Errorf("it ended with %v: %s\n%s", err, notes, events)
+	}
+}

@@ -31,6 +31,9 @@ func (t *turn) respond(ctx context.Context, session *host.Session, e host.ViewEv
 		if waiting := view.Pending(); waiting == nil || waiting.Cursor.Seq != e.Cursor.Seq {
 			return nil
 		}
+		if running := view.Running(); running.ID != t.id && running.Continues && !isTerminal(os.Stdin) {
+			return errors.New("an earlier turn of the session is waiting for a person: answer it first, or run this on a terminal")
+		}
 		_, err = session.Submit(ctx, host.NewID(), decide())
 		refused, again := errors.AsType[*fold.RequestError](err)
 		if !again {
@@ -45,6 +48,7 @@ func (t *turn) decide(ctx context.Context, request *event.ApprovalRequested) hos
 	tool := oneLine(request.Call.Tool, fold.MaxNameBytes)
 	if !isTerminal(os.Stdin) {
 		t.notef("declined %s, since there is no terminal to ask on: cover it with --allow", tool)
+		decision.By = "refold run, with no terminal to ask on"
 		return decision
 	}
 	// All of the arguments, since they are what is being approved.

@@ -68,13 +68,14 @@ func (t *turn) run(ctx context.Context, session *host.Session) (result host.Turn
 // abandon ends the turn when this process must stop first. It leaves a continuing
 // turn for the next host, unless the user pressed Ctrl-C.
 func (t *turn) abandon(ctx context.Context, session *host.Session) {
-	if t.continues && receivedSignal(ctx) != syscall.SIGINT {
-		t.notef("the turn has not ended: run it again with --command-id %s to finish it", t.id)
-		return
-	}
+	leave := t.continues && receivedSignal(ctx) != syscall.SIGINT
 	ctx = context.WithoutCancel(ctx)
 	view, err := session.View(ctx)
 	if err != nil || !view.Unfinished(t.id) {
+		return
+	}
+	if leave {
+		t.notef("to finish the turn and get its answer, run this again with --command-id %s", t.id)
 		return
 	}
 	if view.Turn != t.id {

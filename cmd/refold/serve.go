@@ -49,7 +49,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if err := prepareStore(ctx, cfg.Store); err != nil {
 		return err
 	}
-	cfg.IdleTimeout, cfg.Pool = time.Duration(c.IdleTimeout), c.Pool
+	cfg.IdleTimeout, cfg.Pool = c.IdleTimeout.forConfig(), c.Pool
 	h, err := newHost(cfg)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -95,6 +96,9 @@ func (d *durationValue) UnmarshalText(text []byte) error {
 	*d = durationValue(parsed * unit)
 	return nil
 }
+
+// forConfig returns the duration as [host.Config] takes it, where zero means the default and none is negative.
+func (d durationValue) forConfig() time.Duration { return cmp.Or(time.Duration(d), -1) }
 
 type socketValue pathValue
 
