@@ -45,6 +45,10 @@ func (s mortalStore) Delete(ctx context.Context, session event.ID) error {
 	return s.process.write(func() error { return s.Store.Delete(ctx, session) })
 }
 
+func (s mortalStore) MendCatalog(ctx context.Context, describe eventlog.Describer) error {
+	return s.process.write(func() error { return s.Store.MendCatalog(ctx, describe) })
+}
+
 // track returns a log whose lease a kill frees.
 func (s mortalStore) track(log eventlog.Log) *mortalLog {
 	tracked := &mortalLog{Log: log, process: s.process}
