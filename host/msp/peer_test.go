@@ -87,6 +87,7 @@ func scripted(ctx context.Context, binding host.Binding) (host.Runner, error) {
 // site is a host behind an in-memory listener, in a bubble, where settle waits until nothing moves.
 type site struct {
 	*testing.T
+	host  *host.Host
 	dir   string
 	conns chan net.Conn
 	stop  func()
@@ -127,7 +128,7 @@ func newHost(t *testing.T, dir string, options ...option) (*host.Host, msp.Optio
 func newSite(t *testing.T, dir string, options ...option) *site {
 	h, opts := newHost(t, dir, options...)
 	ctx, cancel := context.WithCancel(t.Context())
-	s, served := &site{T: t, dir: dir, conns: make(chan net.Conn)}, make(chan error, 1)
+	s, served := &site{T: t, host: h, dir: dir, conns: make(chan net.Conn)}, make(chan error, 1)
 	go func() { served <- msp.ServeListener(ctx, h, s, opts) }()
 	s.stop = sync.OnceFunc(func() {
 		if cancel(); <-served != nil {

@@ -36,6 +36,13 @@ func (e *TruncatedError) Error() string {
 	return fmt.Sprintf("the host no longer has the start of this transcript: what is left follows cursor %q", e.Earliest)
 }
 
+// UnloadedError reports a session that a living host has let go of, as when it lost the lease or a client left the session.
+type UnloadedError struct{ Reason string }
+
+func (e *UnloadedError) Error() string {
+	return fmt.Sprintf("the host unloaded the session (%s): resume it to go on", e.Reason)
+}
+
 // HostDiedError reports a host that went away without draining.
 type HostDiedError struct {
 	// Replayable is true only if the host was durable. Then resume its sessions on

@@ -39,8 +39,9 @@ type Session struct {
 	items     []Item
 	index     map[string]int
 	terminals map[string]Status
-	changed   chan struct{} // closed and replaced when a turn ends or a gap cannot be filled
+	changed   chan struct{} // closed and replaced when a turn ends, a gap cannot be filled or the session is unloaded
 	gapErr    error
+	unloaded  error // until the session is opened again
 	discarded bool
 }
 
@@ -74,6 +75,9 @@ func (c *Client) open(ctx context.Context, method string, params map[string]stri
 			return err
 		}
 		s = c.session(result.Session.ID, result.Session.Path)
+		s.mu.Lock()
+		s.unloaded = nil
+		s.mu.Unlock()
 		s.apply(result.LastTurn)
 		for _, item := range result.History.Items {
 			s.apply(Event{Item: &item})
@@ -118,16 +122,19 @@ func (s *Session) Send(ctx context.Context, commandID, text string) (turn string
 }
 
 // Await waits until this client has seen a turn end, and returns how it did.
+// If the host unloads the session first, the error is an [*UnloadedError].
 func (s *Session) Await(ctx context.Context, turn string) (Status, error) {
 	for over := false; ; {
 		s.mu.Lock()
-		terminal, changed, err := s.terminals[turn], s.changed, s.gapErr
+		terminal, changed, unloaded, err := s.terminals[turn], s.changed, s.unloaded, s.gapErr
 		s.mu.Unlock()
 		switch {
 		case terminal != "":
 			return terminal, nil
 		case over:
 			return "", s.client.err
+		case unloaded != nil:
+			return "", unloaded
 		case err != nil:
 			// Reported once, since later turns are not in the gap.
 			s.mu.Lock()

@@ -15,6 +15,7 @@ type Event struct {
 	Terminal Status `json:"terminal"`
 	Item     *Item  `json:"item"`
 	After    string `json:"after"` // of a view/gap
+	Reason   string `json:"reason"`
 }
 
 func parseEvent(method string, params json.RawMessage) (Event, error) {
@@ -45,9 +46,10 @@ func (s *Session) View(ctx context.Context, after string) iter.Seq2[Event, error
 					return
 				}
 			}
-			if cursor = page.Next; cursor == "" {
+			if page.Next == "" {
 				return
 			}
+			cursor = page.Next
 		}
 	}
 }
@@ -59,6 +61,9 @@ func (s *Session) apply(e Event) {
 	case s.discarded:
 	case e.Method == "view/gap":
 		go s.fill(e.After)
+	case e.Method == "session/closed" && e.Reason != "hostShutdown": // A shutdown also ends the connection, which says more.
+		s.unloaded = &UnloadedError{Reason: e.Reason}
+		s.wake()
 	case e.Terminal != "":
 		s.terminals[e.Turn] = e.Terminal
 		s.wake()

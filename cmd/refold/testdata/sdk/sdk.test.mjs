@@ -1,6 +1,6 @@
 // Drives the binary at $REFOLD with the official client.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
@@ -106,4 +106,57 @@ test("gap fill ends with the same items as a client that kept up", async (t) => 
   assert.ok(gaps > 0);
   assert.equal(items(leading).length, 28);
   assert.deepEqual(items(trailing), items(leading));
+});
+
+/** Starts `refold serve` and returns its connection, with `next(method)` for the next notification of a method. */
+async function serve(t, env, ...flags) {
+  const spawned = spawnMspConnection({ command: process.env.REFOLD, args: ["serve", ...flags], env });
+  const host = await spawned.initialize({ clientInfo });
+  t.after(() => host.close());
+  const waiting = new Map();
+  host.connection.onNotification(({ method, params }) => waiting.get(method)?.(params));
+  return { connection: host.connection, next: (method) => new Promise((resolve) => waiting.set(method, resolve)) };
+}
+
+test("a session that one host has left opens on another, with a new model", async (t) => {
+  const env = home(t);
+  const { client } = await connect(t, env, process.env.REFOLD, "serve");
+  const session = await client.startSession({ config: { developerPrompt: "Be brief." } });
+  await complete(session, "here");
+  const { sessionId } = session;
+  assert.equal((await session.leave()).status, "accepted");
+  // A connection's requests to one session are served in order, so this one finds it released.
+  await assert.rejects(session.sendUserTurn(say("too late")));
+
+  const { connection } = await serve(t, env);
+  const refusal = (error) => error.data.reason === "permission_profile_unknown";
+  await assert.rejects(connection.command("session/resume", { sessionId, permissionProfile: "read-only" }), refusal);
+  assert.equal((await connection.command("session/resume", { sessionId, modelId: "large" })).session.modelId, "large");
+});
+
+// The next two follow the start-up of two published clients, which choose the command line themselves.
+
+test("t3code's start-up works with the documented settings", async (t) => {
+  const env = { ...home(t), REFOLD_PROVIDER: "meta", REFOLD_APPROVAL_CEILING: "allowAll" };
+  const { connection, next } = await serve(t, env, "--disable-sandbox", "-c", "some.key=value");
+  const catalog = await connection.request("model/list", {});
+  assert.deepEqual([catalog.providerId, catalog.models[0].variants], ["meta", []]);
+  const { session } = await connection.command("session/start", { approvalMode: "allowAll", providerId: "meta", workspaceRoot: env.HOME });
+  const { sessionId } = session;
+  const [completed, worktree] = [next("turn/completed"), fs.mkdtempSync(path.join(env.HOME, "worktree-"))];
+  await connection.command("turn/start", { sessionId, workspaceRoots: [worktree], ...say("hello") });
+  assert.equal((await completed).terminal, "completed");
+  assert.equal((await connection.request("session/read", { sessionId })).session.workspaceRoot, worktree);
+});
+
+test("muse-code-acp's start-up works with the documented settings", async (t) => {
+  const env = { ...home(t), REFOLD_APPROVAL_MODE: "onRequest" };
+  assert.match(execFileSync(process.env.REFOLD, ["--version"], { env, encoding: "utf8" }), /\d+\.\d+\.\d+/);
+  const help = execFileSync(process.env.REFOLD, ["serve", "--help"], { env, encoding: "utf8" });
+  for (const flag of ["--sandbox-network", "--disable-sandbox", "--disable-write", "--disable-shell", "--trust-workspace"]) assert.ok(help.includes(flag), flag);
+  const { connection, next } = await serve(t, env, "--sandbox-network", "enabled");
+  const { session } = await connection.command("session/start", { approvalMode: "onRequest", workspaceRoot: env.HOME });
+  const completed = next("turn/completed");
+  await connection.command("turn/start", { sessionId: session.sessionId, ...say("hello") });
+  assert.equal((await completed).terminal, "completed");
 });
