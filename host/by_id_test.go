@@ -412,3 +412,97 @@ func TestAwaitAfterSubmitDoesNotReadTheLog(t *testing.T) {
 		}
 	})
 }
+
+func TestAwaitOrSubscribeGetsATurnGoingThatHasLostItsHost(t *testing.T) {
+	for _, awaits := range []bool{true, false} {
+		inWorld(t, func(w *world) {
+			session := w.start().ID()
+			turn := w.submitByID(session, say("go")).Subject
+			before := w.subscribeByID(session, host.Cursor{})
+			w.step().Say("half an ans")
+			next := w.killed()
+			if awaits {
+				result := next.awaitByID(session, turn)
+				next.reply("the answer")
+				next.wantAnswer(result, "the answer")
+				return
+			}
+			after := next.subscribeByID(session, before.events[len(before.events)-1].Cursor)
+			next.reply("the answer")
+			next.wantStreamed(slices.Concat(before.events, after.events), "half an ans", "the answer")
+		})
+	}
+}
+
+func TestAwaitTakesOverFromAHostThatDrains(t *testing.T) {
+	inWorld(t, func(w *world) {
+		session, other := w.start().ID(), w.beside()
+		result := other.awaitByID(session, w.submitByID(session, say("go")).Subject)
+		w.ok(w.Close(w.Context()))
+		w.pass(time.Second)
+		other.reply("taken over")
+		w.wantAnswer(result, "taken over")
+	}, func(s *setup) { s.DrainTimeout = -1 })
+}
+
+func TestASubscriberLeavesATurnToItsPoolAndAReadOnlyHostLoadsNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		session := w.start().ID()
+		turn := w.submitByID(session, say("go")).Subject
+		stranger := w.killed(func(s *setup) { s.Pool = "" })
+		stranger.subscribeByID(session, host.Cursor{})
+		reader := w.killed(func(s *setup) { s.Pool, s.NewRunner = "", nil })
+		result := reader.awaitByID(session, turn)
+		w.pass(5 * time.Second)
+		stranger.wantLoaded(0)
+		if reader.wantLoaded(0); result.done {
+			t.Errorf("Await gave %+v", result)
+		}
+	}, func(s *setup) { s.Pool = "support" })
+}
+
+func TestAwaitOutlastsTheUnloadOfAParkedSession(t *testing.T) {
+	inWorld(t, func(w *world) {
+		session := w.start().ID()
+		result := w.awaitByID(session, w.submitByID(session, say("go")).Subject)
+		w.reply("", "refund")
+		w.pass(2 * time.Minute)
+		w.wantLoaded(0)
+		approval := must(w.View(w.Context(), session)).Pending().Approval.Approval
+		w.submitByID(session, host.DecideApproval{Approval: approval, Choice: fold.AllowOnce})
+		w.finishAction("refunded")
+		w.reply("done")
+		w.wantAnswer(result, "done")
+	}, unloadsAfterAMinute)
+}
+
+func TestCloseSessionCancelsAParkedTurnWhetherItIsLoadedOrNot(t *testing.T) {
+	for _, wait := range []time.Duration{0, 2 * time.Minute} {
+		inWorld(t, func(w *world) {
+			session := w.start().ID()
+			turn := w.submitByID(session, say("go")).Subject
+			w.reply("", "refund")
+			w.pass(wait)
+			w.ok(w.CloseSession(w.Context(), session))
+			if terminal := must(w.Await(w.Context(), session, turn)).Terminal; terminal != event.Cancelled {
+				t.Errorf("the turn ended %s", terminal)
+			}
+			w.wantLoaded(0)
+		}, unloadsAfterAMinute)
+	}
+}
+
+func TestAwaitOfACompactWaitsForTheCompaction(t *testing.T) {
+	onBothProfiles(t, func(w *world) {
+		session := w.start().ID()
+		w.submitByID(session, say("go"))
+		compaction := w.submitByID(session, host.Compact{}).Subject
+		result := w.awaitByID(session, compaction)
+		if w.reply("the answer"); result.done {
+			t.Fatalf("before the summary, Await gave %+v", result)
+		}
+		w.reply("the summary")
+		w.wantAnswer(result, "the summary")
+		w.wantAnswer(w.awaitByID(session, compaction), "the summary")
+	})
+}
