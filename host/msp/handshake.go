@@ -17,9 +17,9 @@ const sessionMCP = "sessionMcp"
 type phase uint8
 
 const (
-	fresh phase = iota
-	greeted
-	ready
+	awaitingInitialize phase = iota
+	awaitingInitialized
+	serving
 )
 
 // profile is what a client said of itself.
@@ -55,7 +55,7 @@ type initializeResult struct {
 }
 
 func (c *conn) initialize(raw json.RawMessage) (any, error) {
-	if c.phase != fresh {
+	if c.phase != awaitingInitialize {
 		return nil, newError(kindAlreadyInitialized, "this connection is already initialized")
 	}
 	var p initializeParams
@@ -66,7 +66,7 @@ func (c *conn) initialize(raw json.RawMessage) (any, error) {
 		return nil, invalidParams("params.clientInfo is required")
 	}
 	asked := p.Capabilities
-	c.phase, c.profile = greeted, profile{
+	c.phase, c.profile = awaitingInitialized, profile{
 		client: *p.Client, optedOut: map[string]bool{}, noDialogs: asked.Dialogs != nil && !*asked.Dialogs,
 		sessionMCP: c.opts.SessionRunner != nil && slices.Contains(asked.Requested, sessionMCP),
 	}
@@ -100,8 +100,8 @@ func (c *conn) initialized() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	closed := c.subscriptions == nil
-	if c.phase == greeted && !closed {
-		c.phase = ready
+	if c.phase == awaitingInitialized && !closed {
+		c.phase = serving
 		c.stopWatching = c.host.Watch(c.broadcast)
 	}
 }

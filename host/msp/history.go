@@ -25,15 +25,15 @@ const (
 	minItemBytes = 180
 )
 
-// ladder is the forms of history to try, and the reason to give if none is served.
-type ladder struct {
-	rungs     []historyMode
+// historyPlan is the forms of history to try, and the reason to give if none is served.
+type historyPlan struct {
+	modes     []historyMode
 	otherwise string
 }
 
 var (
-	excluded = ladder{otherwise: "excluded"}
-	ladders  = map[string]ladder{
+	noItems      = historyPlan{otherwise: "excluded"}
+	historyPlans = map[string]historyPlan{
 		"auto":     {[]historyMode{anchored, inline, snapshot}, overBudget},
 		"anchored": {[]historyMode{anchored, inline, snapshot}, overBudget},
 		"inline":   {[]historyMode{inline, snapshot}, overBudget},
@@ -55,7 +55,7 @@ type wireHistory struct {
 	Snapshot *wireSnapshot     `json:"snapshot"`
 }
 
-// start returns the cursor after which a rung's items begin, if the view has the rung and it might fit.
+// start returns the cursor after which a form's items begin, if the view has that form and it might fit.
 func (mode historyMode) start(view *host.View) (after host.Cursor, possible bool) {
 	items, boundary := view.Items(), view.LastCompaction()
 	if mode == anchored {
@@ -67,9 +67,9 @@ func (mode historyMode) start(view *host.View) (after host.Cursor, possible bool
 	return after, items*minItemBytes <= maxFrameBytes && view.Floor() <= 1
 }
 
-// check reads the part of the log that the ladder's first possible rung is made from.
-func (l ladder) check(ctx context.Context, view *host.View) error {
-	for _, mode := range l.rungs {
+// check reads the part of the log that the plan's first possible form is made from.
+func (plan historyPlan) check(ctx context.Context, view *host.View) error {
+	for _, mode := range plan.modes {
 		if after, possible := mode.start(view); possible {
 			size := 0
 			for e, err := range view.After(ctx, after) {
@@ -84,9 +84,9 @@ func (l ladder) check(ctx context.Context, view *host.View) error {
 	return nil
 }
 
-// withHistory answers with the first rung that fits in a frame.
-func (r *request) withHistory(ctx context.Context, view *host.View, l ladder) (any, error) {
-	if len(l.rungs) > 0 {
+// withHistory answers with the first form that fits in a frame.
+func (r *request) withHistory(ctx context.Context, view *host.View, plan historyPlan) (any, error) {
+	if len(plan.modes) > 0 {
 		r.awaitRoomForLargeAnswer()
 	}
 	result := historyResult{startResult: startResult{sessionOf(view.Summary), headOf(view)}, LastTurn: lastTurnOf(view.Summary)}
@@ -96,7 +96,7 @@ func (r *request) withHistory(ctx context.Context, view *host.View, l ladder) (a
 
 	unavailable := view.Floor() > 1
 	collected := map[host.Cursor]*items{}
-	for _, mode := range l.rungs {
+	for _, mode := range plan.modes {
 		after, possible := mode.start(view)
 		if !possible {
 			continue
@@ -118,8 +118,8 @@ func (r *request) withHistory(ctx context.Context, view *host.View, l ladder) (a
 			}
 		}
 	}
-	result.History = wireHistory{Mode: none, Reason: l.otherwise}
-	if unavailable && len(l.rungs) > 0 {
+	result.History = wireHistory{Mode: none, Reason: plan.otherwise}
+	if unavailable && len(plan.modes) > 0 {
 		result.History.Reason = "projectionUnavailable"
 	}
 	return result, nil

@@ -46,7 +46,7 @@ func (p *modelListParams) run(ctx context.Context, r *request) (any, error) {
 		}
 		chosen = view.Model.ID
 	}
-	return remote(func(ctx context.Context) any { return modelsOf(r.conn.opts.Models(ctx), chosen) }), nil
+	return remoteResult(func(ctx context.Context) any { return modelsOf(r.conn.opts.Models(ctx), chosen) }), nil
 }
 
 func modelsOf(catalog Catalog, chosen string) modelListResult {

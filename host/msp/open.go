@@ -170,7 +170,7 @@ func (p *resumeParams) run(ctx context.Context, r *request) (any, error) {
 	if err := cmp.Or(p.refuseProfile(r), p.Model.refuseNull("modelId")); err != nil {
 		return nil, err
 	}
-	wanted, known := ladders[*cmp.Or(p.History, new("auto"))]
+	wanted, known := historyPlans[*cmp.Or(p.History, new("auto"))]
 	if !known {
 		return nil, invalidParams("params.history must be auto, inline, snapshot or anchored")
 	}
@@ -179,9 +179,9 @@ func (p *resumeParams) run(ctx context.Context, r *request) (any, error) {
 	case err != nil:
 		return nil, err
 	case after != nil:
-		wanted, err = ladder{otherwise: "cursorSuffix"}, r.checkCursor(ctx, *after)
+		wanted, err = historyPlan{otherwise: "cursorSuffix"}, r.checkCursor(ctx, *after)
 	case p.ExcludeItems:
-		wanted = excluded
+		wanted = noItems
 	default:
 		err = r.checkHistory(ctx, wanted)
 	}
@@ -201,7 +201,7 @@ func (p *resumeParams) run(ctx context.Context, r *request) (any, error) {
 }
 
 // checkHistory reads what the answer will need before a load writes anything, so that damage there refuses the resume whole.
-func (r *request) checkHistory(ctx context.Context, wanted ladder) error {
+func (r *request) checkHistory(ctx context.Context, wanted historyPlan) error {
 	_, err := r.conn.host.Session(ctx, r.session)
 	if _, stored := errors.AsType[*host.NotLoadedError](err); !stored {
 		return nil
@@ -239,9 +239,9 @@ func (p *forkParams) run(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	if p.ExcludeItems {
-		return r.withHistory(ctx, a.view.AtBirth(), excluded)
+		return r.withHistory(ctx, a.view.AtBirth(), noItems)
 	}
-	return r.withHistory(ctx, a.view.AtBirth(), ladders["inline"])
+	return r.withHistory(ctx, a.view.AtBirth(), historyPlans["inline"])
 }
 
 type readParams struct {
@@ -255,7 +255,7 @@ func (p *readParams) run(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	if p.ExcludeItems == nil || *p.ExcludeItems {
-		return r.withHistory(ctx, view, excluded)
+		return r.withHistory(ctx, view, noItems)
 	}
-	return r.withHistory(ctx, view, ladder{[]historyMode{inline, anchored, snapshot}, overBudget})
+	return r.withHistory(ctx, view, historyPlan{[]historyMode{inline, anchored, snapshot}, overBudget})
 }

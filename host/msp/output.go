@@ -55,7 +55,7 @@ func (p *readOutputParams) run(ctx context.Context, r *request) (any, error) {
 	if start > p.Offset {
 		return nil, newError(kindInvalidParams, "params.offsetBytes is inside a character").with(errorData{AlignedOffset: start})
 	}
-	content := piece(whole[start:], length, maxResultBytes)
+	content := prefixThatFits(whole[start:], length, maxResultBytes)
 	return readOutputResult{content, "utf8", "text/plain", start, len(content), start+len(content) == len(whole)}, nil
 }
 
@@ -76,8 +76,8 @@ func (p *readOutputParams) find(ctx context.Context, view *host.View) (string, e
 		with(errorData{Session: view.Session, Item: p.Item.ID, OutputRef: fold.Clean(p.Ref, fold.MaxNameBytes)})
 }
 
-// piece returns the start of text that is at most length bytes, and at most room in JSON. It has at least one character.
-func piece(text string, length, room int) string {
+// prefixThatFits returns the start of text that is at most length bytes, and at most room in JSON. It has at least one character.
+func prefixThatFits(text string, length, room int) string {
 	escaped := 0
 	for at, r := range text {
 		escaped += escapedLen(r)

@@ -181,12 +181,12 @@ func (c *conn) startQuery(r *request, query queryParams) {
 	}
 }
 
-// remote is a result that another server must be asked for. It holds up neither its lane nor, for long, a drain.
-type remote func(context.Context) any
+// remoteResult is a result that another server must be asked for. It holds up neither its lane nor, for long, a drain.
+type remoteResult func(context.Context) any
 
 func (r *request) query(ctx context.Context, query queryParams) {
 	result, err := query.run(ctx, r)
-	if ask, ok := result.(remote); ok {
+	if ask, ok := result.(remoteResult); ok {
 		go func() { r.answer(ask(r.conn.remoteCalls), nil) }()
 	} else {
 		r.answer(result, err)
@@ -196,7 +196,7 @@ func (r *request) query(ctx context.Context, query queryParams) {
 func (c *conn) decode(m message) (params, error) {
 	method, known := methods[m.Method]
 	switch {
-	case c.phase != ready:
+	case c.phase != serving:
 		return nil, newError(kindNotInitialized, "send initialize, and then initialized, first")
 	case !known:
 		return nil, newError(kindMethodNotFound, "this host has no method %.100q", m.Method)

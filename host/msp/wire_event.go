@@ -44,8 +44,8 @@ func gapFrame(after, next host.Cursor, at int64) outgoing {
 	}{next.Session, after.String(), next.String()}}
 }
 
-// located is the members that every logged view event has.
-type located struct {
+// eventPosition is the members that every logged view event has.
+type eventPosition struct {
 	Session host.ID `json:"sessionId"`
 	Cursor  string  `json:"viewCursor"`
 	Range   struct {
@@ -63,8 +63,8 @@ type wirePosition struct {
 	Seq event.Seq `json:"sequence"`
 }
 
-func locate(cursor host.Cursor) located {
-	l := located{Session: cursor.Session, Cursor: cursor.String()}
+func positionOf(cursor host.Cursor) eventPosition {
+	l := eventPosition{Session: cursor.Session, Cursor: cursor.String()}
 	l.Range.Stream.Kind, l.Range.Stream.ID = "session", cursor.Session
 	l.Range.First = wirePosition{l.Cursor, cursor.Seq}
 	l.Range.Last = l.Range.First
@@ -80,7 +80,7 @@ type deltaParams struct {
 }
 
 type itemParams struct {
-	located
+	eventPosition
 	Item *wireItem `json:"item"`
 }
 
@@ -98,9 +98,9 @@ func notificationOf(e host.ViewEvent) notification {
 		}
 		return n
 	}
-	at := locate(e.Cursor)
+	at := positionOf(e.Cursor)
 	if entry, ok := projections.EntryOf(event.Record{Seq: e.Cursor.Seq, Time: e.Time, Event: e.Fact}); ok {
-		params := itemParams{located: at}
+		params := itemParams{eventPosition: at}
 		params.Item, n.size = itemOf(at.Session, entry, false)
 		n.Params = params
 	}
@@ -131,20 +131,20 @@ func notificationOf(e host.ViewEvent) notification {
 }
 
 type turnParams struct {
-	located
+	eventPosition
 	Turn    host.ID `json:"turnId"`
 	Command host.ID `json:"commandId"`
 }
 
 type turnEndedParams struct {
-	located
+	eventPosition
 	wireLastTurn
 	Duration int64        `json:"durationMs,omitzero"`
 	Usage    *event.Usage `json:"usage,omitzero"`
 }
 
 type retryParams struct {
-	located
+	eventPosition
 	Turn        host.ID `json:"turnId"`
 	Attempt     int     `json:"attempt"`
 	NextAttempt int     `json:"nextAttempt"`
@@ -155,7 +155,7 @@ type retryParams struct {
 }
 
 type usageParams struct {
-	located
+	eventPosition
 	Turn       host.ID     `json:"turnId"`
 	Model      *string     `json:"modelId"`
 	Usage      event.Usage `json:"usage"`
@@ -175,7 +175,7 @@ func totalsOf(u event.Usage) wireTotals {
 	return wireTotals{u.Input, u.Output, u.Input + u.Output, u.Cached}
 }
 
-func turnNotification(at located, fact event.Event) (method string, params any) {
+func turnNotification(at eventPosition, fact event.Event) (method string, params any) {
 	switch e := fact.(type) {
 	case *event.TurnStarted:
 		return "turn/started", turnParams{at, e.Turn, e.Turn}
@@ -231,11 +231,11 @@ func contextUsageOf(usage event.ContextUsage) wireContextUsage {
 	return w
 }
 
-func sessionNotification(at located, fact event.Event) (method string, params any) {
+func sessionNotification(at eventPosition, fact event.Event) (method string, params any) {
 	switch e := fact.(type) {
 	case *event.ModeChanged:
 		return "session/approvalModeChanged", struct {
-			located
+			eventPosition
 			Mode    event.Mode       `json:"mode"`
 			Source  event.ModeSource `json:"source"`
 			Command host.ID          `json:"commandId"`
@@ -243,22 +243,22 @@ func sessionNotification(at located, fact event.Event) (method string, params an
 		}{at, e.Mode, event.FromReconfigure, e.Command, e.Client}
 	case *event.ModelChanged:
 		return "session/modelChanged", struct {
-			located
+			eventPosition
 			wireModel
 		}{at, modelOf(event.Model(*e))}
 	case *event.EffortChanged:
 		return "session/reasoningEffortChanged", struct {
-			located
+			eventPosition
 			wireEffort
 		}{at, effortOf(e.Effort)}
 	case *event.ContextMeasured:
 		return "session/contextUsage", struct {
-			located
+			eventPosition
 			wireContextUsage
 		}{at, contextUsageOf(e.Context)}
 	case *event.SessionRenamed:
 		return "session/nameChanged", struct {
-			located
+			eventPosition
 			Name string `json:"name"`
 		}{at, e.Name}
 	}

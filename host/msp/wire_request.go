@@ -12,7 +12,7 @@ import (
 
 // aboutCall is the members that approvals and prompts share.
 type aboutCall struct {
-	located
+	eventPosition
 	Turn   host.ID `json:"turnId"`
 	Item   host.ID `json:"itemId"`
 	CallID string  `json:"toolCallId"`
@@ -65,7 +65,7 @@ type wireChoice struct {
 	Feedback bool           `json:"acceptsFeedback,omitzero"`
 }
 
-func approvalRequestOf(at located, e *event.ApprovalRequested) approvalRequest {
+func approvalRequestOf(at eventPosition, e *event.ApprovalRequested) approvalRequest {
 	return approvalRequest{
 		aboutCall: aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool},
 		Approval:  e.Approval, Task: e.Item, Args: approvalArgs(e.Call.Args), Origin: originOf(e),
@@ -80,7 +80,7 @@ func approvalRequestOf(at located, e *event.ApprovalRequested) approvalRequest {
 
 // approvalArgs keeps all that a frame can hold, since it is what is being approved, and says so if that is not all.
 func approvalArgs(args event.JSON) string {
-	shown := piece(string(args), len(args), maxResultBytes-8<<10)
+	shown := prefixThatFits(string(args), len(args), maxResultBytes-8<<10)
 	if len(shown) < len(args) {
 		shown += fmt.Sprintf("… [%d more bytes are not shown: read the item's outputRef]", len(args)-len(shown))
 	}
@@ -88,7 +88,7 @@ func approvalArgs(args event.JSON) string {
 }
 
 type approvalResolved struct {
-	located
+	eventPosition
 	Approval   host.ID        `json:"approvalId"`
 	Turn       host.ID        `json:"turnId"`
 	Item       host.ID        `json:"itemId"`
@@ -104,9 +104,9 @@ type approvalResolved struct {
 	Args string `json:"editedRawArgs,omitzero"`
 }
 
-func approvalResolvedOf(at located, when event.Time, e *event.ApprovalResolved) approvalResolved {
+func approvalResolvedOf(at eventPosition, when event.Time, e *event.ApprovalResolved) approvalResolved {
 	w := approvalResolved{
-		located: at, Approval: e.Approval, Turn: e.Turn, Item: e.Item, Decision: e.Decision, Result: "allow",
+		eventPosition: at, Approval: e.Approval, Turn: e.Turn, Item: e.Item, Decision: e.Decision, Result: "allow",
 		ResolvedBy: resolvedBy(e.Command != host.ID{}), Command: e.Command, Decided: when.String(), By: e.By, Args: approvalArgs(e.Args),
 	}
 	if e.Decision == event.Abort {
@@ -142,7 +142,7 @@ type wireOption struct {
 	Label string `json:"label"`
 }
 
-func promptRequestOf(at located, e *event.PromptRequested) promptRequest {
+func promptRequestOf(at eventPosition, e *event.PromptRequested) promptRequest {
 	w := promptRequest{aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool}, e.Prompt, []wireQuestion{}}
 	for _, q := range e.Call.Questions {
 		question := wireQuestion{ID: q.ID, Header: cmp.Or(q.Header, "Question"), Text: q.Text, Options: []wireOption{}}
@@ -159,7 +159,7 @@ func promptRequestOf(at located, e *event.PromptRequested) promptRequest {
 }
 
 type promptSettled struct {
-	located
+	eventPosition
 	Prompt        host.ID             `json:"userInputId"`
 	Outcome       event.PromptOutcome `json:"outcome"`
 	Answers       []event.Answer      `json:"answers"`
@@ -169,7 +169,7 @@ type promptSettled struct {
 	Clarification *struct{}           `json:"clarification"`
 }
 
-func promptSettledOf(at located, when event.Time, e *event.PromptSettled) promptSettled {
+func promptSettledOf(at eventPosition, when event.Time, e *event.PromptSettled) promptSettled {
 	return promptSettled{at, e.Prompt, e.Outcome, append([]event.Answer{}, e.Answers...), orNull(e.Reason), orNull(e.Command), when.String(), nil}
 }
 
@@ -206,7 +206,7 @@ func (*listPendingParams) run(ctx context.Context, r *request) (any, error) {
 		Prompts   []promptRequest   `json:"userInputs"`
 	}{[]approvalRequest{}, []promptRequest{}}
 	if w := view.Pending(); w != nil {
-		if at := locate(w.Cursor); w.Approval != nil {
+		if at := positionOf(w.Cursor); w.Approval != nil {
 			result.Approvals = append(result.Approvals, approvalRequestOf(at, w.Approval))
 		} else {
 			result.Prompts = append(result.Prompts, promptRequestOf(at, w.Prompt))
