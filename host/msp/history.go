@@ -87,7 +87,9 @@ func (plan historyPlan) check(ctx context.Context, view *host.View) error {
 // withHistory answers with the first form that fits in a frame.
 func (r *request) withHistory(ctx context.Context, view *host.View, plan historyPlan) (any, error) {
 	if len(plan.modes) > 0 {
-		r.awaitRoomForLargeAnswer()
+		if err := r.awaitRoomForLargeAnswer(); err != nil {
+			return nil, err
+		}
 	}
 	result := historyResult{startResult: startResult{sessionOf(view.Summary), headOf(view)}, LastTurn: lastTurnOf(view.Summary)}
 	approvals, prompts := pendingOf(view)

@@ -58,7 +58,7 @@ func newOutbox(w io.Writer, budget *backlog.Budget, onGap func(), end func(error
 	o.changed.L = &o.mu
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.account = budget.Open(o.evict)
+	o.account = budget.Open(func() { o.abandon(errNotReading) })
 	go o.run(&frameWriter{bufio.NewWriterSize(w, 64<<10)})
 	return o
 }
@@ -91,16 +91,16 @@ func (o *outbox) discard() {
 	o.changed.Broadcast()
 }
 
-// evict ends the connection of a client that holds memory which the host needs.
-func (o *outbox) evict() {
+// abandon drops what is queued and ends the connection. A nil cause is a client that has gone.
+func (o *outbox) abandon(cause error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.evictLocked()
+	o.abandonLocked(cause)
 }
 
-func (o *outbox) evictLocked() {
+func (o *outbox) abandonLocked(cause error) {
 	o.discard()
-	go o.end(errNotReading)
+	go o.end(cause)
 }
 
 // frameWriter keeps its first error, and writes nothing after it.
@@ -124,10 +124,9 @@ func (o *outbox) run(w *frameWriter) {
 			next.write(w)
 			o.written(next.class, next.size)
 		}
-		// The client has gone. The queue is still emptied, since others wait for room in it.
 		if _, err := w.Write(nil); err != nil {
-			w.Reset(io.Discard)
-			o.end(nil)
+			o.abandon(nil)
+			return
 		}
 	}
 }
@@ -176,7 +175,7 @@ func (o *outbox) push(e entry) {
 		return
 	}
 	if e.class == protectedClass && o.queued[protectedClass] > maxProtectedBytes {
-		o.evictLocked()
+		o.abandonLocked(errNotReading)
 		return
 	}
 	o.count(e.class, e.size)

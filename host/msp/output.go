@@ -43,7 +43,9 @@ func (p *readOutputParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.awaitRoomForLargeAnswer()
+	if err := r.awaitRoomForLargeAnswer(); err != nil {
+		return nil, err
+	}
 	whole, err := p.find(ctx, view)
 	if err != nil {
 		return nil, err

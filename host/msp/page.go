@@ -53,7 +53,9 @@ func (p *pageParams) run(ctx context.Context, r *request) (any, error) {
 	if p.Anchor != nil {
 		result.Anchor = &wireAnchor{Boundary: from.String()}
 	}
-	r.awaitRoomForLargeAnswer()
+	if err := r.awaitRoomForLargeAnswer(); err != nil {
+		return nil, err
+	}
 	if direction == "forward" {
 		return result, result.fill(view.After(ctx, *from), p.Limit, p.MaxBytes)
 	}

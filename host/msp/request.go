@@ -22,8 +22,8 @@ type request struct {
 	session host.ID
 	command string
 
-	slot    chan<- []byte // if the answer's place in the queue is reserved
-	release func()        // if it holds a turn at building a large answer
+	slot       chan<- []byte   // if the answer's place in the queue is reserved
+	semaphores []chan struct{} // of which it holds a token
 }
 
 func errorFrame(id json.RawMessage, failure *rpcError) []byte {
@@ -53,29 +53,32 @@ func (r *request) answer(result any, err error) {
 	} else {
 		c.out.reply(frame)
 	}
-	if r.release != nil {
-		r.release()
+	for _, semaphore := range r.semaphores {
+		<-semaphore
 	}
 	c.requests.Answered(r.size)
 }
 
-// awaitRoomForLargeAnswer waits until the host can afford an answer that may fill a frame.
-func (r *request) awaitRoomForLargeAnswer() {
+// awaitRoomForLargeAnswer waits until the host can afford an answer that may
+// fill a frame. It fails if the client has gone, so that none is built in vain.
+func (r *request) awaitRoomForLargeAnswer() error {
 	c := r.conn
 	// The queue stands still at a reserved place, so its answer cannot wait for the queue to shorten.
-	waitsForClient := r.slot == nil
-	if waitsForClient {
-		c.largeAnswer <- struct{}{}
-		c.out.awaitRoom(maxFrameBytes)
-	}
-	c.largeAnswers <- struct{}{}
-	backlog.Of(c.host).AwaitRoom(context.Background())
-	r.release = func() {
-		<-c.largeAnswers
-		if waitsForClient {
-			<-c.largeAnswer
+	if r.slot == nil {
+		r.take(c.largeAnswer)
+		if !c.out.awaitRoom(maxFrameBytes) {
+			return errNotReading
 		}
 	}
+	r.take(c.largeAnswers)
+	backlog.Of(c.host).AwaitRoom(context.Background())
+	return nil
+}
+
+// take holds a token of a semaphore until the request is answered.
+func (r *request) take(semaphore chan struct{}) {
+	semaphore <- struct{}{}
+	r.semaphores = append(r.semaphores, semaphore)
 }
 
 // encodedFrame is a result that had to be encoded to learn whether it fits.

@@ -116,6 +116,9 @@ func ServeListener(ctx context.Context, h *host.Host, listener net.Listener, opt
 			case <-ctx.Done():
 			case <-c.ending:
 			}
+			if errors.Is(c.failure(), errNotReading) {
+				_ = socket.Close() // That frees the frame that is being written.
+			}
 			// A client that reads nothing more must hold up neither its sessions' unloading nor the drain.
 			writer.limitWrites(s.opts.DrainTimeout / 6)
 			c.stopRequests()

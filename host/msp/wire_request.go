@@ -200,7 +200,9 @@ func (*listPendingParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.awaitRoomForLargeAnswer()
+	if err := r.awaitRoomForLargeAnswer(); err != nil {
+		return nil, err
+	}
 	result := struct {
 		Approvals []approvalRequest `json:"approvals"`
 		Prompts   []promptRequest   `json:"userInputs"`

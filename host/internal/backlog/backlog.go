@@ -92,6 +92,7 @@ func (b *Budget) noteTotal() {
 }
 
 // evictUntil evicts stalled readers, the largest first, until relieved is closed.
+// It frees up to half of the limit at once, so that the next few answers need not wait again.
 func (b *Budget) evictUntil(relieved <-chan struct{}) {
 	for {
 		b.mu.Lock()
@@ -110,7 +111,7 @@ func (b *Budget) evictUntil(relieved <-chan struct{}) {
 		slices.SortFunc(accounts, func(x, y *Account) int { return cmp.Compare(held[y], held[x]) })
 		for _, account := range accounts {
 			stalled := held[account] > 0 && !account.progressed.Load()
-			if stalled && b.total.Load() > HardLimit {
+			if stalled && b.total.Load() > HardLimit/2 {
 				account.evict()
 			}
 		}

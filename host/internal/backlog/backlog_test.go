@@ -39,8 +39,8 @@ func TestOnlyStalledReadersAreEvictedAndOnlyAsManyAsNeeded(t *testing.T) {
 			return account
 		}
 		open("small", 1<<20)
-		open("large", backlog.HardLimit/4)
-		reading := open("reading", backlog.HardLimit-2<<20)
+		open("large", backlog.HardLimit*3/4)
+		reading := open("reading", backlog.HardLimit/4)
 		began := time.Now()
 		time.Sleep(backlog.StallTime / 2)
 		reading.Release(1)
