@@ -430,7 +430,7 @@ func TestAwaitOrSubscribeGetsATurnGoingThatHasLostItsHost(t *testing.T) {
 			after := next.subscribeByID(session, before.events[len(before.events)-1].Cursor)
 			next.reply("the answer")
 			next.wantStreamed(slices.Concat(before.events, after.events), "half an ans", "the answer")
-		})
+		}, continuing)
 	}
 }
 
@@ -442,7 +442,7 @@ func TestAwaitTakesOverFromAHostThatDrains(t *testing.T) {
 		w.pass(time.Second)
 		other.reply("taken over")
 		w.wantAnswer(result, "taken over")
-	}, func(s *setup) { s.DrainTimeout = -1 })
+	}, continuing, func(s *setup) { s.DrainTimeout = -1 })
 }
 
 func TestASubscriberLeavesATurnToItsPoolAndAReadOnlyHostLoadsNothing(t *testing.T) {
@@ -458,7 +458,7 @@ func TestASubscriberLeavesATurnToItsPoolAndAReadOnlyHostLoadsNothing(t *testing.
 		if reader.wantLoaded(0); result.done {
 			t.Errorf("Await gave %+v", result)
 		}
-	}, func(s *setup) { s.Pool = "support" })
+	}, continuing, func(s *setup) { s.Pool = "support" })
 }
 
 func TestAwaitOutlastsTheUnloadOfAParkedSession(t *testing.T) {
@@ -473,7 +473,7 @@ func TestAwaitOutlastsTheUnloadOfAParkedSession(t *testing.T) {
 		w.finishAction("refunded")
 		w.reply("done")
 		w.wantAnswer(result, "done")
-	}, unloadsAfterAMinute)
+	}, continuing, unloadsAfterAMinute)
 }
 
 func TestCloseSessionCancelsAParkedTurnWhetherItIsLoadedOrNot(t *testing.T) {
@@ -488,7 +488,7 @@ func TestCloseSessionCancelsAParkedTurnWhetherItIsLoadedOrNot(t *testing.T) {
 				t.Errorf("the turn ended %s", terminal)
 			}
 			w.wantLoaded(0)
-		}, unloadsAfterAMinute)
+		}, continuing, unloadsAfterAMinute)
 	}
 }
 

@@ -78,11 +78,14 @@ func (sub *subscription) needsLoad(view *View) bool {
 	case cfg.NewRunner == nil:
 		return false
 	case sub.awaiting:
-		return state.Runnable() || state.Waiting() == nil
+		// What is awaited has not ended, so it can go on unless a person must answer first.
+		return state.Working() || state.Waiting() == nil
+	case state.Pool() != "" && state.Pool() != cfg.Pool:
+		return false // That pool may have other tools.
+	case state.Busy():
+		return state.Working()
 	}
-	// A host of another pool may have other tools.
-	mayCarryOn := view.Pool == "" || view.Pool == cfg.Pool
-	return mayCarryOn && (state.Runnable() || state.Working())
+	return len(state.Queue) > 0 && state.Queue[0].Continues
 }
 
 // pause waits until the log should be read again.

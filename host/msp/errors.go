@@ -164,9 +164,7 @@ func onWire(err error, session host.ID, command string) *rpcError {
 		return newError(kindCancelled, "the host is shutting down: retry on a new one")
 	case adapter.Internal:
 		data.Session = session
-	case adapter.Backpressured:
-		data.Capacity, data.Retryable = fold.MaxBacklog, &failure.Retryable
-	case adapter.Overloaded:
+	case adapter.Backpressured, adapter.Overloaded:
 		data.Retryable = &failure.Retryable
 	}
 	switch cause := failure.Cause.(type) { //nolint:errorlint // Classify has walked the chain.
@@ -174,6 +172,10 @@ func onWire(err error, session host.ID, command string) *rpcError {
 		data = errorData{Command: command, Reason: string(cause.Reason), Details: conflictOf(cause)}
 	case *fold.RequestError:
 		kind, data = errorKind(cause.Problem), requestData(cause, session)
+	case *fold.BackpressuredError:
+		if !cause.Unstored {
+			data.Capacity = fold.MaxBacklog
+		}
 	case *host.TurnNotFoundError:
 		data.Turn = cause.Turn
 	case *host.TruncatedError:

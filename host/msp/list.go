@@ -40,7 +40,9 @@ func (p *listParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.awaitRoomForLargeAnswer()
+	if err := r.awaitRoomForLargeAnswer(); err != nil {
+		return nil, err
+	}
 	earlier := r.conn.takePaging(query.After)
 	if p.Sort != nil && *p.Sort == byCreation {
 		return p.listByCreation(ctx, r.conn, query, earlier)

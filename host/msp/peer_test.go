@@ -111,7 +111,7 @@ type option func(*host.Config, *msp.Options)
 
 func newHost(t *testing.T, dir string, options ...option) (*host.Host, msp.Options) {
 	store, err := disk.New(dir, disk.Options{})
-	cfg, opts := host.Config{Store: store, NewRunner: scripted}, msp.Options{}
+	cfg, opts := host.Config{Store: store, NewRunner: scripted, Interrupted: host.End}, msp.Options{}
 	for _, option := range options {
 		option(&cfg, &opts)
 	}

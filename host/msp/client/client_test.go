@@ -40,14 +40,18 @@ func TestMain(m *testing.M) {
 		if role == "durable" {
 			store = must(disk.New(argument, disk.Options{}))
 		}
-		if msp.Serve(context.Background(), newHost(store), os.Stdin, os.Stdout, msp.Options{}) != nil {
+		fate := host.End
+		if role == "continuing" {
+			store, fate = must(disk.New(argument, disk.Options{})), host.Continue
+		}
+		if msp.Serve(context.Background(), newHost(store, fate), os.Stdin, os.Stdout, msp.Options{}) != nil {
 			os.Exit(1)
 		}
 	}
 }
 
-func newHost(store eventlog.Store) *host.Host {
-	return must(host.New(host.Config{Store: store, NewRunner: host.StepFunc(func(ctx context.Context, step *host.Step) (host.Reply, error) {
+func newHost(store eventlog.Store, fate host.Interrupted) *host.Host {
+	return must(host.New(host.Config{Store: store, Interrupted: fate, DrainTimeout: -1, NewRunner: host.StepFunc(func(ctx context.Context, step *host.Step) (host.Reply, error) {
 		if step.Say(step.Input[0].Text); step.Input[0].Text == "hang" {
 			<-ctx.Done()
 		}
@@ -178,7 +182,7 @@ func TestDialAndACleanCloseDiscardsNothing(t *testing.T) {
 	t.Chdir(t.TempDir())
 	ctx, stop := context.WithCancel(t.Context())
 	listener, served := must(msp.ListenUnix(ctx, "s")), make(chan error)
-	go func() { served <- msp.ServeListener(ctx, newHost(ring.New(1<<20)), listener, msp.Options{}) }()
+	go func() { served <- msp.ServeListener(ctx, newHost(ring.New(1<<20), host.End), listener, msp.Options{}) }()
 	c := must(client.Dial(ctx, "s", client.Options{}))
 	s := must(c.Start(ctx, client.NewCommandID()))
 	_, refusal := s.Send(ctx, "not a UUID", "hello")

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAwaitEndsWhenTheHostUnloadsTheSession(t *testing.T) {
-	ctx, c := t.Context(), spawn(t, "durable "+t.TempDir())
+	ctx, c := t.Context(), spawn(t, "continuing "+t.TempDir())
 	defer c.Close(ctx)
 	s := must(c.Start(ctx, client.NewCommandID()))
 	turn := must(s.Send(ctx, client.NewCommandID(), "hang"))
