@@ -42,8 +42,15 @@ type Requirement struct {
 
 // Method implements [Command].
 func (DecideApproval) Method() event.Method  { return "approval/decide" }
-func (c DecideApproval) payload() []byte     { return encoded(c) }
 func (DecideApproval) freesRoom(*State) bool { return true }
+
+// payload lets a retry spell the edited arguments in another way.
+func (c DecideApproval) payload() []byte {
+	if c.Args != "" {
+		c.Args = canonicalJSON(c.Args)
+	}
+	return encoded(c)
+}
 
 func (c DecideApproval) validate() error {
 	err := cmp.Or(
