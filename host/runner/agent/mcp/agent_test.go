@@ -12,30 +12,24 @@ import (
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/agenttest"
 	"github.com/refold/refold/host/runner/agent/mcp"
 )
 
 // relayModel calls the tool that a prompt names, with the arguments that follow the name, and then says its result.
-type relayModel struct{}
-
-func (relayModel) Info() agent.ModelInfo { return agent.ModelInfo{API: "test", Name: "relay"} }
-
-func (relayModel) Generate(_ context.Context, request *agent.Request, stream agent.Stream) (agent.Response, error) {
-	last := request.Messages[len(request.Messages)-1]
-	if len(last.Results) > 0 {
-		stream.Text(last.Results[0].Output)
-		return agent.Response{}, nil
+var relayModel = agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
+	if c.Replies > 0 {
+		return agenttest.Say(c.LastOutput())
 	}
-	if last.Text == "system" {
-		stream.Text(request.System)
-		return agent.Response{}, nil
+	if c.Prompt == "system" {
+		return agenttest.Say(c.System)
 	}
-	tool, args, _ := strings.Cut(last.Text, " ")
-	return agent.Response{Calls: []event.Call{{ID: "c", Tool: tool, Args: event.JSON(args)}}}, nil
-}
+	tool, args, _ := strings.Cut(c.Prompt, " ")
+	return agenttest.Call(tool, args)
+})
 
 func startSession(t *testing.T, dataDir string, source *mcp.Source, mode event.Mode) *host.Session {
-	relay := agent.Agent{Model: relayModel{}, Sources: []agent.ToolSource{source}}
+	relay := agent.Agent{Model: relayModel, Sources: []agent.ToolSource{source}}
 	h := must(host.New(host.Config{Store: must(disk.New(dataDir, disk.Options{})), NewRunner: relay.New, Approval: host.Policy{Mode: mode}}))
 	t.Cleanup(func() { _ = h.Close(context.Background()) })
 	return must(h.Start(t.Context(), host.StartOptions{}))

@@ -50,6 +50,9 @@ func readServerFile(path string) (map[string]json.RawMessage, error) {
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
 		return nil, errors.New("its encoding is unknown: save it as UTF-8")
 	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, errors.New(`it is empty: write {"mcpServers": {}} for no servers`)
+	}
 	// The parser wants a newline after a comment on the last line.
 	data, err = hujson.Standardize(append(data, '\n'))
 	if err != nil {
@@ -106,7 +109,7 @@ func (s Servers) addFromFile(name string, data []byte) error {
 
 func (e fileEntry) server() (Server, error) {
 	server := Server{
-		Command:         e.Command,
+		Command:         strings.TrimSpace(e.Command),
 		Dir:             e.Cwd,
 		Env:             scalarsAsText(e.Env),
 		URL:             cmp.Or(e.HTTPURL, e.URL, e.ServerURL),

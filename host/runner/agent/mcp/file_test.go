@@ -104,7 +104,7 @@ func TestVariables(t *testing.T) {
 
 func TestUnusableFile(t *testing.T) {
 	for content, says := range map[string]string{
-		"":                              "is not valid JSON",
+		"":                              "it is empty",
 		"{\n\"mcpServers\": hunter2\n}": "line 2 is not valid JSON",
 		`{"tools":{}}`:                  `{"mcpServers"`,
 		"{\"servers\":\"\xe9\"}":        "save it as UTF-8",
