@@ -172,6 +172,7 @@ func addUsage(total, more *event.Usage) *event.Usage {
 // turnError returns how a failure that nothing could mend ends its turn.
 func turnError(failure *ModelError) *event.TurnError {
 	kind := event.ModelError
+	var stop event.ModelStop
 	switch failure.Class {
 	case Unauthorized:
 		kind = event.AuthRequired
@@ -179,6 +180,10 @@ func turnError(failure *ModelError) *event.TurnError {
 		kind = event.ConfigError
 	case StateRefused:
 		kind = event.ReasoningReplayRefused
+	case OutputCut:
+		stop = event.OutputLimit
+	case Filtered:
+		stop = event.ContentRefused
 	}
-	return &event.TurnError{Kind: kind, Message: failure.Message}
+	return &event.TurnError{Kind: kind, Message: failure.Message, Stop: stop}
 }

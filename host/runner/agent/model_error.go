@@ -23,7 +23,7 @@ type ErrorClass int
 // The classes of failure.
 const (
 	// Permanent is a failure that no other attempt would mend, such as an
-	// unknown model or a content filter. The turn fails.
+	// unknown model. The turn fails.
 	Permanent ErrorClass = iota
 	// Transient is a failure that may pass: a rate limit, a server error, a
 	// lost connection or a broken stream. The call is made again after a wait.
@@ -48,4 +48,6 @@ const (
 	EffortUnsupported
 	// OutputCut means that the reply stopped at a token limit. None of its calls run.
 	OutputCut
+	// Filtered means that the model refused to go on, or that a content filter stopped it. The turn fails.
+	Filtered
 )

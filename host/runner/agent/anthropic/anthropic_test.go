@@ -114,7 +114,7 @@ func TestFailures(t *testing.T) {
 		"no room to reply":  {mock.Refuses("input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000"), agent.Overflow, 168_000},
 		"window ran out":    {mock.Streams(message("model_context_window_exceeded", textBlock)...), agent.Overflow, 0},
 		"cut inside a call": {mock.Streams(message("max_tokens", callBlock[:2])...), agent.OutputCut, 0},
-		"refusal":           {mock.Streams(message("refusal", textBlock)...), agent.Permanent, 0},
+		"refusal":           {mock.Streams(message("refusal", textBlock)...), agent.Filtered, 0},
 		"no message_stop":   {mock.Streams(unstopped...), agent.Transient, 0},
 		"no stop reason":    {mock.Streams(message("", callBlock)...), agent.Transient, 0},
 		"stray delta":       {mock.Streams(slices.Delete(slices.Clone(call), 1, 2)...), agent.Transient, 0},

@@ -206,7 +206,7 @@ func TestResponsesFailures(t *testing.T) {
 		`{"type":"error","code":"rate_limit_exceeded","message":"prompt is too long"}`:                    agent.Transient,
 		`{"type":"error","error":{"code":"insufficient_quota"}}`:                                          agent.Permanent,
 		`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"}}}`: agent.OutputCut,
-		`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"content_filter"}}}`:    agent.Permanent,
+		`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"content_filter"}}}`:    agent.Filtered,
 		`[DONE]`:                             agent.Transient,
 		itemAdded + "\n\ndata: " + completed: agent.Transient,
 	} {

@@ -76,7 +76,7 @@ func TestFailures(t *testing.T) {
 		"late 429":          {mock.Streams(`{"error":{"message":"prompt is too long","code":"429"}}`), agent.Transient, "too long"},
 		"no credit":         {mock.Answers(429, `{"error":{"message":"check your plan","code":"insufficient_quota"}}`), agent.Permanent, "check your plan"},
 		"length":            {mock.Streams(call, finishes("length"), stop), agent.OutputCut, "token limit"},
-		"filter":            {mock.Streams(half, finishes("content_filter")), agent.Permanent, "content filter"},
+		"filter":            {mock.Streams(half, finishes("content_filter")), agent.Filtered, "content filter"},
 		"400":               {mock.Answers(400, `{"error":"no"}`), agent.Refused, "HTTP 400 (no)"},
 		"late 400":          {mock.Streams(`{"error":{"message":"no","code":400}}`), agent.Refused, "(no)"},
 		"400 under a 200":   {mock.Answers(200, `{"error":{"message":"no","code":400}}`), agent.Refused, "(no)"},

@@ -17,7 +17,7 @@ func CheckStop(reason string) error {
 	case "model_context_window_exceeded", "model_length":
 		return &agent.ModelError{Class: agent.Overflow, Message: "the model's answer ran into the end of its context window"}
 	case "content_filter", "refusal":
-		return Permanent("the endpoint's content filter cut off the answer")
+		return &agent.ModelError{Class: agent.Filtered, Message: "the endpoint's content filter cut off the answer"}
 	}
 	return Transient("the model stopped early, giving the reason %.200q", reason)
 }
