@@ -32,6 +32,7 @@ type cli struct {
 	storeFlags
 
 	Serve   serveCmd   `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
+	ACP     acpCmd     `cmd:"" name:"acp" help:"Serve the Agent Client Protocol to an editor, on stdio."`
 	Run     runCmd     `cmd:"" help:"Run one turn and print the answer."`
 	Ls      lsCmd      `cmd:"" help:"List stored sessions, newest first."`
 	Show    showCmd    `cmd:"" help:"Print a session's transcript."`

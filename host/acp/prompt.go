@@ -1,0 +1,139 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/internal/adapter"
+)
+
+// Prompt runs one turn. The SDK ends ctx when the client cancels, or sends the session another prompt.
+func (s *server) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.PromptResponse, error) {
+	input, err := inputOf(request.Prompt)
+	if err != nil {
+		return sdk.PromptResponse{}, err
+	}
+	turn := host.NewID()
+	var open *session
+	var end <-chan *event.TurnEnded
+	err = s.inSession(request.SessionId, func(found *session) error {
+		open = found
+		end = open.awaitTurn(turn)
+		return open.startTurn(turn, input)
+	})
+	if err != nil {
+		return sdk.PromptResponse{}, err
+	}
+
+	defer context.AfterFunc(ctx, func() { open.cancelTurn(turn) })()
+	select {
+	case ended := <-end:
+		return responseTo(ended)
+	case <-open.ended:
+	}
+	select {
+	case ended := <-end: // the turn ended just before its session closed
+		return responseTo(ended)
+	default:
+		return sdk.PromptResponse{}, unfinishedError(open.endCause)
+	}
+}
+
+// unfinishedError answers a prompt whose session was lost or handed over before its turn ended.
+func unfinishedError(cause error) error {
+	if class := adapter.Classify(cause).Class; class == adapter.SessionNotLoaded || class == adapter.ShuttingDown {
+		return newError(codeRequestCancelled, "the session closed before the turn ended: load it again to see what became of the turn")
+	}
+	return protocolError(cause)
+}
+
+func (s *session) startTurn(turn host.ID, input host.Input) error {
+	start := host.StartTurn{Input: input, IfBusy: fold.IfBusyQueue}
+	if s.cwd != s.loaded.Summary().Workspace {
+		start.Workspace = s.cwd
+	}
+	// A cancel does not cut this short, because nobody would then know whether there is a turn to cancel.
+	_, err := s.loaded.Submit(s.server.lifetime, turn, start)
+	if err != nil {
+		s.abandonTurn(turn)
+	}
+	return err
+}
+
+// cancelTurn ends a turn, whether it is queued or running. Its errors only say that the turn or its session has already ended.
+func (s *session) cancelTurn(turn host.ID) {
+	ctx := s.server.lifetime
+	view, err := s.loaded.View(ctx)
+	if err != nil || !view.Unfinished(turn) {
+		return
+	}
+	if slices.ContainsFunc(view.Queue(), func(queued host.QueuedTurn) bool { return queued.ID == turn }) {
+		if err := s.submit(ctx, host.Unqueue{Turn: turn}); err == nil {
+			return
+		}
+	}
+	_ = s.submit(ctx, host.Cancel{Turn: turn})
+}
+
+// Cancel ends a running turn that an earlier host left. A prompt's own turn is cancelled through its context.
+func (s *server) Cancel(_ context.Context, request sdk.CancelNotification) error {
+	id, _ := parseID(request.SessionId) // no session has the zero id
+	open := s.lookUp(id)
+	if open == nil {
+		return nil
+	}
+	if turn := open.loaded.Summary().Turn; turn != (host.ID{}) && !open.isPrompted(turn) {
+		open.cancelTurn(turn)
+	}
+	return nil
+}
+
+// responseTo gives a turn's stop reason. A failure that has none in the protocol is an error.
+func responseTo(ended *event.TurnEnded) (sdk.PromptResponse, error) {
+	response := sdk.PromptResponse{Usage: usageOf(ended.Usage)}
+	failure := cmp.Or(ended.Error, &event.TurnError{Message: "the turn failed: " + ended.Reason})
+	switch {
+	case ended.Terminal == event.Completed:
+		response.StopReason = sdk.StopReasonEndTurn
+	case ended.Terminal == event.Cancelled:
+		response.StopReason = sdk.StopReasonCancelled
+	case failure.Kind == event.StepLimit:
+		response.StopReason = sdk.StopReasonMaxTurnRequests
+	case failure.Stop == event.OutputLimit:
+		response.StopReason = sdk.StopReasonMaxTokens
+	case failure.Stop == event.ContentRefused:
+		response.StopReason = sdk.StopReasonRefusal
+	default:
+		code := codeInternalError
+		if failure.Kind == event.AuthRequired {
+			code = codeAuthRequired
+		}
+		return response, sdk.NewRequestError(code, failure.Message, failureData{failure.Kind, failure.Retryable})
+	}
+	return response, nil
+}
+
+// failureData is the data of the error with which a failed turn answers its prompt.
+type failureData struct {
+	Kind      event.ErrorKind `json:"kind"`
+	Retryable bool            `json:"retryable"`
+}
+
+func usageOf(usage *event.Usage) *sdk.Usage {
+	if usage == nil {
+		return nil
+	}
+	return &sdk.Usage{
+		InputTokens:      usage.Input,
+		OutputTokens:     usage.Output,
+		TotalTokens:      usage.Input + usage.Output,
+		CachedReadTokens: new(usage.Cached),
+		ThoughtTokens:    new(usage.Reasoning),
+	}
+}

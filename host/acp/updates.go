@@ -1,0 +1,218 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host"
+)
+
+// maxShownBytes bounds the text in one update: a piece of a message, or a call's arguments or result.
+const maxShownBytes = 1 << 20
+
+// replay sends the part of the transcript that is still kept.
+func (s *session) replay(ctx context.Context, view *host.View) error {
+	earliest, err := view.Earliest(ctx)
+	if err != nil {
+		return err
+	}
+	for entry, err := range view.Transcript(ctx, earliest) {
+		if err != nil {
+			return err
+		}
+		switch entry.Type {
+		case event.UserMessage:
+			s.sendUserMessage(&entry.Item)
+		case event.AgentMessage, event.Reasoning:
+			s.sendText(entry.ID, entry.Type, entry.Text)
+		case event.ToolCall, event.Compaction:
+			s.sendCall(&entry.Item)
+		}
+	}
+	return nil
+}
+
+// translate tells the client of one event, if the protocol has a form for it.
+func (s *session) translate(e host.ViewEvent) {
+	if e.Delta != nil {
+		s.sendText(e.Delta.Item, e.Delta.Type, e.Delta.Text)
+		return
+	}
+	switch fact := e.Fact.(type) {
+	case *event.ItemStarted:
+		s.translateItem((*event.Item)(fact))
+	case *event.ItemEnded:
+		s.translateItem((*event.Item)(fact))
+	case *event.ApprovalRequested:
+		s.ask(func(ctx context.Context) { s.requestPermission(ctx, fact) })
+	case *event.PromptRequested:
+		s.ask(func(ctx context.Context) { s.elicit(ctx, fact) })
+	case *event.ApprovalResolved:
+		s.withdrawAsk()
+		if fact.Decision != event.Abort {
+			s.send(sdk.UpdateToolCall(callID(fact.Item), sdk.WithUpdateStatus(sdk.ToolCallStatusInProgress)))
+		}
+	case *event.PromptSettled:
+		s.withdrawAsk()
+	case *event.ContextMeasured:
+		s.sendContextUsage(fact.Context)
+	case *event.RetryScheduled:
+		s.sendNotice(fmt.Sprintf("Attempt %d of %d failed, and the model is called again", fact.Attempt, fact.MaxAttempts), fact.Reason)
+	case *event.TurnEnded:
+		s.withdrawAsk()
+		if fact.Error != nil && !s.isPrompted(fact.Turn) {
+			s.sendNotice("An earlier turn failed", fact.Error.Message)
+		}
+		s.endTurn(fact)
+	case *event.TurnUnqueued:
+		s.endTurn(&event.TurnEnded{Turn: fact.Turn, Terminal: event.Cancelled})
+	}
+}
+
+// translateItem leaves out the model's messages, which arrive as deltas, and the prompts that the client sent itself.
+func (s *session) translateItem(item *event.Item) {
+	switch {
+	case item.Type == event.ToolCall, item.Type == event.Compaction:
+		s.sendCall(item)
+	case item.Type == event.UserMessage && !s.isPrompted(item.Command):
+		s.sendUserMessage(item)
+	}
+}
+
+// send drops an error, since a client that cannot be written to ends the whole server.
+func (s *session) send(update sdk.SessionUpdate) {
+	_ = s.server.client.SessionUpdate(s.server.lifetime, sdk.SessionNotification{SessionId: s.name, Update: update})
+}
+
+// textChunk is the notification for a piece of a message or a thought. Nearly all frames are
+// of this kind, and the SDK's own types would encode and decode its text several times over.
+type textChunk struct {
+	JSONRPC string `json:"jsonrpc"`
+	Method  string `json:"method"`
+	Params  struct {
+		SessionID sdk.SessionId `json:"sessionId"`
+		Update    struct {
+			Kind      string  `json:"sessionUpdate"`
+			MessageID host.ID `json:"messageId"`
+			Content   struct {
+				Type string `json:"type"`
+				Text string `json:"text"`
+			} `json:"content"`
+		} `json:"update"`
+	} `json:"params"`
+}
+
+var chunkKinds = map[event.ItemType]string{event.AgentMessage: "agent_message_chunk", event.Reasoning: "agent_thought_chunk"}
+
+// sendText splits a long text, such as a replayed message, so that no frame is too large for a client.
+func (s *session) sendText(item host.ID, itemType event.ItemType, text string) {
+	kind, isShown := chunkKinds[itemType]
+	if !isShown {
+		return
+	}
+	chunk := textChunk{JSONRPC: "2.0", Method: sdk.ClientMethodSessionUpdate}
+	chunk.Params.SessionID = s.name
+	update := &chunk.Params.Update
+	update.Kind = kind
+	update.MessageID = item
+	update.Content.Type = "text"
+	for text != "" {
+		update.Content.Text = event.Cut(text, maxShownBytes)
+		text = text[len(update.Content.Text):]
+		s.server.transport.sendJSON(&chunk)
+	}
+}
+
+func (s *session) sendUserMessage(item *event.Item) {
+	if item.Retracted {
+		return
+	}
+	var blocks []sdk.ContentBlock
+	if text := cmp.Or(item.Display, item.Text); text != "" {
+		blocks = append(blocks, sdk.TextBlock(text))
+	}
+	for _, image := range item.Images {
+		blocks = append(blocks, sdk.ImageBlock(base64.StdEncoding.EncodeToString(image.Data), image.MediaType))
+	}
+	id := new(sdk.MessageId(item.ID.String()))
+	for _, block := range blocks {
+		s.send(sdk.SessionUpdate{UserMessageChunk: &sdk.SessionUpdateUserMessageChunk{Content: block, MessageId: id}})
+	}
+}
+
+// sendCall shows a call or a compaction: its start, unless the client has had that, and its end, if it has one.
+func (s *session) sendCall(item *event.Item) {
+	if !s.shownCalls[item.ID] {
+		s.send(sdk.SessionUpdate{ToolCall: startOf(item)})
+		s.shownCalls[item.ID] = true
+	}
+	if item.Status == event.InProgress {
+		return
+	}
+	delete(s.shownCalls, item.ID)
+	status := sdk.ToolCallStatusFailed
+	if item.Status == event.Completed {
+		status = sdk.ToolCallStatusCompleted
+	}
+	end := []sdk.ToolCallUpdateOpt{sdk.WithUpdateStatus(status)}
+	if result := cmp.Or(item.Text, item.Failure); result != "" {
+		end = append(end, sdk.WithUpdateContent([]sdk.ToolCallContent{sdk.ToolContent(sdk.TextBlock(shortened(result)))}))
+	}
+	s.send(sdk.UpdateToolCall(callID(item.ID), end...))
+}
+
+func startOf(item *event.Item) *sdk.SessionUpdateToolCall {
+	start := &sdk.SessionUpdateToolCall{ToolCallId: callID(item.ID)}
+	if item.Type == event.Compaction {
+		start.Title = "Summarise the conversation"
+		start.Kind = sdk.ToolKindThink
+		start.Status = sdk.ToolCallStatusInProgress
+		return start
+	}
+	start.Title = item.Call.Tool
+	// Clients allow "read" unasked, and a server's own hint must not replace an approval. So no tool gets that kind.
+	start.Kind = sdk.ToolKindOther
+	start.Status = sdk.ToolCallStatusPending
+	if len(item.Call.Args) <= maxShownBytes {
+		start.RawInput = rawInputOf(item.Call)
+	}
+	return start
+}
+
+// rawInputOf returns a call's arguments, as a JSON string if the model wrote them malformed.
+func rawInputOf(call *event.Call) json.RawMessage {
+	if json.Valid([]byte(call.Args)) {
+		return json.RawMessage(call.Args)
+	}
+	quoted, _ := json.Marshal(string(call.Args)) // a string always encodes
+	return quoted
+}
+
+func shortened(text string) string {
+	shown := event.Cut(text, maxShownBytes)
+	if len(shown) == len(text) {
+		return text
+	}
+	return fmt.Sprintf("%s\n[%d more bytes are in the session's log]", shown, len(text)-len(shown))
+}
+
+// callID uses the item's id, since a model may give two calls the same one.
+func callID(item host.ID) sdk.ToolCallId { return sdk.ToolCallId(item.String()) }
+
+func (s *session) sendContextUsage(usage event.ContextUsage) {
+	if usage.Window > 0 {
+		s.send(sdk.SessionUpdate{UsageUpdate: &sdk.SessionUsageUpdate{Used: usage.Used, Size: usage.Window}})
+	}
+}
+
+func (s *session) sendNotice(title, description string) {
+	if s.server.clientShowsNotices() {
+		s.send(sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: sdk.NoticeSeverityWarning, Title: title, Description: &description}})
+	}
+}
