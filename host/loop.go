@@ -233,14 +233,17 @@ func (s *Session) summarize() Summary {
 
 // setSummary publishes what may be read without the loop.
 func (s *Session) setSummary(summary Summary) {
-	wasPending := s.summary.ApprovalPending
+	wasPending, isPending := holdsApproval(s.summary), holdsApproval(summary)
 	s.mu.Lock()
 	s.summary, s.childCall = summary, s.state.ChildCall()
 	s.mu.Unlock()
 	switch {
-	case summary.ApprovalPending && !wasPending:
+	case isPending && !wasPending:
 		s.host.cfg.Observer.PendingApprovals(1)
-	case wasPending && !summary.ApprovalPending:
+	case wasPending && !isPending:
 		s.host.cfg.Observer.PendingApprovals(-1)
 	}
 }
+
+// holdsApproval reports whether a session is loaded, and waits for an approval.
+func holdsApproval(s Summary) bool { return s.ApprovalPending && s.Status != projections.NotLoaded }

@@ -152,6 +152,9 @@ func (s *Session) release(stateIsStored bool) error {
 
 	summary := s.summary
 	summary.Activity = projections.Activity{Status: projections.NotLoaded}
+	if stateIsStored {
+		summary.Activity = storedActivity(s.state)
+	}
 	s.setSummary(summary)
 	h.cfg.Observer.Sessions(-1)
 	h.unregister(s)

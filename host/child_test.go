@@ -1,0 +1,183 @@
+package host_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/refold/refold/eventlog/disk"
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host"
+)
+
+var research = event.Call{Tool: "research", Child: "research", Gate: event.Exempt, Args: `{"prompt":"look into it"}`}
+
+// delegate starts a turn whose first reply is a child call, and returns the turn and the child.
+func (w *world) delegate(parent *host.Session) (turn, child host.ID) {
+	w.Helper()
+	turn = w.submit(parent, say("ask")).Subject
+	w.call(research)
+	return turn, host.ChildSession(w.view(parent).Running().Calls[0].ID)
+}
+
+func (w *world) viewByID(id host.ID) *host.View {
+	w.Helper()
+	w.settle()
+	view, err := w.View(w.Context(), id)
+	w.ok(err)
+	return view
+}
+
+func TestAChildsAnswerIsItsCallsResultAndItsUsageGoesUp(t *testing.T) {
+	onBothProfiles(t, func(w *world) {
+		parent := must(w.Start(w.Context(), host.StartOptions{Labels: host.Labels{"tenant": "north"}, Workspace: "/work"}))
+		turn, _ := w.delegate(parent)
+		binding := w.puppet.bindings[1]
+		if !slices.Equal(binding.Roles, []string{"research"}) || binding.Labels["tenant"] != "north" || binding.Workspace != "/work" {
+			w.Fatalf("the child's runner was built for %+v", binding)
+		}
+		if input := w.step().Input; input[0].Text != "look into it" {
+			w.Fatalf("the child was asked %v", input)
+		}
+		offer(w, w.puppet.replies, host.Reply{Answer: "the findings", Usage: &host.Usage{Input: 5}})
+		if got := w.lastResults()[0].Output; got != "the findings" {
+			w.Fatalf("the parent's model was told %q", got)
+		}
+		offer(w, w.puppet.replies, host.Reply{Answer: "done", Usage: &host.Usage{Input: 2}})
+		if usage := must(parent.Await(w.Context(), turn)).Usage; usage.Input != 7 {
+			w.Fatalf("the turn used %+v", usage)
+		}
+		w.pass(time.Second)
+		if loaded := w.Loaded(); len(loaded) != 1 {
+			w.Fatalf("%d sessions are still loaded", len(loaded))
+		}
+	})
+}
+
+func TestAChildsApprovalIsAnsweredInItsParentOnAnotherHost(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := w.start()
+		_, child := w.delegate(parent)
+		w.reply("", "write")
+		request := w.view(parent).Pending().Approval
+		if request.Child != child || request.Call.Tool != "write" {
+			w.Fatalf("the parent asks %+v", request)
+		}
+		decision := host.DecideApproval{Approval: request.Approval, Choice: host.AllowOnce, By: "ana", Args: `{"edited":true}`}
+		refused[*host.RequestError](w, errorOf(w.Submit(w.Context(), child, host.NewID(), decision)))
+		w.pass(2 * time.Minute)
+		if waiting := must(w.Find(w.Context(), host.Query{Waiting: true})).Sessions; len(w.Loaded()) > 0 || len(waiting) != 1 {
+			w.Fatalf("%d sessions are loaded and %d wait", len(w.Loaded()), len(waiting))
+		}
+
+		next := w.killed()
+		must(next.Submit(w.Context(), parent.ID(), host.NewID(), decision))
+		next.finishAction("written")
+		if action := next.puppet.actions[0]; action.Session != child || action.Args != `{"edited":true}` {
+			w.Fatalf("ran %+v", action)
+		}
+		next.reply("the findings")
+		if got := next.lastResults()[0].Output; got != "the findings" {
+			w.Fatalf("the parent's model was told %q", got)
+		}
+	}, continuing, idleAfter(time.Minute))
+}
+
+func TestAGrandchildsQuestionReachesTheRoot(t *testing.T) {
+	onBothProfiles(t, func(w *world) {
+		root := w.start()
+		w.delegate(root)
+		w.call(research)
+		w.call(event.Call{Tool: "ask", Questions: []event.Question{{Text: "Which?"}}})
+		prompt := w.view(root).Pending().Prompt.Prompt
+		w.submit(root, host.AnswerPrompt{Prompt: prompt, Answers: []host.Answer{{Question: "q1", Text: "that"}}})
+		if got := w.lastResults()[0].Output; got != "that" {
+			w.Fatalf("the grandchild was told %q", got)
+		}
+	})
+}
+
+func TestACrashMakesNoSecondChild(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := w.start()
+		turn, child := w.delegate(parent)
+		for range 3 {
+			w = w.killed()
+			w.settle()
+		}
+		w.reply("the findings")
+		w.reply("done")
+		children := must(w.Find(w.Context(), host.Query{Parent: parent.ID()})).Sessions
+		if len(children) != 1 || children[0].Session != child || children[0].Turns != 1 {
+			w.Fatalf("the children are %+v", children)
+		}
+		if result := must(w.Await(w.Context(), parent.ID(), turn)); result.Answer != "done" {
+			w.Fatalf("got %+v", result)
+		}
+	}, inPool("support"))
+}
+
+func TestCancelGoesDownToAChildThatIsWorkingOrUnloaded(t *testing.T) {
+	for _, parked := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			parent := w.start()
+			_, child := w.delegate(parent)
+			if parked {
+				w.reply("", "write")
+				w.pass(time.Minute)
+			}
+			w.submit(parent, host.Cancel{})
+			if last := w.viewByID(child).LastTurn; last == nil || last.Terminal != host.Cancelled {
+				w.Fatalf("the child's turn is %+v", last)
+			}
+		}, continuing)
+	}
+}
+
+func TestADeletedChildIsNotMadeAgain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := w.start()
+		_, child := w.delegate(parent)
+		w = w.restarted()
+		w.ok(must(disk.New(w.dir, disk.Options{})).Delete(w.Context(), child))
+		w.resume(parent.ID())
+		if result := w.lastResults()[0]; result.Status != host.Failed {
+			w.Fatalf("the parent's model was told %+v", result)
+		}
+	}, continuing)
+}
+
+func TestAChildIsNeverAboveItsParentsPresentMode(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := must(w.Start(w.Context(), host.StartOptions{Mode: host.PromptUnmatched}))
+		w.rejected(host.AboveCeiling, errorOf(w.Start(w.Context(), host.StartOptions{Parent: parent.ID(), Mode: host.AllowAll})))
+
+		// The child is in another host, which the parent's change of mode does not reach.
+		other := w.beside()
+		child := must(other.Start(w.Context(), host.StartOptions{Parent: parent.ID()}))
+		if mode := child.Summary().Mode.Mode; mode != host.PromptUnmatched {
+			w.Fatalf("the child starts in %s", mode)
+		}
+		other.rejected(host.AboveCeiling, other.try(child, host.SetApprovalMode{Mode: host.AllowAll}))
+		other.submit(child, say("write"))
+		w.submit(parent, host.SetApprovalMode{Mode: host.DenyUnmatched})
+		other.reply("", "write")
+		if result, mode := other.lastResults()[0], child.Summary().Mode.Mode; result.Status != host.Rejected || mode != host.DenyUnmatched {
+			w.Fatalf("the child is in %s, and its call ended %s", mode, result.Status)
+		}
+	}, policy(host.AllowAll, ""))
+}
+
+func TestChildrenNestOnlySoDeep(t *testing.T) {
+	onBothProfiles(t, func(w *world) {
+		w.delegate(w.start())
+		for range fold.MaxDepth {
+			w.call(research)
+		}
+		if result := w.lastResults()[0]; result.Status != host.Failed || !strings.Contains(result.Output, "ancestors") {
+			w.Fatalf("the deepest model was told %+v", result)
+		}
+	})
+}
