@@ -40,7 +40,7 @@ linters:
         - name: receiver-naming
         - name: unreachable-code
         - name: var-naming
-    # Imports point one way: cmd → host/msp → host → projections → fold → eventlog/event, and host → eventlog.
+    # Imports point one way: cmd → an adapter → host → projections → fold → eventlog/event, and host → eventlog.
     depguard:
       rules:
         pure:
@@ -57,6 +57,7 @@ linters:
             - maps$
             - math/big$
             - path$
+            - reflect$
             - slices$
             - sort$
             - strconv$
@@ -89,13 +90,15 @@ linters:
             - github.com/refold/refold/eventlog/codec$
             - github.com/refold/refold/eventlog/event$
             - github.com/refold/refold/fold$
+            - github.com/refold/refold/host/internal/
             - github.com/refold/refold/projections$
         adapter:
           list-mode: lax
-          files: ["**/host/msp/**", "!$test"]
+          files: ["**/host/msp/**", "**/host/acp/**", "**/host/agui/**", "**/host/internal/**", "!$test"]
           deny:
             - { pkg: github.com/refold/refold/eventlog/disk, desc: the adapter knows no store }
             - { pkg: github.com/refold/refold/eventlog/ring, desc: the adapter knows no store }
+            - { pkg: github.com/refold/refold/eventlog/postgres, desc: the adapter knows no store }
             - { pkg: github.com/refold/refold/host/runner, desc: the adapter knows no runner }
     forbidigo:
       forbid:
