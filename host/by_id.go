@@ -48,7 +48,7 @@ func (h *Host) Submit(ctx context.Context, session, id ID, command Command) (Ack
 		return Ack{}, err
 	}
 	for {
-		ack, err := h.loadAndSubmit(ctx, session, id, command)
+		ack, err := h.submitAnywhere(ctx, session, id, command)
 		if !leftThisHost(err) {
 			return ack, err
 		}
@@ -92,8 +92,12 @@ func (h *Host) isClosed() bool {
 func (h *Host) View(ctx context.Context, session ID) (*View, error) { return h.view(ctx, session) }
 
 // CloseSession is [Session.Close] by id. A session that is not loaded is left as it is, unless
-// it has a turn to cancel. If another host has it, the error is an [*InUseError].
+// it has a turn to cancel. If another host has it, the error is an [*InUseError], unless
+// the store can ask that host to close it.
 func (h *Host) CloseSession(ctx context.Context, session ID) error {
+	if err := h.closeElsewhere(ctx, session); err != nil {
+		return err
+	}
 	s, err := h.Session(ctx, session)
 	if err == nil {
 		return s.Close(ctx)

@@ -29,6 +29,7 @@ func (h *Host) Delete(ctx context.Context, id ID) error {
 }
 
 // Erase is [Host.Delete] for a session that this host may have loaded. It cancels what the session is doing and closes it first.
+// So it does if another host has the session, and the store can ask that host to close it.
 func (h *Host) Erase(ctx context.Context, id ID) error {
 	_, err := h.deleteTree(ctx, id, true)
 	return err
@@ -73,8 +74,12 @@ func (h *Host) EraseLabelled(ctx context.Context, labels Labels) (erased []ID, e
 }
 
 // Deletable returns the sessions that [Host.Erase] would remove, children before their
-// parents, or the error with which it would refuse. It changes nothing.
+// parents, or the error with which it would refuse if it could ask no other host. It changes nothing.
 func (h *Host) Deletable(ctx context.Context, id ID) ([]ID, error) {
+	return h.deletable(ctx, id, false)
+}
+
+func (h *Host) deletable(ctx context.Context, id ID, mayCloseElsewhere bool) ([]ID, error) {
 	tree, err := h.descendantsFirst(ctx, id, map[ID]bool{})
 	if err != nil {
 		return nil, err
@@ -86,7 +91,7 @@ func (h *Host) Deletable(ctx context.Context, id ID) ([]ID, error) {
 		case is[*NotFoundError](err) && member != id:
 		case err != nil:
 			return nil, err
-		case leased && !h.claiming(member):
+		case leased && !h.claiming(member) && !mayCloseElsewhere:
 			return nil, asPartOf(id, member, &InUseError{Session: member})
 		default:
 			ids = append(ids, member)
@@ -157,7 +162,7 @@ func (h *Host) checkNotNeeded(ctx context.Context, id ID) error {
 
 // deleteTree deletes a session and its descendants, and returns those that it deleted.
 func (h *Host) deleteTree(ctx context.Context, root ID, mayClose bool) ([]ID, error) {
-	if _, err := h.Deletable(ctx, root); err != nil {
+	if _, err := h.deletable(ctx, root, mayClose && h.canRelay()); err != nil {
 		return nil, err
 	}
 	d := deletion{host: h, root: root, visited: map[ID]bool{}}
@@ -177,6 +182,11 @@ type deletion struct {
 func (d *deletion) remove(ctx context.Context, id ID, mayClose bool) error {
 	h := d.host
 	d.visited[id] = true
+	if mayClose {
+		if err := h.closeElsewhere(ctx, id); err != nil {
+			return asPartOf(d.root, id, err)
+		}
+	}
 	release, err := h.claim(ctx, id)
 	if err != nil {
 		return err

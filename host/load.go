@@ -127,6 +127,7 @@ func (h *Host) activate(s *Session, o OpenOptions, notice NoticeKind) (*Session,
 	if log, expires := s.log.(eventlog.Expiring); expires {
 		log.OnLeaseLost(s.leaseLost)
 	}
+	s.answerOtherHosts()
 	h.register(s)
 	h.subscriptions.wake(s.id)
 	h.announce(notice, s.summary)

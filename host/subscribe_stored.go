@@ -62,7 +62,11 @@ func (sub *subscription) followStored(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if head == read {
+		streamed, err := sub.deliverRelayedText(ctx)
+		if err != nil {
+			return err
+		}
+		if head == read && !streamed {
 			pause = min(2*pause, longestPause)
 		} else {
 			read, pause = head, shortestPause

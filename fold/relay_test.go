@@ -1,0 +1,163 @@
+package fold_test
+
+import (
+	"errors"
+	"reflect"
+	"testing"
+
+	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+)
+
+// carried returns a value as another host decodes it.
+func carried[T any](t *testing.T, sent T) (received T) {
+	t.Helper()
+	if err := codec.UnmarshalStrict(codec.Marshal(&sent), &received); err != nil {
+		t.Fatal(err)
+	}
+	return received
+}
+
+// relayOwner is a session on a host whose ceiling allows everything.
+type relayOwner struct {
+	*testing.T
+	state *fold.State
+	env   fold.Env
+}
+
+func newRelayOwner(t *testing.T, mode event.Mode) relayOwner {
+	env := fold.Env{Now: 1, Policy: fold.Policy{Mode: mode, Ceiling: event.AllowAll}, Room: 1 << 30}
+	state, _, err := fold.Create(fold.Start{Open: fold.Open{Command: event.ID{1}}, Session: event.ID{2}}, nil, env)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return relayOwner{t, state, env}
+}
+
+type relayOutcome struct {
+	ack    fold.Ack
+	events []event.Event
+	err    error
+}
+
+func (o relayOwner) decide(id event.ID, command fold.Command) (outcome relayOutcome) {
+	o.Helper()
+	intake, err := fold.NewIntake(id, command)
+	if err != nil {
+		o.Fatal(err)
+	}
+	outcome.ack, outcome.events, outcome.err = fold.Decide(o.state, intake, o.env)
+	return outcome
+}
+
+func (o relayOwner) decideRelayed(id event.ID, command fold.Command, ceiling event.Mode) relayOutcome {
+	o.Helper()
+	received, err := carried(o.T, fold.Relay(id, command, fold.Policy{Ceiling: ceiling})).Command()
+	if err != nil {
+		o.Fatal(err)
+	}
+	outcome := o.decide(id, received)
+	outcome.ack, outcome.err = carried(o.T, fold.RelayAnswer(outcome.ack, outcome.err)).Result()
+	return outcome
+}
+
+func TestARelayedCommandIsDecidedAndAnsweredLikeALocalOne(t *testing.T) {
+	local, remote := newRelayOwner(t, event.PromptUnmatched), newRelayOwner(t, event.PromptUnmatched)
+	turn, unknown, input := event.ID{10}, event.ID{99}, event.Input{Text: "text"}
+	for i, command := range []fold.Command{
+		fold.StartTurn{Input: input, Workspace: "/work"},
+		fold.StartTurn{Input: input},
+		fold.Steer{Turn: turn, Input: input},
+		fold.Steer{Turn: unknown, Input: input},
+		fold.Unqueue{Turn: event.ID{11}},
+		fold.Compact{},
+		fold.DecideApproval{Approval: unknown, Choice: fold.AllowOnce, By: "someone"},
+		fold.AnswerPrompt{Prompt: unknown},
+		fold.CancelPrompt{Prompt: unknown},
+		fold.SetApprovalMode{Mode: event.DenyUnmatched, Client: "console"},
+		fold.SetModel{Model: "model"},
+		fold.SetEffort{Effort: "low"},
+		fold.Rename{Name: " name "},
+		fold.AppendEvent{Type: "note", Value: `{"z":1.0,"a":"<"}`},
+		fold.SetFactsIfUnset{Plugins: fold.PluginOptions{"plugin": {"fact": `{"z":1.0,"a":2}`}}},
+		fold.SetFactsIfUnset{Plugins: fold.PluginOptions{"plugin": {"fact": `2`}}},
+		fold.SetFactsIfUnset{Plugins: fold.RlmSessionConfig{Dialect: new(fold.TypeScript)}.Options()},
+		fold.Interrupt{Turn: turn, Retract: true},
+		fold.Cancel{Turn: turn},
+	} {
+		id := event.ID{byte(10 + i)}
+		for range 2 { // The second time is a replay.
+			want, got := local.decide(id, command), remote.decideRelayed(id, command, event.AllowAll)
+			if len(want.ack.Pins) == 0 {
+				want.ack.Pins = nil
+			}
+			if !reflect.DeepEqual(got, want) {
+				t.Errorf("%s: relayed, it gave %+v, want %+v", command.Method(), got, want)
+			}
+		}
+	}
+}
+
+func TestARelayedErrorKeepsItsTypeOrItsText(t *testing.T) {
+	for _, sent := range []error{&fold.BackpressuredError{}, &fold.BackpressuredError{Unstored: true}, fold.ErrNewerRequest, errors.New("any other")} {
+		if _, got := carried(t, fold.RelayAnswer(fold.Ack{}, sent)).Result(); !reflect.DeepEqual(got, sent) {
+			t.Errorf("sent %#v, and got %#v", sent, got)
+		}
+	}
+}
+
+func TestRelayingIsNoWayAroundTheSendersCeiling(t *testing.T) {
+	owner, start := newRelayOwner(t, event.AllowAll), fold.StartTurn{Input: event.Input{Text: "text"}}
+	refused := func(id event.ID, command fold.Command, ceiling event.Mode) relayOutcome {
+		t.Helper()
+		outcome := owner.decideRelayed(id, command, ceiling)
+		if above, ok := errors.AsType[*fold.CeilingError](outcome.err); !ok || above.Ceiling != ceiling {
+			t.Errorf("%s under %s gave %v", command.Method(), ceiling, outcome.err)
+		}
+		return outcome
+	}
+	accepted := func(id event.ID, command fold.Command) {
+		t.Helper()
+		if err := owner.decideRelayed(id, command, event.PromptUnmatched).err; err != nil {
+			t.Errorf("%s gave %v", command.Method(), err)
+		}
+	}
+	turn := event.ID{10}
+	owner.decide(turn, start)
+	for _, work := range []fold.Command{
+		start, fold.Steer{Turn: turn, Input: start.Input}, fold.AnswerPrompt{Prompt: turn}, fold.CancelPrompt{Prompt: turn, Reason: "do this"},
+		fold.DecideApproval{Approval: turn, Choice: fold.AllowOnce}, fold.DecideApproval{Approval: turn, Choice: fold.Abort, Feedback: "do this"},
+	} {
+		if outcome := refused(event.ID{11}, work, event.PromptUnmatched); len(outcome.events) > 0 {
+			t.Errorf("refusing %s was recorded", work.Method())
+		}
+	}
+	accepted(turn, start) // a replay
+	accepted(event.ID{12}, fold.Cancel{Turn: turn})
+	accepted(event.ID{13}, fold.SetApprovalMode{Mode: event.PromptUnmatched})
+	accepted(event.ID{11}, start)
+	refused(event.ID{14}, &fold.SetApprovalMode{Mode: event.AllowAll}, event.PromptUnmatched)
+	if mode := owner.state.Header.Mode.Mode; mode != event.PromptUnmatched {
+		t.Errorf("the session is in mode %s", mode)
+	}
+
+	accepted(event.ID{15}, fold.SetApprovalMode{Mode: event.DenyUnmatched})
+	owner.state.Grants = []fold.Grant{{Tool: "refund"}}
+	refused(event.ID{16}, start, event.DenyUnmatched)
+}
+
+func TestACommandOfANewerReleaseIsRefusedWhole(t *testing.T) {
+	type newerRename struct {
+		Name  string `json:"name"`
+		Color string `json:"color"`
+	}
+	for _, relayed := range []fold.RelayedCommand{
+		{Method: "session/paint"},
+		{Method: fold.Rename{}.Method(), Payload: codec.Marshal(&newerRename{"name", "red"})},
+	} {
+		if _, err := relayed.Command(); !errors.Is(err, fold.ErrNewerRequest) {
+			t.Errorf("%s gave %v", relayed.Method, err)
+		}
+	}
+}
