@@ -15,6 +15,8 @@ const (
 	rejectedByUser = "The user rejected this call, and it did not run."
 	outcomeUnknown = "The host stopped while this call was running, and the call was not run again. Its outcome is unknown: " +
 		"it may have had its effect. Do not repeat it. Check what happened, or tell the user."
+	repeatFailed = "The host stopped while this call was running, and running it again failed. So its outcome is unknown: " +
+		"the first run may have had its effect. Do not repeat it. The error was: "
 	repeatRefused = "This call did not run, because an equal call of this turn was cut short. The outcome of that one is unknown, " +
 		"and it may have had its effect. Check what happened, or tell the user."
 )

@@ -66,6 +66,11 @@ func (r Acted) record(t *tx, work Work) {
 	case len(r.Output) > MaxTextBytes:
 		problem := fmt.Sprintf("The call ran, but its result exceeds %d MiB and was dropped.", MaxTextBytes>>20)
 		t.endCall(call, event.Failed, problem, problem)
+	case r.Failed && call.CutShort && !call.readOnly():
+		// This run may have failed before it reached whatever the first run changed.
+		item := call.Item
+		item.OutcomeUnknown = true
+		t.endItem(item, event.Failed, Clean(r.Output, MaxNameBytes), t.fitResult(repeatFailed+r.Output))
 	case r.Failed:
 		t.endCall(call, event.Failed, Clean(r.Output, MaxNameBytes), t.fitResult(r.Output))
 	default:
