@@ -22,7 +22,9 @@ func Relay(id event.ID, command Command, sender Policy) RelayedCommand {
 	switch c := command.(type) {
 	case SetApprovalMode:
 		relayed.Payload, relayed.Client = c.payload(), c.Client
-	// The payloads of these two respell their JSON, which the log keeps as it was given.
+	// The payloads of these three respell their JSON, which the log keeps as it was given.
+	case DecideApproval:
+		relayed.Payload = encoded(c)
 	case AppendEvent:
 		relayed.Payload = encoded(c)
 	case SetFactsIfUnset:

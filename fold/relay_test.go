@@ -99,6 +99,14 @@ func TestARelayedCommandIsDecidedAndAnsweredLikeALocalOne(t *testing.T) {
 	}
 }
 
+func TestEditedArgumentsAreRelayedAsTheyWereWritten(t *testing.T) {
+	sent := fold.DecideApproval{Approval: event.ID{1}, Choice: fold.AllowOnce, Args: `{"z":1.50,"a":12345678901234567890}`}
+	var received fold.DecideApproval
+	if err := codec.Unmarshal(fold.Relay(event.ID{2}, sent, fold.Policy{}).Payload, &received); err != nil || received != sent {
+		t.Errorf("got %+v (%v)", received, err)
+	}
+}
+
 func TestARelayedErrorKeepsItsTypeOrItsText(t *testing.T) {
 	for _, sent := range []error{&fold.BackpressuredError{}, &fold.BackpressuredError{Unstored: true}, fold.ErrNewerRequest, errors.New("any other")} {
 		if _, got := carried(t, fold.RelayAnswer(fold.Ack{}, sent)).Result(); !reflect.DeepEqual(got, sent) {
