@@ -251,7 +251,7 @@ func TestRequiredServerThatCannotStart(t *testing.T) {
 		"refuses": {answering(t, func(w http.ResponseWriter, _ *http.Request) {
 			respond(w, 401, `{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":"bad `+serverToken+`"}}`)
 		}), []string{"bad [redacted]"}},
-		"redirects":   {answering(t, http.RedirectHandler(elsewhere.URL, 307).ServeHTTP), []string{"another scheme, host or port"}},
+		"redirects":   {answering(t, http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect).ServeHTTP), []string{"another scheme, host or port"}},
 		"misdirected": {misdirected, []string{"another scheme, host or port"}},
 	} {
 		t.Run(name, func(t *testing.T) {

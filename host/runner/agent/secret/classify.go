@@ -10,6 +10,7 @@ import (
 const (
 	minCredentialBytes = 8
 	minGeneratedBytes  = 16
+	maxKeySlashes      = 3
 )
 
 var (
@@ -20,6 +21,9 @@ var (
 		`(?:db|pg|ssh|smtp)pass|(?:api|access|account|app|auth|license|master|private|secret)key|\w*(?:password|passwd|passphrase|secret|token))$`)
 	// attributeWord matches the last word of a name that describes a credential and does not hold it, as in AUTH_MODE.
 	attributeWord = regexp.MustCompile(`^(?:file|path|dir|mode|type|method|provider|name|user|username|email|host|domain|region|scopes?|prefix|limit)$`)
+
+	// lookupKey matches a name in which a key is something to look up by, and no credential.
+	lookupKey = regexp.MustCompile(`\b(?:public|sort|partition|foreign|cache|config|project|routing|idempotency) key\b`)
 
 	// issuedToken matches the tokens of well-known services, which are credentials under any name.
 	issuedToken = regexp.MustCompile(`^(?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|xox[abpr]-)[\w-]{20,}$`)
@@ -38,7 +42,7 @@ func namesCredential(name string) bool {
 	if !slices.ContainsFunc(words, credentialWord.MatchString) {
 		return false
 	}
-	return !slices.Contains(words, "public") && !attributeWord.MatchString(words[len(words)-1])
+	return !lookupKey.MatchString(strings.Join(words, " ")) && !attributeWord.MatchString(words[len(words)-1])
 }
 
 // isPlain reports whether value is likely to occur in ordinary text. A URL is
@@ -47,7 +51,7 @@ func isPlain(value string) bool {
 	if len(value) < minCredentialBytes || plainWord.MatchString(value) || startsAsURL.MatchString(value) {
 		return true
 	}
-	isKey := base64Key.MatchString(value) && hasLetterAndDigit(value)
+	isKey := base64Key.MatchString(value) && hasLetterAndDigit(value) && strings.Count(value, "/") <= maxKeySlashes
 	return plainPath.MatchString(value) && !isKey
 }
 

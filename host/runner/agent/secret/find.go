@@ -32,8 +32,7 @@ func Values(values ...string) Set {
 // if its name marks a credential, and any credential that is written inside the value.
 func Setting(name, value string) Set {
 	var s Set
-	s.addNamed(name, value)
-	s.addEmbedded(value)
+	s.addVariable(name, value)
 	s.addSuspect(value)
 	return s
 }
@@ -77,8 +76,7 @@ func Environment(entries []string) Set {
 	var s Set
 	for _, entry := range entries {
 		name, value, _ := strings.Cut(entry, "=")
-		s.addNamed(name, value)
-		s.addEmbedded(value)
+		s.addVariable(name, value)
 	}
 	return s
 }
@@ -87,6 +85,18 @@ func Environment(entries []string) Set {
 // Refold's own credentials. No child process is given such a variable.
 func IsOwnVariable(name string) bool {
 	return slices.Contains([]string{"REFOLD_API_KEY", "REFOLD_HTTP_TOKEN", "REFOLD_STORE", "REFOLD_BASE_URL"}, strings.ToUpper(name))
+}
+
+func (s *Set) addVariable(name, value string) {
+	if name == "PWD" {
+		return // the working directory, and no password
+	}
+	s.addNamed(name, value)
+	s.addEmbedded(value)
+	// Whoever knows a webhook's URL can use it, so its generated parts are credentials.
+	if strings.Contains(strings.ToLower(name), "webhook") {
+		s.credentials = append(s.credentials, URL(value).suspects...)
+	}
 }
 
 func (s *Set) addNamed(name, value string) {

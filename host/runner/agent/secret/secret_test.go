@@ -18,7 +18,7 @@ func TestNamesAreJudgedByWholeWords(t *testing.T) {
 			t.Errorf("the value of %s became %q", name, got)
 		}
 	}
-	for _, name := range strings.Fields(`MAX_TOKENS TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME AUTHOR KEYBOARD MONKEY BYPASS PATH AUTH_MODE KEY_FILE PUBLIC_KEY`) {
+	for _, name := range strings.Fields(`MAX_TOKENS TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME AUTHOR KEYBOARD MONKEY BYPASS PATH AUTH_MODE KEY_FILE PUBLIC_KEY SORT_KEY GIT_CONFIG_KEY_0 PWD`) {
 		if got := secret.Setting(name, value).RedactFailure(value); got != value {
 			t.Errorf("the value of %s became %q", name, got)
 		}
@@ -28,7 +28,7 @@ func TestNamesAreJudgedByWholeWords(t *testing.T) {
 func TestShortAndPlainValuesAreSpared(t *testing.T) {
 	for _, plain := range []string{
 		"", "1", "4096", "86400000", "false", "ollama", "EMPTY", "lm-studio", "not-needed", "placeholder", "Bearer ollama",
-		"/home/app/key.pem", `C:\keys\app.pem`, "~/.ssh/id_ed25519", "https://login.test/token",
+		"/home/app/key.pem", "/home/user1/projects/storefront/credentials", `C:\keys\app.pem`, "~/.ssh/id_ed25519", "https://login.test/token",
 	} {
 		text := "before " + plain + " after"
 		if got := secret.Join(secret.Values(plain), secret.Setting("API_KEY", plain)).RedactFailure(text); got != text {
@@ -52,6 +52,7 @@ func TestRedact(t *testing.T) {
 		{secret.Setting("Cookie", "theme=dark; sid="+value), "dark " + value, "dark [redacted]"},
 		{secret.Setting("HEADERS", `{"Authorization": "Bearer `+value+`"}`), value, "[redacted]"},
 		{secret.Setting("BOT", "xoxb-00000000000000000000"), "xoxb-00000000000000000000", "[redacted]"},
+		{secret.Setting("CHAT_WEBHOOK_URL", "https://a.test/services/0123456789abcdef"), "services/0123456789abcdef", "services/[redacted]"},
 		{secret.Setting("DB", "host=database.test password='"+value+"'"), "database.test " + value, "database.test [redacted]"},
 		{secret.Environment([]string{"DATABASE_URL=postgres://app:" + value + "@db.test/shop"}), "app:" + value + "@db.test", "app:[redacted]@db.test"},
 		{secret.URL("postgres://app:p%40ss-Zq8-1@db.test"), "p@ss-Zq8-1 p%40ss-Zq8-1", "[redacted] [redacted]"},
