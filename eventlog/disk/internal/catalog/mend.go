@@ -25,7 +25,7 @@ func (c *Catalog) Mend(ctx context.Context, describe eventlog.Describer) error {
 	if err != nil || now.folder.stamp == missingStamp {
 		return err
 	}
-	if now.file.uncheckedChange(now.folder.stamp) != 0 {
+	if now.file.uncheckedChange(now.folder.stamp) != 0 || now.file.size < now.file.Length {
 		if err := c.describeUnknown(ctx, describe); err != nil {
 			return err
 		}
