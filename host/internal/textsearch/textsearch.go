@@ -4,15 +4,11 @@ package textsearch
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
-	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"unicode/utf8"
 
-	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 )
 
@@ -109,55 +105,4 @@ func (p *Phrase) search(data []byte, accept func(match []byte) bool) bool {
 		window = append(window[:0], overlap...)
 	}
 	return false
-}
-
-// appendFolded appends text in the form that is compared: case-folded and decomposed. Each character
-// is folded by itself and other bytes are kept, so the bytes around a text do not change its form.
-func appendFolded(dst, text []byte) []byte {
-	const wordSize, ones = 8, 0x0101010101010101
-	const highBits = 0x80 * ones
-	dst = slices.Grow(dst, len(text))
-	for len(text) > 0 {
-		// Take eight bytes at once if no character outside ASCII starts in them. Such a character
-		// has a first byte of 11xxxxxx and a second of 10xxxxxx, which binary data seldom has.
-		for len(text) > wordSize {
-			word, following := binary.LittleEndian.Uint64(text), binary.LittleEndian.Uint64(text[1:])
-			if word&(word<<1)&following&^(following<<1)&highBits != 0 {
-				break
-			}
-			low := word &^ highBits
-			isUpper := (low + (0x80-'A')*ones) &^ (low + (0x80-'Z'-1)*ones) &^ word & highBits
-			dst = binary.LittleEndian.AppendUint64(dst, word|isUpper>>2)
-			text = text[wordSize:]
-		}
-		for stop := max(0, len(text)-wordSize); len(text) > stop; {
-			r, size := utf8.DecodeRune(text)
-			switch {
-			case size > 1:
-				dst = append(dst, foldRune(r)...)
-			case 'A' <= r && r <= 'Z':
-				dst = append(dst, text[0]+'a'-'A')
-			default:
-				dst = append(dst, text[0])
-			}
-			text = text[size:]
-		}
-	}
-	return dst
-}
-
-// foldedRunes holds the form of each character of the first two planes, once it has been met.
-var foldedRunes [0x20000]atomic.Pointer[string]
-
-func foldRune(r rune) string {
-	if int(r) >= len(foldedRunes) {
-		return norm.NFD.String(string(r)) // Nothing beyond those planes has a letter case.
-	}
-	if folded := foldedRunes[r].Load(); folded != nil {
-		return *folded
-	}
-	// Lowering first keeps Cherokee, whose two cases the folding would swap, in one case.
-	folded := norm.NFD.String(cases.Fold().String(strings.ToLower(norm.NFD.String(string(r)))))
-	foldedRunes[r].Store(&folded)
-	return folded
 }

@@ -84,3 +84,25 @@ func TestBinaryDataAroundATextNeverHidesIt(t *testing.T) {
 		t.Error("found a word that is not there")
 	}
 }
+
+func TestNoCharacterOutgrowsItsRoom(t *testing.T) {
+	for r := range rune(0x30000) {
+		if form := longForm(r); utf8.ValidRune(r) && len(form) > maxGrowth*utf8.RuneLen(r) {
+			t.Errorf("%U becomes %d bytes", r, len(form))
+		}
+	}
+}
+
+func BenchmarkMayBeIn(b *testing.B) {
+	for name, sentence := range map[string]string{
+		"english": "The customer asks where the parcel is. ", "russian": "Клиент спрашивает, где посылка. ", "chinese": "客户询问包裹在哪里。",
+	} {
+		b.Run(name, func(b *testing.B) {
+			data, phrase := []byte(strings.Repeat(sentence, 10_000)), New("chargeback")
+			b.SetBytes(int64(len(data)))
+			for b.Loop() {
+				phrase.MayBeIn(data)
+			}
+		})
+	}
+}
