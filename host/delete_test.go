@@ -102,5 +102,5 @@ func TestADeletionThatStopsHalfWayNeverRunsAChildAgain(t *testing.T) {
 		w.wantFound(host.Query{}, parent)
 		files.session.Store(host.ID{})
 		w.ok(w.Erase(w.Context(), parent.ID()))
-	}, func(s *setup) { s.disk.FS = files })
+	}, func(s *setup) { s.disk.FS, s.Interrupted = files, host.Continue })
 }

@@ -370,6 +370,16 @@ func TestCommitsGoOnWhenTheCatalogCannotBeWritten(t *testing.T) {
 	p.store(3)
 	onlooker.want(eventlog.Query{Waiting: true}, 1)
 	p.another().want(eventlog.Query{}, 1, 3, 2)
+
+	// The onlooker has now read every log, and never sees the file that the next writer makes and removes.
+	p.ok(os.RemoveAll(filepath.Dir(p.rowsPath())))
+	for _, dir := range []string{p.Dir(), filepath.Dir(p.folderOf(1))} {
+		p.ok(os.Chtimes(dir, time.Time{}, time.Now().Add(-time.Hour)))
+	}
+	onlooker.want(eventlog.Query{Waiting: true}, 1)
+	p.change(2, eventlog.Listing{Updated: 6, Waiting: 6})
+	p.ok(os.RemoveAll(filepath.Dir(p.rowsPath())))
+	onlooker.want(eventlog.Query{Waiting: true}, 2, 1)
 }
 
 func TestCatalogIsSharedByProcessesThatWriteAtOnce(t *testing.T) {

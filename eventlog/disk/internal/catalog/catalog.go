@@ -16,10 +16,12 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -78,6 +80,20 @@ func (c *Catalog) warn(err error) {
 	if err != nil {
 		c.logger.Warn("the catalog was not updated, so lists will be slower until a writer mends it", "error", err)
 	}
+}
+
+// discardAfter takes the outcome of a write that the catalog cannot do without. If
+// that failed, it removes the catalog, since having none is safe. It returns an error if the catalog stays.
+func (c *Catalog) discardAfter(err error) error {
+	// A shortage of descriptors passes, and is no reason to lose every row.
+	if err == nil || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return err
+	}
+	if failure := c.file.discard(); failure != nil {
+		return errors.Join(err, failure)
+	}
+	c.warn(err)
+	return nil
 }
 
 // inParallel calls do for each index below n. The work waits on a disk, so it uses more goroutines than cores.

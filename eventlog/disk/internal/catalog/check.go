@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"path/filepath"
 	"time"
 
 	"github.com/refold/refold/eventlog"
@@ -24,6 +25,12 @@ func (c *Catalog) observe() (observation, error) {
 	}
 	// A file that cannot be opened is as good as none.
 	file, _ := c.file.open()
+	if !file.exists() {
+		// A writer that cannot update the file removes it. If one has come and gone since
+		// the last look, only the folder above shows that, and it counts as a new file.
+		above, _ := stampFolder(filepath.Dir(c.file.dir))
+		file.Generation = uint64(above.stamp)
+	}
 	return observation{file, folder}, nil
 }
 

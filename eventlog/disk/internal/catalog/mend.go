@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -200,12 +199,5 @@ func (c *Catalog) Remove(session event.ID, unpublish func() error) error {
 		}
 		return c.save(e)
 	})
-	if err == nil {
-		return nil
-	}
-	c.warn(err)
-	if failure := c.file.discard(); failure != nil {
-		return errors.Join(err, failure)
-	}
-	return nil
+	return c.discardAfter(err)
 }

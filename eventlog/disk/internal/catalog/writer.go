@@ -62,15 +62,7 @@ func (w *Writer) BeforeCommit(listing *eventlog.Listing) error {
 	case !w.row.allowsFor(next):
 		err = w.write(w.widenedRow(next), w.catalog.file.edit)
 	}
-	if err == nil {
-		return nil
-	}
-	// No catalog at all is safe, and one that lacks this row is not.
-	w.catalog.warn(err)
-	if failure := w.catalog.file.discard(); failure != nil {
-		return &eventlog.StorageError{Op: "update the catalog", Err: errors.Join(err, failure)}
-	}
-	return nil
+	return w.catalog.discardAfter(err)
 }
 
 // AfterCommit notes that the commit has become durable.
