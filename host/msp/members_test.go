@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/msp"
@@ -136,4 +138,46 @@ func TestAPageKeepsToMaxBytesAndHasAtLeastOneEvent(t *testing.T) {
 			p.equal("events", len(p.call("view/page", object{"sessionId": id, "limit": 100, "maxBytes": maxBytes}).list("events")), want)
 		}
 	})
+}
+
+func TestCustomEventsAreLeftOutOfStreamsAndPages(t *testing.T) {
+	onSite(t, func(s *site, p *peer) {
+		id := p.start()
+		record := func() {
+			_, err := s.host.Submit(s.Context(), uuid.MustParse(id), host.NewID(), host.EventType[int]{Name: "rating"}.With(5))
+			p.equal("the custom event", err, nil)
+		}
+		record()
+		p.turns(id, "one")
+		record()
+		live := logged(p.all())
+		p.equal("events", len(live), 5)
+		for _, direction := range []string{"forward", "backward"} {
+			p.equal(direction, p.pages(id, direction, nil, 1), live)
+		}
+	})
+}
+
+// delegating has a child do the work, and the child calls a tool that needs an approval.
+func delegating(ctx context.Context, binding host.Binding) (host.Runner, error) {
+	if len(binding.Roles) > 0 {
+		return scripted(ctx, binding)
+	}
+	return host.StepFunc(func(_ context.Context, step *host.Step) (host.Reply, error) {
+		if step.Number > 1 {
+			return host.Reply{Answer: "done"}, nil
+		}
+		return host.Reply{Calls: []event.Call{{Tool: "delegate", Child: "worker", Gate: event.Exempt, Args: `{"prompt":"call"}`}}}, nil
+	}), nil
+}
+
+func TestAChildsApprovalIsAskedAndDecidedOnItsParent(t *testing.T) {
+	onSite(t, func(_ *site, p *peer) {
+		id := p.start()
+		p.turns(id, "go")
+		request, child := p.seen("approval/request")[0], p.seen("session/started")[1]
+		p.equal("the request", []any{request["sessionId"], request["toolName"], request.at("subagentOrigin.childSessionId")}, []any{id, "write", child.at("session.sessionId")})
+		p.call("approval/decide", decision(request, "abort"))
+		p.equal("the parent's answer", p.lastAnswer(), "done")
+	}, func(cfg *host.Config, _ *msp.Options) { cfg.NewRunner = delegating })
 }
