@@ -18,7 +18,7 @@ type Host struct {
 	cfg     Config
 	batches sync.Pool
 
-	backlogOwner
+	backlogOwner  //nolint:unused // backlog.Of reaches it through a promoted method.
 	subscriptions subscriptions
 	adopter       adopter
 

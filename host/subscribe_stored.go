@@ -128,7 +128,7 @@ func (sub *subscription) deliverTail(ctx context.Context, view *View, read event
 }
 
 // backlogOwner gives a host the budget that its slow subscribers and clients share.
-type backlogOwner = backlog.Owner
+type backlogOwner = backlog.Owner //nolint:unused // Host embeds it.
 
 // subscriptions is those that follow a session which is not loaded. The zero value is ready to use.
 type subscriptions struct {
