@@ -71,14 +71,40 @@ func (c *content) cut(rng *rand.Rand) (changed bool) {
 	if c.shrunk != nil && rng.IntN(2) == 0 {
 		c.stable = c.stable[:min(*c.shrunk, len(c.stable))]
 	}
-	for _, s := range c.dirty {
-		if s.to = min(s.to, len(c.cached)); s.from < s.to {
-			c.tear(s, rng)
+	if rng.IntN(3) == 0 {
+		c.keepSomePages(choose(rng, 512, 4096), rng)
+	} else {
+		for _, s := range c.dirty {
+			s.to = min(s.to, len(c.cached))
+			if s.from < s.to {
+				c.tear(s, rng)
+			}
 		}
 	}
 	changed = !bytes.Equal(c.cached, c.stable)
 	*c = content{cached: slices.Clone(c.stable), stable: c.stable}
 	return changed
+}
+
+// keepSomePages stores any subset of the dirty pages, whichever writes made them so, and a size that need not match them.
+func (c *content) keepSomePages(pageSize int, rng *rand.Rand) {
+	if grown := len(c.cached) - len(c.stable); grown > 0 {
+		c.stable = resize(c.stable, len(c.stable)+choose(rng, 0, rng.IntN(grown), grown, grown))
+	}
+	kept := map[int]bool{}
+	for _, s := range c.dirty {
+		for at, end := s.from, min(s.to, len(c.cached), len(c.stable)); at < end; {
+			page := at / pageSize
+			if _, decided := kept[page]; !decided {
+				kept[page] = rng.IntN(2) == 0
+			}
+			next := min(end, (page+1)*pageSize)
+			if kept[page] {
+				copy(c.stable[at:next], c.cached[at:])
+			}
+			at = next
+		}
+	}
 }
 
 // tear stores all, none or some of an unsynced write.

@@ -167,6 +167,7 @@ func (f *faultyFS) sync(n *node) error {
 	})
 	if err != nil && f.died == noFault && len(n.dirty) > 0 {
 		f.stats[FailedSyncs]++
+		n.failedSyncs++
 		n.flush(n.dirty[0].from + f.rng.IntN(1+n.dirty[0].to-n.dirty[0].from))
 	}
 	return err
@@ -180,7 +181,7 @@ func (f *faultyFS) OpenWAL(dir string, segmentSize int) (disk.WAL, error) {
 		if w.real, err = f.real.OpenWAL(dir, segmentSize); err == nil {
 			names := slices.AppendSeq([]string{segmentName(1)}, maps.Keys(f.find(dir).entries))
 			w.tail = filepath.Join(dir, slices.Max(names))
-			f.file(w.tail)
+			w.failuresSeen = f.file(w.tail).failedSyncs
 		}
 		return err
 	})
@@ -197,10 +198,11 @@ func segmentName(index uint64) string { return fmt.Sprintf("%020d", index) }
 
 // faultyWAL knows which system calls tidwall/wal makes, so that a fault can fall between them.
 type faultyWAL struct {
-	fs          *faultyFS
-	real        disk.WAL
-	dir, tail   string
-	segmentSize int
+	fs           *faultyFS
+	real         disk.WAL
+	dir, tail    string
+	segmentSize  int
+	failuresSeen int // of the tail's failed syncs
 }
 
 func (w *faultyWAL) Write(index uint64, data []byte) error {
@@ -215,7 +217,7 @@ func (w *faultyWAL) Write(index uint64, data []byte) error {
 	})
 	full := len(tail.cached) >= w.segmentSize
 	if err == nil && full {
-		err = f.sync(tail)
+		err = w.syncTail()
 	}
 	if err == nil && full {
 		err = f.call(0, func(int) error { return f.replace(next, nil) })
@@ -225,11 +227,26 @@ func (w *faultyWAL) Write(index uint64, data []byte) error {
 		return errors.Join(err, f.real.WriteAt(w.tail, int64(offset), tail.cached[offset:]))
 	}
 	if full {
-		w.tail = next
+		w.tail, w.failuresSeen = next, 0
 	}
 	return w.real.Write(index, data)
 }
 
-func (w *faultyWAL) Sync() error { return w.fs.Sync(w.tail) }
+func (w *faultyWAL) Sync() error {
+	w.fs.mu.Lock()
+	defer w.fs.mu.Unlock()
+	return w.syncTail()
+}
+
+// syncTail also fails, once, if someone else's sync of the file has failed since it was opened.
+func (w *faultyWAL) syncTail() error {
+	tail := w.fs.find(w.tail)
+	err := w.fs.sync(tail)
+	if err == nil && tail.failedSyncs > w.failuresSeen {
+		err = fmt.Errorf("%w: an earlier sync failed: %w", errInjected, syscall.EIO)
+	}
+	w.failuresSeen = tail.failedSyncs
+	return err
+}
 
 func (w *faultyWAL) Close() error { return errors.Join(w.Sync(), w.real.Close()) }

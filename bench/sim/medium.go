@@ -31,6 +31,8 @@ type node struct {
 	entries map[string]*node // nil for a file
 	stored  map[string]*node // the entries on the medium
 
+	failedSyncs int // ever; Linux reports each to every descriptor that was open at the time
+
 	storedAt entry // where the medium has this node
 	storedBy int   // the serial of the move that put it there
 }
@@ -124,6 +126,23 @@ func (m *medium) syncDir(dir *node) {
 		}
 		return covered
 	})
+}
+
+// syncAll stores all that is waiting, as the kernel does in time.
+func (m *medium) syncAll() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.syncTree(m.root)
+}
+
+func (m *medium) syncTree(n *node) {
+	n.sync()
+	if n.entries != nil {
+		m.syncDir(n)
+	}
+	for _, child := range n.entries {
+		m.syncTree(child)
+	}
 }
 
 // hasLostBytes reports whether a failed fsync has left a file in dir that reads as more than is stored.

@@ -41,7 +41,10 @@ func (w *world) boot(slot int) {
 		p.ceiling = pick(w, event.AllowAll, event.PromptUnmatched)
 	}
 	segmentSize := pick(w, 1, 600, 600, 2000, 2000, 8000, 1<<20)
-	store, err := disk.New(w.data, disk.Options{FS: p.fs, SegmentSize: segmentSize, OnTornTail: func() { w.Stats[TornTails]++ }})
+	store, err := disk.New(w.data, disk.Options{
+		FS: p.fs, SegmentSize: segmentSize, OnTornTail: func() { w.Stats[TornTails]++ },
+		JournalSize: pick(w, -1, 64<<10, 64<<10), JournalAfter: pick(w, 1, 1, 6),
+	})
 	w.must("open the store", err)
 	p.host, err = host.New(host.Config{Interrupted: host.End,
 		Store: store, NewRunner: w.witness.newRunner, Clock: w.clock, IdleTimeout: time.Minute,

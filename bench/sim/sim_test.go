@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"testing"
+	"testing/cryptotest"
 	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
@@ -27,6 +28,7 @@ func play(t *testing.T, seed uint64) (result sim.Result) {
 	}
 	defer os.RemoveAll(dir)
 	synctest.Test(t, func(t *testing.T) {
+		cryptotest.SetGlobalRandom(t, seed) // A journal's name and keys are random.
 		if result, err = sim.Run(t.Context(), dir, seed); err != nil {
 			t.Fatalf("%v\nto repeat it: go test ./bench/sim -run TestSchedules -seed %d -schedules 1", err, seed)
 		}

@@ -27,13 +27,14 @@ const (
 	LedgerMerges
 	SpoiledCaches
 	Audits
+	JournalBatches
 	counters
 )
 
 var counterNames = [counters]string{
 	"commands answered", "replays compared", "actions run", "kills", "power cuts", "cuts during a load",
 	"directory entries dropped", "torn tails set aside", "short writes", "failed fsyncs", "lease conflicts",
-	"forks", "prunes", "snapshots", "ledger merges", "caches spoiled", "audits",
+	"forks", "prunes", "snapshots", "ledger merges", "caches spoiled", "audits", "batches of a journal",
 }
 
 func (c Counter) String() string { return counterNames[c] }

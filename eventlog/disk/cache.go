@@ -28,9 +28,13 @@ type cacheHeader struct {
 	// A reader looks for the end of the log from this earlier entry of the same segment.
 	ScanOffset int64
 	ScanIndex  uint64
+
+	// The marker that was open in that segment, which the reader would otherwise miss. The index is 0 if none was.
+	MarkerOffset int64
+	MarkerIndex  uint64
 }
 
-const cacheHeaderSize = 1 + 4*8 + 2*4 + 2*8 + 4
+const cacheHeaderSize = 1 + 4*8 + 2*4 + 4*8 + 4
 
 // cacheLayout is the version of the header. The data is the caller's, and has a version of its own.
 const cacheLayout = 2
@@ -50,7 +54,7 @@ func (f folder) readCache(kind eventlog.CacheKind, limit int64) (header cacheHea
 	}
 	n, _ := binary.Decode(file, binary.BigEndian, &header)
 	ok = binary.BigEndian.Uint32(file[n:]) == f.framer.Sum([]byte(kind), file[:n]) &&
-		header.Layout == cacheLayout && header.Offset >= 0 && header.ScanOffset >= 0
+		header.Layout == cacheLayout && header.Offset >= 0 && header.ScanOffset >= 0 && header.MarkerOffset >= 0
 	return header, file[cacheHeaderSize:], ok
 }
 
@@ -106,6 +110,9 @@ func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache event
 		Segment: at.segment, Offset: at.offset, Index: at.index, EntryChecksum: at.checksum,
 		ScanOffset: scanFrom.offset, ScanIndex: scanFrom.index,
 	}
+	if e.marker != nil && e.last.segment == at.segment {
+		header.MarkerOffset, header.MarkerIndex = e.marker.offset, e.marker.index
+	}
 	file, _ := binary.Append(make([]byte, 0, cacheHeaderSize+len(cache.Data)), binary.BigEndian, header)
 	file = binary.BigEndian.AppendUint32(file, l.framer.Sum([]byte(kind), file))
 	file = append(file, cache.Data...)
@@ -119,6 +126,18 @@ func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache event
 		return l.explain("write a cache", errors.Join(err, fsys.RemoveAll(path+".new")))
 	}
 	return nil
+}
+
+// removeCachesPastEnd removes the caches of entries that were lost with their journal.
+func (l *log) removeCachesPastEnd() error {
+	for _, kind := range []eventlog.CacheKind{eventlog.SummaryCache, eventlog.StateCache, eventlog.LedgerCache} {
+		if header, _, ok := l.readCache(kind, cacheHeaderSize); ok && header.Index > l.end.last.index {
+			if err := l.store.opts.FS.RemoveAll(l.lease.leased.cachePath(kind)); err != nil {
+				return err
+			}
+		}
+	}
+	return l.store.opts.FS.Sync(l.lease.leased.path)
 }
 
 // scanStartFor returns a waypoint at least one span before an entry, in the same segment.

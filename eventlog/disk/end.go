@@ -16,6 +16,8 @@ type seal string
 const (
 	createdSeal seal = "created" // the folder was built, and perhaps not yet published
 	closedSeal  seal = "closed"  // the writer left cleanly
+	joinedSeal  seal = "joined"  // the start of a marker: what follows may be durable in a journal only
+	leftSeal    seal = "left"    // all before it is synced, and the log is in no journal
 )
 
 var (
@@ -32,6 +34,10 @@ type end struct {
 	size      int64 // of its segment, through that entry
 	sealed    seal  // if that entry is an end record
 	torn      bool  // unreadable bytes follow it
+
+	marker         *marker // the open one, if any
+	filled         []byte  // all of the last segment, if the file has holes that its journal fills
+	journalMissing bool    // the open marker's journal could not fill them
 }
 
 // advance makes an entry the last one. size is its segment's, through that entry.
@@ -39,7 +45,7 @@ func (e *end) advance(at place, commit eventlog.Commit, size int64) {
 	e.noteWaypoint(at, commit.First)
 	e.head, e.last, e.size, e.sealed = commit.Last(), at, size, ""
 	if commit.Count == 0 {
-		e.sealed = seal(commit.Payload)
+		e.sealed, e.marker = seal(commit.Payload), parseMarker(at, commit.Payload)
 	}
 }
 
@@ -72,12 +78,15 @@ func (f folder) findEnd(depth scanDepth) (end, error) {
 	if err != nil {
 		return end{}, err
 	}
-	var from waypoint
+	var from cacheHeader
 	if depth == sinceCache {
-		from = cached.scanStart()
+		from = cached
 	}
 	newest := segments[len(segments)-1]
 	e, err := f.scanTail(newest, from)
+	if e.marker != nil && (err != nil || depth == wholeSegment || !f.hasLiveWriter(e.marker)) {
+		e, err = f.scanFilled(newest)
+	}
 	if err == nil && e.last.index == 0 && len(segments) > 1 {
 		e, err = f.scanBeforeEmpty(segments[len(segments)-2], newest, e.torn, from)
 	}
@@ -86,7 +95,7 @@ func (f folder) findEnd(depth scanDepth) (end, error) {
 		return end{}, err
 	case e.last.index == 0:
 		return end{}, f.corrupt(segments[max(0, len(segments)-2)], 0, errNoEntries)
-	case e.last.index < cached.Index:
+	case e.last.index < cached.Index && !e.journalMissing:
 		return end{}, f.corrupt(e.last.segment, e.size, f.cachesAreNewer())
 	}
 	e.segments = slices.Clip(segments)
@@ -99,7 +108,7 @@ func (f folder) cachesAreNewer() error {
 }
 
 // scanBeforeEmpty finds the end when the newest segment has no intact entry.
-func (f folder) scanBeforeEmpty(previous, newest uint64, newestTorn bool, from waypoint) (end, error) {
+func (f folder) scanBeforeEmpty(previous, newest uint64, newestTorn bool, from cacheHeader) (end, error) {
 	e, err := f.scanTail(previous, from)
 	if err != nil {
 		return e, err
@@ -112,40 +121,46 @@ func (f folder) scanBeforeEmpty(previous, newest uint64, newestTorn bool, from w
 	if !follows || e.torn && newestTorn {
 		return e, f.corrupt(previous, e.size, errGap)
 	}
-	e.torn = e.torn || newestTorn
+	// A segment is synced before the next is made, which closes any marker in it.
+	e.torn, e.marker = e.torn || newestTorn, nil
 	return e, nil
 }
 
-// scanTail reads a segment to its end, starting at from if that is an entry of it.
-func (f folder) scanTail(segment uint64, from waypoint) (end, error) {
-	if from.segment != segment {
-		from = startOf(segment)
+// scanTail reads a segment to its end, starting where a cache says if the cache is of this segment.
+// If the segment is corrupt, it also returns the end of what comes before the damage.
+func (f folder) scanTail(segment uint64, cached cacheHeader) (end, error) {
+	var e end
+	from := startOf(segment)
+	if cached.Segment == segment {
+		from = cached.scanStart()
+		if cached.MarkerIndex > 0 && cached.MarkerIndex < from.index {
+			e.marker = f.readMarker(waypoint{segment: segment, offset: cached.MarkerOffset, index: cached.MarkerIndex})
+		}
 	}
 	data, err := readFile(nil, f.segmentPath(segment), from.offset, toEnd)
 	if err != nil {
 		return end{}, f.failure("read the log", err)
 	}
 	s := f.scan(from, data)
-	e, damage := s.scanToEnd()
+	damage := e.extend(&s, toEnd)
 	if e.last.index == 0 && from.offset > 0 {
-		return f.scanTail(segment, waypoint{}) // The cache is not of this log, or the log is damaged there.
+		return f.scanTail(segment, cacheHeader{}) // The cache is not of this log, or the log is damaged there.
 	}
 	if damage != nil && !s.torn(damage) {
-		return end{}, f.corrupt(segment, s.offset, damage)
+		return e, f.corrupt(segment, s.offset, damage)
 	}
 	return e, nil
 }
 
-// scanToEnd reads all the intact entries that are left, and returns what stopped it if that was not the end of the data.
-func (s *scanner) scanToEnd() (end, error) {
-	var e end
-	for len(s.data) > 0 {
+// extend moves the end over at most limit entries of a scanner. It returns the damage that stopped it, if any did.
+func (e *end) extend(s *scanner, limit int64) error {
+	for n := int64(0); n < limit && len(s.data) > 0; n++ {
 		frame, err := s.next()
 		if err != nil {
 			e.torn = true
-			return e, err
+			return err
 		}
 		e.advance(placeOf(s.segment, frame), frame.Commit, s.offset)
 	}
-	return e, nil
+	return nil
 }

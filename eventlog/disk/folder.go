@@ -18,9 +18,10 @@ var errNoSegments = errors.New("the log has no segments")
 
 // folder is the files of one session. A segment is known by the index of its first entry.
 type folder struct {
-	session event.ID
-	path    string
-	framer  eventlog.Framer
+	session  event.ID
+	path     string
+	framer   eventlog.Framer
+	journals *journalDir
 }
 
 func segmentName(segment uint64) string { return fmt.Sprintf("%020d", segment) }

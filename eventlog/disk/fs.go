@@ -19,6 +19,8 @@ const (
 type FS interface {
 	// OpenWAL opens the segments in dir for appending, and creates the first if there is none.
 	OpenWAL(dir string, segmentSize int) (WAL, error)
+	// CreateJournal makes an empty file, and opens it for synced writes.
+	CreateJournal(path string) (JournalFile, error)
 	Mkdir(path string) error
 	// WriteFile creates or replaces a file.
 	WriteFile(path string, data []byte) error
@@ -39,6 +41,13 @@ type WAL interface {
 	Close() error
 }
 
+// JournalFile is an open journal. One goroutine at a time uses it.
+type JournalFile interface {
+	// WriteSynced returns when data is durable. The offset and the length are multiples of 4 KiB.
+	WriteSynced(offset int64, data []byte) error
+	Close() error
+}
+
 // OS is the real file system.
 type OS struct{}
 
@@ -49,6 +58,9 @@ func (OS) OpenWAL(dir string, segmentSize int) (WAL, error) {
 		DirPerms: dirMode, FilePerms: fileMode,
 	})
 }
+
+// CreateJournal implements [FS].
+func (OS) CreateJournal(path string) (JournalFile, error) { return createJournal(path) }
 
 // Mkdir implements [FS].
 func (OS) Mkdir(path string) error { return os.Mkdir(path, dirMode) }

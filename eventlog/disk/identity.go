@@ -1,8 +1,10 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -16,7 +18,8 @@ import (
 
 // tailFile is the newest segment as its writer left it.
 type tailFile struct {
-	path string // by the session's name, not by its lease
+	path     string // by the session's name, not by its lease
+	inFolder string // the part of that below the folder
 	fileState
 }
 
@@ -24,7 +27,7 @@ type tailFile struct {
 func (l *log) trackTail() error {
 	newest := l.end.newestSegment()
 	state, err := statPath(l.lease.leased.segmentPath(newest))
-	l.tail = tailFile{l.segmentPath(newest), state}
+	l.tail = tailFile{l.segmentPath(newest), filepath.Join("wal", segmentName(newest)), state}
 	return err
 }
 
@@ -36,14 +39,6 @@ func isMissing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-// checkFiles checks both the folder and its last segment.
-func (l *log) checkFiles(tailSize int64) error {
-	if err := l.checkFolder(); err != nil {
-		return err
-	}
-	return l.checkTail(tailSize)
-}
-
 // checkFolder checks that the session's path names the leased folder.
 func (l *log) checkFolder() error {
 	state, err := statPath(l.path)
@@ -53,17 +48,35 @@ func (l *log) checkFolder() error {
 	return err
 }
 
-// checkTail checks that the session's path leads to the segment that is being written, and that it has the given size.
-func (l *log) checkTail(size int64) error {
+// checkLeasedTail checks, before a write, that the leased folder has the segment as it was left.
+func (l *log) checkLeasedTail() error {
+	state, err := statIn(l.lease.file, l.tail.inFolder)
+	return l.compareTail(state, err, l.tail.size)
+}
+
+// checkNamedTail checks, after a write, that the session's path leads to the segment, and that it has the given size.
+func (l *log) checkNamedTail(size int64) error {
 	state, err := statPath(l.tail.path)
-	if isMissing(err) || err == nil && state != (fileState{l.tail.id, size}) {
+	return l.compareTail(state, err, size)
+}
+
+// compareTail judges a look at the segment. A file with one name is in one folder, so the two
+// checks above together show that the path names the leased folder, without a look at that.
+func (l *log) compareTail(state fileState, err error, size int64) error {
+	if isMissing(err) || err == nil && (state.id != l.tail.id || state.size != size) {
 		return l.leaseLost("its log " + l.tail.path + " was deleted, moved, replaced or changed")
+	}
+	if err == nil && state.links > 1 {
+		return l.checkFolder()
 	}
 	return err
 }
 
-// checkSegments checks that no segment has come or gone. It lists them all, so it runs only before the wal is opened.
-func (l *log) checkSegments() error {
+// checkAllFiles also checks that no segment has come or gone. It lists them all, so it runs only before the wal is opened.
+func (l *log) checkAllFiles() error {
+	if err := cmp.Or(l.checkFolder(), l.checkNamedTail(l.tail.size)); err != nil {
+		return err
+	}
 	found, err := l.listSegments()
 	if err == nil && !slices.Equal(found, l.end.segments) {
 		return l.leaseLost("segments in " + l.walPath() + " were added or deleted")

@@ -12,8 +12,9 @@ type fileID struct{ device, inode uint64 }
 
 // fileState is what shows that a file was replaced, or changed by someone else.
 type fileState struct {
-	id   fileID
-	size int64
+	id    fileID
+	size  int64
+	links uint64 // how many names it has
 }
 
 type lockMode int

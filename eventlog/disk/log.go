@@ -13,24 +13,32 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// log is a leased session. Only its writer changes end, so the writer reads it without the reader's mutex.
+// log is a leased session. Only the holder of writeMu changes end, and so reads it without the reader's mutex.
 type log struct {
 	reader
 	store  *Store
 	lease  *lease
 	listed *catalog.Writer
 
+	// writeMu guards the fields below. A caller uses a log from one goroutine at a
+	// time, but the writer of another log may make this one leave the journal.
+	writeMu   sync.Mutex
 	wal       WAL      // nil while resting
 	tail      tailFile // the segment that the next entry goes to
 	frame     []byte   // reused between appends
 	needsMend bool     // the tail is as some other writer left it
 	failed    error    // once set, nothing more is written
 
+	member           *membership // nil unless the log is in a journal
+	commitsSinceRest int
+
 	cacheMu sync.Mutex // keeps Close from freeing the lease under PutCache
 	closed  bool
 }
 
 func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
 	if l.failed != nil {
 		return l.failed
 	}
@@ -40,16 +48,32 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 	if err := l.prepareToWrite(); err != nil {
 		return err
 	}
-	l.store.sweepStaging()
+	l.tidyStore()
 	if err := l.listed.BeforeCommit(commit.Listing); err != nil {
 		l.failed = err
+		l.abandonJournal()
 		return err
 	}
-	if err := l.appendSynced(commit); err != nil {
+	if err := l.appendDurably(commit); err != nil {
 		return l.fail("append to the log", err)
 	}
 	l.listed.AfterCommit()
+	if j := l.store.ownJournal.current.Load(); j != nil {
+		j.EvictOne()
+	}
 	return nil
+}
+
+// tidyStore clears up after dead processes, as often as an append can afford to.
+func (l *log) tidyStore() {
+	switch {
+	case l.commitsSinceRest == 0:
+		l.store.tidy()
+	case l.member == nil:
+		l.store.sweepStaging()
+	default:
+		l.store.sweepStagingIfDue()
+	}
 }
 
 // fail ends all writing if err is not nil, and returns the error that the caller should see.
@@ -59,16 +83,18 @@ func (l *log) fail(op string, err error) error {
 	}
 	if l.failed == nil {
 		l.failed = l.explain(op, err)
+		l.abandonJournal()
 	}
 	return l.failed
 }
 
 // prepareToWrite checks that the files are still this writer's, and mends what the last writer left.
 func (l *log) prepareToWrite() error {
-	err := l.checkFiles(l.tail.size)
-	if err == nil && l.wal == nil {
-		err = l.checkSegments()
+	check := l.checkLeasedTail
+	if l.wal == nil {
+		check = l.checkAllFiles
 	}
+	err := check()
 	if err != nil {
 		return l.fail("look at the log", err)
 	}
@@ -118,7 +144,7 @@ func (l *log) write(commit eventlog.Commit) (end, error) {
 	}
 	// The wal synced the full segment and made the next. Its name must be
 	// durable before anything is written to it.
-	next.segments = append(slices.Clip(next.segments), at.index+1)
+	next.segments, next.marker = append(slices.Clip(next.segments), at.index+1), nil
 	return next, l.store.opts.FS.Sync(l.lease.leased.walPath())
 }
 
@@ -140,10 +166,11 @@ func (l *log) dropPartialEntry(wholeSize int64) {
 
 // confirm shows readers a durable entry, if it is in the log that the session's path names now.
 func (l *log) confirm(next end) error {
-	if err := l.checkFiles(next.size); err != nil {
+	if err := l.checkNamedTail(next.size); err != nil {
 		return err
 	}
 	l.setEnd(next)
+	l.endStayIfClosed()
 	l.tail.size = next.size
 	if next.startsSegment() {
 		return l.trackTail()
@@ -190,7 +217,7 @@ func (l *log) startSegment() error {
 	if err := fsys.Sync(l.lease.leased.walPath()); err != nil {
 		return err
 	}
-	e.segments = append(slices.Clip(e.segments), e.last.index+1)
+	e.segments, e.marker = append(slices.Clip(e.segments), e.last.index+1), nil
 	l.setEnd(e)
 	return l.trackTail()
 }
@@ -204,6 +231,8 @@ func (l *log) removeSegment(segment uint64) error {
 }
 
 func (l *log) Prune(ctx context.Context, floor event.Seq) error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
 	if l.failed != nil {
 		return l.failed
 	}
@@ -211,7 +240,7 @@ func (l *log) Prune(ctx context.Context, floor event.Seq) error {
 	if err := l.prepareToWrite(); err != nil {
 		return err
 	}
-	l.store.sweepStaging()
+	l.store.tidy()
 	keep, err := l.placeOf(ctx, min(floor, l.end.head))
 	if _, alreadyPruned := errors.AsType[*eventlog.TruncatedError](err); err != nil && !alreadyPruned {
 		return err
@@ -228,6 +257,12 @@ func (l *log) Prune(ctx context.Context, floor event.Seq) error {
 
 // Rest implements [eventlog.Rester].
 func (l *log) Rest() error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	l.commitsSinceRest = 0
+	if err := l.leaveJournal(); err != nil {
+		return l.fail("sync the log", err)
+	}
 	if err := l.closeWAL(); err != nil {
 		return l.fail("close the log", err)
 	}
@@ -251,6 +286,8 @@ func (l *log) tailIsSlowToOpen() bool {
 }
 
 func (l *log) Close() error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
 	l.cacheMu.Lock()
 	defer l.cacheMu.Unlock()
 	if l.closed {
@@ -268,18 +305,28 @@ func (l *log) Close() error {
 	l.listed.Close(l.failed == nil)
 	err = errors.Join(err, l.lease.release())
 	descriptors.free()
+	l.store.ownJournal.logClosed()
 	l.failed = storage("append to the log", fs.ErrClosed)
 	return err
 }
 
-// writeClosedSeal leaves the sync to closeWAL.
+// writeClosedSeal closes any open marker too.
 func (l *log) writeClosedSeal() error {
+	const op = "write the log's end record"
 	if err := l.prepareToWrite(); err != nil {
 		return err
 	}
+	if l.member != nil {
+		if err := l.wal.Sync(); err != nil {
+			return l.fail(op, err)
+		}
+	}
 	next, err := l.write(l.endRecord(closedSeal))
+	if err == nil {
+		err = l.closeWAL()
+	}
 	if err == nil {
 		err = l.confirm(next)
 	}
-	return l.fail("write the log's end record", err)
+	return l.fail(op, err)
 }

@@ -10,23 +10,32 @@ import (
 // it durable. Each step can be cut by another crash and done again.
 func (l *log) mend() error {
 	fsys, leased, e := l.store.opts.FS, l.lease.leased, l.end
-	lastPath := leased.segmentPath(e.last.segment)
-	data, err := readFile(nil, lastPath, e.last.offset, toEnd)
+	// After a failed fsync, unsynced entries may be in the page cache only, and marked clean there.
+	// Only writing them again gets them to the disk. That also fills the holes that a power cut left.
+	unsyncedFrom := e.last.offset
+	if e.marker != nil {
+		unsyncedFrom = e.marker.offset
+	}
+	data, err := l.readSegment(nil, e.last.segment, unsyncedFrom, toEnd)
 	if err != nil {
 		return err
 	}
-	if int64(len(data)) < e.size-e.last.offset {
+	if int64(len(data)) < e.size-unsyncedFrom {
 		return l.leaseLost("its log " + l.segmentPath(e.last.segment) + " was cut short")
 	}
-	kept, torn := data[:e.size-e.last.offset], data[e.size-e.last.offset:]
+	kept, torn := data[:e.size-unsyncedFrom], data[e.size-unsyncedFrom:]
+	if e.journalMissing {
+		if err := l.removeCachesPastEnd(); err != nil {
+			return err
+		}
+	}
 	if e.torn {
 		if err := l.cutTornTail(torn); err != nil {
 			return err
 		}
 	}
-	// After a failed fsync the last entry may be in the page cache only, and
-	// marked clean there. Only writing it again gets it to the disk.
-	if err := fsys.WriteAt(lastPath, e.last.offset, kept); err != nil {
+	lastPath := leased.segmentPath(e.last.segment)
+	if err := fsys.WriteAt(lastPath, unsyncedFrom, kept); err != nil {
 		return err
 	}
 	// The last writer may have died before it synced the newest segment's name, or the folder's.
@@ -35,11 +44,17 @@ func (l *log) mend() error {
 			return err
 		}
 	}
+	e = l.end
+	e.filled, e.journalMissing = nil, false
+	l.setEnd(e)
 	l.needsMend = false
-	if !l.end.startsSegment() && e.size >= int64(l.store.opts.SegmentSize) {
+	if !e.startsSegment() && e.size >= int64(l.store.opts.SegmentSize) {
 		return l.startSegment()
 	}
-	return l.trackTail()
+	if err := l.trackTail(); err != nil || e.marker == nil {
+		return err
+	}
+	return l.appendSynced(l.endRecord(leftSeal))
 }
 
 // cutTornTail moves the bytes after the last intact entry into a file of their own.
@@ -61,20 +76,40 @@ func (l *log) cutTornTail(torn []byte) error {
 	if err := errors.Join(opts.FS.Sync(aside), opts.FS.Sync(leased.path)); err != nil {
 		return err
 	}
-	if e.startsSegment() {
-		if err := l.removeSegment(e.newestSegment()); err != nil {
-			return err
-		}
-	}
-	if err := opts.FS.Truncate(leased.segmentPath(e.last.segment), e.size); err != nil {
+	if err := l.truncateToEnd(); err != nil {
 		return err
 	}
-	e = l.extent()
-	e.torn = false
-	l.setEnd(e)
 	opts.Logger.Warn("set aside the torn tail of a log", "session", l.session, "bytes", len(torn), "file", filepath.Join(l.path, name))
 	if opts.OnTornTail != nil {
 		opts.OnTornTail()
 	}
+	return nil
+}
+
+// truncateToEnd removes all that follows the last intact entry.
+func (l *log) truncateToEnd() error {
+	fsys, leased, e := l.store.opts.FS, l.lease.leased, l.end
+	switch newest := e.newestSegment(); newest {
+	case e.last.segment:
+	case e.last.index + 1:
+		// The segment is emptied and kept, since it closes any marker in the one before.
+		if err := fsys.Truncate(leased.segmentPath(newest), 0); err != nil {
+			return err
+		}
+		if err := fsys.Sync(leased.segmentPath(newest)); err != nil {
+			return err
+		}
+	default:
+		// The segment is named as if the torn entry were whole.
+		if err := l.removeSegment(newest); err != nil {
+			return err
+		}
+		e = l.extent()
+	}
+	if err := fsys.Truncate(leased.segmentPath(e.last.segment), e.size); err != nil {
+		return err
+	}
+	e.torn = false
+	l.setEnd(e)
 	return nil
 }

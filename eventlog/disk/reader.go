@@ -32,6 +32,18 @@ func (r *reader) extent() end {
 	return e
 }
 
+// readSegment is readFile for a segment, with any holes in it filled.
+func (r *reader) readSegment(buf []byte, segment uint64, offset, limit int64) ([]byte, error) {
+	r.mu.Lock()
+	filled, filledSegment := r.end.filled, r.end.last.segment
+	r.mu.Unlock()
+	if filled == nil || segment != filledSegment {
+		return readFile(buf, r.segmentPath(segment), offset, limit)
+	}
+	rest := filled[min(offset, int64(len(filled))):]
+	return append(buf[:0], rest[:min(limit, int64(len(rest)))]...), nil
+}
+
 func (r *reader) Location() string { return r.path }
 
 func (r *reader) Head() event.Seq { return r.extent().head }
@@ -115,7 +127,7 @@ func (r *reader) load(ctx context.Context, e *end, start waypoint, into *spanFra
 			limit = next.offset - start.offset
 		}
 	}
-	data, err := readFile(into.data, r.segmentPath(start.segment), start.offset, limit)
+	data, err := r.readSegment(into.data, start.segment, start.offset, limit)
 	if err != nil {
 		into.damage = r.unreadable(ctx, start.segment, err)
 		return

@@ -30,7 +30,14 @@ func (f folder) salvage(ctx context.Context, damaged func(eventlog.Origin), yiel
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		data, err = readFile(data, f.segmentPath(segment), 0, toEnd)
+		isNewest := i == len(segments)-1
+		if isNewest {
+			var filled filledSegment
+			filled, err = f.readFilled(segment)
+			data = filled.data
+		} else {
+			data, err = readFile(data, f.segmentPath(segment), 0, toEnd)
+		}
 		if err != nil {
 			return (&reader{folder: f, end: end{segments: segments}}).unreadable(ctx, segment, err)
 		}
@@ -40,7 +47,7 @@ func (f folder) salvage(ctx context.Context, damaged func(eventlog.Origin), yiel
 			if _, newer := errors.AsType[*eventlog.FormatError](err); newer {
 				return f.corrupt(segment, s.offset, err)
 			}
-			if err != nil && i == len(segments)-1 && f.isBeingWritten(&s, err) {
+			if err != nil && isNewest && f.isBeingWritten(&s, err) {
 				break
 			}
 			if err != nil {
@@ -79,6 +86,8 @@ func (s *scanner) resync() eventlog.Frame {
 		s.data = nil
 		return frame
 	}
+	// The entry began with its length, just before the frame.
+	frame.Origin = eventlog.Origin{Segment: s.name, Offset: s.offset + int64(at+size) - entrySize(size)}
 	s.data, s.offset, s.index, s.seq = s.data[at+size:], s.offset+int64(at+size), frame.Index+1, 0
 	return frame
 }

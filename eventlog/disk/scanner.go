@@ -76,11 +76,16 @@ func placeOf(segment uint64, frame eventlog.Frame) place {
 // torn reports whether err, which next returned, could be an interrupted write:
 // the entry is unreadable, and no later one follows it.
 func (s *scanner) torn(err error) bool {
-	if !errors.Is(err, eventlog.ErrFrameShape) && !errors.Is(err, eventlog.ErrFrameChecksum) {
+	if !isUnreadable(err) {
 		return false
 	}
 	_, found := findFrame(s.framer, s.data, s.index+1)
 	return !found
+}
+
+// isUnreadable reports whether an error from next is about the bytes of an entry, and not about an intact one.
+func isUnreadable(err error) bool {
+	return errors.Is(err, eventlog.ErrFrameShape) || errors.Is(err, eventlog.ErrFrameChecksum)
 }
 
 // findFrame searches data for an intact frame whose index is at least from, and
@@ -109,8 +114,8 @@ func findFrame(framer eventlog.Framer, data []byte, from uint64) (int, bool) {
 }
 
 // peek returns the unchecked header of the entry at offset.
-func (f folder) peek(segment uint64, offset int64) (eventlog.Frame, bool) {
-	data, err := readFile(nil, f.segmentPath(segment), offset, maxEntryHeaderSize)
+func (r *reader) peek(segment uint64, offset int64) (eventlog.Frame, bool) {
+	data, err := r.readSegment(nil, segment, offset, maxEntryHeaderSize)
 	if _, n := binary.Uvarint(data); err == nil && n > 0 {
 		return eventlog.PeekFrame(data[n:])
 	}

@@ -64,17 +64,21 @@ func TestAWriteLeavesAnotherStoresUnfinishedSessionAlone(t *testing.T) {
 	b.holds(2)
 }
 
-// sweptFS removes the first folder that is made in staging/, as another process may before it is locked.
+// sweptFS removes the first folder that is made in staging/, as another process may before
+// it is locked. A second process, which saw it too, removes that name again a little later.
 type sweptFS struct {
 	disk.OS
-	swept bool
+	swept string
 }
 
 func (f *sweptFS) Mkdir(path string) error {
-	if f.swept || filepath.Base(filepath.Dir(path)) != "staging" {
+	if f.swept != "" && filepath.Base(path) == "wal" {
+		return errors.Join(os.RemoveAll(f.swept), f.OS.Mkdir(path))
+	}
+	if f.swept != "" || filepath.Base(filepath.Dir(path)) != "staging" {
 		return f.OS.Mkdir(path)
 	}
-	f.swept = true
+	f.swept = path
 	return errors.Join(f.OS.Mkdir(path), os.Remove(path))
 }
 

@@ -29,6 +29,7 @@ func (s *Store) Create(ctx context.Context, session event.ID, commits eventlog.C
 		descriptors.free()
 		return nil, err
 	}
+	s.ownJournal.logOpened()
 	return l, nil
 }
 
@@ -36,14 +37,12 @@ func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commi
 	if err := s.prepare(); err != nil {
 		return nil, storage("create a session", err)
 	}
-	s.sweepStaging()
-	aside := final
-	aside.path = s.beginStaging()
-	defer s.endStaging(aside.path)
-	lease, err := s.makeLeasedFolder(ctx, aside)
+	s.tidy()
+	aside, lease, err := s.makeStagedFolder(ctx, final)
 	if err != nil {
-		return nil, errors.Join(err, s.opts.FS.RemoveAll(aside.path))
+		return nil, err
 	}
+	defer s.endStaging(aside.path)
 	l := &log{reader: reader{folder: aside, end: end{segments: []uint64{1}}}, store: s, lease: lease}
 	listing, err := l.fill(ctx, commits)
 	if err == nil {
@@ -57,15 +56,23 @@ func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commi
 	return l, nil
 }
 
-func (s *Store) makeLeasedFolder(ctx context.Context, f folder) (*lease, error) {
+// makeStagedFolder makes and leases a folder in staging/ for a session. On success, the caller must call endStaging.
+func (s *Store) makeStagedFolder(ctx context.Context, f folder) (folder, *lease, error) {
 	for {
+		f.path = s.beginStaging()
 		if err := s.opts.FS.Mkdir(f.path); err != nil {
-			return nil, storage("create a session", err)
+			s.endStaging(f.path)
+			return folder{}, nil, errors.Join(storage("create a session", err), s.opts.FS.RemoveAll(f.path))
 		}
 		lease, err := f.acquireLease(ctx)
-		// Until it is locked the folder has no owner, so another process may have swept it away.
+		if err == nil {
+			return f, lease, nil
+		}
+		s.endStaging(f.path)
+		// Until it is locked the folder has no owner, so other processes may sweep it away.
+		// The next try takes a new name, since one of them may yet remove this one again.
 		if _, swept := errors.AsType[*eventlog.NotFoundError](err); !swept {
-			return lease, err
+			return folder{}, nil, errors.Join(err, s.opts.FS.RemoveAll(f.path))
 		}
 	}
 }
@@ -135,7 +142,7 @@ func (l *log) publish(final folder, listing *eventlog.Listing) error {
 	l.folder, l.tail.path = final, final.segmentPath(l.end.newestSegment())
 	err = fsys.Sync(l.store.sessions)
 	if err == nil {
-		err = l.checkFiles(l.tail.size)
+		err = l.checkNamedTail(l.tail.size)
 	}
 	return l.fail("publish a new session", err)
 }
@@ -146,7 +153,7 @@ func (s *Store) Delete(ctx context.Context, session event.ID) (err error) {
 		return err
 	}
 	// The session may exist only as what a killed import left behind.
-	s.sweepStaging()
+	s.tidy()
 	f := s.folder(session)
 	lease, err := f.acquireLease(ctx)
 	if err != nil {
@@ -184,22 +191,27 @@ func (s *Store) prepare() error {
 	return err
 }
 
-// ensureDir syncs the parent even if dir exists, since whoever made it may have died before doing so.
+// ensureDir is ensureSubdir, but it also makes the folders above dir.
 func (s *Store) ensureDir(dir string) error {
-	parent := filepath.Dir(dir)
-	err := s.opts.FS.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err := s.ensureDir(parent); err != nil {
-			return err
-		}
-		err = s.opts.FS.Mkdir(dir)
+	err := s.ensureSubdir(dir)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
+	if err := s.ensureDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	return s.ensureSubdir(dir)
+}
+
+// ensureSubdir makes dir durable. It syncs the parent even if dir exists, since whoever made it may have died before doing so.
+func (s *Store) ensureSubdir(dir string) error {
+	err := s.opts.FS.Mkdir(dir)
 	existed := errors.Is(err, fs.ErrExist)
 	if err != nil && !existed {
 		return err
 	}
 	// A parent that we may not read is not one that a Refold made dir in.
-	if err := s.opts.FS.Sync(parent); err != nil && (!existed || !errors.Is(err, fs.ErrPermission)) {
+	if err := s.opts.FS.Sync(filepath.Dir(dir)); err != nil && (!existed || !errors.Is(err, fs.ErrPermission)) {
 		return err
 	}
 	return nil

@@ -14,7 +14,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk/internal/catalog"
@@ -27,6 +29,12 @@ type Options struct {
 	SegmentSize int          // default: 1 MiB
 	Logger      *slog.Logger // default: none
 	OnTornTail  func()       // called for each torn tail that is set aside
+
+	// JournalSize is the size of the file through which a busy store's sessions share
+	// their syncs. The default is 16 MiB. If it is negative, each session syncs its own log.
+	JournalSize int
+	// JournalAfter is how many commits in five seconds make a store busy. The default is 256.
+	JournalAfter int
 }
 
 // Store is an [eventlog.Store] in a data directory that many processes may share.
@@ -36,6 +44,12 @@ type Store struct {
 	sessions string
 	staging  string
 	catalog  *catalog.Catalog
+
+	journals   *journalDir
+	ownJournal ownJournal
+
+	began     time.Time
+	nextSweep atomic.Int64 // as a duration since began
 
 	mu       sync.Mutex
 	prepared fileID          // the sessions/ whose name this process has made durable
@@ -51,10 +65,12 @@ func New(dir string, opts Options) (*Store, error) {
 	}
 	opts.FS = cmp.Or[FS](opts.FS, OS{})
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 1<<20)
+	opts.JournalSize = cmp.Or(opts.JournalSize, 16<<20)
+	opts.JournalAfter = cmp.Or(opts.JournalAfter, 256)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	s := &Store{
 		opts: opts, root: root, sessions: filepath.Join(root, "sessions"), staging: filepath.Join(root, "staging"),
-		staged: map[string]bool{},
+		journals: newJournalDir(filepath.Join(root, "journals")), began: time.Now(), staged: map[string]bool{},
 	}
 	s.catalog = s.newCatalog()
 	return s, nil
@@ -64,7 +80,7 @@ func New(dir string, opts Options) (*Store, error) {
 func (*Store) Durable() bool { return true }
 
 func (s *Store) folder(session event.ID) folder {
-	return folder{session, filepath.Join(s.sessions, session.String()), eventlog.NewFramer(session)}
+	return folder{session, filepath.Join(s.sessions, session.String()), eventlog.NewFramer(session), s.journals}
 }
 
 // Open implements [eventlog.Store]. When the process is short of descriptors, the error is an [*eventlog.LimitError].
@@ -83,7 +99,16 @@ func (s *Store) Open(ctx context.Context, session event.ID) (eventlog.Log, error
 		descriptors.free()
 		return nil, errors.Join(err, lease.release())
 	}
+	if l.end.journalMissing {
+		s.warnOfMissingJournal(f, l.end.marker)
+	}
+	s.ownJournal.logOpened()
 	return l, nil
+}
+
+func (s *Store) warnOfMissingJournal(f folder, m *marker) {
+	s.opts.Logger.Warn("a session was copied while in use, or its journal was removed: it opens with the commits that are intact, and may lack its last ones",
+		"session", f.session, "journal", s.journals.path(m.journal))
 }
 
 // admitLog reserves descriptors for one more open log, unless there is a reason to open none.
@@ -121,6 +146,11 @@ func (s *Store) Read(ctx context.Context, session event.ID) (eventlog.Reader, er
 		if err != nil {
 			failure = err
 			continue
+		}
+		if end.journalMissing {
+			if warned := s.journals.markWarned(end.marker.journal); !warned {
+				s.warnOfMissingJournal(f, end.marker)
+			}
 		}
 		failure = s.syncEnd(f, end)
 		if failure == nil {

@@ -4,7 +4,28 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"time"
 )
+
+// sweepInterval is the least time between two sweeps by commits that go through the
+// journal. Each of them takes only a few times as long as a look at staging/.
+const sweepInterval = 10 * time.Millisecond
+
+// tidy clears up all that dead processes have left.
+func (s *Store) tidy() {
+	s.sweepStaging()
+	s.settleJournals()
+}
+
+func (s *Store) sweepStagingIfDue() {
+	now, due := int64(time.Since(s.began)), s.nextSweep.Load()
+	if now < due {
+		return
+	}
+	if won := s.nextSweep.CompareAndSwap(due, now+int64(sweepInterval)); won {
+		s.sweepStaging()
+	}
+}
 
 // beginStaging returns a new path in staging/, which this store's own sweeps pass over until endStaging.
 func (s *Store) beginStaging() string {

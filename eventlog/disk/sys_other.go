@@ -23,6 +23,10 @@ func unlock(*os.File) error { return checkPlatform() }
 
 func statPath(string) (fileState, error) { return fileState{}, checkPlatform() }
 
+func statIn(*os.File, string) (fileState, error) { return fileState{}, checkPlatform() }
+
+func createJournal(string) (JournalFile, error) { return nil, checkPlatform() }
+
 func statFile(*os.File) (fileState, error) { return fileState{}, checkPlatform() }
 
 func descriptorLimit() int64 { return math.MaxInt32 }

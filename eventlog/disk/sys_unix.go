@@ -31,26 +31,27 @@ func unlock(file *os.File) error {
 	return os.NewSyscallError("flock", unix.Flock(int(file.Fd()), unix.LOCK_UN))
 }
 
-// statPath is [os.Stat] without its allocations, since each append calls it.
 func statPath(path string) (fileState, error) {
-	var stat unix.Stat_t
-	if err := unix.Stat(path, &stat); err != nil {
-		return fileState{}, &fs.PathError{Op: "stat", Path: path, Err: err}
-	}
-	return stateOf(&stat), nil
+	state, err := statAt(unix.AT_FDCWD, path)
+	return state, statError(path, err)
+}
+
+// statIn looks up a path below an open directory.
+func statIn(dir *os.File, path string) (fileState, error) {
+	state, err := statAt(int(dir.Fd()), path)
+	return state, statError(path, err)
 }
 
 func statFile(file *os.File) (fileState, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
-		return fileState{}, &fs.PathError{Op: "stat", Path: file.Name(), Err: err}
-	}
-	return stateOf(&stat), nil
+	state, err := statAt(int(file.Fd()), "")
+	return state, statError(file.Name(), err)
 }
 
-//nolint:unconvert // The fields' types differ between systems.
-func stateOf(stat *unix.Stat_t) fileState {
-	return fileState{id: fileID{uint64(stat.Dev), uint64(stat.Ino)}, size: stat.Size}
+func statError(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: "stat", Path: path, Err: err}
 }
 
 // descriptorLimit returns how many files the process may have open.

@@ -30,6 +30,21 @@ func (t timedFS) OpenWAL(dir string, segmentSize int) (disk.WAL, error) {
 	return timedWAL{wal, t.fsync}, err
 }
 
+func (t timedFS) CreateJournal(path string) (disk.JournalFile, error) {
+	file, err := t.FS.CreateJournal(path)
+	return timedJournal{file, t.fsync}, err
+}
+
+type timedJournal struct {
+	disk.JournalFile
+	fsync prometheus.Observer
+}
+
+func (t timedJournal) WriteSynced(offset int64, data []byte) error {
+	defer prometheus.NewTimer(t.fsync).ObserveDuration()
+	return t.JournalFile.WriteSynced(offset, data)
+}
+
 type timedWAL struct {
 	disk.WAL
 	fsync prometheus.Observer
