@@ -50,9 +50,7 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 	}
 	l.tidyStore()
 	if err := l.listed.BeforeCommit(commit.Listing); err != nil {
-		l.failed = err
-		l.abandonJournal()
-		return err
+		return l.fail("update the catalog", err)
 	}
 	if err := l.appendDurably(commit); err != nil {
 		return l.fail("append to the log", err)
