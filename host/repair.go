@@ -124,8 +124,10 @@ func (r *repair) survey(ctx context.Context) error {
 
 // firstReadable returns the position of the source's first readable commit, or 0.
 func (r *repair) firstReadable(ctx context.Context) event.Seq {
-	for commit := range r.salvager.Salvage(ctx, r.source, func(eventlog.Origin) {}) {
-		return commit.First
+	for commit, err := range r.salvager.Salvage(ctx, r.source, func(eventlog.Origin) {}) {
+		if err == nil {
+			return commit.First
+		}
 	}
 	return 0
 }

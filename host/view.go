@@ -58,7 +58,7 @@ func (v *View) Earliest(ctx context.Context) (Cursor, error) {
 	return Cursor{Session: v.Session, Seq: max(1, floor, v.state.Floor) - 1}, v.explain(err)
 }
 
-// explain gives an error of the store its meaning for a view.
+// explain turns the store's error for events that are gone into one with a cursor, and reports corruption to the observer.
 func (v *View) explain(err error) error {
 	if truncated, ok := errors.AsType[*eventlog.TruncatedError](err); ok {
 		return &TruncatedError{Cursor{Session: v.Session, Seq: max(truncated.Floor, v.state.Floor) - 1}}
@@ -96,7 +96,8 @@ func (v *View) Record(ctx context.Context, seq event.Seq) (eventlog.Record, erro
 	return eventlog.Record{}, &projections.CursorError{Text: Cursor{Session: v.Session, Seq: seq}.String()}
 }
 
-func (v *View) check(c Cursor) error {
+// checkCursor refuses a cursor that this view could not have given out.
+func (v *View) checkCursor(c Cursor) error {
 	if c != (Cursor{}) && (c.Session != v.Session || c.Seq > v.Seq) {
 		return &projections.CursorError{Text: c.String()}
 	}
@@ -105,7 +106,7 @@ func (v *View) check(c Cursor) error {
 
 // After yields the logged view events after a cursor, oldest first. The zero cursor is the beginning.
 func (v *View) After(ctx context.Context, cursor Cursor) iter.Seq2[ViewEvent, error] {
-	return v.visible(cursor, v.records(ctx, cursor.Seq+1, v.Viewed))
+	return v.viewEvents(cursor, v.records(ctx, cursor.Seq+1, v.Viewed))
 }
 
 // Before yields the logged view events before a cursor, newest first. The zero cursor is the end.
@@ -117,7 +118,7 @@ func (v *View) Before(ctx context.Context, cursor Cursor) iter.Seq2[ViewEvent, e
 			from--
 		}
 	}
-	return v.visible(cursor, v.recordsBack(ctx, from))
+	return v.viewEvents(cursor, v.recordsBack(ctx, from))
 }
 
 // recordsBack yields the raw events from position from down to the floor.
@@ -134,9 +135,10 @@ func (v *View) recordsBack(ctx context.Context, from event.Seq) eventlog.Records
 	}
 }
 
-func (v *View) visible(cursor Cursor, records eventlog.Records) iter.Seq2[ViewEvent, error] {
+// viewEvents yields those of records that appear in the view, unless cursor is not valid.
+func (v *View) viewEvents(cursor Cursor, records eventlog.Records) iter.Seq2[ViewEvent, error] {
 	return func(yield func(ViewEvent, error) bool) {
-		if err := v.check(cursor); err != nil {
+		if err := v.checkCursor(cursor); err != nil {
 			yield(ViewEvent{}, err)
 			return
 		}

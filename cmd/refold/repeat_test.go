@@ -71,13 +71,13 @@ func TestAnInterruptedImportLeavesNothing(t *testing.T) {
 	source, home := t.TempDir(), t.TempDir()
 	must(refold(t, source, "run", "--data-dir=data", "hello").Output())
 	id := must(os.ReadDir(filepath.Join(source, "data", "sessions")))[0].Name()
-	export := string(must(refold(t, source, "export", "--data-dir=data", id).Output()))
+	unclosed, _, _ := strings.Cut(string(must(refold(t, source, "export", "--data-dir=data", id).Output())), `{"end"`)
 
 	cmd := refold(t, home, "import", "--data-dir=data", "-")
 	stdin := must(cmd.StdinPipe())
 	must(0, cmd.Start())
 	// More blank lines than any buffer holds: once they are written, the events before them have been read.
-	must(stdin.Write([]byte(export[:strings.Index(export, `{"end"`)] + strings.Repeat("\n", 1<<20))))
+	must(stdin.Write([]byte(unclosed + strings.Repeat("\n", 1<<20))))
 	must(0, cmd.Process.Signal(syscall.SIGINT))
 	if code, left := exitCode(cmd.Wait()), must(os.ReadDir(filepath.Join(home, "data", "staging"))); code != 130 || len(left) > 0 {
 		t.Errorf("it exited %d and left %v", code, left)

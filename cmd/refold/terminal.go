@@ -22,14 +22,14 @@ import (
 // passes through with its meaning. Each Write must hold whole characters.
 type inert struct{ io.Writer }
 
-func dangerous(r rune) bool {
+func drivesTerminal(r rune) bool {
 	return r != '\n' && r != '\t' && unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
 func (w inert) Write(p []byte) (int, error) {
 	var out strings.Builder
 	for _, r := range strings.ReplaceAll(string(p), "\r\n", "\n") {
-		if dangerous(r) {
+		if drivesTerminal(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)
