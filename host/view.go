@@ -96,8 +96,8 @@ func (v *View) Record(ctx context.Context, seq event.Seq) (eventlog.Record, erro
 	return eventlog.Record{}, &projections.CursorError{Text: Cursor{Session: v.Session, Seq: seq}.String()}
 }
 
-// checkCursor refuses a cursor that this view could not have given out.
-func (v *View) checkCursor(c Cursor) error {
+// check refuses a cursor that this view could not have given out.
+func (v *View) check(c Cursor) error {
 	if c != (Cursor{}) && (c.Session != v.Session || c.Seq > v.Seq) {
 		return &projections.CursorError{Text: c.String()}
 	}
@@ -138,7 +138,7 @@ func (v *View) recordsBack(ctx context.Context, from event.Seq) eventlog.Records
 // viewEvents yields those of records that appear in the view, unless cursor is not valid.
 func (v *View) viewEvents(cursor Cursor, records eventlog.Records) iter.Seq2[ViewEvent, error] {
 	return func(yield func(ViewEvent, error) bool) {
-		if err := v.checkCursor(cursor); err != nil {
+		if err := v.check(cursor); err != nil {
 			yield(ViewEvent{}, err)
 			return
 		}

@@ -18,7 +18,7 @@ func TestEveryConstantOfAStringTypeIsValid(t *testing.T) {
 	types := map[string]reflect.Type{}
 	for _, value := range []codec.Enum{
 		event.ItemType(""), event.Status(""), event.Role(""), event.Mode(""), event.ModeSource(""), event.Decision(""),
-		event.PromptOutcome(""), event.Outcome(""), event.ErrorKind(""), event.Gate(""), event.Effect(""),
+		event.PromptOutcome(""), event.Outcome(""), event.ErrorKind(""), event.Gate(""), event.Effect(""), event.ModelStop(""),
 	} {
 		types[reflect.TypeOf(value).Name()] = reflect.TypeOf(value)
 	}
