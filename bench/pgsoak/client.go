@@ -16,9 +16,10 @@ const (
 	attemptTimeout  = 2 * leaseTimeout
 )
 
-// client runs turns one after another, and sends each request to a random replica until one answers.
+// client sends each request to a random one of its replicas until one answers.
 type client struct {
 	soak     *soak
+	replicas []*replica
 	sessions []*history
 }
 
@@ -29,13 +30,33 @@ type history struct {
 	turns   []host.ID
 }
 
-func (c *client) run(ctx context.Context, stop <-chan struct{}) error {
-	for turn := 0; ; turn++ {
-		select {
-		case <-stop:
-			return nil
-		default:
+func isClosed(channel <-chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
+	default:
+		return false
+	}
+}
+
+// contend keeps adding notes to a session that clients of the other replicas write to as well.
+// A replica that has lost the session without knowing it is therefore soon asked to write to it.
+func (c *client) contend(ctx context.Context, session host.ID, stop <-chan struct{}) error {
+	c.sessions = []*history{{session: session}}
+	for !isClosed(stop) {
+		if err := c.submit(ctx, c.sessions[0], Request{Operation: addNote, Command: host.NewID()}); err != nil {
+			return err
 		}
+		if err := sleepBetween(ctx, 0, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runTurns runs one turn after another, in sessions of its own.
+func (c *client) runTurns(ctx context.Context, stop <-chan struct{}) error {
+	for turn := 0; !isClosed(stop); turn++ {
 		if turn%turnsPerSession == 0 {
 			if err := c.startSession(ctx); err != nil {
 				return err
@@ -45,6 +66,7 @@ func (c *client) run(ctx context.Context, stop <-chan struct{}) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (c *client) startSession(ctx context.Context) error {
@@ -103,7 +125,7 @@ func (c *client) callUntilAnswered(ctx context.Context, request Request) (Reply,
 	for {
 		// A short wait leaves many attempts under way, to race with their retries.
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout/8+rand.N(attemptTimeout/2))
-		reply, err := c.soak.replicas[rand.N(replicaCount)].call(attempt, request)
+		reply, err := c.replicas[rand.N(len(c.replicas))].call(attempt, request)
 		cancel()
 		if err == nil && reply.Refusal != "" {
 			return reply, fmt.Errorf("%+v was refused: %s", request, reply.Refusal)

@@ -43,9 +43,9 @@ func (s *soak) injectFaults(ctx context.Context, count int) error {
 		})
 	}
 	for i, r := range s.replicas {
-		inTurn(s.faultsOf(r), 2*i, leaseTimeout/5, 2*leaseTimeout)
+		inTurn(s.faultsOf(r), 2*i, leaseTimeout/5, 3*leaseTimeout)
 	}
-	inTurn([]fault{{Restarts, s.database.restart}, {Failovers, s.failOver}}, 0, 2*leaseTimeout, 5*leaseTimeout)
+	inTurn([]fault{{Restarts, s.database.restart}, {Failovers, s.failOver}}, 0, 4*leaseTimeout, 8*leaseTimeout)
 	return group.Wait()
 }
 

@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	replicaCount = 3
-	clientCount  = 12
-	leaseTimeout = time.Second
+	replicaCount      = 3
+	turnClients       = 12
+	contendedSessions = 3
+	leaseTimeout      = time.Second
 
 	// settleTimeout is how long the turns that are under way get to end, once the faults have stopped.
 	settleTimeout = time.Minute
@@ -109,10 +110,9 @@ func Run(ctx context.Context, cfg Config) (stats *Stats, err error) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	group, groupCtx := errgroup.WithContext(ctx)
-	clients := make([]*client, clientCount)
-	for i := range clients {
-		clients[i] = &client{soak: s}
-		group.Go(func() error { return clients[i].run(groupCtx, faultsEnded) })
+	clients, err := s.startClients(groupCtx, group, faultsEnded)
+	if err != nil {
+		return s.stats, err
 	}
 	group.Go(func() error {
 		defer close(faultsEnded)
@@ -147,6 +147,30 @@ func (s *soak) start(ctx context.Context, dir string) (err error) {
 		}
 	}
 	return nil
+}
+
+func (s *soak) startClients(ctx context.Context, group *errgroup.Group, stop <-chan struct{}) (clients []*client, err error) {
+	starter := &client{soak: s, replicas: s.replicas}
+	startCtx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	for range contendedSessions {
+		if err := starter.startSession(startCtx); err != nil {
+			return nil, err
+		}
+	}
+	for _, contended := range starter.sessions {
+		for _, r := range s.replicas {
+			c := &client{soak: s, replicas: []*replica{r}}
+			clients = append(clients, c)
+			group.Go(func() error { return c.contend(ctx, contended.session, stop) })
+		}
+	}
+	for range turnClients {
+		c := &client{soak: s, replicas: s.replicas}
+		clients = append(clients, c)
+		group.Go(func() error { return c.runTurns(ctx, stop) })
+	}
+	return clients, nil
 }
 
 func (s *soak) close() error {

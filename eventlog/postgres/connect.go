@@ -15,7 +15,7 @@ import (
 
 // ErrURL reports a database URL that cannot be used. It quotes none of the URL, any part of which may be the password.
 var ErrURL = errors.New("the database's URL is not valid: write it like postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=require, " +
-	"percent-encode any of @ / ? # % in the password, and check its parameters and the files that they name")
+	"percent-encode any of @ / ? # % in the user and the password, and check its parameters and the files that they name")
 
 // defaultMaxConns is the size of the pool that Connect makes, unless the URL has pool_max_conns.
 const defaultMaxConns = 4

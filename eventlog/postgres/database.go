@@ -36,6 +36,9 @@ type database struct {
 	// everReached is false until the first connection. Before that, a failure is
 	// more likely a wrong address than a restart, and is reported at once.
 	everReached atomic.Bool
+	// everWritable is true once a heartbeat has started. After that, a read-only
+	// server is more likely a standby that is about to be promoted than a wrong address.
+	everWritable atomic.Bool
 }
 
 func newDatabase(pool *pgxpool.Pool, schema string, maxOutage time.Duration) *database {
@@ -56,7 +59,8 @@ type statement func(ctx context.Context, c conn) error
 // [*DatabaseError], or the cause of ctx if that ended.
 func (d *database) do(ctx context.Context, op string, run statement) error {
 	timeLimit, timeouts := d.maxOutage/4, 0
-	giveUp := time.Now().Add(d.maxOutage)
+	began := time.Now()
+	giveUp := began.Add(d.maxOutage)
 	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
 		outcome, err := d.attempt(ctx, timeLimit, run)
 		if err == nil {
@@ -66,6 +70,10 @@ func (d *database) do(ctx context.Context, op string, run statement) error {
 			return context.Cause(ctx)
 		}
 		problem, temporary := diagnose(err, outcome != answered)
+		// The wait for a promotion ends before the leases do, so that the error can still name the cause.
+		if problem == ReadOnly && d.everWritable.Load() && time.Since(began) < d.maxOutage/2 {
+			temporary = true
+		}
 		if outcome == timedOut && timeouts < maxStatementTimeouts {
 			// The connection may have been dead, or the statement may be slow.
 			timeouts++

@@ -132,9 +132,12 @@ func TestAnAppendWaitsForTheStandbyEvenIfItsFirstAttemptStoppedWaiting(t *testin
 	w.ok(<-done)
 
 	w.cluster.Crash()
-	w.ok(standby.Exec(ctx, "SELECT pg_promote()"))
 	proxy.Redirect(standby.Addr())
-	w.ok(log.Append(ctx, commit(3)))
+	go func() { done <- log.Append(ctx, commit(3)) }()
+	w.cluster = standby
+	w.eventually("the standby has refused a write", func() bool { return w.count("SELECT sum(xact_rollback) FROM pg_stat_database") > 0 })
+	w.ok(standby.Exec(ctx, "SELECT pg_promote()"))
+	w.ok(<-done)
 	w.wantPositions(store, session, 3)
 }
 

@@ -122,6 +122,8 @@ func (h *heartbeat) start(ctx context.Context, op string, previous uuid.UUID) er
 	if err != nil {
 		return err
 	}
+	h.db.everWritable.Store(true)
+	h.store.db.everWritable.Store(true)
 	h.endTimer = time.AfterFunc(time.Until(h.deadline(endAfter)), func() { _ = h.check() })
 	h.store.background.Go(h.renewUntilEnd)
 	h.store.background.Go(h.finishAtEnd)

@@ -64,7 +64,7 @@ func TestTheSeriesFollowADurableHost(t *testing.T) {
 		return host.Reply{Calls: []event.Call{{Tool: "secret-tool"}}}, nil
 	})
 	newHost := func(opts disk.Options) *host.Host {
-		return must(host.New(host.Config{Store: must(disk.New(dir, m.Disk(opts))), NewRunner: calling.New, Observer: m}))
+		return must(host.New(host.Config{Store: must(disk.New(dir, m.Disk(opts))), NewRunner: calling.New, Observer: m, Interrupted: host.End}))
 	}
 	h := newHost(disk.Options{})
 	s, id := must(h.Start(ctx, host.StartOptions{})), host.NewID()
