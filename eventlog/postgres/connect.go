@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -53,6 +54,9 @@ func parseURL(text string) (*pgxpool.Config, error) {
 	if !strings.Contains(rest, "pool_max_conns=") {
 		config.MaxConns = defaultMaxConns
 	}
+	// The driver's own limits would let connections to a server that has vanished fill the pool for minutes.
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, minFirstConnectTime)
+	config.PingTimeout = cmp.Or(config.PingTimeout, time.Second)
 	if config.ConnConfig.RuntimeParams["application_name"] == "" {
 		config.ConnConfig.RuntimeParams["application_name"] = "refold"
 	}
