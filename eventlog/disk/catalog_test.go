@@ -412,3 +412,17 @@ func TestCatalogIsSharedByProcessesThatWriteAtOnce(t *testing.T) {
 	first.want(eventlog.Query{Unfinished: true}, want...)
 	first.wantDescribed(0)
 }
+
+func TestCatalogThatLostAnOpenSessionsRowsHidesNoWork(t *testing.T) {
+	p := newCatalogProcess(t, t.TempDir())
+	pool := eventlog.PoolDigest("support")
+	log := p.create(1, eventlog.Listing{Updated: 1})
+	p.store(2)
+	beforeTheWork := p.rows()
+	p.ok(log.Append(t.Context(), listedCommit(1, 2, eventlog.Listing{Updated: 9000, Pool: pool, Runnable: true})))
+	p.ok(log.Close())
+	p.ok(os.WriteFile(p.rowsPath(), beforeTheWork, 0o600)) // as a power cut can leave it
+
+	p.another().want(eventlog.Query{Pool: pool, Runnable: true, Unleased: true}, 1)
+	p.another().want(eventlog.Query{Exhaustive: true}, 1, 2)
+}
