@@ -132,6 +132,13 @@ func (h *Host) childrenOf(ctx context.Context, parent ID) (children []ID, err er
 	if parent == (ID{}) {
 		return nil, nil
 	}
+	if !h.Durable() {
+		// An ephemeral store has no catalog, and all of its sessions are loaded.
+		for _, child := range h.loadedChildren(parent) {
+			children = append(children, child.id)
+		}
+		return children, nil
+	}
 	for row, err := range h.findRows(ctx, eventlog.Query{Parent: parent, Exhaustive: true}) {
 		if err != nil {
 			return nil, err

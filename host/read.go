@@ -130,7 +130,8 @@ func outlastPrunes(ctx context.Context, store eventlog.Store, id ID, log eventlo
 			return failure
 		}
 		before = floor
-		if log, err = store.Read(ctx, id); err != nil {
+		log, err = store.Read(ctx, id)
+		if err != nil {
 			return err
 		}
 	}
@@ -163,7 +164,8 @@ func (s source) summarize(ctx context.Context, row *eventlog.Listing, view *View
 				return storedSummary(header, log), headerListing(nil, &header), nil
 			}
 		}
-		if view, err = s.host.readLog(ctx, s.store, row.Session, log); err != nil {
+		view, err = s.host.readLog(ctx, s.store, row.Session, log)
+		if err != nil {
 			return Summary{}, nil, err
 		}
 	}
@@ -174,7 +176,11 @@ func (s source) summarize(ctx context.Context, row *eventlog.Listing, view *View
 // cachedHeader returns the header from its cache and the log's tail, if both can be read.
 func cachedHeader(ctx context.Context, id ID, log eventlog.Reader) (header fold.Header, ok bool) {
 	cache, ok := versionedCache(ctx, log, eventlog.SummaryCache)
-	if !ok || codec.Unmarshal(cache.Data, &header) != nil || header.Seq != cache.At {
+	if !ok {
+		return header, false
+	}
+	err := codec.Unmarshal(cache.Data, &header)
+	if err != nil || header.Seq != cache.At {
 		return header, false
 	}
 	for record, err := range eventlog.Forward(ctx, id, log, header.Seq+1, log.Head()) {

@@ -146,7 +146,8 @@ func (f *file) edit(change func(*edit) error) error {
 
 	e := &edit{file: f}
 	defer e.close()
-	if e.contents, err = f.open(); err != nil {
+	e.contents, err = f.open()
+	if err != nil {
 		return err
 	}
 	switch {

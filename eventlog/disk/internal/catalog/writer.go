@@ -205,11 +205,13 @@ func (c *Catalog) changeFolder(rename func() error, rows []byte) (recorded bool,
 		if e.size == headerSize && isEmpty(dir) {
 			e.Unchecked = 0
 		}
-		called, err = true, rename()
+		called = true
+		err = rename()
 		if err != nil {
 			return nil
 		}
-		if e.Folder, failure = restampFolder(dir); failure != nil {
+		e.Folder, failure = restampFolder(dir)
+		if failure != nil {
 			return failure
 		}
 		if failure := e.append(rows); failure != nil {
