@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"maps"
 	"slices"
 
@@ -29,6 +30,22 @@ func CommandID(key string, more ...string) ID {
 		id = uuid.NewHash(sha256.New(), id, []byte(part), customUUIDVersion)
 	}
 	return id
+}
+
+// Create is [Host.Start] for a caller that works by id. It returns the session's id, and
+// since nobody holds a handle, the session unloads when it is idle. Repeating it under the
+// same Command is safe, also while another host has the session.
+func (h *Host) Create(ctx context.Context, o StartOptions) (ID, error) {
+	o.byID = true
+	s, err := h.Start(ctx, o)
+	// A start finds a session in use only after it has seen that this very command made it.
+	if inUse, ok := errors.AsType[*InUseError](err); ok {
+		return inUse.Session, nil
+	}
+	if err != nil {
+		return ID{}, err
+	}
+	return s.ID(), nil
 }
 
 // Submit is [Session.Submit] for a session that need not be loaded. It loads the
