@@ -15,7 +15,8 @@ import (
 )
 
 type serveCmd struct {
-	Listen      socketValue   `setting:"" placeholder:"unix:PATH" help:"Serve many clients on a socket that only you can open, instead of one on stdio."`
+	Listen      listenValue   `setting:"" placeholder:"ADDRESS" help:"Serve many clients instead of one on stdio. unix:PATH is a socket that only you can open. http://HOST:PORT serves AG-UI to callers that have the token in REFOLD_HTTP_TOKEN."`
+	AllowOrigin []originValue `setting:"" placeholder:"ORIGIN" help:"Web pages that may call --listen http://…, such as https://app.example.com. Default: none."`
 	MetricsAddr addressValue  `setting:"" placeholder:"[HOST:]PORT" help:"Serve Prometheus metrics at /metrics. A bare port binds loopback."`
 	IdleTimeout durationValue `setting:"" default:"5m" help:"Unload a session that has had no subscriber and no work for this long. 0 is never."`
 	Pool        string        `setting:"" placeholder:"NAME" help:"Join the hosts of this name, which have the same model and tools. Each carries on the turns that another leaves unfinished."`
@@ -23,17 +24,21 @@ type serveCmd struct {
 }
 
 func (*serveCmd) Help() string {
-	return "It drains and exits when stdin ends, or on SIGINT, SIGTERM or SIGHUP.\n\nExample:\n\n\trefold serve --listen unix:refold.sock --metrics-addr 9464"
+	return "It drains and exits when stdin ends, or on SIGINT, SIGTERM or SIGHUP.\n\nExamples:\n\n\trefold serve --listen unix:refold.sock --metrics-addr 9464\n\tREFOLD_HTTP_TOKEN=… refold serve --listen http://127.0.0.1:8700"
 }
 
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
-	if c.NoSessionLog && c.Listen != "" {
-		return usageError("--listen makes a socket file, and --no-session-log writes nothing: drop one of them")
+	if c.NoSessionLog && c.Listen.socket != "" {
+		return usageError("--listen unix:PATH makes a socket file, and --no-session-log writes nothing: drop one of them")
 	}
 	if c.NoSessionLog && c.Pool != "" {
 		return usageError("--pool shares stored turns, and --no-session-log stores nothing: drop one of them")
 	}
-	if c.Listen != "" || c.Pool != "" {
+	web, err := c.webConfig(a)
+	if err != nil {
+		return err
+	}
+	if c.Listen != (listenValue{}) || c.Pool != "" {
 		c.continueByDefault()
 	}
 	surviveClosedPipes()
@@ -62,10 +67,13 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		}
 		defer server.Close()
 	}
-	if c.Listen == "" {
+	if c.Listen.web != "" {
+		return serveWeb(ctx, a, h, c.Listen.web, web)
+	}
+	if c.Listen.socket == "" {
 		return msp.Serve(ctx, h, os.Stdin, os.Stdout, opts)
 	}
-	listener, err := msp.ListenUnix(ctx, string(c.Listen))
+	listener, err := msp.ListenUnix(ctx, string(c.Listen.socket))
 	if err != nil {
 		return exitErr{exitConfig, err}
 	}

@@ -100,16 +100,6 @@ func (d *durationValue) UnmarshalText(text []byte) error {
 // forConfig returns the duration as [host.Config] takes it, where zero means the default and none is negative.
 func (d durationValue) forConfig() time.Duration { return cmp.Or(time.Duration(d), -1) }
 
-type socketValue pathValue
-
-func (s *socketValue) UnmarshalText(text []byte) error {
-	path, ok := strings.CutPrefix(string(text), "unix:")
-	if !ok || path == "" {
-		return errors.New("must be unix:PATH")
-	}
-	return (*pathValue)(s).UnmarshalText([]byte(path))
-}
-
 // addressValue is on loopback unless it names a host.
 type addressValue string
 

@@ -1,0 +1,5 @@
+package bench
+
+import "testing"
+
+func BenchmarkAGUI(b *testing.B) { compareWithGoAPI(b, AGUI) }

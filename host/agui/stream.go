@@ -1,0 +1,94 @@
+package agui
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// flushDelay lets the events that come together share one write to the network.
+const flushDelay = time.Millisecond
+
+// eventStream is a response of server-sent events. It holds at most a few KiB: the
+// events that a slow reader has yet to take wait in the host's subscription, or in the log.
+type eventStream struct {
+	mu        sync.Mutex
+	out       timedWriter
+	frame     bytes.Buffer
+	timer     *time.Timer // flushes what has been written, or else sends a keep-alive
+	unflushed bool
+	closed    bool
+	err       error
+}
+
+func newEventStream(w http.ResponseWriter) *eventStream {
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("X-Accel-Buffering", "no") // nginx would otherwise hold events back
+	w.WriteHeader(http.StatusOK)
+	s := &eventStream{out: newTimedWriter(w), unflushed: true}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.timer = time.AfterFunc(flushDelay, s.flush)
+	return s
+}
+
+// send writes an event, with an id unless that is empty. After a failure it does nothing.
+func (s *eventStream) send(id string, e wireEvent) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return
+	}
+	if id != "" {
+		s.frame.WriteString("id: " + id + "\n")
+	}
+	s.frame.WriteString("data: ")
+	s.err = json.NewEncoder(&s.frame).Encode(e) // it escapes every line break, and ends the line
+	s.frame.WriteByte('\n')
+	if s.err == nil {
+		_, s.err = s.frame.WriteTo(s.out)
+	}
+	if s.frame.Cap() > writeBytes {
+		s.frame = bytes.Buffer{}
+	}
+	if !s.unflushed {
+		s.unflushed = true
+		s.timer.Reset(flushDelay)
+	}
+}
+
+func (s *eventStream) flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed || s.err != nil {
+		return
+	}
+	if !s.unflushed {
+		_, s.err = s.out.Write([]byte(": keep-alive\n\n"))
+	}
+	s.out.renewDeadline()
+	// Under middleware that cannot flush, the events still arrive, in larger pieces.
+	if err := s.out.controller.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
+		s.err = err
+	}
+	s.unflushed = false
+	s.timer.Reset(keepAliveInterval)
+}
+
+// broken reports whether the client has left or stalled.
+func (s *eventStream) broken() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err != nil
+}
+
+// close must be called before the handler returns. The server then flushes the rest.
+func (s *eventStream) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	s.timer.Stop()
+}

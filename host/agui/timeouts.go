@@ -1,0 +1,58 @@
+package agui
+
+import (
+	"net/http"
+	"slices"
+	"time"
+)
+
+const (
+	headerTimeout     = 10 * time.Second
+	bodyTimeout       = 30 * time.Second
+	idleTimeout       = 2 * time.Minute
+	keepAliveInterval = 10 * time.Second
+	shutdownTimeout   = 2 * time.Second
+
+	// A reader has writeTimeout to take each writeBytes of a response.
+	writeTimeout = 30 * time.Second
+	writeBytes   = 64 << 10
+)
+
+// The deadlines are set for each request, so they hold in an embedder's own server. Setting
+// one fails only under middleware that hides the connection, whose server's timeouts then apply.
+
+// limitSendingTime also covers a body that is never read, since the server reads past it before it answers.
+func limitSendingTime(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
+	}
+}
+
+// endSendingTime must follow the reading of a body, or the deadline would end the request's context.
+func endSendingTime(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+}
+
+// timedWriter writes a response, and fails if its reader stalls.
+type timedWriter struct {
+	w          http.ResponseWriter
+	controller *http.ResponseController
+}
+
+func newTimedWriter(w http.ResponseWriter) timedWriter {
+	return timedWriter{w: w, controller: http.NewResponseController(w)}
+}
+
+func (t timedWriter) Write(data []byte) (written int, err error) {
+	for piece := range slices.Chunk(data, writeBytes) {
+		t.renewDeadline()
+		n, err := t.w.Write(piece)
+		written += n
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+func (t timedWriter) renewDeadline() { _ = t.controller.SetWriteDeadline(time.Now().Add(writeTimeout)) }
