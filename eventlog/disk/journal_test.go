@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -232,4 +233,44 @@ func TestAStoreWithNoRoomForAJournalGoesOnWithoutOne(t *testing.T) {
 	}
 	b.ok(log.Close())
 	b.holds(5)
+}
+
+// Real goroutines take a small journal round many times, beside readers, while logs rest and close.
+func TestManyLogsShareAJournalThroughManyLaps(t *testing.T) {
+	const sessions, commits = 12, 80
+	b := newBench(t, alwaysBusy(disk.Options{SegmentSize: 3000}))
+	var wg sync.WaitGroup
+	for i := range sessions {
+		log, err := b.store.Create(t.Context(), event.ID{byte(i)}, oneCommit)
+		b.ok(err)
+		wg.Go(func() {
+			for n := 2; n <= commits && !t.Failed(); n++ {
+				err := log.Append(t.Context(), numbered(n))
+				if n%(10+i) == 0 {
+					reader, readErr := b.store.Read(t.Context(), event.ID{byte(i)})
+					if readErr == nil && reader.Head() != event.Seq(n) {
+						t.Errorf("a reader sees %d of %d commits", reader.Head(), n)
+					}
+					err = errors.Join(err, readErr, log.PutCache(t.Context(), eventlog.SummaryCache, eventlog.Cache{At: event.Seq(n)}))
+				}
+				if n == 20+i {
+					err = errors.Join(err, log.(eventlog.Rester).Rest())
+				}
+				if err != nil {
+					t.Error(err)
+				}
+			}
+			if err := log.Close(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	if left := b.journals(); len(left) > 0 {
+		t.Errorf("%v is left", left)
+	}
+	for i := range sessions {
+		b.id = event.ID{byte(i)}
+		b.holds(commits)
+	}
 }
