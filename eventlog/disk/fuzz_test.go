@@ -29,6 +29,17 @@ func fuzzSegment(index uint64, payloads ...string) (segment []byte) {
 	return segment
 }
 
+// fuzzMarkedSegment returns entries from index 3 on: the marker of a journal that is missing, and two commits.
+func fuzzMarkedSegment() (segment []byte) {
+	for i, commit := range []eventlog.Commit{
+		{First: 5, Payload: append([]byte("joined"), make([]byte, 48)...)}, {First: 5, Count: 2}, {First: 7, Count: 2},
+	} {
+		frame := eventlog.NewFramer(fuzzSession).Append(nil, uint64(3+i), commit)
+		segment = append(binary.AppendUvarint(segment, uint64(len(frame))), frame...)
+	}
+	return segment
+}
+
 // fuzzReseal gives each entry a valid checksum, which lets mutations reach the checks behind it.
 func fuzzReseal(segment []byte) []byte {
 	segment = bytes.Clone(segment)
@@ -85,6 +96,7 @@ func FuzzSegments(f *testing.F) {
 	f.Add(older, make([]byte, 64), uint8(3), false)
 	f.Add(older[:len(older)-1], []byte{}, uint8(3), true)
 	f.Add([]byte{}, fuzzSegment(1, "a", "b", "c"), uint8(1), true)
+	f.Add(older, fuzzMarkedSegment(), uint8(3), true)
 
 	f.Fuzz(func(t *testing.T, older, newer []byte, newerIndex uint8, reseal bool) {
 		if reseal {
