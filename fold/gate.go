@@ -88,7 +88,7 @@ func (t *tx) gateCalls() {
 func (t *tx) gate(call *OpenCall) {
 	item, wanted := &call.Item, call.Item.Call
 	switch {
-	case call.mustNotRunAgain():
+	case call.mustNotRunAgain(), call.CutShort && t.Turn.repeatsUnknown(call):
 		t.endUnknown(call)
 	case wanted.Refusal != "":
 		t.endCall(call, event.Failed, Clean(wanted.Refusal, MaxNameBytes), wanted.Refusal)
@@ -153,6 +153,8 @@ func (t *tx) settleApproval(decision event.ApprovalResolved) {
 		t.reject(call, "denied by the approval mode", deniedByMode)
 	case t.env.Draining, call != t.Turn.nextToGate(), call.mustNotRunAgain(), t.Turn.repeatsUnknown(call):
 		// The call is left to the gate.
+	case t.env.Policy.Ceiling == event.DenyUnmatched:
+		// So is a child's, which may have been approved in its parent under an earlier host with a wider ceiling.
 	default:
 		// The gate is not asked again, since a change of mode leaves a pending approval alone.
 		t.permit(call)
