@@ -6,108 +6,180 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
+
+// history is the schedule's own copy of a session's log. Pruning takes nothing from it.
+type history struct {
+	events   []event.Event        // from position 1
+	payloads map[event.Seq][]byte // of each commit, by its first position
+	promised event.Seq            // the events after this position were in a commit that failed, and may be lost
+	floor    event.Seq            // the events before this position need not be stored
+}
+
+func (h *history) head() event.Seq { return event.Seq(len(h.events)) }
+
+// truncate never lets a later append overwrite events, since a fork may share them.
+func (h *history) truncate(head event.Seq) { h.events = slices.Clip(h.events[:head]) }
 
 // lookOnly is the auditor's file system. A reader syncs what it shows, which would hide a sync that a writer forgot.
 type lookOnly struct{ disk.FS }
 
 func (lookOnly) Sync(string) error { return nil }
 
-func (w *world) newAuditor() *host.Host {
-	store, err := disk.New(w.data, disk.Options{FS: lookOnly{}})
-	w.must("open the auditor's store", err)
-	auditor, err := host.New(host.Config{Store: store, NewRunner: w.witness.newRunner})
-	w.must("build the auditor", err)
-	return auditor
+// auditor reads the data directory, and meets no fault.
+type auditor struct {
+	store *disk.Store
+	host  *host.Host
 }
 
-// audit reads a session from disk, and holds it to all that the outside world was told.
+func (w *world) newAuditor() auditor {
+	store, err := disk.New(w.data, disk.Options{FS: lookOnly{}})
+	w.must("open the auditor's store", err)
+	h, err := host.New(host.Config{Store: store})
+	w.must("build the auditor", err)
+	return auditor{store, h}
+}
+
+// audit reads a session from disk. It must hold every commit that was promised, byte for byte, and pass a verify.
 func (w *world) audit(ctx context.Context, s *session) {
-	w.hear()
-	view, err := w.auditor.Read(ctx, s.id)
+	log, err := w.auditor.store.Read(ctx, s.id)
 	switch gone := is[*host.NotFoundError](err); {
-	case gone && (!s.born || s.retired):
+	case gone && (s.promised == 0 || s.retired):
+		s.truncate(s.promised)
+		w.replay(s)
 		return
 	case s.deleted:
 		w.violated("%s was deleted, and is back", s)
 	}
 	w.Stats[Audits]++
 	w.must("read "+s.String(), err)
-	_, err = w.auditor.Verify(ctx, s.id)
+	w.learn(ctx, s, log, 1)
+	_, err = w.auditor.host.Verify(ctx, s.id)
 	w.must("verify "+s.String(), err)
-
-	w.learn(ctx, s, view)
-	if view.Seq < s.reached {
-		w.violated("%s ends at position %d, though a client knows of %d", s, view.Seq, s.reached)
-	}
-	for _, record := range s.history {
-		if shown := s.shown[record.Seq]; shown != nil && !sameEvent(shown, record.Event) {
-			w.violated("%s: position %d was shown as %+v, and holds %+v", s, record.Seq, shown, record.Event)
-		}
-	}
-	if fork := view.Fork; fork != nil && !slices.EqualFunc(s.inherited[:fork.Cut], s.history[:fork.Cut], func(a, b event.Record) bool {
-		return sameEvent(withoutState(a.Event), withoutState(b.Event))
-	}) {
-		w.violated("%s differs from its source before position %d", s, fork.Cut)
-	}
-	w.checkPromises(s, w.replay(s))
 }
 
-// learn brings the model's copy of the log up to date.
-func (w *world) learn(ctx context.Context, s *session, view *host.View) {
-	earliest, err := view.Earliest(ctx)
-	w.must("find the earliest cursor of "+s.String(), err)
-	if int(earliest.Seq) > len(s.history) {
-		w.violated("%s has lost its events up to position %d, which no prune asked for", s, earliest.Seq)
+// learn compares a log with the history from a position on, and finds out which of the commits that failed are stored.
+func (w *world) learn(ctx context.Context, s *session, log eventlog.Reader, from event.Seq) {
+	head := log.Head()
+	if head < s.promised {
+		w.violated("%s ends at position %d, though %d was promised", s, head, s.promised)
 	}
-	s.history = slices.Clip(s.history[:earliest.Seq])
-	for record, err := range view.Records(ctx, earliest.Seq+1) {
-		w.must("read the events of "+s.String(), err)
-		s.history = append(s.history, record.Record)
+	if from > head && head == s.head() {
+		return
 	}
-}
-
-// replay runs the naive model over a session's history.
-func (w *world) replay(s *session) *model {
-	m := newModel(s.commands)
-	for _, record := range s.history {
-		if problem := m.apply(record.Event); problem != "" {
-			w.violated("%s: event %d (%s): %s", s, record.Seq, record.Event.Kind(), problem)
+	floor, err := log.Floor(ctx)
+	w.must("find the floor of "+s.String(), err)
+	if floor > max(1, s.floor) {
+		w.violated("%s has lost its events before position %d, which no prune asked for", s, floor)
+	}
+	differs := false
+	for commit, err := range log.Forward(ctx, max(from, floor)) {
+		w.must("read the commits of "+s.String(), err)
+		if commit.Last() <= s.head() && bytes.Equal(commit.Payload, s.payloads[commit.First]) {
+			continue
 		}
-	}
-	return m
-}
-
-// checkPromises finds in the log each answer that was given and each effect that was caused.
-func (w *world) checkPromises(s *session, m *model) {
-	for _, c := range s.commands {
-		if logged := m.settled[c.id]; c.first != nil &&
-			(logged == nil || logged.Outcome != c.first.outcome() || logged.Subject != c.first.ack.Subject) {
-			w.violated("%s: %s was answered %s, and the log has %+v", s, c, c.first.outcome(), logged)
+		if commit.First <= s.promised {
+			w.violated("%s has another commit at position %d than was promised", s, commit.First)
 		}
+		differs = true
+		w.extend(s, commit)
 	}
-	for work := range s.effects {
-		if work.Kind == fold.RunAction && !m.permitted[work.ID] || work.Kind == fold.CallModel && !m.started[work.ID] {
-			w.violated("%s: the runner was called for %+v, which the log does not have", s, work)
-		}
-	}
-	for _, pin := range s.pins {
-		if got := m.pins[fact{pin.Plugin, pin.Fact}]; got != pin.Value {
-			w.violated("%s showed the pin %v, and the log has %q", s, pin, got)
-		}
+	if differs || head < s.head() {
+		s.truncate(head)
+		w.replay(s)
 	}
 }
 
-// withoutState returns an event as a fork copies it: a checkpoint loses its state.
-func withoutState(e event.Event) event.Event {
-	if checkpoint, ok := e.(*event.Checkpoint); ok {
-		return &event.Checkpoint{Floor: checkpoint.Floor}
+// extend puts a commit in the history, in the place of whatever was there, and returns its events.
+func (w *world) extend(s *session, commit eventlog.Commit) []event.Event {
+	if commit.First > s.head()+1 && s.source != nil {
+		s.events = slices.Clip(s.source.events) // A fork does not copy what its source has pruned.
 	}
-	return e
+	if commit.First <= s.head() {
+		s.truncate(commit.First - 1)
+	}
+	commit.Payload = bytes.Clone(commit.Payload)
+	s.payloads[commit.First] = commit.Payload
+	for record, err := range eventlog.Decode(s.id, commitsOf(commit)) {
+		w.must("decode a commit of "+s.String(), err)
+		s.events = append(s.events, record.Event)
+	}
+	return s.events[commit.First-1:]
+}
+
+// replay builds a session's model anew from its history.
+func (w *world) replay(s *session) {
+	s.model = newModel(w.sent)
+	for _, e := range s.events {
+		w.applyToModel(s, e)
+	}
+}
+
+func (w *world) applyToModel(s *session, e event.Event) {
+	w.require(s, e, s.model.apply(e))
+	if !slices.Contains(s.recentModes, s.model.mode) {
+		s.recentModes = append(s.recentModes, s.model.mode)
+	}
+}
+
+// require ends the schedule if there is a problem with an event.
+func (w *world) require(s *session, e event.Event, problem problem) {
+	if problem != "" {
+		w.violated("%s: %s %+v: %s", s, e.Kind(), e, problem)
+	}
+}
+
+// beforeAppend holds each event of a commit to the model, before the store is given it.
+func (w *world) beforeAppend(p *process, s *session, commit eventlog.Commit) {
+	if commit.First != s.head()+1 {
+		w.violated("%s ends at position %d, and is given a commit at %d", s, s.head(), commit.First)
+	}
+	r := review{world: w, session: s, host: p}
+	for _, e := range w.extend(s, commit) {
+		w.require(s, e, r.check(e))
+		r.count(e)
+		w.applyToModel(s, e)
+	}
+	if r.isLoad {
+		s.hostFailed, s.lastReply = false, noReply
+	}
+}
+
+// beforeCreate takes in the first commits of a session, and returns that session. It may be a child, which no client knows of.
+func (w *world) beforeCreate(p *process, id host.ID, commits []eventlog.Commit) *session {
+	s := w.session(id)
+	if s == nil {
+		s = w.addSession(id)
+	}
+	if s.promised > 0 {
+		w.violated("%s is made a second time", s)
+	}
+	s.events, s.floor, s.changed = nil, max(s.floor, commits[0].First), true
+	for _, commit := range commits {
+		w.extend(s, commit)
+	}
+	w.replay(s)
+	if s.source != nil {
+		w.checkCopy(s)
+	} else if created := s.events[0].(*event.SessionCreated); created.Call != (host.ID{}) {
+		w.linkChild(p, s, created)
+	}
+	return s
+}
+
+// checkCopy requires that a fork starts with its source's events. Only a checkpoint's state may differ.
+func (w *world) checkCopy(fork *session) {
+	for i, copied := range fork.events[:fork.model.forkCut] {
+		original := fork.source.events[i]
+		bothCheckpoints := copied.Kind() == original.Kind() && copied.Kind() == new(event.Checkpoint).Kind()
+		if !bothCheckpoints && !sameEvent(copied, original) {
+			w.violated("%s differs from its source at position %d", fork, i+1)
+		}
+	}
 }
 
 // sameEvent compares encodings where it must, since a decoded event has nil in place of an empty slice.

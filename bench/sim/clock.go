@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +14,10 @@ type clock struct {
 	timers []*timer
 }
 
-type timer struct{ fire func() }
+type timer struct {
+	delay time.Duration
+	fire  func()
+}
 
 func (c *clock) Now() time.Time {
 	c.mu.Lock()
@@ -21,20 +25,23 @@ func (c *clock) Now() time.Time {
 	return c.now
 }
 
-func (c *clock) AfterFunc(_ time.Duration, f func()) func() bool {
+func (c *clock) AfterFunc(delay time.Duration, f func()) func() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t := &timer{f}
+	t := &timer{delay, f}
 	c.timers = append(c.timers, t)
-	return func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		i := slices.Index(c.timers, t)
-		if i >= 0 {
-			c.timers = slices.Delete(c.timers, i, i+1)
-		}
-		return i >= 0
+	return func() bool { return c.stop(t) }
+}
+
+// stop reports whether the timer was still pending.
+func (c *clock) stop(t *timer) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := slices.Index(c.timers, t)
+	if i >= 0 {
+		c.timers = slices.Delete(c.timers, i, i+1)
 	}
+	return i >= 0
 }
 
 // shift moves the clock, which may be backward.
@@ -44,13 +51,16 @@ func (c *clock) shift(d time.Duration) {
 	c.now = c.now.Add(d)
 }
 
-// fire runs one pending timer, chosen by n, whatever its deadline.
-func (c *clock) fire(n int) {
+// pending returns the timers that have not fired, with the shortest delays first.
+func (c *clock) pending() []*timer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.timers) > 0 {
-		i := n % len(c.timers)
-		go c.timers[i].fire()
-		c.timers = slices.Delete(c.timers, i, i+1)
+	return slices.SortedStableFunc(slices.Values(c.timers), func(a, b *timer) int { return cmp.Compare(a.delay, b.delay) })
+}
+
+// fire runs a timer whatever its deadline, unless it has been stopped.
+func (c *clock) fire(t *timer) {
+	if c.stop(t) {
+		go t.fire()
 	}
 }

@@ -1,33 +1,43 @@
 package sim
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
-// model restates the rules of a session with plain maps. It uses no rule of
-// package fold, and it forgets nothing.
+// model restates a session with plain maps. It uses no rule of package fold, and it
+// forgets nothing. It checks what the log alone can show; a [review] checks the rest.
 type model struct {
-	sent     map[host.ID]host.Command
-	settled  map[host.ID]*event.CommandSettled
-	expected event.Outcome // of the command being admitted, where the model can tell
+	sent    map[host.ID]host.Command // by clients, to any session
+	seq     event.Seq
+	forkCut event.Seq
+	settled map[host.ID]settlement
 
-	turn      host.ID
-	queue     []host.ID
+	turn      *modelTurn // nil if none is running
+	queue     []*event.TurnQueued
 	started   map[host.ID]bool
+	terminals map[host.ID]event.Status
 	delivered map[host.ID]bool // commands whose input is in the transcript
+	pools     map[string]bool  // of all its turns
+	// parentTurn is the turn that a parent's call has asked for, in a child session.
+	parentTurn host.ID
 
-	open      map[host.ID]*event.ItemStarted
-	ended     map[host.ID]bool
-	approved  map[host.ID]bool
-	permitted map[host.ID]bool
+	open  map[host.ID]bool
+	ended map[host.ID]bool
 
-	mode event.Mode
-	pins map[fact]event.JSON
+	mode   event.Mode
+	grants map[string]bool // by tool
+	pins   map[fact]event.JSON
+}
+
+// problem says what is wrong with an event. It is empty if nothing is.
+type problem string
+
+type settlement struct {
+	*event.CommandSettled
+	seq event.Seq
 }
 
 type fact struct {
@@ -35,153 +45,213 @@ type fact struct {
 	name   string
 }
 
-func newModel(commands []*command) *model {
-	m := &model{
-		sent: map[host.ID]host.Command{}, settled: map[host.ID]*event.CommandSettled{},
-		started: map[host.ID]bool{}, delivered: map[host.ID]bool{},
-		open: map[host.ID]*event.ItemStarted{}, ended: map[host.ID]bool{}, approved: map[host.ID]bool{}, permitted: map[host.ID]bool{},
-		pins: map[fact]event.JSON{},
-	}
-	for _, c := range commands {
-		m.sent[c.id] = c.body
-	}
-	return m
+// modelTurn is a running turn.
+type modelTurn struct {
+	event.TurnStarted
+	steps       int // model calls that have ended
+	compactions int // of the present step
+	suspensions int
+	crashes     int // since a step, a call or a compaction last ended
+
+	calls    []*modelCall // that have not ended, in order
+	approval *event.ApprovalRequested
+	prompt   *event.PromptRequested
+	unknown  map[toolUse]bool // of the undeclared calls that were cut short
 }
 
-// busy reports whether a turn is running, or a compaction, which is an item with no turn.
-func (m *model) busy() bool { return m.turn != host.ID{} || len(m.open) > 0 }
+func (t *modelTurn) parked() bool { return t != nil && (t.approval != nil || t.prompt != nil) }
 
-// once marks id, and reports whether that is the first time.
-func once(set map[host.ID]bool, id host.ID) bool {
-	again := set[id]
-	set[id] = true
-	return !again
+func newModel(sent map[host.ID]host.Command) *model {
+	return &model{
+		sent: sent, settled: map[host.ID]settlement{},
+		started: map[host.ID]bool{}, terminals: map[host.ID]event.Status{}, delivered: map[host.ID]bool{}, pools: map[string]bool{},
+		open: map[host.ID]bool{}, ended: map[host.ID]bool{}, grants: map[string]bool{}, pins: map[fact]event.JSON{},
+	}
 }
 
-// apply takes the next event, and says what is wrong with it, if anything.
-func (m *model) apply(e event.Event) (problem string) {
+// busy reports whether a turn is running, or a compaction, which is an item that needs no turn.
+func (m *model) busy() bool { return m.turn != nil || len(m.open) > 0 }
+
+func (m *model) running(turn host.ID) bool { return m.turn != nil && m.turn.Turn == turn }
+
+func (m *model) queued(turn host.ID) bool {
+	return slices.ContainsFunc(m.queue, func(queued *event.TurnQueued) bool { return queued.Turn == turn })
+}
+
+// apply takes the next event.
+func (m *model) apply(e event.Event) problem {
+	m.seq++
 	switch e := e.(type) {
 	case *event.SessionCreated:
 		m.mode = e.Mode
 	case *event.ModeChanged:
 		m.mode = e.Mode
 	case *event.SessionForked:
-		m.queue = nil
-	case *event.FactPinned:
-		key := fact{e.Plugin, e.Fact}
-		if m.pins[key] != "" {
-			return "the fact was already pinned"
+		m.forkCut, m.queue = e.Cut, nil
+		clear(m.grants)
+	case *event.SessionResumed:
+		for _, call := range m.openCalls() {
+			call.decidedInThisLoad = false
 		}
-		m.pins[key] = e.Value
+	case *event.FactPinned:
+		return m.pin(e)
 	case *event.CommandReceived:
-		m.expected = m.predict(m.sent[e.Command])
+		return m.receive(e)
 	case *event.CommandSettled:
 		return m.settle(e)
-	case *event.TurnQueued, *event.TurnUnqueued, *event.TurnStarted, *event.TurnEnded:
-		return m.applyToTurns(e)
+	case *event.TurnQueued, *event.TurnUnqueued, *event.TurnStarted:
+		return m.applyToQueue(e)
+	case *event.ItemStarted:
+		return m.startItem(e)
+	case *event.ItemEnded:
+		return m.endItem(e)
+	case *event.StepEnded, *event.TurnSuspended, *event.TurnEnded:
+		return m.applyToTurn(e)
 	default:
-		return m.applyToItems(e)
+		return m.applyToCall(e)
 	}
 	return ""
 }
 
-func (m *model) predict(body host.Command) event.Outcome {
-	switch c := body.(type) {
-	case host.StartTurn:
-		if !m.busy() {
-			return event.Started
-		}
-		if c.IfBusy == fold.IfBusySteer && m.turn != (host.ID{}) {
-			return event.Steered
-		}
-		return event.Queued
-	case host.Steer:
-		if c.Turn != m.turn {
-			return event.InvalidTarget
-		}
-		return event.Accepted
-	case host.Interrupt:
-		if !m.busy() {
-			return event.MissingRun
-		}
-		return event.Accepted
-	case host.Unqueue:
-		if slices.Contains(m.queue, c.Turn) {
-			return event.Accepted
-		}
+func (m *model) pin(e *event.FactPinned) problem {
+	key := fact{e.Plugin, e.Fact}
+	if m.pins[key] != "" {
+		return "the fact was already pinned"
 	}
+	m.pins[key] = e.Value
 	return ""
 }
 
-func (m *model) settle(e *event.CommandSettled) string {
+func (m *model) receive(e *event.CommandReceived) problem {
+	if e.Method != "turn/startForParent" {
+		return ""
+	}
+	if m.parentTurn != (host.ID{}) {
+		return "a child was given its parent's task twice"
+	}
+	m.parentTurn = e.Command
+	return ""
+}
+
+func (m *model) settle(e *event.CommandSettled) problem {
 	_, steers := m.sent[e.Command].(host.Steer)
 	delivers := e.Outcome == event.Started || e.Outcome == event.Steered || steers && e.Outcome == event.Accepted
 	switch {
-	case m.settled[e.Command] != nil:
+	case m.settled[e.Command].seq != 0:
 		return "the command was admitted twice"
-	case m.expected != "" && e.Outcome != m.expected:
-		return fmt.Sprintf("the outcome is %s, and should be %s", e.Outcome, m.expected)
-	case delivers && !m.delivered[e.Command], e.Outcome == event.Queued && !slices.Contains(m.queue, e.Command):
+	case delivers && !m.delivered[e.Command], e.Outcome == event.Queued && !m.queued(e.Command):
 		return "the command was acknowledged and had no effect"
 	}
-	m.settled[e.Command] = e
+	m.settled[e.Command] = settlement{e, m.seq}
 	return ""
 }
 
-func (m *model) applyToTurns(e event.Event) string {
+func (m *model) applyToQueue(e event.Event) problem {
 	switch e := e.(type) {
 	case *event.TurnQueued:
 		at := len(m.queue)
 		if e.First {
 			at = 0
 		}
-		m.queue = slices.Insert(m.queue, at, e.Turn)
+		m.queue = slices.Insert(m.queue, at, e)
+		m.pools[e.Pool] = true
 	case *event.TurnUnqueued:
-		m.queue = slices.DeleteFunc(m.queue, func(turn host.ID) bool { return turn == e.Turn })
+		m.queue = slices.DeleteFunc(m.queue, func(queued *event.TurnQueued) bool { return queued.Turn == e.Turn })
 	case *event.TurnStarted:
-		if m.busy() || !once(m.started, e.Turn) || len(m.queue) > 0 && m.queue[0] != e.Turn {
-			return "the turn started twice, beside other work, or out of order"
+		return m.startTurn(e)
+	}
+	return ""
+}
+
+func (m *model) startTurn(e *event.TurnStarted) problem {
+	if m.busy() || m.started[e.Turn] {
+		return "the turn started twice, or beside other work"
+	}
+	if len(m.queue) > 0 {
+		if next := m.queue[0]; next.Turn != e.Turn || next.Continues != e.Continues || next.Pool != e.Pool {
+			return "the turn started out of order, or not as it was admitted"
 		}
-		m.turn, m.queue = e.Turn, m.queue[min(1, len(m.queue)):]
+		m.queue = m.queue[1:]
+	}
+	m.started[e.Turn], m.pools[e.Pool] = true, true
+	m.turn = &modelTurn{TurnStarted: *e, unknown: map[toolUse]bool{}}
+	return ""
+}
+
+func (m *model) applyToTurn(e event.Event) problem {
+	t := m.turn
+	if t == nil {
+		return "no turn is running"
+	}
+	switch e := e.(type) {
+	case *event.StepEnded:
+		t.steps++
+		t.compactions, t.crashes = 0, 0
+	case *event.TurnSuspended:
+		return t.suspend(e.Crash)
 	case *event.TurnEnded:
-		if e.Turn != m.turn || len(m.open) > 0 {
+		if e.Turn != t.Turn || len(m.open) > 0 {
 			return "the turn ended twice, or before its items"
 		}
-		m.turn = host.ID{}
+		m.turn, m.terminals[e.Turn] = nil, e.Terminal
 	}
 	return ""
 }
 
-func (m *model) applyToItems(e event.Event) string {
-	switch e := e.(type) {
-	case *event.ItemStarted:
-		if m.open[e.ID] != nil || m.ended[e.ID] {
-			return "the item started twice"
+// survivedCrashes is how many crashes at one point a continuing turn outlives.
+const survivedCrashes = 3
+
+func (t *modelTurn) suspend(crash bool) problem {
+	t.suspensions++
+	// While a child works, a crash counts against the child.
+	if crash && (len(t.calls) == 0 || t.calls[0].Child == "") {
+		t.crashes++
+	}
+	for _, call := range t.calls {
+		if call.running && call.Child == "" {
+			call.running, call.cutShort = false, true
 		}
-		m.open[e.ID] = e
-	case *event.ItemEnded:
-		if !once(m.ended, e.ID) || (m.open[e.ID] == nil) != (e.Type == event.UserMessage) {
-			return "the item ended twice, or never started"
-		}
-		delete(m.open, e.ID)
-		if e.Type == event.UserMessage {
-			return m.deliver(e)
-		}
-	case *event.ApprovalResolved:
-		m.approved[e.Item] = e.Decision != event.Abort
-	case *event.ActionPermitted:
-		if item := m.open[e.Item]; item == nil || !once(m.permitted, e.Item) || !m.approved[e.Item] && !m.runsUnasked(item.Call.Gate) {
-			return "the action was permitted twice, or with no approval in mode " + string(m.mode)
-		}
+	}
+	switch {
+	case !t.Continues:
+		return "a turn that was admitted to end with its host outlived it"
+	case t.crashes > survivedCrashes:
+		return "the turn outlived a fourth crash at the same point"
 	}
 	return ""
 }
 
-func (m *model) runsUnasked(gate event.Gate) bool {
-	return gate == event.Exempt || m.mode == event.AllowAll || m.mode == event.OnRequest && gate == event.Routine
+func (m *model) startItem(e *event.ItemStarted) problem {
+	if m.open[e.ID] || m.ended[e.ID] {
+		return "the item started twice"
+	}
+	m.open[e.ID] = true
+	if e.Type == event.ToolCall {
+		m.turn.calls = append(m.turn.calls, &modelCall{Call: *e.Call, item: e.ID, proposed: useOf(e.Call)})
+	}
+	return ""
 }
 
-func (m *model) deliver(message *event.ItemEnded) string {
+func (m *model) endItem(e *event.ItemEnded) problem {
+	takesTime := e.Type != event.UserMessage
+	if m.ended[e.ID] || m.open[e.ID] != takesTime {
+		return "the item ended twice, or never started"
+	}
+	m.ended[e.ID] = true
+	delete(m.open, e.ID)
+	switch {
+	case e.Type == event.UserMessage:
+		return m.deliver(e)
+	case e.Type == event.ToolCall:
+		return m.endCall(e)
+	case e.Type == event.Compaction && m.turn != nil && e.Failure != "crash":
+		m.turn.compactions++
+		m.turn.crashes = 0
+	}
+	return ""
+}
+
+func (m *model) deliver(message *event.ItemEnded) problem {
 	want := message.Text
 	switch c := m.sent[message.Command].(type) {
 	case host.StartTurn:
@@ -189,8 +259,9 @@ func (m *model) deliver(message *event.ItemEnded) string {
 	case host.Steer:
 		want = c.Input.Text
 	}
-	if !once(m.delivered, message.Command) || message.Text != want {
+	if m.delivered[message.Command] || message.Text != want {
 		return "the input was delivered twice, or changed"
 	}
+	m.delivered[message.Command] = true
 	return ""
 }

@@ -2,9 +2,9 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
-	"testing/synctest"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -22,71 +22,109 @@ func (w *world) someFacts() host.PluginOptions {
 	return nil
 }
 
+// request is [world.await] for a call that may load a session, which is then no adoption.
+func (w *world) request(s *session, call func()) {
+	s.soughtByClient = true
+	w.await(call)
+	s.soughtByClient = false
+}
+
+// checkAdoption requires that a root session which no client has asked for is loaded only by a host of its pool.
+func (w *world) checkAdoption(p *process, s *session) {
+	if s.soughtByClient || s.parent != nil {
+		return
+	}
+	if p.pool == "" || !s.model.pools[p.pool] {
+		w.violated("%s is loaded unasked by %s, which is not of its pool", s, p)
+	}
+	w.Stats[Adoptions]++
+	w.note("%s: %s adopts it", s, p)
+}
+
 // resume opens a session, loaded or not, in any host.
-func (w *world) resume(ctx context.Context, s *session) { w.open(ctx, w.anyProcess(), s) }
+func (w *world) resume(ctx context.Context, s *session) {
+	p := w.anyProcess()
+	if s.holder != nil && !w.oneIn(4) {
+		p = s.holder
+	}
+	w.open(ctx, p, s)
+}
+
+// opening is one way for a client to get a session.
+type opening struct {
+	name string
+	call func() (*host.Session, error)
+}
 
 // open resumes a session, or sends its start or fork, for the first time or again.
 func (w *world) open(ctx context.Context, p *process, s *session) {
-	elsewhere, attaching := s.loaded() && s.holder != p, s.loaded()
-	if !s.born && w.oneIn(3) { // A birth has many steps and is rare, so chance alone would seldom break its last ones.
+	wasLoaded, elsewhere, leases := s.holder != nil, s.holder != nil && s.holder != p, s.leases
+	if !s.born && !w.finishing && w.oneIn(4) { // A birth has many steps and is rare, so chance alone would seldom break its last ones.
 		w.arm(p, 5+w.rng.IntN(15))
 	}
-	handle, how, err := w.sendOpen(ctx, p, s)
-	synctest.Wait()
-	w.note("%s: %s in %s: %s", s, how, p.name, outcome(err))
-	if s.born && !attaching && p.fs.die(noFault) == powerCut {
-		w.Stats[CutsInRecovery]++
-	}
+	how := w.chooseOpening(ctx, p, s)
+	var handle *host.Session
+	var err error
+	w.request(s, func() { handle, err = how.call() })
+	w.note("%s: %s in %s: %s", s, how.name, p, outcome(err))
+	w.Stats.addIf(CutsInRecovery, s.born && !wasLoaded && p.causeOfDeath() == powerCut)
+	resumed := how.name == "resume"
 	switch {
-	case err == nil && elsewhere:
-		w.violated("%s is loaded in two hosts", s)
 	case err == nil:
-		s.holder, s.handle = p, handle
-		w.opened(ctx, s, attaching)
+		w.opened(s, p, handle, s.leases > leases)
 	case is[*host.InUseError](err) && elsewhere:
 		w.Stats[LeaseConflicts]++
-	case !s.born && how == "resume" && is[*host.NotFoundError](err):
-	case !s.born && (is[*fold.CeilingError](err) || is[*host.TurnNotFoundError](err)):
+	case errors.Is(err, host.ErrClosed) && p.closing != nil:
+	case resumed && is[*host.NotFoundError](err) && !s.exists():
+	case resumed && (is[*host.RlmSessionConfigConflict](err) || is[*fold.FactConflict](err)):
+	case !s.born && (is[*fold.CeilingError](err) || is[*host.TurnNotFoundError](err) || is[*host.OverloadedError](err)):
 		s.retired = true
-	case is[*host.RlmSessionConfigConflict](err) && how == "resume", is[*fold.FactConflict](err) && how == "resume":
 	default:
-		w.injected(how+" "+s.String(), err)
+		w.injected(how.name+" "+s.String(), err)
 	}
 }
 
-func (w *world) sendOpen(ctx context.Context, p *process, s *session) (_ *host.Session, how string, _ error) {
-	var follower host.Follower
-	if !w.oneIn(4) { // A session with no follower can be unloaded for idleness.
-		follower = w.witness
-	}
+func (w *world) chooseOpening(ctx context.Context, p *process, s *session) opening {
 	options := s.birth
-	options.Follower = follower
-	switch {
-	case s.born != w.oneIn(4): // Some clients look for their session before they start it, and some start it again.
-		handle, err := p.host.Resume(ctx, s.id, host.OpenOptions{Command: w.newID(), Plugins: w.someFacts(), Follower: follower})
-		return handle, "resume", err
-	case s.source == nil:
-		handle, err := p.host.Start(ctx, host.StartOptions{OpenOptions: options, Mode: s.mode})
-		return handle, "start", err
+	if w.oneIn(2) { // A session with no follower can be unloaded.
+		options.Follower = w.witness
 	}
-	if w.medium.find(w.folder(s)) == nil {
-		w.audit(ctx, s.source)
-		s.inherited, s.history = s.source.history, s.source.history
+	// Some clients look for their session before they start it, and some start it again.
+	resumes := s.parent != nil || s.born != w.oneIn(4)
+	switch {
+	case w.ephemeral && s.parent != nil:
+		return opening{"look up", func() (*host.Session, error) { return p.host.Session(ctx, s.id) }}
+	case resumes && !w.ephemeral:
+		options.Command, options.Plugins = w.newID(), nil
+		if !w.finishing {
+			options.Plugins = w.someFacts()
+		}
+		return opening{"resume", func() (*host.Session, error) { return p.host.Resume(ctx, s.id, options) }}
+	case s.source == nil:
+		return opening{"start", func() (*host.Session, error) {
+			return p.host.Start(ctx, host.StartOptions{OpenOptions: options, Mode: s.mode})
+		}}
+	}
+	if !s.born {
 		s.bequest = slices.DeleteFunc(slices.Clone(s.source.commands), func(c *command) bool { return c.first == nil })
 	}
-	handle, err := p.host.Fork(ctx, s.source.id, host.ForkOptions{OpenOptions: options, Turn: s.lastTurn})
-	return handle, "fork", err
+	return opening{"fork", func() (*host.Session, error) {
+		return p.host.Fork(ctx, s.source.id, host.ForkOptions{OpenOptions: options, Turn: s.lastTurn})
+	}}
 }
 
 // opened has a client that finds its session newly loaded send again all that was ever answered.
-func (w *world) opened(ctx context.Context, s *session, attached bool) {
+func (w *world) opened(s *session, p *process, handle *host.Session, newlyLoaded bool) {
 	if !s.born && s.source != nil {
 		w.Stats[Forks]++
-		w.audit(ctx, s)
-		settled := w.replay(s).settled
-		s.commands = slices.DeleteFunc(s.bequest, func(c *command) bool { return settled[c.id] == nil })
+		s.commands = slices.DeleteFunc(s.bequest, func(c *command) bool { return s.model.settled[c.id].seq == 0 })
 	}
-	if s.born = true; attached {
+	s.born = true
+	if s.holder != p { // A fault has closed it since.
+		return
+	}
+	s.handle = handle
+	if !newlyLoaded {
 		return
 	}
 	w.together(s, func() {
@@ -98,20 +136,38 @@ func (w *world) opened(ctx context.Context, s *session, attached bool) {
 	})
 }
 
+// closeSession cancels a session's turn, and unloads it.
 func (w *world) closeSession(ctx context.Context, s *session) {
-	if s.loaded() {
-		err := s.handle.Close(ctx)
-		synctest.Wait()
-		w.note("%s: close: %s", s, outcome(err))
-		w.injected("close "+s.String(), err)
+	p := s.holder
+	if p == nil {
+		return
 	}
+	var err error
+	s.closingByClient = true
+	w.await(func() { err = p.host.CloseSession(ctx, s.id) })
+	s.closingByClient = false
+	w.note("%s: close: %s", s, outcome(err))
+	w.injected("close "+s.String(), err)
+}
+
+// release begins to drain one session. That ends when its runners have returned, or a timer fires.
+func (w *world) release(ctx context.Context, s *session) {
+	handle := s.handle
+	if handle == nil || s.draining {
+		return
+	}
+	w.note("%s: a release begins", s)
+	go func() { _ = handle.Release(ctx) }() // An append that fails is judged where it is made.
+	w.runHosts()
+	s.draining = s.holder != nil && s.handle == handle
+	w.Stats[Drains]++
 }
 
 func (w *world) fork(ctx context.Context, source *session) {
-	if !source.born || len(w.sessions) >= maxSessions {
+	if !source.born || source.parent != nil || len(w.sessions)-len(w.children) >= maxRoots {
 		return
 	}
-	s := w.addSession(host.OpenOptions{Command: w.newID()})
+	s := w.addRoot(host.OpenOptions{Command: w.newID()})
 	s.source = source
 	if w.oneIn(3) {
 		s.lastTurn = w.someTurn(source)
@@ -119,36 +175,65 @@ func (w *world) fork(ctx context.Context, source *session) {
 	w.resume(ctx, s)
 }
 
-// exclusive runs an operation that needs the lease, and reports whether it succeeded.
-func (w *world) exclusive(ctx context.Context, s *session, what string, do func(*host.Host) error) bool {
-	if !w.oneIn(5) {
+// exclusive runs an operation that needs the session's lease, and reports whether it succeeded. It may need those of others too.
+func (w *world) exclusive(s *session, others []*session, what string, do func(*host.Host) error) bool {
+	p, held := w.anyProcess(), s.holder != nil
+	otherIsHeld := slices.ContainsFunc(others, func(other *session) bool { return other.holder != nil && other.holder != p })
+	var err error
+	w.request(s, func() { err = do(p.host) })
+	w.note("%s: %s in %s: %s", s, what, p, outcome(err))
+	switch {
+	case err == nil && held:
+		w.violated("%s %s succeeded with its lease held", what, s)
+	case is[*host.InUseError](err) && (held || otherIsHeld), errors.Is(err, host.ErrClosed) && p.closing != nil:
+		return false
+	}
+	return !w.injected(what+" "+s.String(), err)
+}
+
+// unload usually gets a session's lease freed, in one way or the other.
+func (w *world) unload(ctx context.Context, s *session) {
+	switch w.rng.IntN(5) {
+	case 0:
+	case 1, 2:
 		w.closeSession(ctx, s)
+	default:
+		w.release(ctx, s)
+		w.expireDrains()
 	}
-	p, held := w.anyProcess(), s.loaded()
-	err := do(p.host)
-	w.note("%s: %s in %s: %s", s, what, p.name, outcome(err))
-	if held != is[*host.InUseError](err) {
-		w.violated("%s %s, with its lease held: %t, gave %v", what, s, held, err)
-	}
-	return !held && !w.injected(what+" "+s.String(), err)
 }
 
 func (w *world) prune(ctx context.Context, s *session) {
-	var turns int
-	if s.born && w.exclusive(ctx, s, "prune", func(h *host.Host) (err error) {
-		w.audit(ctx, s) // The model must learn the events before they go.
-		turns, err = h.Prune(ctx, s.id, host.PruneOptions{KeepTurns: w.rng.IntN(3)})
-		return err
-	}) && turns > 0 {
-		w.Stats[Prunes]++
+	if !s.born {
+		return
 	}
+	w.unload(ctx, s)
+	turns, options := 0, host.PruneOptions{KeepTurns: w.rng.IntN(3)}
+	pruned := w.exclusive(s, nil, "prune", func(h *host.Host) (err error) {
+		turns, err = h.Prune(ctx, s.id, options)
+		return err
+	})
+	w.Stats.addIf(Prunes, pruned && turns > 0)
 }
 
-func (w *world) remove(ctx context.Context, s *session) {
-	needed := slices.ContainsFunc(w.sessions, func(fork *session) bool { return fork.source == s && !fork.born && !fork.retired })
-	if s.born && !needed && w.oneIn(3) {
-		s.deleted = w.exclusive(ctx, s, "delete", func(h *host.Host) error { return h.Delete(ctx, s.id) })
-		s.retired = !s.loaded()
+// remove deletes a root session, which must take its descendants with it.
+func (w *world) remove(ctx context.Context, root *session) {
+	needed := slices.ContainsFunc(w.sessions, func(fork *session) bool { return fork.source == root && !fork.born && !fork.retired })
+	if !root.born || root.parent != nil || needed || !w.oneIn(3) {
+		return
+	}
+	w.unload(ctx, root)
+	family := w.family(root)
+	for _, s := range family {
+		s.closingByClient = true
+	}
+	deleted := w.exclusive(root, family, "delete", func(h *host.Host) error { return h.Delete(ctx, root.id) })
+	w.Stats.addIf(Deletes, deleted)
+	for _, s := range family {
+		s.closingByClient = false
+		if deleted && s.exists() {
+			w.violated("%s is left by the delete of %s", s, root)
+		}
 	}
 }
 
@@ -158,14 +243,20 @@ func (w *world) read(ctx context.Context, s *session) {
 		return
 	}
 	p := w.anyProcess()
-	view, err := p.host.Read(ctx, s.id)
-	w.note("%s: read in %s: %s", s, p.name, outcome(err))
+	var view *host.View
+	var err error
+	w.await(func() { view, err = p.host.Read(ctx, s.id) })
+	w.note("%s: read in %s: %s", s, p, outcome(err))
 	// The one exception: a reader cannot tell that the writer's fsync failed.
 	if w.injected("read "+s.String(), err) || w.medium.hasLostBytes(filepath.Join(w.folder(s), "wal")) {
 		return
 	}
-	if view.Seq < s.reached {
-		w.violated("%s reads up to position %d, though a client knows of %d", s, view.Seq, s.reached)
+	if view.Seq < s.promised {
+		w.violated("%s reads up to position %d, though %d was promised", s, view.Seq, s.promised)
+	}
+	if view.Seq > s.promised {
+		w.audit(ctx, s)
+		s.promised = view.Seq
 	}
 	earliest, err := view.Earliest(ctx)
 	w.must("find the earliest cursor of "+s.String(), err)
@@ -173,5 +264,4 @@ func (w *world) read(ctx context.Context, s *session) {
 		w.must("page through "+s.String(), err)
 		w.hearEvent(e)
 	}
-	s.reached = view.Seq
 }

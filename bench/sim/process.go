@@ -11,12 +11,20 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/eventlog/ring"
 	"github.com/refold/refold/host"
 )
 
-var modes = []event.Mode{event.AllowAll, event.PromptUnmatched, event.DenyUnmatched, event.OnRequest}
+// drainTimeout differs from every other delay of a host, so a drain's timer can be told by it.
+const drainTimeout = 7 * time.Second
+
+var (
+	modes = []event.Mode{event.AllowAll, event.PromptUnmatched, event.DenyUnmatched, event.OnRequest}
+	pools = [...]string{"blue", "green"}
+)
 
 // modesUnder lists what each ceiling allows. It is written out, so that it shares no mistake with the engine.
 var modesUnder = map[event.Mode][]event.Mode{
@@ -28,35 +36,74 @@ var modesUnder = map[event.Mode][]event.Mode{
 
 // process is one life of a host.
 type process struct {
-	name    string
-	host    *host.Host
-	fs      *faultyFS
-	ceiling event.Mode
+	world *world
+	slot  int
+	host  *host.Host
+	fs    *faultyFS
+	clock *clock
+
+	ceiling   event.Mode
+	continues bool
+	pool      string
+
+	closing chan error // nil until it shuts down, and then told when it has
 }
 
+func (p *process) String() string { return string(rune('A' + p.slot)) }
+
+func (p *process) causeOfDeath() fault { return p.fs.die(noFault) }
+
+func (p *process) dead() bool { return p.causeOfDeath() != noFault }
+
 // boot starts a host, with settings that need not be those of the last.
-func (w *world) boot(slot int) {
-	p := &process{name: string(rune('A' + slot)), fs: &faultyFS{medium: w.medium}, ceiling: pick(w, modes...)}
-	if w.oneIn(2) {
-		p.ceiling = pick(w, event.AllowAll, event.PromptUnmatched)
+func (w *world) boot(slot int) *process {
+	p := &process{world: w, slot: slot, fs: &faultyFS{medium: w.medium}, clock: &clock{now: time.UnixMilli(1 << 40)}}
+	p.ceiling = pick(w, pick(w, modes...), pick(w, event.AllowAll, event.PromptUnmatched))
+	interrupted := host.End
+	switch {
+	case w.ephemeral:
+	case w.finishing:
+		interrupted, p.pool = host.Continue, pools[slot]
+	case !w.oneIn(4):
+		interrupted, p.pool = host.Continue, pick(w, "", "", pools[0], pools[0], pools[0], pools[1])
 	}
-	segmentSize := pick(w, 1, 600, 600, 2000, 2000, 8000, 1<<20)
+	p.continues = interrupted == host.Continue
+	mode := pick(w, p.ceiling, pick(w, modesUnder[p.ceiling]...))
+	w.note("%s boots: mode %s, ceiling %s, turns %s, pool %q", p, mode, p.ceiling, interrupted, p.pool)
+	var err error
+	p.host, err = host.New(host.Config{
+		Store: w.newStore(p), NewRunner: w.witness.newRunner, Approval: host.Policy{Mode: mode, Ceiling: p.ceiling},
+		Interrupted: interrupted, Pool: p.pool, Clock: p.clock, IdleTimeout: time.Minute, DrainTimeout: drainTimeout,
+	})
+	w.must("build the host", err)
+	p.host.Watch(w.witness.notice)
+	w.processes[slot] = p
+	synctest.Wait()
+	return p
+}
+
+func (w *world) newStore(p *process) eventlog.Store {
+	if w.ephemeral {
+		return p.inMemory(ring.New(pick[int64](w, 48<<10, 64<<20)))
+	}
 	store, err := disk.New(w.data, disk.Options{
-		FS: p.fs, SegmentSize: segmentSize, OnTornTail: func() { w.Stats[TornTails]++ },
+		FS: p.fs, SegmentSize: pick(w, w.segmentSizes...), OnTornTail: func() { w.Stats[TornTails]++ },
 		JournalSize: pick(w, -1, 64<<10, 64<<10), JournalAfter: pick(w, 1, 1, 6),
 	})
 	w.must("open the store", err)
-	p.host, err = host.New(host.Config{Interrupted: host.End,
-		Store: store, NewRunner: w.witness.newRunner, Clock: w.clock, IdleTimeout: time.Minute,
-		Approval: host.Policy{Mode: pick(w, modesUnder[p.ceiling]...), Ceiling: p.ceiling},
-	})
-	w.must("build the host", err)
-	w.processes[slot] = p
-	w.note("%s boots: ceiling %s, segments of %d", p.name, p.ceiling, segmentSize)
+	return p.onDisk(store)
 }
 
 // anyProcess favours one host, so that most steps find their session where they left it.
-func (w *world) anyProcess() *process { return w.processes[pick(w, 0, 0, 0, 1)] }
+func (w *world) anyProcess() *process { return pick(w, w.processes[0], pick(w, w.processes...)) }
+
+// processOf usually returns the host that has a session, if one does.
+func (w *world) processOf(s *session) *process {
+	if s.holder != nil && !w.oneIn(5) {
+		return s.holder
+	}
+	return w.anyProcess()
+}
 
 // injected reports whether err is a fault of the simulation's. Any other error is a violation.
 func (w *world) injected(what string, err error) bool {
@@ -77,85 +124,151 @@ func outcome(err error) string {
 }
 
 func (w *world) armFault(_ context.Context, s *session) {
-	p := w.anyProcess()
-	if s.loaded() {
-		p = s.holder
-	}
-	w.arm(p, w.rng.IntN(pick(w, 2, 6, 20)))
+	w.arm(w.processOf(s), w.rng.IntN(pick(w, 2, 6, 20)))
 }
 
 func (w *world) arm(p *process, fuse int) {
 	what := pick(w, ioError, ioError, kill, powerCut)
 	p.fs.arm(what, fuse, pick(w, 0, 0, 0, 1, 5))
-	w.note("%s will meet %s in %d calls", p.name, what, fuse)
+	w.note("%s will meet %s in %d calls", p, what, fuse)
 }
 
-func (w *world) crashNow(context.Context, *session) {
-	w.anyProcess().fs.die(pick(w, kill, powerCut))
+func (w *world) crashNow(_ context.Context, s *session) {
+	w.processOf(s).fs.die(pick(w, kill, powerCut))
 }
 
-// restart shuts a host down cleanly, as far as the disk lets it.
-func (w *world) restart(ctx context.Context, _ *session) {
-	slot := w.rng.IntN(len(w.processes))
-	p := w.processes[slot]
-	w.note("%s shuts down", p.name)
-	// A host closes its sessions in parallel, which would leave it to chance where a fault falls.
-	for _, s := range w.sessions {
-		if s.holder == p {
-			w.closeSession(ctx, s)
+// crashAgainAndAgain stands for a step that kills each host that takes it.
+func (w *world) crashAgainAndAgain(ctx context.Context, s *session) {
+	if !w.oneIn(4) {
+		return
+	}
+	for i := 0; i <= survivedCrashes && len(s.waitingRunners()) > 0; i++ {
+		s.holder.fs.die(kill)
+		w.settle(ctx)
+		if s.holder == nil && !s.retired {
+			w.resume(ctx, s)
 		}
 	}
-	if p.fs.die(noFault) == noFault {
-		w.must("close the host", p.host.Close(ctx))
-		w.boot(slot)
+}
+
+// shutDown begins to drain a host. Until its runners have returned or its timer has fired, later steps find it draining.
+func (w *world) shutDown(ctx context.Context, s *session) {
+	p := w.processOf(s)
+	if p.closing != nil {
+		return
+	}
+	w.note("%s shuts down", p)
+	w.Stats[Drains]++
+	p.beginClose(ctx)
+	w.runHosts()
+	for _, s := range w.sessions {
+		s.draining = s.draining || s.holder == p
 	}
 }
 
-// bury replaces each dead process. After a power cut it audits what is left.
-func (w *world) bury(ctx context.Context) {
-	cut := slices.ContainsFunc(w.processes[:], func(p *process) bool { return p.fs.die(noFault) == powerCut })
-	for slot, p := range w.processes {
+func (p *process) beginClose(ctx context.Context) {
+	if p.closing == nil {
+		p.closing = make(chan error, 1)
+		go func() { p.closing <- p.host.Close(ctx) }()
+	}
+}
+
+// expireDrains ends the wait of every drain.
+func (w *world) expireDrains() {
+	for _, p := range w.processes {
+		w.fireTimers(p, func(t *timer) bool { return t.delay == drainTimeout })
+	}
+}
+
+// fireTimers fires those of a host's timers that are chosen, one after the other.
+func (w *world) fireTimers(p *process, chosen func(*timer) bool) {
+	for _, t := range p.clock.pending() {
+		if chosen(t) {
+			p.clock.fire(t)
+			w.runHosts()
+		}
+	}
+}
+
+// closeDead stands for the kernel freeing the locks of a dead process, which can no longer write.
+func (w *world) closeDead(ctx context.Context, p *process) {
+	p.beginClose(ctx)
+	w.runHosts()
+	w.fireTimers(p, func(t *timer) bool { return t.delay == drainTimeout })
+}
+
+// replaceStopped replaces each process that has died or shut down, and reports whether there was one. After a power cut it audits what is left.
+func (w *world) replaceStopped(ctx context.Context) bool {
+	cut := slices.ContainsFunc(w.processes, func(p *process) bool { return p.causeOfDeath() == powerCut })
+	var stopped []*process
+	for _, p := range w.processes {
 		if cut {
 			p.fs.die(powerCut)
 		}
-		cause := p.fs.die(noFault)
-		if cause == noFault {
-			continue
-		}
-		w.note("%s dies of %s", p.name, cause)
-		// Closing stands for the kernel freeing its locks. It can no longer write.
-		w.injected("close a dead host", p.host.Close(ctx))
-		synctest.Wait()
-		w.boot(slot)
-		if cause == kill {
-			w.Stats[Kills]++
-		}
-		if w.oneIn(3) {
-			w.processes[slot].fs.arm(pick(w, powerCut, powerCut, kill, ioError), w.rng.IntN(12), 0)
+		if p.dead() || len(p.closing) > 0 {
+			stopped = append(stopped, p)
 		}
 	}
+	for _, p := range stopped {
+		w.bury(ctx, p)
+	}
 	if cut {
-		w.Stats[PowerCuts]++
-		w.must("build the image of a power cut", w.medium.powerCut())
-		for _, s := range w.sessions {
+		w.cutPower(ctx)
+	}
+	for _, old := range stopped {
+		p := w.boot(old.slot)
+		if old.dead() && !w.finishing && w.oneIn(3) {
+			p.fs.arm(pick(w, powerCut, powerCut, kill, ioError), w.rng.IntN(12), 0)
+		}
+	}
+	return len(stopped) > 0
+}
+
+func (w *world) bury(ctx context.Context, p *process) {
+	if p.dead() {
+		w.note("%s dies of %s", p, p.causeOfDeath())
+		w.Stats.addIf(Kills, p.causeOfDeath() == kill)
+		w.closeDead(ctx, p)
+	}
+	if len(p.closing) == 0 {
+		w.violated("%s does not close", p)
+	}
+	w.injected("close "+p.String(), <-p.closing)
+	for _, s := range w.sessions {
+		s.retired = s.retired || w.ephemeral
+	}
+}
+
+func (w *world) cutPower(ctx context.Context) {
+	if w.ephemeral {
+		return
+	}
+	w.Stats[PowerCuts]++
+	w.must("build the image of a power cut", w.medium.powerCut())
+	// Whoever settles a journal writes to the folders of all its sessions.
+	journals := w.medium.find(filepath.Join(w.data, "journals"))
+	hasJournal := journals != nil && len(journals.entries) > 0
+	for _, s := range w.sessions {
+		if s.changed || w.finishing {
 			w.audit(ctx, s)
+			s.changed = hasJournal
 		}
 	}
 }
 
-// passTime moves the clock either way, or not at all, and fires a timer.
-func (w *world) passTime(context.Context, *session) {
-	d := pick(w, 0, time.Millisecond, time.Minute, -time.Hour)
-	w.clock.shift(d)
-	w.clock.fire(w.rng.IntN(1 << 16))
-	w.note("the clock moves by %s and a timer fires", d)
+// passTime moves a host's clock either way, or not at all, and fires some of its timers.
+func (w *world) passTime(_ context.Context, s *session) {
+	p, d := w.processOf(s), pick(w, 0, time.Millisecond, time.Minute, -time.Hour)
+	w.note("the clock of %s moves by %s, and some timers fire", p, d)
+	p.clock.shift(d)
+	w.fireTimers(p, func(*timer) bool { return w.oneIn(2) })
 }
 
 // spoilCache deletes or damages one of a session's caches, or puts an older version back.
 func (w *world) spoilCache(_ context.Context, s *session) {
 	folder := w.folder(s)
 	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(w.medium.written)), func(path string) bool { return !strings.HasPrefix(path, folder) })
-	if len(paths) == 0 {
+	if len(paths) == 0 || w.medium.find(folder) == nil {
 		return
 	}
 	path, fs := pick(w, paths...), &faultyFS{medium: w.medium}
@@ -167,6 +280,7 @@ func (w *world) spoilCache(_ context.Context, s *session) {
 	if how == "deleted" {
 		w.must("delete a cache", fs.RemoveAll(path))
 	}
+	s.changed = true
 	w.Stats[SpoiledCaches]++
 	w.note("%s: %s is %s", s, filepath.Base(path), how)
 }

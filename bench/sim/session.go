@@ -9,36 +9,48 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
-	"github.com/refold/refold/projections"
 )
 
 // session is all that the outside world knows of one session. No crash erases it.
 type session struct {
 	id    host.ID
+	name  string // by its position among the schedule's sessions
 	birth host.OpenOptions
 	mode  event.Mode // that its start asks for
 
-	// A fork's source, and what the source held when the fork was last tried.
-	source    *session
-	lastTurn  host.ID
-	inherited []event.Record
-	bequest   []*command
+	// A fork's source, its last turn, and the commands that the source had answered when the fork was last tried.
+	source   *session
+	lastTurn host.ID
+	bequest  []*command
+
+	// A child's parent, and the call there that made it.
+	parent *session
+	call   host.ID
 
 	born    bool // an open was acknowledged
-	retired bool // a delete was tried, or the start was refused
+	retired bool // it may be gone: a delete was tried, its start was refused, or it was ephemeral and has closed
 	deleted bool // a delete was acknowledged
 
-	holder *process
-	handle *host.Session
-	call   *call
+	holder          *process      // of its lease
+	leases          int           // how many it has had
+	handle          *host.Session // if a client has one for the present lease
+	draining        bool
+	soughtByClient  bool // a client's request is under way that may load it
+	closingByClient bool // a client's close or delete is under way, which cancels its turn
+	hostFailed      bool // its host died or met a fault, and no load has followed
+
+	runnerCalls []*runnerCall
+	lastAttempt attempt
+	lastReply   replyKind
 
 	commands []*command
-	shown    map[event.Seq]event.Event // to any client
-	reached  event.Seq                 // the furthest position that a client knows of
-	pins     fold.Pins
-	effects  map[fold.Work]bool // runner calls that were made
+	pins     fold.Pins // that it has shown
 
-	history []event.Record // from position 1, as of the last audit; pruning takes nothing from it
+	history
+	changed bool // its folder may differ from what the audit after the last power cut saw
+	model   *model
+	// recentModes are those that a child can have seen it in during this step, or that a failed commit may have left.
+	recentModes []event.Mode
 }
 
 // command is one that a client has sent at least once.
@@ -68,122 +80,147 @@ func (a answer) String() string {
 	return fmt.Sprintf("%+v", a.ack)
 }
 
-func (s *session) String() string { return "session " + short(s.id) }
+func (s *session) String() string { return s.name }
 
-func (s *session) loaded() bool {
-	return s.handle != nil && s.handle.Summary().Status != projections.NotLoaded
-}
+func (c *command) String() string { return string(c.body.Method()) + " " + short(c.id) }
 
-func (c *command) String() string { return fmt.Sprintf("%s %s", c.body.Method(), short(c.id)) }
-
-func (w *world) addSession(birth host.OpenOptions) *session {
-	s := &session{id: host.SessionFor(birth.Command), birth: birth, shown: map[event.Seq]event.Event{}, effects: map[fold.Work]bool{}}
+func (w *world) addSession(id host.ID) *session {
+	s := &session{
+		id: id, name: fmt.Sprint("session ", len(w.sessions)+1),
+		history: history{payloads: map[event.Seq][]byte{}}, model: newModel(w.sent),
+	}
 	w.sessions = append(w.sessions, s)
 	return s
 }
 
-func (w *world) session(id host.ID) *session {
-	return w.sessions[slices.IndexFunc(w.sessions, func(s *session) bool { return s.id == id })]
+// addRoot adds a session that a client is about to start or fork.
+func (w *world) addRoot(birth host.OpenOptions) *session {
+	s := w.addSession(host.SessionFor(birth.Command))
+	s.birth = birth
+	return s
 }
 
-// chooseSession returns a session to work on, which now and then is one yet to be started.
-func (w *world) chooseSession() *session {
-	live := slices.DeleteFunc(slices.Clone(w.sessions), func(s *session) bool { return s.retired })
-	if len(live) > 0 && (len(live) > 1 || !w.oneIn(60)) {
-		return pick(w, live...)
+// position returns the index of a session in w.sessions, or -1.
+func (w *world) position(id host.ID) int {
+	return slices.IndexFunc(w.sessions, func(s *session) bool { return s.id == id })
+}
+
+// session returns nil for a child that is yet to be made.
+func (w *world) session(id host.ID) *session {
+	if i := w.position(id); i >= 0 {
+		return w.sessions[i]
 	}
-	s := w.addSession(host.OpenOptions{Command: w.newID(), Plugins: w.someFacts()})
-	s.mode = pick(w, "", "", "", pick(w, modes...))
+	return nil
+}
+
+// liveRoots returns the sessions that clients have started or forked, and can still use.
+func (w *world) liveRoots() []*session {
+	return slices.DeleteFunc(slices.Clone(w.sessions), func(s *session) bool { return s.retired || s.parent != nil })
+}
+
+// chooseSession returns a session to work on. That is often the child that a root waits for, and now and then one yet to be started.
+func (w *world) chooseSession() *session {
+	roots := w.liveRoots()
+	if len(roots) == 0 || len(roots) == 1 && w.oneIn(60) {
+		s := w.addRoot(host.OpenOptions{Command: w.newID(), Plugins: w.someFacts()})
+		s.mode = pick(w, "", "", "", pick(w, modes...))
+		return s
+	}
+	if s := pick(w, w.sessions...); w.oneIn(10) && s.born && !s.retired {
+		return s
+	}
+	s := pick(w, roots...)
+	for w.workingChild(s) != nil && !w.oneIn(4) {
+		s = w.workingChild(s)
+	}
 	return s
 }
 
 // hear takes in what the witness has collected.
 func (w *world) hear() {
-	wt := w.witness
-	wt.mu.Lock()
-	answers, events, calls := wt.answers, wt.events, wt.calls
-	wt.answers, wt.events, wt.calls = nil, nil, nil
-	wt.mu.Unlock()
-	for _, a := range answers {
+	heard := w.witness.take()
+	w.storeCalls = append(w.storeCalls, heard.storeCalls...)
+	if w.over {
+		return
+	}
+	for _, notice := range heard.unloads {
+		w.hearUnload(notice)
+	}
+	for _, a := range heard.answers {
 		w.hearAnswer(a)
 	}
-	for _, e := range events {
+	for _, e := range heard.events {
 		w.hearEvent(e)
 	}
-	for _, c := range calls {
-		w.hearCall(c)
+	for _, c := range heard.runnerCalls {
+		w.hearRunnerCall(c)
 	}
 }
 
+func (w *world) hearUnload(notice host.Notice) {
+	s := w.session(notice.Session.Session)
+	if notice.Kind == host.ClosedByFailure {
+		s.hostFailed = true
+		return
+	}
+	if s.hasWork() && !s.model.turn.parked() {
+		w.violated("%s is unloaded as idle, with work to do", s)
+	}
+	w.Stats.addIf(ParkedUnloads, s.model.turn.parked())
+}
+
 func (w *world) hearAnswer(a answered) {
-	c, replayed := a.command, a.ack.Replayed
+	s, c, replayed := a.session, a.command, a.ack.Replayed
 	a.ack.Replayed = false
 	switch {
-	case is[*host.NotLoadedError](a.err), errors.Is(a.err, errInjected):
+	case is[*host.NotLoadedError](a.err), is[*host.InUseError](a.err), errors.Is(a.err, host.ErrClosed), errors.Is(a.err, errInjected):
 		if c.first == nil {
-			w.note("%s: %s gets no answer", a.session, c)
+			w.note("%s: %s gets no answer", s, c)
 		}
 	case c.first != nil:
 		w.Stats[Replays]++
 		if !replayed || !reflect.DeepEqual(a.answer, *c.first) {
-			w.violated("%s: %s was answered %s, and now %s (as a replay: %t)", a.session, c, *c.first, a.answer, replayed)
+			w.violated("%s: %s was answered %s, and now %s (as a replay: %t)", s, c, *c.first, a.answer, replayed)
 		}
-	case is[*fold.RequestError](a.err): // Nothing was recorded, so a retry is judged anew.
+	case is[*fold.RequestError](a.err), w.ephemeral && (is[*host.OverloadedError](a.err) || is[*host.EphemeralError](a.err)):
+		// Nothing was recorded, so a retry is judged anew.
 	case a.err == nil, is[*host.Rejection](a.err):
 		w.Stats[Answers]++
 		c.first = &a.answer
-		w.note("%s: %s is answered %s", a.session, c, a.outcome())
+		w.note("%s: %s is answered %s", s, c, a.outcome())
+		logged := s.model.settled[c.id]
+		if logged.seq == 0 || logged.seq > s.promised || logged.Outcome != a.outcome() || logged.Subject != a.ack.Subject {
+			w.violated("%s: %s was answered %s, which is not stored", s, c, a.outcome())
+		}
 	default:
-		w.violated("%s: %s failed: %v", a.session, c, a.err)
+		w.violated("%s: %s failed: %v", s, c, a.err)
 	}
 }
 
+// hearEvent requires that what a client is shown is stored. An audit then holds the log to it.
 func (w *world) hearEvent(e host.ViewEvent) {
-	s := w.session(e.Cursor.Session)
-	s.reached = max(s.reached, e.Cursor.Seq)
-	if e.Fact == nil {
-		return
+	s, seq := w.session(e.Cursor.Session), e.Cursor.Seq
+	if seq > s.promised || e.Fact != nil && !sameEvent(s.events[seq-1], e.Fact) {
+		w.violated("%s: position %d was shown as %+v, which is not stored", s, seq, e.Fact)
 	}
-	if before := s.shown[e.Cursor.Seq]; before != nil && !sameEvent(before, e.Fact) {
-		w.violated("%s: position %d was shown as %+v, and now as %+v", s, e.Cursor.Seq, before, e.Fact)
-	}
-	s.shown[e.Cursor.Seq] = e.Fact
-}
-
-func (w *world) hearCall(c *call) {
-	s := w.session(c.session)
-	if c.waiting() {
-		s.call = c
-	}
-	work := fold.Work{Kind: fold.RunAction, ID: c.action.Item}
-	switch {
-	case c.step == nil:
-		w.Stats[Actions]++
-	case c.step.Summarize:
-		return
-	default:
-		work = fold.Work{Kind: fold.CallModel, ID: c.step.Turn, Step: c.step.Number}
-	}
-	if s.effects[work] {
-		w.violated("%s: the runner was called twice for %+v", s, work)
-	}
-	s.effects[work] = true
 }
 
 // checkLoaded holds each loaded session to its host's ceiling, and to the pins that it has shown.
-func (w *world) checkLoaded() {
-	for _, s := range w.sessions {
-		if !s.loaded() {
-			continue
-		}
-		summary := s.handle.Summary()
-		if !slices.Contains(modesUnder[s.holder.ceiling], summary.Mode.Mode) {
-			w.violated("%s is in mode %s under the ceiling %s", s, summary.Mode.Mode, s.holder.ceiling)
+func (w *world) checkLoaded(p *process) {
+	for _, summary := range p.host.Loaded() {
+		s := w.session(summary.Session)
+		if !slices.Contains(modesUnder[p.ceiling], summary.Mode.Mode) {
+			w.violated("%s is in mode %s under the ceiling %s", s, summary.Mode.Mode, p.ceiling)
 		}
 		if len(summary.Pins) < len(s.pins) || !slices.Equal(summary.Pins[:len(s.pins)], s.pins) {
 			w.violated("%s had the pins %v, and now has %v", s, s.pins, summary.Pins)
 		}
-		s.pins, s.reached = summary.Pins, max(s.reached, summary.Seq)
+		for _, pin := range summary.Pins[len(s.pins):] {
+			if stored := s.model.pins[fact{pin.Plugin, pin.Fact}]; stored != pin.Value {
+				w.violated("%s shows the pin %v, and the log has %q", s, pin, stored)
+			}
+		}
+		s.pins = summary.Pins
 	}
 }
 

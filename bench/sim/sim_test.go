@@ -3,6 +3,8 @@ package sim_test
 import (
 	"flag"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"testing"
 	"testing/cryptotest"
 	"testing/synctest"
@@ -19,6 +21,13 @@ var (
 	schedules = flag.Uint64("schedules", defaultSchedules, "how many schedules to play")
 )
 
+// TestMain runs one goroutine at a time, so that a seed repeats. That is also faster, and so is collecting less often.
+func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(1600)
+	m.Run()
+}
+
 // play runs one schedule, in memory where the system offers that. Syncs are modelled, so real ones only cost time.
 func play(t *testing.T, seed uint64) (result sim.Result) {
 	t.Helper()
@@ -28,8 +37,9 @@ func play(t *testing.T, seed uint64) (result sim.Result) {
 	}
 	defer os.RemoveAll(dir)
 	synctest.Test(t, func(t *testing.T) {
-		cryptotest.SetGlobalRandom(t, seed) // A journal's name and keys are random.
-		if result, err = sim.Run(t.Context(), dir, seed); err != nil {
+		cryptotest.SetGlobalRandom(t, seed) // The ids of calls and children are random, and so are a journal's name and keys.
+		result, err = sim.Run(t.Context(), dir, seed)
+		if err != nil {
 			t.Fatalf("%v\nto repeat it: go test ./bench/sim -run TestSchedules -seed %d -schedules 1", err, seed)
 		}
 	})

@@ -12,7 +12,6 @@ type Counter int
 const (
 	Answers Counter = iota
 	Replays
-	Actions
 	Kills
 	PowerCuts
 	CutsInRecovery
@@ -21,20 +20,67 @@ const (
 	ShortWrites
 	FailedSyncs
 	LeaseConflicts
+	Interleavings
 	Forks
 	Prunes
+	Deletes
 	Snapshots
 	LedgerMerges
 	SpoiledCaches
 	Audits
 	JournalBatches
+
+	CrashesOutlived
+	TurnsCarriedOn
+	TurnsEndedByCrash
+	FourthCrashes
+	Drains
+	CallsDrained
+	HandOvers
+	Adoptions
+	ParkedUnloads
+	ParkedReloads
+	CompactionsInTurn
+	EphemeralTurns
+
+	UndeclaredCalls
+	IdempotentCalls
+	ReadOnlyCalls
+	ParallelCalls
+	Reruns
+	RerunsRefused
+	UnknownOutcomes
+	RepeatsRefused
+	EditedApprovals
+
+	Children
+	Grandchildren
+	ChildRequests
+	ChildrenAcrossHosts
+	CancelsPassedDown
 	counters
 )
 
 var counterNames = [counters]string{
-	"commands answered", "replays compared", "actions run", "kills", "power cuts", "cuts during a load",
-	"directory entries dropped", "torn tails set aside", "short writes", "failed fsyncs", "lease conflicts",
-	"forks", "prunes", "snapshots", "ledger merges", "caches spoiled", "audits", "batches of a journal",
+	Answers: "commands answered", Replays: "replays compared", Kills: "kills", PowerCuts: "power cuts",
+	CutsInRecovery: "cuts during a load", DroppedEntries: "directory entries dropped", TornTails: "torn tails set aside",
+	ShortWrites: "short writes", FailedSyncs: "failed fsyncs", LeaseConflicts: "lease conflicts",
+	Interleavings: "choices between waiting store calls", Forks: "forks", Prunes: "prunes", Deletes: "deletes",
+	Snapshots: "snapshots", LedgerMerges: "ledger merges", SpoiledCaches: "caches spoiled", Audits: "audits",
+	JournalBatches: "batches of a journal",
+
+	CrashesOutlived: "crashes that a turn outlived", TurnsCarriedOn: "turns completed after losing a host",
+	TurnsEndedByCrash: "turns that were to end with their host, ended by a crash", FourthCrashes: "turns ended by a fourth crash",
+	Drains: "drains", CallsDrained: "calls that ended during a drain", HandOvers: "turns handed over", Adoptions: "adoptions",
+	ParkedUnloads: "parked sessions unloaded", ParkedReloads: "parked turns loaded again",
+	CompactionsInTurn: "compactions inside a turn", EphemeralTurns: "turns of an ephemeral host",
+
+	UndeclaredCalls: "undeclared calls run", IdempotentCalls: "idempotent calls run", ReadOnlyCalls: "read-only calls run",
+	ParallelCalls: "calls started beside another", Reruns: "calls run again under their key", RerunsRefused: "reruns refused at the gate",
+	UnknownOutcomes: "undeclared calls cut short", RepeatsRefused: "equal calls refused after that", EditedApprovals: "edited approvals",
+
+	Children: "children", Grandchildren: "children of children", ChildRequests: "requests of a child asked in its parent",
+	ChildrenAcrossHosts: "child calls completed after losing a host", CancelsPassedDown: "children cancelled by their parent",
 }
 
 func (c Counter) String() string { return counterNames[c] }
@@ -46,6 +92,12 @@ type Stats [counters]int
 func (s *Stats) Add(other Stats) {
 	for i, n := range other {
 		s[i] += n
+	}
+}
+
+func (s *Stats) addIf(counter Counter, reached bool) {
+	if reached {
+		s[counter]++
 	}
 }
 

@@ -1,0 +1,66 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host"
+)
+
+// linkChild notes a session that p is about to make for a call. No call may have a second one.
+func (w *world) linkChild(p *process, child *session, created *event.SessionCreated) {
+	parent := w.session(created.Parent)
+	switch other := w.children[created.Call]; {
+	case other == child:
+		return
+	case other != nil:
+		w.violated("%s and %s are children of the same call of %s", other, child, parent)
+	}
+	child.parent, child.call = parent, created.Call
+	w.children[created.Call] = child
+	w.Stats[Children]++
+	w.Stats.addIf(Grandchildren, parent.parent != nil)
+	w.note("%s: %s makes it as a child of %s, in mode %s", child, p, parent, created.Mode)
+}
+
+// workingChild returns the child that a session waits for, unless it waits for a person on that child's behalf. Otherwise it returns nil.
+func (w *world) workingChild(s *session) *session {
+	calls := s.model.openCalls()
+	if len(calls) == 0 || s.model.turn.parked() {
+		return nil
+	}
+	if child := w.children[calls[0].item]; child != nil && child.exists() {
+		return child
+	}
+	return nil
+}
+
+// exists reports whether the session is sure to be in the store.
+func (s *session) exists() bool { return s.promised > 0 && !s.retired }
+
+// ancestors returns the sessions above a child, up to the first that may be gone.
+func (s *session) ancestors() (ancestors []*session) {
+	for above := s.parent; above != nil && !above.retired; above = above.parent {
+		ancestors = append(ancestors, above)
+	}
+	return ancestors
+}
+
+// awaited reports whether the session is a child whose parent still waits for it.
+func (s *session) awaited() bool {
+	return s.parent != nil && !s.parent.retired && s.parent.model.call(s.call) != nil
+}
+
+// abandoned reports whether turn carries out a call that the session's parent no longer waits for.
+func (s *session) abandoned(turn host.ID) bool { return turn == s.model.parentTurn && !s.awaited() }
+
+// family returns a session and all its descendants.
+func (w *world) family(root *session) []*session {
+	family := []*session{root}
+	for _, s := range w.sessions { // A child comes after its parent.
+		if slices.Contains(family, s.parent) {
+			family = append(family, s)
+		}
+	}
+	return family
+}

@@ -1,0 +1,241 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing/synctest"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host"
+)
+
+// maxChildren bounds the child calls that one schedule's runners ask for.
+const maxChildren = 4
+
+var errRunner = errors.New("the runner was told to fail")
+
+// puppet is a runner that moves only on a cue.
+type puppet struct {
+	witness *witness
+	session host.ID
+}
+
+func (wt *witness) newRunner(_ context.Context, b host.Binding) (host.Runner, error) {
+	return puppet{wt, b.Session}, nil
+}
+
+func (p puppet) Step(ctx context.Context, step *host.Step) (host.Reply, error) {
+	return p.perform(ctx, &runnerCall{step: step})
+}
+
+func (p puppet) Act(ctx context.Context, action host.Action) (string, error) {
+	reply, err := p.perform(ctx, &runnerCall{action: action})
+	return reply.Answer, err
+}
+
+func (p puppet) perform(ctx context.Context, c *runnerCall) (host.Reply, error) {
+	c.session, c.over, c.cues = p.session, ctx.Done(), make(chan cue)
+	p.witness.record(func() { p.witness.runnerCalls = append(p.witness.runnerCalls, c) })
+	for {
+		select {
+		case <-ctx.Done():
+			return host.Reply{}, ctx.Err()
+		case cue := <-c.cues:
+			if cue.say == "" {
+				return cue.reply, cue.err
+			}
+			c.step.Say(cue.say)
+		}
+	}
+}
+
+// runnerCall is a runner that has been called, and waits to be told what to do.
+type runnerCall struct {
+	session host.ID
+	step    *host.Step // nil for an action
+	action  host.Action
+	over    <-chan struct{}
+	cues    chan cue
+}
+
+func (c *runnerCall) cancelled() bool {
+	select {
+	case <-c.over:
+		return true
+	default:
+		return false
+	}
+}
+
+// cue is one thing for a runner to do: say something and go on waiting, or return.
+type cue struct {
+	say   string
+	reply host.Reply
+	err   error
+}
+
+// replyKind is what a model call's end asks of its turn.
+type replyKind uint8
+
+const (
+	noReply replyKind = iota
+	finalReply
+	failedReply
+	compactReply
+)
+
+// effect is what the world has seen of one tool call. A call has its effect as soon as it starts.
+type effect struct {
+	key      host.ID
+	runs     int
+	returned bool
+}
+
+// attempt identifies a model call. A turn makes one again only after a compaction, or after it has lost a host.
+type attempt struct {
+	turn                           host.ID
+	step, compactions, suspensions int
+}
+
+// waitingRunners returns the session's runner calls that can take a cue, in the order of the reply that asked for them.
+func (s *session) waitingRunners() []*runnerCall {
+	s.runnerCalls = slices.DeleteFunc(s.runnerCalls, (*runnerCall).cancelled)
+	return s.runnerCalls
+}
+
+func (w *world) hearRunnerCall(c *runnerCall) {
+	s := w.session(c.session)
+	if s.promised < s.head() {
+		w.violated("%s: the runner is called before the commit that asks for it is stored", s)
+	}
+	switch {
+	case c.step == nil:
+		w.hearAction(s, c.action)
+	case !c.step.Summarize:
+		w.hearStep(s, c.step)
+	}
+	s.runnerCalls = append(s.waitingRunners(), c)
+	slices.SortFunc(s.runnerCalls, func(a, b *runnerCall) int { return cmp.Compare(a.action.ID, b.action.ID) })
+}
+
+func (w *world) hearStep(s *session, step *host.Step) {
+	t := s.model.turn
+	if !s.model.running(step.Turn) || step.Number != t.steps+1 || len(t.calls) > 0 {
+		w.violated("%s: the model is called for step %d of turn %s, which is not where the log is", s, step.Number, short(step.Turn))
+	}
+	if step.Number == 1 && len(step.Input) == 0 {
+		w.violated("%s: the first step of turn %s is not given its input", s, short(step.Turn))
+	}
+	this := attempt{step.Turn, step.Number, t.compactions, t.suspensions}
+	if s.lastAttempt == this {
+		w.violated("%s: the model is called twice for step %d of turn %s", s, step.Number, short(step.Turn))
+	}
+	s.lastAttempt, s.lastReply = this, noReply
+}
+
+// hearAction counts an effect. The schedule gives each call a name of its own, so it does not depend on the engine's keys.
+func (w *world) hearAction(s *session, action host.Action) {
+	if w.effects[action.ID] == nil {
+		w.effects[action.ID] = &effect{key: action.Item}
+	}
+	effect, call := w.effects[action.ID], s.model.call(action.Item)
+	effect.runs++
+	switch {
+	case effect.runs > 1 && action.Effect == event.Undeclared:
+		w.violated("%s: the undeclared call %s has its effect twice", s, action.ID)
+	case effect.key != action.Item:
+		w.violated("%s: call %s runs again under another key", s, action.ID)
+	case call == nil || !call.running || effect.runs > call.permits:
+		w.violated("%s: call %s runs without a stored permission", s, action.ID)
+	case useOf(&action.Call) != useOf(&call.Call):
+		w.violated("%s: call %s runs with %s, and the log has %s", s, action.ID, action.Args, call.Args)
+	}
+	w.Stats.addIf(UndeclaredCalls, action.Effect == event.Undeclared)
+	w.Stats.addIf(IdempotentCalls, action.Effect == event.Idempotent)
+	w.Stats.addIf(ReadOnlyCalls, action.Effect == event.ReadOnly)
+	w.Stats.addIf(ParallelCalls, len(s.waitingRunners()) > 0)
+	w.Stats.addIf(Reruns, effect.runs > 1)
+}
+
+// cueSomeRunner has one of the session's waiting runners take a random step.
+func (w *world) cueSomeRunner(s *session) {
+	c := pick(w, s.waitingRunners()...)
+	switch {
+	case w.oneIn(20):
+		w.cue(s, c, cue{err: errRunner})
+	case c.step != nil && w.oneIn(6):
+		w.cue(s, c, cue{say: w.someText()})
+	case c.step == nil || c.step.Summarize || w.oneIn(3):
+		w.cue(s, c, cue{reply: host.Reply{Answer: w.someText()}})
+	case w.oneIn(8) || c.step.Compactions > 0 && w.oneIn(2):
+		w.cue(s, c, cue{reply: host.Reply{Compact: true}})
+	default:
+		w.cue(s, c, cue{reply: host.Reply{Calls: w.someCalls()}})
+	}
+}
+
+func (w *world) someCalls() []event.Call {
+	calls := make([]event.Call, pick(w, 1, 1, 2, 2, 3))
+	allReadOnly := w.oneIn(6)
+	if allReadOnly && w.oneIn(6) {
+		calls = make([]event.Call, maxParallelCalls+2)
+	}
+	for i := range calls {
+		w.callsNamed++
+		call := event.Call{
+			ID: fmt.Sprintf("call-%04d", w.callsNamed), Tool: "pay", Args: w.someArgs(),
+			Gate: pick(w, event.Sensitive, event.Routine, event.Exempt),
+		}
+		switch kind := w.rng.IntN(10); {
+		case allReadOnly || kind < 2:
+			call.Tool, call.Effect = "read", event.ReadOnly
+		case kind < 4:
+			call.Tool, call.Effect = "put", event.Idempotent
+		case kind < 5:
+			call.Tool, call.Questions = "ask", []event.Question{{ID: "q", Text: "Go on?"}}
+		case kind < 7 && w.childCallsLeft > 0:
+			w.childCallsLeft--
+			call.Tool, call.Child, call.Args = "delegate", "helper", event.JSON(`{"prompt":"`+call.ID+`"}`)
+		}
+		calls[i] = call
+	}
+	return calls
+}
+
+// someArgs has few values, so that a turn often asks for equal calls.
+func (w *world) someArgs() event.JSON { return pick[event.JSON](w, `{"n":1}`, `{ "n": 1 }`, `{"n":2}`) }
+
+// cue has a waiting runner take one step.
+func (w *world) cue(s *session, c *runnerCall, next cue) {
+	if next.say == "" {
+		s.runnerCalls = slices.DeleteFunc(s.runnerCalls, func(other *runnerCall) bool { return other == c })
+		w.noteReturn(s, c, next)
+	}
+	c.cues <- next
+	synctest.Wait()
+}
+
+func (w *world) noteReturn(s *session, c *runnerCall, last cue) {
+	if c.step == nil {
+		w.effects[c.action.ID].returned = true
+		w.note("%s: %s returns, error: %v", s, c.action.ID, last.err)
+		return
+	}
+	described := make([]string, len(last.reply.Calls))
+	for i, call := range last.reply.Calls {
+		described[i] = call.ID + " " + call.Tool + " " + string(call.Gate)
+	}
+	w.note("%s: the model returns %q, compact: %t, error: %v", s, described, last.reply.Compact, last.err)
+	switch {
+	case c.step.Summarize:
+	case last.err != nil:
+		s.lastReply = failedReply
+	case last.reply.Compact:
+		s.lastReply = compactReply
+	case len(last.reply.Calls) == 0:
+		s.lastReply = finalReply
+	}
+}

@@ -1,0 +1,258 @@
+package sim
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing/synctest"
+
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/disk"
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/eventlog/ring"
+	"github.com/refold/refold/host"
+)
+
+// A host works on many sessions at once: parents, children, adoptions and snapshots. So each
+// call to its store waits until every goroutine is blocked, and the schedule then makes one
+// of the waiting calls itself. The seed thus decides their order, and the model sees each commit.
+
+// storeCall is a call to a store that waits for its turn.
+type storeCall struct {
+	process *process
+	session host.ID
+	kind    storeCallKind
+	perform func() error
+
+	err  error
+	done chan struct{}
+}
+
+type storeCallKind uint8
+
+const (
+	createCall storeCallKind = iota
+	openCall
+	readCall
+	deleteCall
+	appendCall
+	pruneCall
+	cacheCall
+	restCall
+	closeCall
+)
+
+// callStore waits until the schedule has called perform, and returns its error.
+func (p *process) callStore(kind storeCallKind, session host.ID, perform func() error) error {
+	call := &storeCall{process: p, session: session, kind: kind, perform: perform, err: errDead, done: make(chan struct{})}
+	wt := p.world.witness
+	wt.record(func() { wt.storeCalls = append(wt.storeCalls, call) })
+	<-call.done
+	return call.err
+}
+
+var errDead = fmt.Errorf("%w: the process is dead", errInjected)
+
+// runHosts makes the hosts' calls to their stores, one at a time, until nothing moves.
+func (w *world) runHosts() {
+	for {
+		synctest.Wait()
+		w.hear()
+		if len(w.storeCalls) == 0 {
+			return
+		}
+		w.takeStoreCall().finish()
+	}
+}
+
+// takeStoreCall chooses a waiting call. The choice does not depend on the order in which they came.
+func (w *world) takeStoreCall() *storeCall {
+	i := 0
+	if len(w.storeCalls) > 1 {
+		slices.SortStableFunc(w.storeCalls, func(a, b *storeCall) int {
+			return cmp.Or(a.process.slot-b.process.slot, w.position(a.session)-w.position(b.session), int(a.kind)-int(b.kind))
+		})
+		i = w.rng.IntN(len(w.storeCalls))
+		w.Stats[Interleavings]++
+	}
+	call := w.storeCalls[i]
+	w.storeCalls = slices.Delete(w.storeCalls, i, i+1)
+	return call
+}
+
+// finish makes the call. A dead process can only close its logs, which stands for the kernel freeing its locks.
+func (c *storeCall) finish() {
+	defer close(c.done)
+	if !c.process.dead() || c.kind == closeCall {
+		c.err = c.perform()
+		synctest.Wait() // A journal may still be at work.
+	}
+}
+
+// scheduledStore is a process's store, with each call left to the schedule.
+type scheduledStore struct {
+	eventlog.Store
+	process *process
+}
+
+// scheduledDisk and scheduledRing add the optional methods that each store has.
+type (
+	scheduledDisk struct {
+		scheduledStore
+		eventlog.Catalog
+		eventlog.Mender
+	}
+	scheduledRing struct {
+		scheduledStore
+		eventlog.Bounded
+	}
+)
+
+func (p *process) onDisk(store *disk.Store) eventlog.Store {
+	return scheduledDisk{scheduledStore{store, p}, store, store}
+}
+
+func (p *process) inMemory(store *ring.Store) eventlog.Store {
+	return scheduledRing{scheduledStore{store, p}, store}
+}
+
+func (st scheduledStore) Create(ctx context.Context, id host.ID, commits eventlog.Commits) (log eventlog.Log, err error) {
+	var all []eventlog.Commit
+	for commit, err := range commits {
+		if err != nil {
+			return nil, err
+		}
+		commit.Payload = bytes.Clone(commit.Payload)
+		all = append(all, commit)
+	}
+	p, w := st.process, st.process.world
+	err = p.callStore(createCall, id, func() error {
+		s := w.beforeCreate(p, id, all)
+		created, err := st.Store.Create(ctx, id, commitsOf(all...))
+		if !errors.Is(err, context.Canceled) && !w.injected("create "+s.String(), err) {
+			s.promised = s.head()
+			log = p.lease(s, created)
+		}
+		return err
+	})
+	return log, err
+}
+
+func commitsOf(commits ...eventlog.Commit) eventlog.Commits {
+	return func(yield func(eventlog.Commit, error) bool) {
+		for _, commit := range commits {
+			if !yield(commit, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (st scheduledStore) Open(ctx context.Context, id host.ID) (log eventlog.Log, err error) {
+	p, w := st.process, st.process.world
+	err = p.callStore(openCall, id, func() error {
+		opened, err := st.Store.Open(ctx, id)
+		if is[*host.NotFoundError](err) || is[*host.InUseError](err) || errors.Is(err, context.Canceled) || w.injected("open a log", err) {
+			return err
+		}
+		s := w.session(id)
+		log = p.lease(s, opened)
+		w.learn(ctx, s, opened, s.promised+1)
+		w.checkAdoption(p, s)
+		return nil
+	})
+	return log, err
+}
+
+// Read waits for its turn because a reader syncs what it shows.
+func (st scheduledStore) Read(ctx context.Context, id host.ID) (log eventlog.Reader, err error) {
+	err = st.process.callStore(readCall, id, func() (err error) {
+		log, err = st.Store.Read(ctx, id)
+		return err
+	})
+	return log, err
+}
+
+func (st scheduledStore) Delete(ctx context.Context, id host.ID) error {
+	return st.process.callStore(deleteCall, id, func() error {
+		s := st.process.world.session(id)
+		err := st.Store.Delete(ctx, id)
+		if !is[*host.InUseError](err) {
+			s.retired, s.deleted, s.changed = true, err == nil, true
+		}
+		return err
+	})
+}
+
+// scheduledLog is a leased log, with each write left to the schedule.
+type scheduledLog struct {
+	eventlog.Log
+	process *process
+	session *session
+}
+
+// lease notes that p now holds a session.
+func (p *process) lease(s *session, log eventlog.Log) eventlog.Log {
+	if s.holder != nil {
+		p.world.violated("%s is leased by %s and by %s", s, s.holder, p)
+	}
+	s.holder, s.changed = p, true
+	s.leases++
+	return scheduledLog{log, p, s}
+}
+
+func (l scheduledLog) call(kind storeCallKind, perform func() error) error {
+	return l.process.callStore(kind, l.session.id, perform)
+}
+
+func (l scheduledLog) Append(ctx context.Context, commit eventlog.Commit) error {
+	w, s := l.process.world, l.session
+	return l.call(appendCall, func() error {
+		w.beforeAppend(l.process, s, commit)
+		err := l.Log.Append(ctx, commit)
+		if w.injected("append to "+s.String(), err) {
+			s.hostFailed = true
+		} else {
+			s.promised = s.head()
+			w.commits++
+		}
+		return err
+	})
+}
+
+func (l scheduledLog) Prune(ctx context.Context, floor event.Seq) error {
+	return l.call(pruneCall, func() error {
+		l.session.floor = max(l.session.floor, floor)
+		return l.Log.Prune(ctx, floor)
+	})
+}
+
+func (l scheduledLog) PutCache(ctx context.Context, kind eventlog.CacheKind, cache eventlog.Cache) error {
+	return l.call(cacheCall, func() error { return l.Log.PutCache(ctx, kind, cache) })
+}
+
+func (l scheduledLog) Rest() error {
+	if rester, ok := l.Log.(eventlog.Rester); ok {
+		return l.call(restCall, rester.Rest)
+	}
+	return nil
+}
+
+func (l scheduledLog) Hold(from event.Seq, liveBytes int64) {
+	if holder, ok := l.Log.(eventlog.Holder); ok {
+		holder.Hold(from, liveBytes)
+	}
+}
+
+func (l scheduledLog) Close() error {
+	s := l.session
+	return l.call(closeCall, func() error {
+		s.holder, s.handle, s.draining, s.changed = nil, nil, false, true
+		s.hostFailed = s.hostFailed || l.process.dead()
+		s.retired = s.retired || l.process.world.ephemeral
+		return l.Log.Close()
+	})
+}
