@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/refold/refold/host/msp/client"
 )
@@ -15,17 +16,26 @@ type viewEvent struct {
 	method string
 	digest [sha256.Size]byte // of its parameters
 
-	Session  string          `json:"sessionId"`
-	Cursor   string          `json:"viewCursor"`
-	Logged   json.RawMessage `json:"sourceRange"`
-	Turn     string          `json:"turnId"`
-	Terminal string          `json:"terminal"`
-	Reason   string          `json:"reason"`
-	Item     struct {
+	Session     string          `json:"sessionId"`
+	Cursor      string          `json:"viewCursor"`
+	Logged      json.RawMessage `json:"sourceRange"`
+	Turn        string          `json:"turnId"`
+	Terminal    string          `json:"terminal"`
+	Reason      string          `json:"reason"`
+	Approval    string          `json:"approvalId"`
+	Requirement json.RawMessage `json:"currentRequirementId"`
+	ItemID      string          `json:"itemId"`
+	Error       struct {
+		Kind    string `json:"kind"`
+		Message string `json:"message"`
+	} `json:"error"`
+	Item struct {
 		ID      string `json:"itemId"`
 		Kind    string `json:"kind"`
 		Command string `json:"commandId"`
 		Text    string `json:"text"`
+		Status  string `json:"status"`
+		Args    string `json:"args"`
 	} `json:"item"`
 }
 
@@ -53,7 +63,10 @@ func (r *round) hear(method string, params json.RawMessage) {
 func (s *session) see(e *viewEvent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if before := s.shown[e.Cursor]; before != nil && before.digest != e.digest && s.changed == nil {
+	before := s.shown[e.Cursor]
+	if before == nil {
+		s.progress.add(e)
+	} else if before.digest != e.digest && s.changed == nil {
 		s.changed = fmt.Errorf("cursor %s showed a %s, and then a different %s", e.Cursor, before.method, e.method)
 	}
 	s.shown[e.Cursor] = e
@@ -89,15 +102,19 @@ func (s *session) page(ctx context.Context, c *client.Client, after string) (eve
 	return events, nil
 }
 
+// readPause keeps the reader from taking the time of the writers.
+const readPause = 10 * time.Millisecond
+
 // read follows every session with no lease, for as long as the writers work. No read may fail.
 func (r *round) read(ctx context.Context, writing <-chan struct{}) error {
-	return r.serve(ctx, func(c *client.Client, _ func()) error {
+	return r.serve(ctx, nil, func(h *hostProcess) error {
+		c := h.Client
 		cursors := map[*session]string{}
 		for i := 0; ; i++ {
 			select {
 			case <-writing:
 				return nil
-			default:
+			case <-time.After(readPause):
 			}
 			s := r.sessions[i%len(r.sessions)]
 			born := s.born.Load()

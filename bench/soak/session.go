@@ -17,6 +17,9 @@ import (
 	"github.com/refold/refold/host/msp/client"
 )
 
+// maxBacklog is how far clients run ahead of a session's turns.
+const maxBacklog = 4
+
 // params are a request's.
 type params map[string]any
 
@@ -31,7 +34,8 @@ type session struct {
 	commands []*command
 	retries  []*command            // that have no answer, and are not in flight
 	shown    map[string]*viewEvent // by cursor
-	changed  error                 // the first event that was shown in two ways
+	progress progress
+	changed  error // the first event that was shown in two ways
 }
 
 // command is one that has been sent at least once.
@@ -41,10 +45,19 @@ type command struct {
 	first            json.RawMessage // its first answer; guarded by the session's mutex
 }
 
+// turn returns the turn that the command's answer names, or "" if it has had none.
+func (c *command) turn() string {
+	var ack struct {
+		Turn string `json:"turnId"`
+	}
+	_ = json.Unmarshal(c.first, &ack)
+	return ack.Turn
+}
+
 func newID() string { return uuid.Must(uuid.NewV7()).String() }
 
 func newSession(stats *Stats) *session {
-	s := &session{id: newID(), stats: stats, shown: map[string]*viewEvent{}}
+	s := &session{id: newID(), stats: stats, shown: map[string]*viewEvent{}, progress: newProgress()}
 	s.start = s.newCommand("session/start", params{})
 	return s
 }
@@ -72,10 +85,10 @@ func (s *session) nextCommand() (c *command) {
 	case n > 0:
 		c, s.retries = s.retries[n-1], s.retries[:n-1]
 		return c
-	case len(s.commands) > 0 && rand.N(5) == 0:
+	case len(s.commands)-len(s.progress.inputs) >= maxBacklog, len(s.commands) > 0 && rand.N(5) == 0:
 		return s.commands[rand.N(len(s.commands))]
 	}
-	return s.newTurn([]string{"queue", "queue", "queue", "queue", "steer", "replace"}[rand.N(6)])
+	return s.newTurn([]string{"queue", "queue", "queue", "queue", "queue", "queue", "queue", "steer", "steer", "replace"}[rand.N(10)])
 }
 
 // send holds a command's answer to the first that it got.
@@ -86,10 +99,10 @@ func (s *session) send(ctx context.Context, to *client.Client, c *command) error
 	defer s.mu.Unlock()
 	switch {
 	case err != nil:
-		if c.first == nil && c != s.start {
+		if c.first == nil && c != s.start && !slices.Contains(s.retries, c) {
 			s.retries = append(s.retries, c)
 		}
-		if c.first == nil && died(err) {
+		if c.first == nil && hostIsGone(err) {
 			s.stats.Unanswered.Add(1)
 		}
 		return fmt.Errorf("%s %s in session %s: %w", c.method, c.id, s.id, err)
@@ -102,6 +115,22 @@ func (s *session) send(ctx context.Context, to *client.Client, c *command) error
 		return fmt.Errorf("%s %s was answered %s, and now %s", c.method, c.id, c.first, answer)
 	}
 	return nil
+}
+
+// approve allows the call that the session was last seen to ask about, if there is one.
+func (s *session) approve(ctx context.Context, c *client.Client) error {
+	s.mu.Lock()
+	request := s.progress.pendingApproval()
+	s.mu.Unlock()
+	if request == nil {
+		return nil
+	}
+	decision := params{"approvalId": request.Approval, "requirementId": request.Requirement, "choiceId": "allow_once"}
+	err := c.Call(ctx, "approval/decide", s.newCommand("approval/decide", decision).params, nil)
+	if refusedAs(err, "approvalAlreadyResolved") {
+		return nil
+	}
+	return err
 }
 
 // open loads the session, by a resume or by sending its start again.

@@ -1,6 +1,7 @@
-// Package soak kills real `refold serve` processes at random while they contend
-// for the same sessions, with lease-free readers beside them. It sees only what
-// a client sees: the protocol, and the exit code of `refold verify`.
+// Package soak stops real `refold serve` processes of one pool at random, with SIGKILL or SIGTERM,
+// while they contend for the same sessions, with lease-free readers beside them. Their turns
+// call a model on loopback and the tools of a real MCP server. It sees only what the outside
+// world sees: the protocol, the tools' effects, and the exit code of `refold verify`.
 //
 // A kill leaves the page cache intact, so it cannot show a missing fsync.
 // Package sim does that.
@@ -9,13 +10,10 @@ package soak
 import (
 	"context"
 	"fmt"
-	"os/exec"
-	"strings"
+	"net/http/httptest"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/refold/refold/host/msp/client"
 )
 
 const (
@@ -28,40 +26,57 @@ const (
 // Config describes a soak. The context of [Run] bounds its time.
 type Config struct {
 	Binary string // refold
-	Dir    string // empty; it is the hosts' home and holds their data
-	Kills  int
+	// ToolServer is a command that calls [ServeTools] with one more argument, which the soak adds.
+	ToolServer []string
+	Dir        string // empty; it is the hosts' home and holds their data
+	Kills      int    // by either signal
 }
 
 // Stats counts what a soak reached.
 type Stats struct {
-	Kills          atomic.Int64
+	Kills          atomic.Int64 // by SIGKILL
+	Drains         atomic.Int64 // by SIGTERM
 	Acks           atomic.Int64 // first answers
-	Unanswered     atomic.Int64 // commands that a kill caught in flight
+	Unanswered     atomic.Int64 // commands that a signal caught in flight
 	Replays        atomic.Int64 // answers compared with the first
 	LeaseConflicts atomic.Int64
 	Reads          atomic.Int64 // lease-free, beside the writers
-	CrashedTurns   atomic.Int64
 	Events         atomic.Int64 // in the final views
+
+	CompletedTurns atomic.Int64
+	CrashedTurns   atomic.Int64 // by a fourth crash at one point
+	Adoptions      atomic.Int64 // sessions that a round's last host finished with no client
+	Approvals      atomic.Int64
+	Compactions    atomic.Int64
+
+	Effects         atomic.Int64 // calls that ran
+	Reruns          atomic.Int64 // of read-only and idempotent calls
+	UnknownOutcomes atomic.Int64 // calls that ran and have no result
+	RepeatsRefused  atomic.Int64 // payments that the model asked for again after that
 }
 
 func (s *Stats) String() string {
-	return fmt.Sprintf("%d kills, %d commands acknowledged, %d caught in flight, %d replays compared, %d lease conflicts, "+
-		"%d lease-free reads, %d turns ended by a crash, %d view events checked",
-		s.Kills.Load(), s.Acks.Load(), s.Unanswered.Load(), s.Replays.Load(), s.LeaseConflicts.Load(),
-		s.Reads.Load(), s.CrashedTurns.Load(), s.Events.Load())
+	return fmt.Sprintf("%d SIGKILLs, %d SIGTERMs, %d commands acknowledged, %d caught in flight, %d replays compared, %d lease conflicts, "+
+		"%d lease-free reads, %d view events checked; %d turns completed, %d ended by a fourth crash, %d sessions finished with no client, "+
+		"%d approvals, %d compactions; %d calls run, %d reruns, %d left without a result, %d repeated payments refused",
+		s.Kills.Load(), s.Drains.Load(), s.Acks.Load(), s.Unanswered.Load(), s.Replays.Load(), s.LeaseConflicts.Load(),
+		s.Reads.Load(), s.Events.Load(), s.CompletedTurns.Load(), s.CrashedTurns.Load(), s.Adoptions.Load(),
+		s.Approvals.Load(), s.Compactions.Load(), s.Effects.Load(), s.Reruns.Load(), s.UnknownOutcomes.Load(), s.RepeatsRefused.Load())
 }
 
-// Run soaks until it has made cfg.Kills kills, or a promise is broken. It leaves no process behind.
+// Run soaks until it has stopped cfg.Kills hosts, or a promise is broken. It leaves no host behind.
 func Run(ctx context.Context, cfg Config) (*Stats, error) {
+	model := httptest.NewServer(newModel())
+	defer model.Close()
 	stats := new(Stats)
 	for left := cfg.Kills; left > 0; left -= killsPerRound {
-		r := &round{Config: cfg, stats: stats, killed: make(chan struct{}, 1)}
+		r := &round{Config: cfg, modelURL: model.URL, stats: stats, killed: make(chan struct{}, 1)}
 		r.killsLeft.Store(int64(min(left, killsPerRound)))
 		for range sessionsPerRound {
 			r.sessions = append(r.sessions, newSession(stats))
 		}
 		if err := r.run(ctx); err != nil {
-			return stats, fmt.Errorf("after %d kills: %w", stats.Kills.Load(), err)
+			return stats, fmt.Errorf("after %d kills: %w", stats.Kills.Load()+stats.Drains.Load(), err)
 		}
 	}
 	return stats, nil
@@ -70,6 +85,7 @@ func Run(ctx context.Context, cfg Config) (*Stats, error) {
 // round is a run of kills over sessions of its own, which are then checked in full.
 type round struct {
 	Config
+	modelURL  string
 	stats     *Stats
 	sessions  []*session
 	killsLeft atomic.Int64
@@ -77,6 +93,9 @@ type round struct {
 }
 
 func (r *round) run(ctx context.Context) error {
+	if err := r.prepareTools(); err != nil {
+		return err
+	}
 	all, allCtx := errgroup.WithContext(ctx)
 	writing := make(chan struct{})
 	all.Go(func() error { return r.read(allCtx, writing) })
@@ -93,36 +112,4 @@ func (r *round) run(ctx context.Context) error {
 		return err
 	}
 	return r.audit(ctx)
-}
-
-// refold returns a command that no setting of the caller's reaches, and that is killed when ctx ends.
-func (r *round) refold(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, r.Binary, args...)
-	cmd.Env = []string{"HOME=" + r.Dir}
-	return cmd
-}
-
-// serve runs a host for as long as use does.
-func (r *round) serve(ctx context.Context, use func(c *client.Client, kill func()) error) error {
-	hostCtx, kill := context.WithCancel(ctx)
-	defer kill()
-	var log strings.Builder // complete once the host has been waited for
-	cmd := r.refold(hostCtx, "serve")
-	cmd.Stderr = &log
-	c, err := client.Spawn(ctx, cmd, client.Options{Name: "soak", OnMessage: r.hear})
-	if err != nil {
-		return fmt.Errorf("start a host: %w", err)
-	}
-	if err = use(c, kill); err != nil {
-		kill()
-	}
-	exit := c.Close(context.WithoutCancel(ctx))
-	// An exit code of -1 is a signal. Any other end of a host that we did not close is its own doing.
-	if err == nil && (hostCtx.Err() == nil || cmd.ProcessState.ExitCode() != -1) {
-		err = exit
-	}
-	if err != nil {
-		return fmt.Errorf("%w\n%s", err, &log)
-	}
-	return nil
 }

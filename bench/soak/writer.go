@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,18 +14,24 @@ import (
 )
 
 const (
-	requestsInFlight = 6
-	maxLifeRequests  = 150
+	requestsInFlight = 3
+	maxLifeRequests  = 100
 	maxKillDelay     = 2 * time.Millisecond
+	// maxRequestPause leaves a host time for its model and its tools.
+	maxRequestPause = 16 * time.Millisecond
 )
 
-// write runs one host after another, and kills each.
+// write runs one host after another, and stops each with a signal.
 func (r *round) write(ctx context.Context) error {
 	for r.killsLeft.Add(-1) >= 0 {
-		if err := r.serve(ctx, func(c *client.Client, kill func()) error { return r.load(ctx, c, kill) }); err != nil {
+		signal, count := syscall.SIGKILL, &r.stats.Kills
+		if rand.N(4) == 0 {
+			signal, count = syscall.SIGTERM, &r.stats.Drains
+		}
+		if err := r.serve(ctx, r.workerFlags(), func(h *hostProcess) error { return r.load(ctx, h, signal) }); err != nil {
 			return err
 		}
-		r.stats.Kills.Add(1)
+		count.Add(1)
 		select {
 		case r.killed <- struct{}{}:
 		default:
@@ -33,49 +40,50 @@ func (r *round) write(ctx context.Context) error {
 	return nil
 }
 
-// load keeps a host busy until it dies. The kill comes a random moment after a
+// load keeps a host busy until it stops. The signal comes a random moment after a
 // random number of requests, so a slow machine does as much work as a fast one.
-func (r *round) load(ctx context.Context, c *client.Client, kill func()) error {
+func (r *round) load(ctx context.Context, h *hostProcess, signal syscall.Signal) error {
 	var left atomic.Int64
-	left.Store(1 + rand.Int64N(1+rand.Int64N(maxLifeRequests)*2))
+	left.Store(1 + rand.Int64N(maxLifeRequests))
 	group, ctx := errgroup.WithContext(ctx)
 	for range requestsInFlight {
 		group.Go(func() error {
 			for {
 				if left.Add(-1) == 0 {
-					time.AfterFunc(rand.N(maxKillDelay), kill)
+					time.AfterFunc(rand.N(maxKillDelay), func() { h.stop(signal) })
 				}
-				if err := r.request(ctx, c, r.sessions[rand.N(len(r.sessions))]); err != nil {
-					return ignoreDeath(err)
+				err := r.request(ctx, h.Client, r.sessions[rand.N(len(r.sessions))])
+				if hostIsGone(err) && h.exitCode.Load() != 0 {
+					return nil
 				}
+				if err != nil {
+					return err
+				}
+				time.Sleep(rand.N(maxRequestPause))
 			}
 		})
 	}
 	return group.Wait()
 }
 
-// request sends a command to a session, and tries to load the session if this host does not have it.
+// request sends a command or a decision to a session, and tries to load the session if this host does not have it.
 func (r *round) request(ctx context.Context, c *client.Client, s *session) error {
-	err := s.send(ctx, c, s.nextCommand())
+	err := s.approve(ctx, c)
+	if err == nil {
+		err = s.send(ctx, c, s.nextCommand())
+	}
 	if refusedAs(err, "sessionNotLoaded", "sessionNotFound", "sessionInUse") {
 		err = s.open(ctx, c)
 	}
 	if refusedAs(err, "sessionInUse") {
 		r.stats.LeaseConflicts.Add(1)
-	} else if !refusedAs(err, "backpressured") {
-		return err
-	}
-	return nil
-}
-
-func died(err error) bool {
-	_, ok := errors.AsType[*client.HostDiedError](err)
-	return ok
-}
-
-func ignoreDeath(err error) error {
-	if died(err) {
 		return nil
 	}
 	return err
+}
+
+// hostIsGone reports whether a request failed because its host died, is draining or has drained.
+func hostIsGone(err error) bool {
+	_, died := errors.AsType[*client.HostDiedError](err)
+	return died || errors.Is(err, client.ErrClosed) || refusedAs(err, "cancelled")
 }

@@ -1,0 +1,69 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/refold/refold/host/msp/client"
+)
+
+// refold returns a command that no setting of the caller's reaches, and that is killed when ctx ends.
+func (r *round) refold(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, r.Binary, args...)
+	cmd.Env = []string{"HOME=" + r.Dir}
+	return cmd
+}
+
+// workerFlags returns the flags of a host of the pool. Some drains have time for their calls, and some must hand them over.
+func (r *round) workerFlags() []string {
+	return []string{
+		"--pool", "soak", "--drain-timeout", []string{"2ms", "20s"}[rand.N(2)],
+		"--base-url", r.modelURL, "--model", "soak", "--context-window", "32000", "--mcp-config", r.mcpConfigPath(),
+		"--allow", serverName + "__" + lookTool, "--allow", serverName + "__" + putTool, "--allow", serverName + "__" + payTool,
+	}
+}
+
+// exitCodes say that a host was ended by a signal, or that it drained and then exited.
+var exitCodes = map[syscall.Signal]int64{syscall.SIGKILL: -1, syscall.SIGTERM: 143}
+
+// hostProcess is a running `refold serve`.
+type hostProcess struct {
+	*client.Client
+	process  *os.Process
+	exitCode atomic.Int64 // that the signal which it was sent calls for; zero until then
+}
+
+func (h *hostProcess) stop(signal syscall.Signal) {
+	h.exitCode.Store(exitCodes[signal])
+	_ = h.process.Signal(signal) // If it has ended by itself, waiting for it says so.
+}
+
+// serve runs a host for as long as use does. Unless it is killed, it must drain and exit cleanly.
+func (r *round) serve(ctx context.Context, flags []string, use func(*hostProcess) error) error {
+	var log strings.Builder // complete once the host has been waited for
+	cmd := r.refold(ctx, append([]string{"serve"}, flags...)...)
+	cmd.Stderr = &log
+	c, err := client.Spawn(ctx, cmd, client.Options{Name: "soak", OnMessage: r.hear})
+	if err != nil {
+		return fmt.Errorf("start a host: %w", err)
+	}
+	h := &hostProcess{Client: c, process: cmd.Process}
+	err = use(h)
+	if err != nil {
+		h.stop(syscall.SIGKILL)
+	}
+	exit := c.Close(context.WithoutCancel(ctx))
+	if err == nil && int64(cmd.ProcessState.ExitCode()) != h.exitCode.Load() {
+		err = exit
+	}
+	if err != nil {
+		return fmt.Errorf("%w\n%s", err, &log)
+	}
+	return nil
+}
