@@ -183,7 +183,7 @@ func TestReportedWindows(t *testing.T) {
 	}
 }
 
-func TestOllamaReportsAWindowOnceTheModelIsLoaded(t *testing.T) {
+func TestAModelThatOllamaDidNotLoadIsAskedAboutAgain(t *testing.T) {
 	server, model := scriptedChat(t, nil)
 	server.Route("/v1/models", `{"data":[{"id":"small:latest"}]}`)
 	server.Route("/api/ps", `{"models":[]}`)
