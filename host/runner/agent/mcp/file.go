@@ -75,13 +75,32 @@ func readServerFile(path string) (map[string]json.RawMessage, error) {
 // fileEntry is a server in a file. Clients have different names for some of its members.
 type fileEntry struct {
 	Type, Transport             string
-	Command, Cwd                string
+	Command, Cwd, EnvFile       string
 	URL, ServerURL, HTTPURL     string
 	Args                        []scalar
 	Env, Headers                map[string]scalar
 	EnabledTools, IncludeTools  []string
 	DisabledTools, ExcludeTools []string
 	IdempotentTools             []string
+
+	SnakeEnabledTools  []string `json:"enabled_tools"`
+	SnakeDisabledTools []string `json:"disabled_tools"`
+	// Tools is a list of the enabled tools in some files, and an object that means something else in others.
+	Tools json.RawMessage
+}
+
+// enabledTools returns the first list of enabled tools that the entry has, or nil if it has none.
+func (e fileEntry) enabledTools() []string {
+	var tools []string
+	if err := json.Unmarshal(e.Tools, &tools); err != nil {
+		tools = nil
+	}
+	for _, list := range [][]string{e.EnabledTools, e.IncludeTools, e.SnakeEnabledTools} {
+		if list != nil {
+			return list
+		}
+	}
+	return tools
 }
 
 func (s Servers) addFromFile(name string, data []byte) error {
@@ -108,18 +127,19 @@ func (s Servers) addFromFile(name string, data []byte) error {
 }
 
 func (e fileEntry) server() (Server, error) {
+	// Such a file usually lies in the workspace, where a tool could add a variable that makes the server run other code.
+	if e.EnvFile != "" {
+		return Server{}, errors.New(`"envFile" is not read: remove it, and export its variables before Refold starts or put them in "env"`)
+	}
 	server := Server{
 		Command:         strings.TrimSpace(e.Command),
 		Dir:             e.Cwd,
 		Env:             scalarsAsText(e.Env),
 		URL:             cmp.Or(e.HTTPURL, e.URL, e.ServerURL),
 		Headers:         scalarsAsText(e.Headers),
-		EnabledTools:    e.EnabledTools,
-		DisabledTools:   slices.Concat(e.DisabledTools, e.ExcludeTools),
+		EnabledTools:    e.enabledTools(),
+		DisabledTools:   slices.Concat(e.DisabledTools, e.ExcludeTools, e.SnakeDisabledTools),
 		IdempotentTools: e.IdempotentTools,
-	}
-	if server.EnabledTools == nil {
-		server.EnabledTools = e.IncludeTools
 	}
 	for _, arg := range e.Args {
 		server.Args = append(server.Args, string(arg))
@@ -172,8 +192,8 @@ func shapeError(err error) error {
 	switch member {
 	case "":
 		return errors.New(`it must be an object with a "command" or a "url"`)
-	case "args":
-		return errors.New(`"args" must be an array of strings`)
+	case "args", "enabled_tools", "disabled_tools":
+		return fmt.Errorf("%q must be an array of strings", member)
 	case "env", "headers":
 		return fmt.Errorf("%q must be an object of strings", member)
 	case "disabled", "enabled":

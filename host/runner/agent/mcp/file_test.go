@@ -49,6 +49,8 @@ func TestLoadServers(t *testing.T) {
 		"a": {"type": "http", "url": "http://a.test", "headers": {"X-Key": "k"}, "disabledTools": ["rm"], "idempotentTools": ["put"]},
 		"b": {"transport": "streamableHttp", "serverUrl": "http://b.test", "includeTools": ["get"], "excludeTools": ["rm"]},
 		"c": {"type": "sse", "url": "http://c.test", "disabled": false},
+		"d": {"url": "http://d.test", "enabled_tools": ["get"], "disabled_tools": ["rm"], "tools": {"get": {}}},
+		"e": {"url": "http://e.test", "tools": ["get"]},
 		"off": {"args": [{}], "command": "${NOT_SET}", "disabled": true},
 		"also off": {"enabled": false},
 	}} // the end`
@@ -57,6 +59,8 @@ func TestLoadServers(t *testing.T) {
 		"a":     {URL: "http://a.test", Headers: map[string]string{"X-Key": "k"}, DisabledTools: []string{"rm"}, IdempotentTools: []string{"put"}},
 		"b":     {URL: "http://b.test", EnabledTools: []string{"get"}, DisabledTools: []string{"rm"}},
 		"c":     {URL: "http://c.test", SSE: true},
+		"d":     {URL: "http://d.test", EnabledTools: []string{"get"}, DisabledTools: []string{"rm"}},
+		"e":     {URL: "http://e.test", EnabledTools: []string{"get"}},
 	}
 	for name, saved := range map[string]string{
 		"plain":     file,
@@ -128,6 +132,7 @@ func TestUnusableServerStopsNoOther(t *testing.T) {
 		`{"command":"x","env":{"K":["hunter2"]}}`:              `"env" must be an object of strings`,
 		`{"command":"x","url":"http://a.test"}`:                "it needs either",
 		`{"command":"x","disabled":"yes"}`:                     "true or false",
+		`{"command":"x","envFile":"hunter2.env"}`:              `"envFile" is not read`,
 		`{"type":"hunter2"}`:                                   `"type" must be`,
 		`{"url":"me:hunter2@a.test"}`:                          "http or https",
 		`{"url":"http://a.test","headers":{"K":"hunter2\nX"}}`: "one line",
