@@ -43,7 +43,10 @@ func (s *session) requestPermission(ctx context.Context, approval *event.Approva
 	if err == nil && selected != nil {
 		err = s.submit(ctx, host.DecideApproval{Approval: approval.Approval, Choice: fold.Choice(selected.OptionId)})
 	}
-	if ctx.Err() != nil || (err == nil && selected != nil) {
+	decided := err == nil && selected != nil
+	// If the client has gone, it is the host's close that decides whether the turn ends or is left for the next host.
+	clientGone := err != nil && s.server.transport.ended.Err() != nil
+	if decided || clientGone || ctx.Err() != nil {
 		return
 	}
 	if err != nil {

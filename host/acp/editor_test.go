@@ -82,6 +82,11 @@ type editor struct {
 
 // connect serves a host to a new editor. The host is on a new directory unless cfg has a store.
 func connect(t *testing.T, cfg host.Config, opts acp.Options, capabilities object) *editor {
+	return connectThrough(t, cfg, opts, capabilities, func(w io.Writer) io.Writer { return w })
+}
+
+// connectThrough is connect with the server's output passed through wrap.
+func connectThrough(t *testing.T, cfg host.Config, opts acp.Options, capabilities object, wrap func(io.Writer) io.Writer) *editor {
 	if cfg.Store == nil {
 		cfg.Store = must(disk.New(t.TempDir(), disk.Options{}))
 	}
@@ -96,7 +101,7 @@ func connect(t *testing.T, cfg host.Config, opts acp.Options, capabilities objec
 	go func() {
 		defer close(e.served)
 		defer serverOut.Close()
-		e.served <- acp.Serve(context.Background(), h, serverIn, serverOut, opts)
+		e.served <- acp.Serve(context.Background(), h, serverIn, wrap(serverOut), opts)
 	}()
 	t.Cleanup(func() {
 		_ = output.Close()
