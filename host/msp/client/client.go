@@ -11,10 +11,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 )
 
 const maxFrameBytes = 10 << 20
@@ -32,13 +34,13 @@ type Options struct {
 type Client struct {
 	opts       Options
 	durability Durability
-	done       chan struct{}
+	done       chan struct{} // closed when the connection is over
+	lastID     atomic.Int64  // of a request
 
 	writing sync.Mutex
 	out     io.WriteCloser
 
 	mu       sync.Mutex
-	lastID   int64
 	pending  map[int64]func(frame)
 	sessions map[string]*Session
 	closing  bool
@@ -105,12 +107,10 @@ func connect(ctx context.Context, in io.Reader, out io.WriteCloser, opts Options
 		c.durability, err = readDurability(result)
 		return err
 	})
-	if err == nil {
-		err = c.write(map[string]string{"jsonrpc": "2.0", "method": "initialized"})
-	}
 	if err != nil {
 		return nil, errors.Join(err, out.Close())
 	}
+	c.writeLine([]byte(`{"jsonrpc":"2.0","method":"initialized"}`))
 	return c, nil
 }
 
@@ -131,33 +131,35 @@ func (c *Client) Call(ctx context.Context, method string, params, result any) er
 	return json.Unmarshal(raw, result)
 }
 
-// call runs accept on the reading goroutine, before any later frame is looked at.
+// request is a frame that asks the host for an answer.
+type request struct {
+	Version string `json:"jsonrpc"`
+	ID      int64  `json:"id"`
+	Method  string `json:"method"`
+	Params  any    `json:"params,omitzero"`
+}
+
+// call sends a request and waits for its answer. It runs accept on the reading goroutine, before any later frame is looked at.
 func (c *Client) call(ctx context.Context, method string, params any, accept func(json.RawMessage) error) error {
-	answered := make(chan error, 1)
-	c.mu.Lock()
-	c.lastID++
-	id, err := c.lastID, c.err
-	if err == nil {
-		c.pending[id] = func(f frame) {
-			if f.Error != nil {
-				answered <- f.Error.typed()
-			} else {
-				answered <- accept(f.Result)
-			}
-		}
-	}
-	c.mu.Unlock()
+	id := c.lastID.Add(1)
+	line, err := json.Marshal(request{Version: "2.0", ID: id, Method: method, Params: params})
 	if err != nil {
 		return err
 	}
-	if err := c.write(struct {
-		Version string `json:"jsonrpc"`
-		ID      int64  `json:"id"`
-		Method  string `json:"method"`
-		Params  any    `json:"params,omitzero"`
-	}{"2.0", id, method, params}); err != nil {
+	answered := make(chan error, 1)
+	err = c.expectAnswer(id, func(f frame) {
+		if f.Error != nil {
+			answered <- f.Error.typed()
+		} else {
+			answered <- accept(f.Result)
+		}
+	})
+	if err != nil {
 		return err
 	}
+	// A write to a host that has stopped reading ignores ctx, so it is made aside.
+	go c.writeLine(line)
+
 	select {
 	case err := <-answered:
 		return err
@@ -166,22 +168,29 @@ func (c *Client) call(ctx context.Context, method string, params any, accept fun
 	case <-c.done:
 	}
 	select {
-	case err := <-answered:
+	case err := <-answered: // The answer came just before the connection ended.
 		return err
 	default:
 		return c.err
 	}
 }
 
-// write reports only a value that cannot be encoded. If the pipe is broken, the reader finds out why.
-func (c *Client) write(value any) error {
-	line, err := json.Marshal(value)
-	if err == nil {
-		c.writing.Lock()
-		defer c.writing.Unlock()
-		_, _ = c.out.Write(append(line, '\n'))
+// expectAnswer has the reader call onAnswer with the answer to a request. It fails if the connection is over.
+func (c *Client) expectAnswer(id int64, onAnswer func(frame)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return c.err
 	}
-	return err
+	c.pending[id] = onAnswer
+	return nil
+}
+
+// writeLine sends one frame. If the pipe is broken, the reader finds out why.
+func (c *Client) writeLine(line []byte) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	_, _ = c.out.Write(append(line, '\n'))
 }
 
 func (c *Client) read(in io.Reader) error {
@@ -211,8 +220,8 @@ func (c *Client) read(in io.Reader) error {
 
 func (c *Client) notified(f frame) {
 	if f.ID != nil {
-		// Beside the reader, or both ends could wait for the other to read.
-		go func() { _ = c.write(map[string]any{"jsonrpc": "2.0", "id": f.ID, "result": struct{}{}}) }()
+		// The receipt is written in a goroutine, because otherwise each end could wait for the other to read.
+		go c.writeLine(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{}}`, f.ID))
 	} else if e, err := parseEvent(f.Method, f.Params); err == nil {
 		c.mu.Lock()
 		session := c.sessions[e.Session]
