@@ -79,6 +79,11 @@ func (f engineFlags) hostConfig(a *app, m *metrics.Metrics) (host.Config, msp.Op
 		return cfg, opts, usageError("--interrupted continue needs a stored turn, and --no-session-log stores nothing: drop one of them")
 	}
 	cfg.DrainTimeout = f.DrainTimeout.forConfig()
+	prompt, err := f.prompt()
+	if err != nil {
+		return cfg, opts, err
+	}
+	cfg.Prompt = prompt
 	diskOpts := disk.Options{Logger: a.logger}
 	if m != nil {
 		cfg.Observer, opts.OnGap, diskOpts = m, m.Gap, m.Disk(diskOpts)

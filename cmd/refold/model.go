@@ -168,15 +168,20 @@ func (r runners) catalog(ctx context.Context) msp.Catalog {
 	return catalog
 }
 
-// runner gives the host its prompt layer, and the host and the server their runners.
-func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
-	if f.Instructions != "" {
-		prompt, err := readInstructions(string(f.Instructions))
-		if err != nil {
-			return configError("--instructions: %w", err)
-		}
-		cfg.Prompt = &prompt
+// prompt returns the prompt layer that --instructions names, or nil without that flag.
+func (f modelFlags) prompt() (*string, error) {
+	if f.Instructions == "" {
+		return nil, nil
 	}
+	prompt, err := readInstructions(string(f.Instructions))
+	if err != nil {
+		return nil, configError("--instructions: %w", err)
+	}
+	return &prompt, nil
+}
+
+// runner gives the host and the server their runners.
+func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
 	r, err := f.runners(a)
 	if err != nil {
 		return err
