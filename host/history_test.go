@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/refold/refold/eventlog"
@@ -401,4 +402,29 @@ func TestACompactionInsideATurnLetsAPruneFreeTheTurnsBeforeIt(t *testing.T) {
 		}
 		w.wantCopiesAlike(id, context, "last")
 	}, compacting, smallSegments)
+}
+
+func TestAPruneOnAFullDiskGivesBackWhatItTook(t *testing.T) {
+	fsys := &testFS{}
+	inWorld(t, func(w *world) {
+		prompts := numbered(6, 1000)
+		id, _ := w.storedSession(prompts...)
+		w.compactStored(id)
+		sizeBefore := w.store().Size(id)
+
+		fsys.full.Store(true)
+		if _, err := w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: 1}); !errors.Is(err, syscall.ENOSPC) {
+			t.Fatalf("the prune gave %v", err)
+		}
+		if size := w.store().Size(id); size != sizeBefore {
+			t.Errorf("the failed prune changed the size from %d to %d", sizeBefore, size)
+		}
+		must(w.Verify(w.Context(), id))
+		w.wantPrompts(w.read(id), prompts...)
+
+		fsys.full.Store(false)
+		if report := w.prune(id, 1); report.Turns != 5 {
+			t.Errorf("the next prune gave %+v", report)
+		}
+	}, echoing, fsys.use)
 }
