@@ -316,6 +316,22 @@ func TestCatalogThatIsStaleOrDamagedHidesNoWork(t *testing.T) {
 	}
 }
 
+func TestPollsForWorkComeToEveryFolderOfALargeStore(t *testing.T) {
+	p := newCatalogProcess(t, t.TempDir())
+	for n := range 300 {
+		p.store(n + 1)
+	}
+	old := p.rows()
+	p.change(1, eventlog.Listing{Updated: 400, Runnable: true})
+	p.ok(os.WriteFile(p.rowsPath(), old, 0o600))
+	poller := p.another()
+	for range 3 {
+		poller.find(eventlog.Query{Runnable: true}, 0)
+	}
+	poller.want(eventlog.Query{Runnable: true}, 1)
+	poller.wantDescribed(1)
+}
+
 func TestCatalogReadsADamagedLogOnceAndRemembersItsLabels(t *testing.T) {
 	p := newCatalogProcess(t, t.TempDir())
 	north := []eventlog.Digest{eventlog.LabelDigest("tenant", "north")}

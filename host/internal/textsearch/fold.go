@@ -1,6 +1,7 @@
 package textsearch
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"strings"
@@ -20,22 +21,37 @@ const (
 	maxGrowth = 3
 )
 
+// leadSet is 1 at the first byte of each wide character that must be folded.
+type leadSet [256]uint8
+
+var (
+	allLeads = leadSet(bytes.Repeat([]byte{1}, 256))
+	// asciiLeads starts the characters whose forms have ASCII in them, such as é, ß and ﬁ.
+	// No other can be part of a match for a phrase in ASCII, so most scripts are passed over quickly.
+	asciiLeads = leadSet{0xC3: 1, 0xC4: 1, 0xC5: 1, 0xC6: 1, 0xC7: 1, 0xC8: 1, 0xCD: 1, 0xE1: 1, 0xE2: 1, 0xEF: 1}
+)
+
+func (s *leadSet) hasAnyOf(b *[wordSize]byte) bool {
+	return s[b[0]]|s[b[1]]|s[b[2]]|s[b[3]]|s[b[4]]|s[b[5]]|s[b[6]]|s[b[7]] != 0
+}
+
 // appendFolded appends text in the form that is compared: case-folded and decomposed. Each character
 // is folded by itself and other bytes are kept, so the bytes around a text do not change its form.
-func appendFolded(dst, text []byte) []byte {
+// A wide character that starts with none of leads may be left as it is.
+func appendFolded(dst, text []byte, leads *leadSet) []byte {
 	written := len(dst)
 	dst = slices.Grow(dst, maxGrowth*len(text)+wordSize)
 	dst = dst[:cap(dst)]
 	for read := 0; read < len(text); {
 		for read+wordSize < len(text) {
 			word := binary.LittleEndian.Uint64(text[read:])
-			if startsWideCharacter(word, binary.LittleEndian.Uint64(text[read+1:])) {
+			if startsWideCharacter(word, binary.LittleEndian.Uint64(text[read+1:])) && leads.hasAnyOf((*[wordSize]byte)(text[read:])) {
 				break
 			}
 			binary.LittleEndian.PutUint64(dst[written:], lowerASCII(word))
 			read, written = read+wordSize, written+wordSize
 		}
-		// Go on by characters for as long as wide ones keep coming.
+		// Go through that word by characters, and further while characters that must be folded keep coming.
 		for stop := read + wordSize; read < stop && read < len(text); {
 			r, size := rune(text[read]), 1
 			switch {
@@ -51,7 +67,9 @@ func appendFolded(dst, text []byte) []byte {
 				continue
 			}
 			read += size
-			stop = max(stop, read+2)
+			if leads == &allLeads {
+				stop = max(stop, read+2)
+			}
 			if form := shortForm(r); form != 0 {
 				binary.LittleEndian.PutUint64(dst[written:], form)
 				written += int(form >> 56)

@@ -18,13 +18,17 @@ const chunkSize = 32 << 10
 // Phrase is text to look for. It is safe for concurrent use.
 type Phrase struct {
 	folded   []byte
-	composed []byte // folded, in normal form C
-	escapes  []byte // starts each JSON escape that could stand for a part of the phrase
+	composed []byte   // folded, in normal form C
+	leads    *leadSet // of the characters that can be part of a match
+	escapes  []byte   // starts each JSON escape that could stand for a part of the phrase
 }
 
 // New returns the phrase for text, which must be UTF-8 and not empty.
 func New(text string) *Phrase {
-	p := &Phrase{folded: appendFolded(nil, []byte(text)), escapes: []byte(`\u`)}
+	p := &Phrase{folded: appendFolded(nil, []byte(text), &allLeads), leads: &allLeads, escapes: []byte(`\u`)}
+	if utf8.RuneCount(p.folded) == len(p.folded) {
+		p.leads = &asciiLeads
+	}
 	p.composed = norm.NFC.Bytes(p.folded)
 	if strings.ContainsAny(text, "\"\\/\b\f\n\r\t") {
 		p.escapes = []byte(`\`)
@@ -82,7 +86,7 @@ func (p *Phrase) search(data []byte, accept func(match []byte) bool) bool {
 		for extra := 0; extra < utf8.UTFMax && end < len(data) && !utf8.RuneStart(data[end]); extra++ {
 			end++
 		}
-		window = appendFolded(window, data[:end])
+		window = appendFolded(window, data[:end], p.leads)
 		*buffer = window
 		data = data[end:]
 

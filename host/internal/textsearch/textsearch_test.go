@@ -93,6 +93,19 @@ func TestNoCharacterOutgrowsItsRoom(t *testing.T) {
 	}
 }
 
+func TestEveryCharacterWithASCIIInItsFormIsFoldedForAnASCIIPhrase(t *testing.T) {
+	for r := rune(utf8.RuneSelf); r < 0x30000; r++ {
+		hasASCII := strings.ContainsFunc(longForm(r), func(part rune) bool { return part < utf8.RuneSelf })
+		if hasASCII && asciiLeads[string(r)[0]] == 0 {
+			t.Errorf("%U is passed over", r)
+		}
+	}
+	const padding = "Клиент спрашивает, где "
+	if phrase := New("strasse cafe"); !phrase.In(padding+"Straße café? Straße cafe "+padding) || phrase.In(padding+"Straße cafe\u0301"+padding) {
+		t.Error("wrong answer among characters that are passed over")
+	}
+}
+
 func BenchmarkMayBeIn(b *testing.B) {
 	for name, sentence := range map[string]string{
 		"english": "The customer asks where the parcel is. ", "russian": "Клиент спрашивает, где посылка. ", "chinese": "客户询问包裹在哪里。",

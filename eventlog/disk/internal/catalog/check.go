@@ -12,6 +12,10 @@ import (
 // same. The header misses a folder that is copied in at the very moment of a writer's change.
 const relistInterval = 10 * time.Second
 
+// How many closed rows a query for work compares with their logs, until all have been.
+// So a host of a pool neither starts slowly nor works hard, however large the store.
+const tailsAtFirstPoll, tailsAtLaterPolls = 256, 16
+
 // observation is the file and the sessions folder at one moment.
 type observation struct {
 	file   contents
@@ -34,10 +38,11 @@ func (c *Catalog) observe() (observation, error) {
 	return observation{file, folder}, nil
 }
 
-// refresh brings the index up to date. If nothing has changed, that takes a few system calls. With
-// wantFullCheck, it also makes sure that this process has compared each row with its log's tail once,
-// which is the only way to see that files were overwritten inside a session's folder. c.mu must be held.
-func (c *Catalog) refresh(ctx context.Context, wantFullCheck bool) error {
+// refresh brings the index up to date. If nothing has changed, that takes a few system calls. c.mu must be held.
+//
+// Only a log's tail shows that files were overwritten inside its folder. So each process compares
+// all tails once: at its first exhaustive query, or a few at a time at its queries for work.
+func (c *Catalog) refresh(ctx context.Context, query *eventlog.Query) error {
 	x := &c.index
 	now, err := c.observe()
 	if err == nil && now.folder.stamp != now.file.Folder && now.folder.stamp != x.checks.change {
@@ -60,11 +65,11 @@ func (c *Catalog) refresh(ctx context.Context, wantFullCheck bool) error {
 	change := now.file.uncheckedChange(now.folder.stamp)
 	isUnchecked := x.checks.due || change != 0 && change != x.checks.change
 	switch {
-	case isUnchecked || wantFullCheck && !x.checks.everFull:
+	case isUnchecked || query.Exhaustive && !x.checks.everFull:
 		if err := c.checkNames(ctx, now.folder.stamp); err != nil {
 			return err
 		}
-		if err := c.checkTails(ctx, isUnchecked); err != nil {
+		if err := c.checkTails(ctx, 0, len(x.entries), isUnchecked); err != nil {
 			return err
 		}
 		x.checks.due, x.checks.everFull = false, true
@@ -73,6 +78,17 @@ func (c *Catalog) refresh(ctx context.Context, wantFullCheck bool) error {
 		}
 	case now.folder.stamp != x.checks.folder && time.Since(x.checks.listedAt) > relistInterval:
 		return c.checkNames(ctx, now.folder.stamp)
+	case query.Runnable && !x.checks.everFull && x.checks.uncompared > 0:
+		// The last slots tend to be the newest sessions, so they go first.
+		end := x.checks.uncompared
+		start := max(0, end-tailsAtLaterPolls)
+		if !x.checks.polled {
+			start = max(0, end-tailsAtFirstPoll)
+		}
+		if err := c.checkTails(ctx, start, end, false); err != nil {
+			return err
+		}
+		x.checks.uncompared, x.checks.polled = start, true
 	}
 	return nil
 }
@@ -101,22 +117,22 @@ func (c *Catalog) checkNames(ctx context.Context, folder stamp) error {
 	return nil
 }
 
-// checkTails finds the closed rows whose logs have changed. If folders may
-// have been replaced, it also stops trusting the entries that have no tail to compare.
-func (c *Catalog) checkTails(ctx context.Context, mayBeReplaced bool) error {
+// checkTails finds the closed rows whose logs have changed, in a range of slots. If folders
+// may have been replaced, it also stops trusting the entries that have no tail to compare.
+func (c *Catalog) checkTails(ctx context.Context, start, end int, mayBeReplaced bool) error {
 	x := &c.index
-	changed := make([]bool, len(x.entries))
-	inParallel(len(x.entries), func(slot int) {
-		e := &x.entries[slot]
-		changed[slot] = !e.gone && e.kind == closedRow && ctx.Err() == nil && !c.stillEndsAt(e.Session, e.tail)
+	changed := make([]bool, end-start)
+	inParallel(end-start, func(i int) {
+		e := &x.entries[start+i]
+		changed[i] = !e.gone && e.kind == closedRow && ctx.Err() == nil && !c.stillEndsAt(e.Session, e.tail)
 	})
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	for slot := range x.entries {
+	for slot := start; slot < end; slot++ {
 		switch e := &x.entries[slot]; {
 		case e.gone:
-		case changed[slot], e.unreadable && mayBeReplaced:
+		case changed[slot-start], e.unreadable && mayBeReplaced:
 			x.update(slot, markUnknown)
 		case e.kind == openRow && mayBeReplaced:
 			x.update(slot, func(e *entry) { e.suspect = true })

@@ -49,7 +49,7 @@ type candidate struct {
 func (s *search) run(ctx context.Context, yield func(eventlog.Listing) bool) error {
 	c := s.catalog
 	c.mu.Lock()
-	err := c.refresh(ctx, s.query.Exhaustive || s.query.Runnable)
+	err := c.refresh(ctx, &s.query)
 	c.mu.Unlock()
 	if err != nil {
 		return err

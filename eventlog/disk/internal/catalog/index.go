@@ -30,11 +30,13 @@ type index struct {
 
 // checks is how far an index has been compared with the folders.
 type checks struct {
-	due      bool      // the file has lost rows
-	change   stamp     // the unchecked change that the last full check covered
-	everFull bool      // there has been a full check in this process
-	folder   stamp     // of the sessions folder when it was last listed
-	listedAt time.Time // when that was, or when the index was made
+	due        bool      // the file has lost rows
+	change     stamp     // the unchecked change that the last full check covered
+	everFull   bool      // there has been a full check in this process
+	polled     bool      // there has been a query for work
+	uncompared int       // the slots below it have closed rows that no query for work has compared with their logs
+	folder     stamp     // of the sessions folder when it was last listed
+	listedAt   time.Time // when that was, or when the index was made
 }
 
 // entry is what an index knows of one session.
@@ -194,6 +196,7 @@ func markUnknown(e *entry) {
 // catchUp reads the rows that the file has gained, or all of them if it is another file than before.
 func (x *index) catchUp(file *contents) error {
 	var earlier []entry
+	wasCompared := len(x.entries) > 0 && x.checks.uncompared == 0
 	isNewFile := x.slots == nil || x.generation != file.Generation || file.exists() && file.size < x.offset
 	if isNewFile {
 		earlier = x.entries
@@ -204,6 +207,9 @@ func (x *index) catchUp(file *contents) error {
 			x.slots = nil
 			return err
 		}
+	}
+	if isNewFile && !wasCompared {
+		x.checks.uncompared = len(x.entries)
 	}
 	// Keep what was read in logs for which the new file has no row either, since that can have taken long.
 	for _, old := range earlier {

@@ -42,7 +42,7 @@ func (c *Catalog) describeUnknown(ctx context.Context, describe eventlog.Describ
 	}
 	var unknown []candidate
 	c.mu.Lock()
-	err := c.refresh(ctx, false)
+	err := c.refresh(ctx, &eventlog.Query{})
 	for _, e := range c.index.entries {
 		if e.needsDescribing() {
 			unknown = append(unknown, candidate{entry: e})
