@@ -50,11 +50,14 @@ func parseEvent(method string, params json.RawMessage) *viewEvent {
 
 // hear takes a notification from any host.
 func (r *round) hear(method string, params json.RawMessage) {
-	if e := parseEvent(method, params); e != nil {
-		for _, s := range r.sessions {
-			if s.id == e.Session {
-				s.see(e)
-			}
+	e := parseEvent(method, params)
+	// A request for an approval repeats the event that asked, cursor included.
+	if e == nil || method == "approval/request" {
+		return
+	}
+	for _, s := range r.sessions {
+		if s.id == e.Session {
+			s.see(e)
 		}
 	}
 }

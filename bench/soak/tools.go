@@ -106,46 +106,78 @@ func (r *round) readEffects() (map[string][]effect, error) {
 	return runs, nil
 }
 
+// loggedCall is what the views show of the calls that have one token. There are two if the model tried again.
+type loggedCall struct {
+	items     int
+	completed bool
+	asked     bool
+}
+
+func loggedCalls(views []*viewEvent) (map[string]loggedCall, error) {
+	calls, asked := map[string]loggedCall{}, map[string]bool{}
+	for _, e := range views {
+		if e.method == "approval/requested" {
+			asked[e.ItemID] = true
+		}
+		if e.method != "item/completed" || e.Item.Kind != "toolCall" {
+			continue
+		}
+		var args toolArgs
+		if err := json.Unmarshal([]byte(e.Item.Args), &args); err != nil {
+			return nil, fmt.Errorf("the arguments of call %s: %w", e.Item.ID, err)
+		}
+		call := calls[args.Token]
+		calls[args.Token] = loggedCall{call.items + 1, call.completed || e.Item.Status == "completed", asked[e.Item.ID]}
+	}
+	return calls, nil
+}
+
 // checkEffects holds what the tools did to the calls in the sessions' views.
 func (r *round) checkEffects(views []*viewEvent) error {
 	runs, err := r.readEffects()
 	if err != nil {
 		return err
 	}
-	completed := map[string]bool{} // has each token that is in a view
-	for _, e := range views {
-		if e.method != "item/completed" || e.Item.Kind != "toolCall" {
-			continue
-		}
-		var args toolArgs
-		if err := json.Unmarshal([]byte(e.Item.Args), &args); err != nil {
-			return fmt.Errorf("the arguments of call %s: %w", e.Item.ID, err)
-		}
-		if _, isRepeat := completed[args.Token]; isRepeat && len(runs[args.Token]) > 0 && e.Item.Status == "failed" {
-			r.stats.RepeatsRefused.Add(1)
-		}
-		completed[args.Token] = completed[args.Token] || e.Item.Status == "completed"
-		if completed[args.Token] && len(runs[args.Token]) == 0 {
-			return fmt.Errorf("call %s is complete, and its tool never ran", e.Item.ID)
+	calls, err := loggedCalls(views)
+	if err != nil {
+		return err
+	}
+	for token, call := range calls {
+		if call.completed && len(runs[token]) == 0 {
+			return fmt.Errorf("the call with token %s is complete, and its tool never ran", token)
 		}
 	}
 	keys := map[string]bool{}
-	for token, ofCall := range runs {
-		first := ofCall[0]
-		hasResult, isLogged := completed[token]
-		switch {
-		case !isLogged:
-			return fmt.Errorf("%+v is in no session's log", first)
-		case len(ofCall) > 1 && first.Tool != lookTool && first.Tool != putTool:
-			return fmt.Errorf("an undeclared call had its effect %d times: %+v", len(ofCall), ofCall)
-		case keys[first.Key] || slices.ContainsFunc(ofCall, func(run effect) bool { return run != first }):
-			return fmt.Errorf("a call does not have one key of its own: %+v", ofCall)
-		case !hasResult:
+	for token, runsOfCall := range runs {
+		call, key := calls[token], runsOfCall[0].Key
+		if err := call.check(runsOfCall); err != nil {
+			return fmt.Errorf("%w: %+v", err, runsOfCall)
+		}
+		if keys[key] {
+			return fmt.Errorf("two calls have the key %s", key)
+		}
+		keys[key] = true
+		r.stats.Effects.Add(1)
+		r.stats.Reruns.Add(int64(len(runsOfCall) - 1))
+		r.stats.RepeatsRefused.Add(int64(call.items - 1))
+		if !call.completed {
 			r.stats.UnknownOutcomes.Add(1)
 		}
-		keys[first.Key] = true
-		r.stats.Effects.Add(1)
-		r.stats.Reruns.Add(int64(len(ofCall) - 1))
+	}
+	return nil
+}
+
+func (c loggedCall) check(runs []effect) error {
+	first := runs[0]
+	switch {
+	case c.items == 0:
+		return errors.New("a call ran, and is in no session's log")
+	case len(runs) > 1 && first.Tool != lookTool && first.Tool != putTool:
+		return errors.New("an undeclared call had its effect more than once")
+	case slices.ContainsFunc(runs, func(run effect) bool { return run.Key != first.Key }):
+		return errors.New("a call ran again under another key")
+	case first.Tool == refundTool && !c.asked:
+		return errors.New("a call ran without the approval that it needs")
 	}
 	return nil
 }
