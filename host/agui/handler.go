@@ -91,7 +91,7 @@ func (s *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if err := s.origins.admit(w, r); err != nil {
-		s.writeError(w, err)
+		s.turnAway(w, err)
 		return
 	}
 	if isPreflight(r) {
@@ -109,13 +109,19 @@ func (s *handler) authenticated(serve route) http.HandlerFunc {
 		caller, err := s.cfg.Labels(r)
 		if err != nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			s.writeError(w, refuse(http.StatusUnauthorized, "%v", err))
+			s.turnAway(w, refuse(http.StatusUnauthorized, "%v", err))
 			return
 		}
 		if err := serve(w, r, caller); err != nil {
 			s.writeError(w, err)
 		}
 	}
+}
+
+// turnAway refuses a stranger, without waiting for the request's body or keeping the connection.
+func (s *handler) turnAway(w http.ResponseWriter, err error) {
+	w.Header().Set("Connection", "close")
+	s.writeError(w, err)
 }
 
 func (s *handler) serveHealth(w http.ResponseWriter, _ *http.Request) {

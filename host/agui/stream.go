@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 )
 
@@ -15,7 +14,10 @@ const flushDelay = time.Millisecond
 // eventStream is a response of server-sent events. It holds at most a few KiB: the
 // events that a slow reader has yet to take wait in the host's subscription, or in the log.
 type eventStream struct {
-	mu        sync.Mutex
+	// writing is a lock. It is held while a client stalls, and a goroutine
+	// that waited for a mutex that long would stop the clock of testing/synctest.
+	writing chan struct{}
+
 	out       timedWriter
 	frame     bytes.Buffer
 	timer     *time.Timer // flushes what has been written, or else sends a keep-alive
@@ -28,17 +30,20 @@ func newEventStream(w http.ResponseWriter) *eventStream {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // nginx would otherwise hold events back
 	w.WriteHeader(http.StatusOK)
-	s := &eventStream{out: newTimedWriter(w), unflushed: true}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s := &eventStream{writing: make(chan struct{}, 1), out: newTimedWriter(w), unflushed: true}
+	s.lock()
+	defer s.unlock()
 	s.timer = time.AfterFunc(flushDelay, s.flush)
 	return s
 }
 
+func (s *eventStream) lock()   { s.writing <- struct{}{} }
+func (s *eventStream) unlock() { <-s.writing }
+
 // send writes an event, with an id unless that is empty. After a failure it does nothing.
 func (s *eventStream) send(id string, e wireEvent) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	if s.err != nil {
 		return
 	}
@@ -61,8 +66,8 @@ func (s *eventStream) send(id string, e wireEvent) {
 }
 
 func (s *eventStream) flush() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	if s.closed || s.err != nil {
 		return
 	}
@@ -80,15 +85,15 @@ func (s *eventStream) flush() {
 
 // broken reports whether the client has left or stalled.
 func (s *eventStream) broken() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	return s.err != nil
 }
 
 // close must be called before the handler returns. The server then flushes the rest.
 func (s *eventStream) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lock()
+	defer s.unlock()
 	s.closed = true
 	s.timer.Stop()
 }
