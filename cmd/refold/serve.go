@@ -54,6 +54,22 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if err := prepareStore(ctx, cfg.Store); err != nil {
 		return err
 	}
+
+	// All that can fail comes before the host, because a host of a pool starts to run turns at once.
+	if m != nil {
+		server, err := serveMetrics(ctx, a, c.MetricsAddr, registry)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+	}
+	listener, err := c.Listen.open(ctx)
+	if err != nil {
+		return err
+	}
+	if listener != nil {
+		defer func() { _ = listener.Close() }()
+	}
 	cfg.IdleTimeout, cfg.Pool = c.IdleTimeout.forConfig(), c.Pool
 	h, err := newHost(cfg)
 	if err != nil {
@@ -61,24 +77,16 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	}
 	if m != nil {
 		m.Host(h)
-		server, err := serveMetrics(ctx, a, c.MetricsAddr, registry)
-		if err != nil {
-			return err
-		}
-		defer server.Close()
 	}
-	if c.Listen.web != "" {
-		return serveWeb(ctx, a, h, c.Listen.web, web)
+
+	switch {
+	case c.Listen.web != "":
+		return serveWeb(ctx, a, h, listener, web)
+	case c.Listen.socket != "":
+		a.logger.Info("listening", "socket", listener.Addr().String())
+		return msp.ServeListener(ctx, h, listener, opts)
 	}
-	if c.Listen.socket == "" {
-		return msp.Serve(ctx, h, os.Stdin, os.Stdout, opts)
-	}
-	listener, err := msp.ListenUnix(ctx, string(c.Listen.socket))
-	if err != nil {
-		return exitErr{exitConfig, err}
-	}
-	a.logger.Info("listening", "socket", listener.Addr().String())
-	return msp.ServeListener(ctx, h, listener, opts)
+	return msp.Serve(ctx, h, os.Stdin, os.Stdout, opts)
 }
 
 func serveMetrics(ctx context.Context, a *app, address addressValue, registry *prometheus.Registry) (*http.Server, error) {

@@ -4,42 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/url"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/agui"
 )
-
-// listenValue is where serve listens. At most one of its fields is set.
-type listenValue struct {
-	socket pathValue
-	web    string // HOST:PORT
-}
-
-func (l *listenValue) UnmarshalText(text []byte) error {
-	*l = listenValue{}
-	if path, isSocket := strings.CutPrefix(string(text), "unix:"); isSocket && path != "" {
-		return l.socket.UnmarshalText([]byte(path))
-	}
-	invalid := errors.New("must be unix:PATH, or http://HOST:PORT such as http://127.0.0.1:8700")
-	u, err := url.Parse(strings.TrimSuffix(string(text), "/"))
-	if err != nil {
-		return invalid
-	}
-	if u.Scheme == "https" {
-		return errors.New("cannot be https: listen on http://HOST:PORT, behind a proxy that has the certificate")
-	}
-	_, portErr := strconv.ParseUint(u.Port(), 10, 16)
-	hasOnlyHost := *u == url.URL{Scheme: "http", Host: u.Host}
-	if portErr != nil || u.Hostname() == "" || !hasOnlyHost {
-		return invalid
-	}
-	l.web = u.Host
-	return nil
-}
 
 type originValue string
 
@@ -66,15 +36,10 @@ func (c *serveCmd) webConfig(a *app) (agui.Config, error) {
 }
 
 // serveWeb serves AG-UI until ctx ends. It closes h.
-func serveWeb(ctx context.Context, a *app, h *host.Host, address string, cfg agui.Config) error {
+func serveWeb(ctx context.Context, a *app, h *host.Host, listener net.Listener, cfg agui.Config) error {
 	handler, err := agui.New(h, cfg)
 	if err != nil {
 		return errors.Join(err, h.Close(ctx))
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		// A host of a pool may have adopted turns already, and must hand them over.
-		return errors.Join(configError("cannot serve HTTP: %w; choose another --listen", err), h.Close(ctx))
 	}
 	a.logger.Info("listening", "url", "http://"+listener.Addr().String()+"/agui")
 	return agui.Serve(ctx, h, listener, handler)
