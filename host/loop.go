@@ -119,9 +119,9 @@ func (s *Session) publish(b *batch, tasks []task) {
 	}
 }
 
-// activityChanged takes no notice of one turn following another.
+// activityChanged takes no notice of one turn, or one approval, following another.
 func activityChanged(before, after projections.Activity) bool {
-	before.Turn = after.Turn
+	before.Turn, before.Approval = after.Turn, after.Approval
 	return before != after
 }
 

@@ -21,6 +21,8 @@ type Activity struct {
 	Turn            event.ID // the running one
 	ApprovalPending bool
 	InputPending    bool
+	// Approval is the one that is pending, so that an inbox need not read each session. It is shared, so do not change it.
+	Approval *event.ApprovalRequested
 }
 
 // Summary describes a session without its transcript.
@@ -46,6 +48,10 @@ func ActivityOf(s *fold.State) Activity {
 	if s.Turn == nil {
 		return Activity{Status: Idle}
 	}
-	w := s.Turn.Waiting
-	return Activity{Running, s.Turn.ID, w != nil && w.Approval != nil, w != nil && w.Prompt != nil}
+	activity := Activity{Status: Running, Turn: s.Turn.ID}
+	if waiting := s.Turn.Waiting; waiting != nil {
+		activity.Approval = waiting.Approval
+		activity.ApprovalPending, activity.InputPending = waiting.Approval != nil, waiting.Prompt != nil
+	}
+	return activity
 }
