@@ -40,15 +40,15 @@ func ask(ctx context.Context, dir, question string) (string, error) {
 	}
 	defer h.Close(ctx)
 
-	session, err := h.Start(ctx, host.StartOptions{Labels: host.Labels{"tenant": "north"}})
+	session, err := h.Create(ctx, host.StartOptions{Labels: host.Labels{"tenant": "north"}})
 	if err != nil {
 		return "", err
 	}
-	ack, err := h.Submit(ctx, session.ID(), host.NewID(), host.StartTurn{Input: host.Input{Text: question}})
+	ack, err := h.Submit(ctx, session, host.NewID(), host.StartTurn{Input: host.Input{Text: question}})
 	if err != nil {
 		return "", err
 	}
-	result, err := h.Await(ctx, session.ID(), ack.Subject)
+	result, err := h.Await(ctx, session, ack.Subject)
 	if err != nil {
 		return "", err
 	}
@@ -94,8 +94,8 @@ func Example_idempotent() {
 	const tenant, delivery = "north", "delivery-17"
 	key := host.CommandID(tenant, delivery)
 	for range 2 {
-		session := must(h.Start(ctx, host.StartOptions{OpenOptions: host.OpenOptions{Command: key}}))
-		ack := must(h.Submit(ctx, session.ID(), host.CommandID(delivery, "prompt"), host.StartTurn{Input: host.Input{Text: "And Bergen?"}}))
+		session := must(h.Create(ctx, host.StartOptions{OpenOptions: host.OpenOptions{Command: key}}))
+		ack := must(h.Submit(ctx, session, host.CommandID(delivery, "prompt"), host.StartTurn{Input: host.Input{Text: "And Bergen?"}}))
 		fmt.Println("replayed:", ack.Replayed)
 	}
 	if err := streamAnswer(ctx, h, host.SessionFor(key), host.Cursor{}); err != nil {

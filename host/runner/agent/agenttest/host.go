@@ -117,9 +117,9 @@ func (h *Host) Restart() {
 // NewSession starts a session with the given labels, which may be nil, and returns its id.
 func (h *Host) NewSession(labels host.Labels) host.ID {
 	h.t.Helper()
-	session, err := h.Start(h.t.Context(), host.StartOptions{Labels: labels})
+	session, err := h.Create(h.t.Context(), host.StartOptions{Labels: labels})
 	h.check("start a session", err)
-	return session.ID()
+	return session
 }
 
 // Do submits a command under a new id.
