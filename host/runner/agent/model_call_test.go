@@ -87,24 +87,23 @@ func TestOnlySilenceIsAStall(t *testing.T) {
 }
 
 func TestALastingFailureIsNotRetried(t *testing.T) {
-	for kind, errs := range map[event.ErrorKind][]error{
-		event.AuthRequired: {&agent.ModelError{Class: agent.Unauthorized, Message: "the cause"}},
-		event.ConfigError:  {&agent.ModelError{Class: agent.Misconfigured, Message: "the cause"}},
-		event.ModelError: {
-			errors.New("the cause"),
-			&agent.ModelError{Class: agent.Refused, Message: "the cause"},
-			&agent.ModelError{Class: agent.OutputCut, Message: "the cause"},
-		},
+	failure := func(class agent.ErrorClass) error { return &agent.ModelError{Class: class, Message: "the cause"} }
+	for err, want := range map[error]event.TurnError{
+		errors.New("the cause"):      {Kind: event.ModelError},
+		failure(agent.Unauthorized):  {Kind: event.AuthRequired},
+		failure(agent.Misconfigured): {Kind: event.ConfigError},
+		failure(agent.Refused):       {Kind: event.ModelError},
+		failure(agent.OutputCut):     {Kind: event.ModelError, Stop: event.OutputLimit},
+		failure(agent.Filtered):      {Kind: event.ModelError, Stop: event.ContentRefused},
 	} {
-		for _, err := range errs {
-			reply := agenttest.Call("never", "{}")
-			reply.Text, reply.Err = "half", err
-			w := open(t, agent.Agent{Model: inOrder(reply)})
-			equal(t, w.fails("go"), &event.TurnError{Kind: kind, Message: "the cause"})
-			equal(t, len(w.requests()), 1)
-			equal(t, w.items(event.AgentMessage), []string{"failed: half"})
-			equal(t, w.items(event.ToolCall), nil)
-		}
+		reply := agenttest.Call("never", "{}")
+		reply.Text, reply.Err = "half", err
+		w := open(t, agent.Agent{Model: inOrder(reply)})
+		want.Message = "the cause"
+		equal(t, *w.fails("go"), want)
+		equal(t, len(w.requests()), 1)
+		equal(t, w.items(event.AgentMessage), []string{"failed: half"})
+		equal(t, w.items(event.ToolCall), nil)
 	}
 }
 
