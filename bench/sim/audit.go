@@ -133,13 +133,10 @@ func (w *world) require(s *session, e event.Event, problem problem) {
 	}
 }
 
-// beforeAppend holds each event of a commit to the model, before the store is given it.
-func (w *world) beforeAppend(p *process, s *session, commit eventlog.Commit) {
-	if commit.First != s.head()+1 {
-		w.violated("%s ends at position %d, and is given a commit at %d", s, s.head(), commit.First)
-	}
+// judge holds each event of a commit to the model, before the store is given it.
+func (w *world) judge(p *process, s *session, events []event.Event) {
 	r := review{world: w, session: s, host: p}
-	for _, e := range w.extend(s, commit) {
+	for _, e := range events {
 		w.require(s, e, r.check(e))
 		r.count(e)
 		w.applyToModel(s, e)

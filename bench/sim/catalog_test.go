@@ -93,8 +93,10 @@ func (r *catalogRun) step(session event.ID) {
 	case log == nil && choice == 0:
 		_ = r.writer.Delete(ctx, session)
 	case log == nil && choice == 1:
-		for range r.writer.Find(ctx, eventlog.Query{Exhaustive: true}, describeFrom(r.writer)) {
-			continue
+		for _, err := range r.writer.Find(ctx, eventlog.Query{Exhaustive: true}, describeFrom(r.writer)) {
+			if err != nil {
+				break
+			}
 		}
 		_ = r.writer.MendCatalog(ctx, describeFrom(r.writer))
 	case log == nil:

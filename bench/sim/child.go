@@ -23,6 +23,29 @@ func (w *world) linkChild(p *process, child *session, created *event.SessionCrea
 	w.note("%s: %s makes it as a child of %s, in mode %s", child, p, parent, created.Mode)
 }
 
+// armAfterChildStage now and then causes a fault just after a commit that took a child call to its next stage.
+// Several stages follow from one step, so the faults that steps arm would seldom fall between them.
+func (w *world) armAfterChildStage(p *process) {
+	if !w.finishing && w.oneIn(5) {
+		w.arm(p, w.rng.IntN(2))
+	}
+}
+
+// hasChildStage reports whether events, which a session is about to store, take its child call or its parent's to another stage.
+func (s *session) hasChildStage(events []event.Event) bool {
+	calls := s.model.openCalls()
+	waitsForChild := len(calls) > 0 && calls[0].Child != "" && calls[0].running
+	return slices.ContainsFunc(events, func(e event.Event) bool {
+		switch e.(type) {
+		case *event.ChildStarted, *event.ApprovalResolved, *event.PromptSettled:
+			return waitsForChild
+		case *event.ApprovalRequested, *event.TurnEnded:
+			return waitsForChild || s.awaited()
+		}
+		return false
+	})
+}
+
 // workingChild returns the child that a session waits for, unless it waits for a person on that child's behalf. Otherwise it returns nil.
 func (w *world) workingChild(s *session) *session {
 	calls := s.model.openCalls()

@@ -204,6 +204,8 @@ func (r *review) count(e event.Event) {
 		stats.addIf(TurnsEndedByCrash, e.Reason == "crash" && !m.turn.Continues)
 		stats.addIf(FourthCrashes, e.Reason == "crash" && m.turn.Continues)
 		stats.addIf(CancelsPassedDown, e.Terminal == event.Cancelled && r.session.abandoned(e.Turn))
+	case *event.ChildStarted:
+		stats.addIf(ChildrenFoundAgain, r.world.children[e.Item].leases > 1)
 	case *event.ApprovalRequested:
 		stats.addIf(ChildRequests, e.Child != host.ID{})
 	case *event.PromptRequested:

@@ -187,7 +187,7 @@ func (w *world) someCalls() []event.Call {
 		w.callsNamed++
 		call := event.Call{
 			ID: fmt.Sprintf("call-%04d", w.callsNamed), Tool: "pay", Args: w.someArgs(),
-			Gate: pick(w, event.Sensitive, event.Routine, event.Exempt),
+			Gate: pick(w, event.Sensitive, event.Sensitive, event.Routine, event.Exempt),
 		}
 		switch kind := w.rng.IntN(10); {
 		case allReadOnly || kind < 2:
@@ -199,6 +199,7 @@ func (w *world) someCalls() []event.Call {
 		case kind < 7 && w.childCallsLeft > 0:
 			w.childCallsLeft--
 			call.Tool, call.Child, call.Args = "delegate", "helper", event.JSON(`{"prompt":"`+call.ID+`"}`)
+			call.Gate = pick(w, call.Gate, event.Exempt)
 		}
 		calls[i] = call
 	}

@@ -55,6 +55,7 @@ const (
 
 	Children
 	Grandchildren
+	ChildrenFoundAgain
 	ChildRequests
 	ChildrenAcrossHosts
 	CancelsPassedDown
@@ -79,7 +80,8 @@ var counterNames = [counters]string{
 	ParallelCalls: "calls started beside another", Reruns: "calls run again under their key", RerunsRefused: "reruns refused at the gate",
 	UnknownOutcomes: "undeclared calls cut short", RepeatsRefused: "equal calls refused after that", EditedApprovals: "edited approvals",
 
-	Children: "children", Grandchildren: "children of children", ChildRequests: "requests of a child asked in its parent",
+	Children: "children", Grandchildren: "children of children", ChildrenFoundAgain: "children found again after a fault in their making",
+	ChildRequests:       "requests of a child asked in its parent",
 	ChildrenAcrossHosts: "child calls completed after losing a host", CancelsPassedDown: "children cancelled by their parent",
 }
 

@@ -132,11 +132,15 @@ func (st scheduledStore) Create(ctx context.Context, id host.ID, commits eventlo
 	err = p.callStore(createCall, id, func() error {
 		s := w.beforeCreate(p, id, all)
 		created, err := st.Store.Create(ctx, id, commitsOf(all...))
-		if !errors.Is(err, context.Canceled) && !w.injected("create "+s.String(), err) {
-			s.promised = s.head()
-			log = p.lease(s, created)
+		if errors.Is(err, context.Canceled) || w.injected("create "+s.String(), err) {
+			return err
 		}
-		return err
+		s.promised = s.head()
+		log = p.lease(s, created)
+		if s.parent != nil {
+			w.armAfterChildStage(p)
+		}
+		return nil
 	})
 	return log, err
 }
@@ -211,15 +215,23 @@ func (l scheduledLog) call(kind storeCallKind, perform func() error) error {
 func (l scheduledLog) Append(ctx context.Context, commit eventlog.Commit) error {
 	w, s := l.process.world, l.session
 	return l.call(appendCall, func() error {
-		w.beforeAppend(l.process, s, commit)
+		if commit.First != s.head()+1 {
+			w.violated("%s ends at position %d, and is given a commit at %d", s, s.head(), commit.First)
+		}
+		events := w.extend(s, commit)
+		isChildStage := s.hasChildStage(events)
+		w.judge(l.process, s, events)
 		err := l.Log.Append(ctx, commit)
 		if w.injected("append to "+s.String(), err) {
 			s.hostFailed = true
-		} else {
-			s.promised = s.head()
-			w.commits++
+			return err
 		}
-		return err
+		s.promised = s.head()
+		w.commits++
+		if isChildStage {
+			w.armAfterChildStage(l.process)
+		}
+		return nil
 	})
 }
 
