@@ -101,16 +101,16 @@ func (w *world) misuse(ctx context.Context, s *session, c *command) {
 
 // flood is the rare step that takes a session far enough to merge its ledger, or to snapshot while it is busy.
 func (w *world) flood(_ context.Context, s *session) {
-	if s.handle == nil || s.awaited() || !w.oneIn(16) {
+	if s.handle == nil || s.awaited() || !w.oneIn(10) {
 		return
 	}
 	w.note("%s: a flood", s)
-	if w.oneIn(20) {
+	if w.oneIn(30) {
 		w.submit(s, host.StartTurn{Input: host.Input{Text: strings.Repeat(".", 1<<20)}})
 		return
 	}
 	w.together(s, func() {
-		for range 260 {
+		for range pick(w, 100, 260) {
 			w.submit(s, host.SetEffort{Effort: "low"})
 		}
 	})

@@ -237,6 +237,12 @@ func (w *world) remove(ctx context.Context, root *session) {
 	}
 }
 
+// readThenCrash is for a session whose last commit failed. If a reader shows that commit, a crash must not take it back.
+func (w *world) readThenCrash(ctx context.Context, s *session) {
+	w.read(ctx, s)
+	w.crashNow(ctx, s)
+}
+
 // read pages through a session with no lease. What it is shown must last.
 func (w *world) read(ctx context.Context, s *session) {
 	if !s.born {

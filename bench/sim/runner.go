@@ -172,6 +172,8 @@ func (w *world) cueSomeRunner(s *session) {
 		w.cue(s, c, cue{reply: host.Reply{Answer: w.someText()}})
 	case w.oneIn(8) || c.step.Compactions > 0 && w.oneIn(2):
 		w.cue(s, c, cue{reply: host.Reply{Compact: true}})
+	case s.model.turn != nil && len(s.model.turn.unknown) > 0 && w.oneIn(2): // A model may take no notice of an unknown outcome.
+		w.cue(s, c, cue{reply: host.Reply{Calls: []event.Call{w.newPayment()}}})
 	default:
 		w.cue(s, c, cue{reply: host.Reply{Calls: w.someCalls()}})
 	}
@@ -184,11 +186,7 @@ func (w *world) someCalls() []event.Call {
 		calls = make([]event.Call, maxParallelCalls+2)
 	}
 	for i := range calls {
-		w.callsNamed++
-		call := event.Call{
-			ID: fmt.Sprintf("call-%04d", w.callsNamed), Tool: "pay", Args: w.someArgs(),
-			Gate: pick(w, event.Sensitive, event.Sensitive, event.Routine, event.Exempt),
-		}
+		call := w.newPayment()
 		switch kind := w.rng.IntN(10); {
 		case allReadOnly || kind < 2:
 			call.Tool, call.Effect = "read", event.ReadOnly
@@ -206,8 +204,14 @@ func (w *world) someCalls() []event.Call {
 	return calls
 }
 
-// someArgs has few values, so that a turn often asks for equal calls.
-func (w *world) someArgs() event.JSON { return pick[event.JSON](w, `{"n":1}`, `{ "n": 1 }`, `{"n":2}`) }
+// newPayment returns an undeclared call. Its arguments have few values, so that a turn often asks for equal calls.
+func (w *world) newPayment() event.Call {
+	w.callsNamed++
+	return event.Call{
+		ID: fmt.Sprintf("call-%04d", w.callsNamed), Tool: "pay", Args: pick[event.JSON](w, `{"n":1}`, `{ "n": 1 }`, `{"n":2}`),
+		Gate: pick(w, event.Sensitive, event.Sensitive, event.Routine, event.Exempt),
+	}
+}
 
 // cue has a waiting runner take one step.
 func (w *world) cue(s *session, c *runnerCall, next cue) {

@@ -125,7 +125,11 @@ func (w *world) play(ctx context.Context) {
 	}
 	deck := w.deal()
 	for range minSteps + w.rng.IntN(maxSteps-minSteps) {
-		pick(w, deck...)(ctx, w.chooseSession())
+		take, s := pick(w, deck...), w.chooseSession()
+		if s.promised < s.head() && !w.ephemeral && w.oneIn(5) {
+			take = w.readThenCrash
+		}
+		take(ctx, s)
 		w.settle(ctx)
 	}
 	w.finish(ctx)
