@@ -55,18 +55,25 @@ func (b Binary) Resume(stored Stored) (took time.Duration, err error) {
 
 // Kill has a process resume the first session and take that many steers, and then kills it in mid-turn.
 func (s Stored) Kill(steers int) error {
-	victim, err := spawnSteerable(s.Dir)
+	process, err := spawnSteerable(s.Dir)
 	if err != nil {
 		return err
 	}
-	var turn remoteTurn
-	if err = victim.resume(s.Sessions[0]); err == nil {
-		turn, err = victim.startTurn(s.Sessions[0], commandText)
+	err = steer(process, s.Sessions[0], steers)
+	return errors.Join(err, process.kill())
+}
+
+// steer has a server resume a session, start a turn and take that many steers.
+func steer(s *server, session host.ID, steers int) error {
+	if err := s.resume(session); err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = Drive([]Session{turn}, 8, Limit{steers, time.Minute})
+	turn, err := s.startTurn(session, commandText)
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, victim.kill())
+	_, err = Drive([]Session{turn}, 8, Limit{Commands: steers, Time: time.Minute})
+	return err
 }
 
 // Page times a page of 100 events from the middle of the first session, which is not loaded.

@@ -53,23 +53,23 @@ func (e engine) NewSession() (Session, error) { return e.start() }
 func (e engine) Close() error { return e.host.Close(context.Background()) }
 
 // start returns a new session with a running turn.
-func (e engine) start() (*steered, error) {
+func (e engine) start() (*steeredTurn, error) {
 	session, err := e.host.Start(context.Background(), host.StartOptions{})
 	if err != nil {
 		return nil, err
 	}
-	s := &steered{session: session}
+	s := &steeredTurn{session: session}
 	return s, s.nextTurn()
 }
 
-// steered is a session and its running turn.
-type steered struct {
+// steeredTurn is a session and its running turn.
+type steeredTurn struct {
 	session *host.Session
 	turn    host.ID
 	steers  int // that converse has sent
 }
 
-func (s *steered) Submit(id host.ID, text string) error {
+func (s *steeredTurn) Submit(id host.ID, text string) error {
 	for {
 		_, err := s.session.Submit(context.Background(), id, host.Steer{Turn: s.turn, Input: host.Input{Text: text}})
 		if _, behind := errors.AsType[*fold.BackpressuredError](err); !behind {
@@ -79,14 +79,14 @@ func (s *steered) Submit(id host.ID, text string) error {
 	}
 }
 
-func (s *steered) nextTurn() error {
+func (s *steeredTurn) nextTurn() error {
 	s.turn = host.NewID()
 	_, err := s.session.Submit(context.Background(), s.turn, host.StartTurn{Input: host.Input{Text: commandText}, IfBusy: fold.IfBusyReplace})
 	return err
 }
 
 // converse sends steers one at a time, in turns of steersPerTurn, while more is true.
-func (s *steered) converse(more func() bool) error {
+func (s *steeredTurn) converse(more func() bool) error {
 	for more() {
 		if err := s.Submit(host.NewID(), commandText); err != nil {
 			return err

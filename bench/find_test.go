@@ -51,7 +51,7 @@ func fillTenants(b *testing.B, sessions, turns int, prompt func(session, turn in
 		}
 		return session.Close(ctx)
 	}
-	check(b, together(writers, func(first int) (err error) {
+	check(b, runConcurrently(writers, func(first int) (err error) {
 		for i := first; i < sessions && err == nil; i += writers {
 			err = write(i)
 		}

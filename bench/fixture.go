@@ -34,7 +34,7 @@ const (
 func Fill(dir string, sessions, events int, ending Ending) (Stored, error) {
 	const writers = 8
 	stored := Stored{dir, make([]host.ID, sessions), events}
-	err := together(writers, func(first int) error {
+	err := runConcurrently(writers, func(first int) error {
 		files := new(fixtureFS)
 		e, err := diskEngine(dir, disk.Options{FS: files})
 		if err != nil {
@@ -59,7 +59,8 @@ func writeSession(e engine, files *fixtureFS, events int, ending Ending) (host.I
 	}
 	files.dead.Store(ending == Killed)
 	defer files.dead.Store(false)
-	if err = s.session.Close(context.Background()); errors.Is(err, errKilled) {
+	err = s.session.Close(context.Background())
+	if errors.Is(err, errKilled) {
 		err = nil
 	}
 	return s.session.ID(), err

@@ -19,13 +19,19 @@ type Flood struct {
 
 // Floods returns one long session and many short ones, each in lock step and pipelined.
 func Floods(limit int64, promptBytes int) []Flood {
-	return []Flood{{limit, promptBytes, 0, 1}, {limit, promptBytes, 0, 256}, {limit, promptBytes, 4, 1}, {limit, promptBytes, 4, 256}}
+	var floods []Flood
+	for _, turns := range []int{0, 4} {
+		for _, inFlight := range []int{1, 256} {
+			floods = append(floods, Flood{Limit: limit, PromptBytes: promptBytes, Turns: turns, InFlight: inFlight})
+		}
+	}
+	return floods
 }
 
 // Allowance returns what the process must stay under.
 func (f Flood) Allowance() int64 { return 2*f.Limit + 48<<20 }
 
-// Flooded is how a process took a flood.
+// Flooded is what a flood measured.
 type Flooded struct {
 	Memory
 	// Refused is the share of the prompts that came when what cannot be evicted had filled the budget.
@@ -35,11 +41,12 @@ type Flooded struct {
 // Flood sends f to refold serve --no-session-log.
 func (b Binary) Flood(f Flood) (result Flooded, err error) {
 	err = b.serve([]string{"--no-session-log", "--memory-limit", fmt.Sprint(f.Limit)}, func(s *server) (err error) {
-		run := flooding{Flood: f, server: s, prompt: prose(f.PromptBytes), total: 10 * f.Limit / int64(f.PromptBytes)}
-		if run.first, err = s.start(); err != nil {
+		run := floodRun{Flood: f, server: s, prompt: prose(f.PromptBytes), total: 10 * f.Limit / int64(f.PromptBytes)}
+		run.first, err = s.start()
+		if err != nil {
 			return err
 		}
-		if err := together(f.InFlight, run.client); err != nil {
+		if err := runConcurrently(f.InFlight, run.client); err != nil {
 			return err
 		}
 		result.Refused = float64(run.refused.Load()) / float64(run.total)
@@ -49,8 +56,8 @@ func (b Binary) Flood(f Flood) (result Flooded, err error) {
 	return result, err
 }
 
-// flooding is a flood under way.
-type flooding struct {
+// floodRun is a flood under way.
+type floodRun struct {
 	Flood
 	server        *server
 	prompt        string
@@ -59,7 +66,7 @@ type flooding struct {
 	sent, refused atomic.Int64
 }
 
-func (f *flooding) client(int) error {
+func (f *floodRun) client(int) error {
 	session := f.first
 	for turn := 0; ; turn++ {
 		sent := f.sent.Add(1)
@@ -70,11 +77,11 @@ func (f *flooding) client(int) error {
 			// A full host starts no session, and the prompts go on to the last one.
 			if next, err := f.server.start(); err == nil {
 				session = next
-			} else if !refused(err, "overloaded") {
+			} else if !isRefusal(err, "overloaded") {
 				return err
 			}
 		}
-		if err := f.send(session); refused(err, "overloaded") {
+		if err := f.send(session); isRefusal(err, "overloaded") {
 			f.refused.Add(1)
 		} else if err != nil {
 			return err
@@ -82,10 +89,10 @@ func (f *flooding) client(int) error {
 	}
 }
 
-// send waits out a full queue, for longer the more clients share it.
-func (f *flooding) send(session host.ID) error {
+// send submits one prompt. While the session's queue is full it retries, after a pause that grows with the number of clients.
+func (f *floodRun) send(session host.ID) error {
 	for {
-		if _, err := f.server.startTurn(session, f.prompt); !refused(err, "backpressured") {
+		if _, err := f.server.startTurn(session, f.prompt); !isRefusal(err, "backpressured") {
 			return err
 		}
 		time.Sleep(time.Duration(10+f.InFlight) * 200 * time.Microsecond)

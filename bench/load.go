@@ -60,10 +60,11 @@ func (r Result) Percentile(p int) time.Duration { return r.Latencies[len(r.Laten
 func NewSessions(store Store, n int) ([]Session, error) {
 	sessions := make([]Session, n)
 	for i := range sessions {
-		var err error
-		if sessions[i], err = store.NewSession(); err != nil {
+		session, err := store.NewSession()
+		if err != nil {
 			return nil, err
 		}
+		sessions[i] = session
 	}
 	return sessions, nil
 }
@@ -73,7 +74,7 @@ func Drive(sessions []Session, inFlight int, limit Limit) (Result, error) {
 	clients := len(sessions) * inFlight
 	latencies := make([][]time.Duration, clients)
 	began := time.Now()
-	err := together(clients, func(client int) error {
+	err := runConcurrently(clients, func(client int) error {
 		session := sessions[client%len(sessions)]
 		var mine []time.Duration
 		for range max(1, limit.Commands/clients) {
@@ -82,7 +83,8 @@ func Drive(sessions []Session, inFlight int, limit Limit) (Result, error) {
 				return err
 			}
 			acked := time.Since(began)
-			if mine = append(mine, acked-sent); acked > limit.Time {
+			mine = append(mine, acked-sent)
+			if acked > limit.Time {
 				break
 			}
 		}
@@ -94,8 +96,8 @@ func Drive(sessions []Session, inFlight int, limit Limit) (Result, error) {
 	return result, err
 }
 
-// together calls do n times at once.
-func together(n int, do func(i int) error) error {
+// runConcurrently calls do n times at once.
+func runConcurrently(n int, do func(i int) error) error {
 	errs := make([]error, n)
 	var wg sync.WaitGroup
 	for i := range n {

@@ -16,17 +16,17 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// uncached is a store that has lost every snapshot.
-type uncached struct{ eventlog.Store }
+// storeWithoutCaches is a store that has lost every snapshot.
+type storeWithoutCaches struct{ eventlog.Store }
 
-func (s uncached) Read(ctx context.Context, session event.ID) (eventlog.Reader, error) {
+func (s storeWithoutCaches) Read(ctx context.Context, session event.ID) (eventlog.Reader, error) {
 	log, err := s.Store.Read(ctx, session)
-	return uncachedLog{log}, err
+	return logWithoutCaches{log}, err
 }
 
-type uncachedLog struct{ eventlog.Reader }
+type logWithoutCaches struct{ eventlog.Reader }
 
-func (uncachedLog) Cache(context.Context, eventlog.CacheKind) (eventlog.Cache, bool) {
+func (logWithoutCaches) Cache(context.Context, eventlog.CacheKind) (eventlog.Cache, bool) {
 	return eventlog.Cache{}, false
 }
 
@@ -36,7 +36,7 @@ func (s Stored) replay() (*host.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := newEngine(uncached{store})
+	e, err := newEngine(storeWithoutCaches{store})
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,8 @@ func DecodeJSONLines(path string) (time.Duration, error) {
 		for seq := event.Seq(1); lines.Scan(); seq++ {
 			// Peeking at the kind lets one call decode the line into its type.
 			kind, _, _ := bytes.Cut(bytes.TrimPrefix(lines.Bytes(), []byte(`{"kind":"`)), []byte(`"`))
-			if line.Event, err = event.Named(string(kind)); err == nil {
+			line.Event, err = event.Named(string(kind))
+			if err == nil {
 				err = json.Unmarshal(lines.Bytes(), &line)
 			}
 			if err != nil || line.Seq != seq {

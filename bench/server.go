@@ -39,7 +39,7 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.Data.Kind + ": " + r.Message }
 
-func refused(err error, kind string) bool {
+func isRefusal(err error, kind string) bool {
 	r, ok := errors.AsType[*refusal](err)
 	return ok && r.Data.Kind == kind
 }
@@ -87,7 +87,7 @@ func (s *server) read(stdout io.Reader) {
 	for lines.Scan() {
 		rest, isAnswer := bytes.CutPrefix(lines.Bytes(), []byte(`{"jsonrpc":"2.0","id":`))
 		if !isAnswer {
-			s.notice(lines.Bytes())
+			s.handleNotification(lines.Bytes())
 			continue
 		}
 		digits, member, _ := bytes.Cut(rest, []byte(","))
@@ -102,8 +102,8 @@ func (s *server) read(stdout io.Reader) {
 	}
 }
 
-// notice looks at a notification.
-func (s *server) notice(line []byte) {
+// handleNotification signals the end of a turn, and ignores every other notification.
+func (s *server) handleNotification(line []byte) {
 	if bytes.HasPrefix(line, []byte(`{"jsonrpc":"2.0","method":"turn/completed"`)) && len(s.turnEnded) == 0 {
 		s.turnEnded <- struct{}{}
 	}

@@ -81,7 +81,7 @@ func (t remoteTurn) Submit(id host.ID, text string) error {
 	for {
 		_, err := t.server.call("turn/steer",
 			`{"sessionId":"%s","commandId":"%s","expectedTurnId":"%s","input":[{"type":"text","text":"%s"}]}`, t.session, id, t.turn, text)
-		if !refused(err, "backpressured") {
+		if !isRefusal(err, "backpressured") {
 			return err
 		}
 	}

@@ -90,7 +90,8 @@ func (f ToolFlood) complete(w http.ResponseWriter, r *http.Request) {
 		for i := range calls {
 			calls[i] = fmt.Sprintf(`{"index":%d,"id":"call%05[1]d","type":"function","function":{"name":"files__read","arguments":"{}"}}`, i)
 		}
-		delta, finish = `{"tool_calls":[`+strings.Join(calls, ",")+`]}`, "tool_calls"
+		delta = `{"tool_calls":[` + strings.Join(calls, ",") + `]}`
+		finish = "tool_calls"
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	fmt.Fprintf(w, `data: {"choices":[{"delta":%s,"finish_reason":%q}]}`+"\n\ndata: [DONE]\n\n", delta, finish)

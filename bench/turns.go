@@ -55,16 +55,18 @@ func TurnRate(dir string, open func(*host.Host) (Frontend, error), sessions, tur
 
 func shareTurns(conversations []func(string) error, turns int) error {
 	var taken atomic.Int64
-	takeTurn := func() bool { return taken.Add(1) <= int64(turns) }
 	var running errgroup.Group
 	for _, runTurn := range conversations {
 		running.Go(func() error {
-			for takeTurn() {
+			for {
+				number := taken.Add(1)
+				if number > int64(turns) {
+					return nil
+				}
 				if err := runTurn(commandText); err != nil {
 					return err
 				}
 			}
-			return nil
 		})
 	}
 	return running.Wait()

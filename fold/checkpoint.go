@@ -32,7 +32,8 @@ func (s *State) applyCheckpoint(seq event.Seq, c *event.Checkpoint) rule {
 	}
 	s.Floor = max(s.Floor, c.Floor)
 	if c.IsBase() && c.KeptFrom() >= s.Kept {
-		s.Kept, s.Checkpoint = c.KeptFrom(), seq
+		s.Kept = c.KeptFrom()
+		s.Checkpoint = seq
 	}
 	s.forgetPreviews()
 	return noneBroken
@@ -48,7 +49,10 @@ func (s *State) forgetPreviews() {
 	}
 }
 
-func (h *Header) forgetPreview() { h.Preview, h.PreviewCut = "", false }
+func (h *Header) forgetPreview() {
+	h.Preview = ""
+	h.PreviewCut = false
+}
 
 // NewBase returns the checkpoint of a log that is served from floor and stored
 // from just after the given state, which it changes.

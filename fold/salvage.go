@@ -19,7 +19,8 @@ func Salvage(s *State, r event.Record, env Env) (events []event.Event, kept bool
 		t.emit(&event.CommandSettled{Command: lost, Outcome: event.Accepted})
 	}
 	if e := t.makeWayFor(r); e != nil {
-		kept = t.try(e) == nil
+		err := t.try(e)
+		kept = err == nil
 	}
 	return t.events, kept
 }
@@ -109,7 +110,7 @@ func (t *tx) makeWayForStart(item event.Item) *event.Item {
 // endItemsBefore ends the open items of the running turn, unless item can be open beside them.
 func (t *tx) endItemsBefore(item *event.Item) {
 	calls := t.Turn.Calls
-	joinsCalls := len(calls) == 0 || item.Type == event.ToolCall && item.Step == calls[0].Item.Step
+	joinsCalls := len(calls) == 0 || (item.Type == event.ToolCall && item.Step == calls[0].Item.Step)
 	if joinsCalls && t.Compaction == nil && item.Type != event.Compaction && t.Turn.Message(item.Type) == nil {
 		return
 	}
@@ -125,7 +126,9 @@ func (t *tx) makeWayForEnd(item event.Item) {
 	}
 	if !t.isOpen(item.ID) {
 		started := item
-		started.Status, started.Revision, started.Text = event.InProgress, 1, ""
+		started.Status = event.InProgress
+		started.Revision = 1
+		started.Text = ""
 		_ = t.try((*event.ItemStarted)(t.makeWayForStart(started))) // If this is refused, so is the end.
 	}
 	if t.Turn == nil || t.Turn.Call(item.ID) == nil {

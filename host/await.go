@@ -34,7 +34,8 @@ func (s *Session) Await(ctx context.Context, turn ID) (TurnResult, error) {
 	return s.host.awaitTurn(ctx, turn, capture, func(sub *subscription) error { return sub.followSession(ctx, s) })
 }
 
-// awaitTurn looks for a turn in the moment that capture returns, and if it has not ended there, has follow run a subscription until it does.
+// awaitTurn returns a turn's result. capture gives the session as it is now. If the
+// turn has not ended by then, follow runs a subscription, which stops at the turn's end.
 func (h *Host) awaitTurn(ctx context.Context, turn ID, capture func() (moment, error), follow func(*subscription) error) (TurnResult, error) {
 	if turn == (ID{}) {
 		return TurnResult{}, &fold.InvalidError{Field: "the turn to await", Problem: "is the zero id: pass the Subject of the ack of a StartTurn or a Compact"}
@@ -43,7 +44,7 @@ func (h *Host) awaitTurn(ctx context.Context, turn ID, capture func() (moment, e
 	if err != nil {
 		return TurnResult{}, err
 	}
-	if !at.view.Unfinished(turn) && !compactionUnfinished(at.view.state, turn) {
+	if !at.view.Unfinished(turn) && !at.view.state.CompactionUnfinished(turn) {
 		return at.result(ctx, turn)
 	}
 
@@ -53,7 +54,7 @@ func (h *Host) awaitTurn(ctx context.Context, turn ID, capture func() (moment, e
 		if withdrawn, ok := e.Fact.(*event.TurnUnqueued); ok && withdrawn.Turn == turn {
 			unqueued = true
 		}
-		result.note(e, turn)
+		result.takeFrom(e, turn)
 		return !unqueued && result.Turn != turn
 	})
 	sub.awaiting = true
@@ -67,16 +68,11 @@ func (h *Host) awaitTurn(ctx context.Context, turn ID, capture func() (moment, e
 	return TurnResult{}, err
 }
 
-// compactionUnfinished reports whether the compaction that a command asked for is waiting or under way.
-func compactionUnfinished(state *fold.State, command ID) bool {
-	return state.CompactionWanted == command || state.Compaction != nil && state.Compaction.Command == command
-}
-
 // result is [View.Result], from memory if that has enough of the turn.
 func (m moment) result(ctx context.Context, turn ID) (TurnResult, error) {
 	var result TurnResult
 	for _, e := range slices.Backward(m.recent.events) {
-		result.note(e, turn)
+		result.takeFrom(e, turn)
 		started, _ := e.Fact.(*event.TurnStarted)
 		reachedStart := started != nil && started.Turn == turn
 		if result.Turn == turn && (result.Answer != "" || reachedStart) {

@@ -85,7 +85,7 @@ func leftThisHost(err error) bool {
 	return is[*NotLoadedError](err) || is[*eventlog.LeaseLostError](err)
 }
 
-// loadByID loads a session, and states nothing of the caller's.
+// loadByID loads a session with the host's own runner and settings.
 func (h *Host) loadByID(ctx context.Context, session ID) (*Session, error) {
 	switch {
 	case ctx.Err() != nil:

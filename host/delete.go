@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/refold/refold/eventlog"
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 )
 
@@ -29,7 +28,7 @@ func (h *Host) Delete(ctx context.Context, id ID) error {
 }
 
 // Erase is [Host.Delete] for a session that this host may have loaded. It cancels what the session is doing and closes it first.
-// So it does if another host has the session, and the store can ask that host to close it.
+// If another host has the session and the store can reach that host, it asks that host to do so.
 func (h *Host) Erase(ctx context.Context, id ID) error {
 	_, err := h.deleteTree(ctx, id, true)
 	return err
@@ -92,7 +91,7 @@ func (h *Host) deletable(ctx context.Context, id ID, mayCloseElsewhere bool) ([]
 		case err != nil:
 			return nil, err
 		case leased && !h.claiming(member) && !mayCloseElsewhere:
-			return nil, asPartOf(id, member, &InUseError{Session: member})
+			return nil, wrapForRoot(id, member, &InUseError{Session: member})
 		default:
 			ids = append(ids, member)
 		}
@@ -100,15 +99,16 @@ func (h *Host) deletable(ctx context.Context, id ID, mayCloseElsewhere bool) ([]
 	return ids, h.checkNotNeeded(ctx, id)
 }
 
-// asPartOf says, of an error about a descendant, whose deletion it stopped.
-func asPartOf(root, member ID, err error) error {
+// wrapForRoot wraps an error about a descendant of root, so that it also names root.
+func wrapForRoot(root, member ID, err error) error {
 	if err == nil || root == member {
 		return err
 	}
 	return fmt.Errorf("session %s is kept, because a child of it cannot be deleted: %w", root, err)
 }
 
-// descendantsFirst returns a session's tree. Ids can be used again, so parents can form a circle: visited ends it.
+// descendantsFirst returns a session and its descendants, children before their parents.
+// Ids can be used again, so parents can form a circle. Sessions in visited are therefore skipped.
 func (h *Host) descendantsFirst(ctx context.Context, id ID, visited map[ID]bool) (tree []ID, err error) {
 	visited[id] = true
 	children, err := h.childrenOf(ctx, id)
@@ -153,15 +153,15 @@ func (h *Host) childrenOf(ctx context.Context, parent ID) (children []ID, err er
 // checkNotNeeded refuses a child whose parent's turn would make it anew.
 func (h *Host) checkNotNeeded(ctx context.Context, id ID) error {
 	// A session that cannot be read cannot run either, and must stay deletable.
-	child, err := h.current(ctx, id)
-	if err != nil || child.Call == (ID{}) || child.Fork != nil {
+	child, err := h.currentView(ctx, id)
+	if err != nil || child.Call == (ID{}) {
 		return ctx.Err()
 	}
 	parent, err := h.view(ctx, child.Parent)
-	if err != nil || parent.Running() == nil {
+	if err != nil {
 		return ctx.Err()
 	}
-	if slices.ContainsFunc(parent.Running().Calls, func(call event.Item) bool { return call.ID == child.Call }) {
+	if parent.state.NeedsChild(&child.Header) {
 		return &ChildNeededError{Session: id, Parent: child.Parent}
 	}
 	return nil
@@ -191,7 +191,7 @@ func (d *deletion) remove(ctx context.Context, id ID, mayClose bool) error {
 	d.visited[id] = true
 	if mayClose {
 		if err := h.closeElsewhere(ctx, id); err != nil {
-			return asPartOf(d.root, id, err)
+			return wrapForRoot(d.root, id, err)
 		}
 	}
 	release, err := h.claim(ctx, id)
@@ -205,7 +205,7 @@ func (d *deletion) remove(ctx context.Context, id ID, mayClose bool) error {
 	}
 	if session != nil {
 		if err := session.Close(ctx); err != nil {
-			return asPartOf(d.root, id, err)
+			return wrapForRoot(d.root, id, err)
 		}
 	}
 	if err := d.removeChildren(ctx, id); err != nil {
@@ -213,11 +213,11 @@ func (d *deletion) remove(ctx context.Context, id ID, mayClose bool) error {
 	}
 	err = h.cfg.Store.Delete(ctx, id)
 	// Closing an ephemeral session has already discarded it.
-	if err == nil || is[*NotFoundError](err) && session != nil {
+	if err == nil || (is[*NotFoundError](err) && session != nil) {
 		d.deleted = append(d.deleted, id)
 		return nil
 	}
-	return asPartOf(d.root, id, err)
+	return wrapForRoot(d.root, id, err)
 }
 
 func (d *deletion) removeChildren(ctx context.Context, parent ID) error {
@@ -226,7 +226,7 @@ func (d *deletion) removeChildren(ctx context.Context, parent ID) error {
 		return err
 	}
 	if err := d.host.cancelStoredTurn(ctx, parent); err != nil {
-		return asPartOf(d.root, parent, err)
+		return wrapForRoot(d.root, parent, err)
 	}
 	for _, child := range children {
 		if d.visited[child] {

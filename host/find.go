@@ -12,7 +12,7 @@ import (
 const (
 	// maxFindBatch is the most sessions that a query examines together.
 	maxFindBatch = 512
-	// maxKeptViews bounds what a query keeps of the logs that the catalog had it read.
+	// maxKeptViews bounds how many sessions a query keeps in memory after it has read them for the catalog.
 	maxKeptViews = 1024
 )
 
@@ -26,12 +26,12 @@ func (h *Host) Find(ctx context.Context, query Query) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	f := &finder{source: h.ownSessions(), query: query, rowQuery: rowQuery, described: map[ID]*View{}}
+	f := &finder{sessionSource: h.ownSessions(), query: query, rowQuery: rowQuery, described: map[ID]*View{}}
 	if query.Stored && !h.Durable() {
 		if h.cfg.Catalog == nil {
 			return Page{}, nil
 		}
-		f.source = source{h, h.cfg.Catalog, false}
+		f.sessionSource = sessionSource{host: h, store: h.cfg.Catalog}
 	}
 	if query.Title != "" {
 		f.title = textsearch.New(query.Title)
@@ -74,7 +74,7 @@ func (h *Host) List(ctx context.Context) ([]Listing, error) {
 
 // finder is one call of Find.
 type finder struct {
-	source
+	sessionSource
 	query       Query
 	rowQuery    eventlog.Query
 	title, text *textsearch.Phrase // nil if not asked for
@@ -108,14 +108,16 @@ func (f *finder) fillPage(ctx context.Context) error {
 		if f.page.Next != "" || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		batch, size = batch[:0], min(2*size, maxFindBatch)
+		batch = batch[:0]
+		size = min(2*size, maxFindBatch)
 	}
 	f.addMatches(ctx, batch)
 	return ctx.Err()
 }
 
 func (f *finder) addMatches(ctx context.Context, rows []eventlog.Listing) {
-	summaries, errs := make([]*Summary, len(rows)), make([]error, len(rows))
+	summaries := make([]*Summary, len(rows))
+	errs := make([]error, len(rows))
 	_ = inParallel(len(rows), func(i int) error {
 		summaries[i], errs[i] = f.examine(ctx, &rows[i])
 		return nil
@@ -167,7 +169,7 @@ func (f *finder) examine(ctx context.Context, row *eventlog.Listing) (*Summary, 
 
 // describe is the query's [eventlog.Describer].
 func (f *finder) describe(ctx context.Context, id ID) (eventlog.Listing, error) {
-	view, err := f.current(ctx, id)
+	view, err := f.currentView(ctx, id)
 	if err != nil {
 		return eventlog.Listing{}, err
 	}

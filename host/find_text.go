@@ -14,7 +14,7 @@ import (
 )
 
 // logLacks reports whether a phrase is certainly nowhere in a session's log, without decoding any of it.
-func (s source) logLacks(ctx context.Context, id ID, phrase *textsearch.Phrase) bool {
+func (s sessionSource) logLacks(ctx context.Context, id ID, phrase *textsearch.Phrase) bool {
 	log, err := s.store.Read(ctx, id)
 	if err != nil {
 		return false
@@ -28,7 +28,7 @@ func (s source) logLacks(ctx context.Context, id ID, phrase *textsearch.Phrase) 
 }
 
 // hasText reports whether a phrase is in what a session serves: its name, its queue or its items.
-func (s source) hasText(ctx context.Context, id ID, phrase *textsearch.Phrase) (bool, error) {
+func (s sessionSource) hasText(ctx context.Context, id ID, phrase *textsearch.Phrase) (bool, error) {
 	isInQueued := func(queued QueuedTurn) bool { return phrase.In(queued.Input.Text) || phrase.In(queued.Input.Display) }
 	return s.searchView(ctx, id, func(view *View) (bool, error) {
 		if phrase.In(view.Name) || slices.ContainsFunc(view.Queue(), isInQueued) {
@@ -49,7 +49,7 @@ func isInItem(phrase *textsearch.Phrase, item *event.Item) bool {
 }
 
 // hasTitle reports whether a phrase is in a session's name or first prompt.
-func (s source) hasTitle(ctx context.Context, summary *Summary, phrase *textsearch.Phrase) (bool, error) {
+func (s sessionSource) hasTitle(ctx context.Context, summary *Summary, phrase *textsearch.Phrase) (bool, error) {
 	if phrase.In(summary.Name) || phrase.In(summary.Preview) {
 		return true, nil
 	}
@@ -70,10 +70,10 @@ func (s source) hasTitle(ctx context.Context, summary *Summary, phrase *textsear
 }
 
 // searchView calls search with a view of a session, and again with a later one if its first events were freed meanwhile.
-func (s source) searchView(ctx context.Context, id ID, search func(*View) (bool, error)) (bool, error) {
+func (s sessionSource) searchView(ctx context.Context, id ID, search func(*View) (bool, error)) (bool, error) {
 	var floor event.Seq
 	for {
-		view, err := s.current(ctx, id)
+		view, err := s.currentView(ctx, id)
 		if err != nil {
 			return false, err
 		}
@@ -94,7 +94,10 @@ func (v *View) hasItem(ctx context.Context, mayHold func(payload []byte) bool, a
 	}
 	commits := func(yield func(eventlog.Commit, error) bool) {
 		for commit, err := range v.log.Forward(ctx, earliest.Seq+1) {
-			if (err != nil || mayHold(commit.Payload)) && !yield(commit, err) {
+			if err == nil && !mayHold(commit.Payload) {
+				continue
+			}
+			if !yield(commit, err) {
 				return
 			}
 		}

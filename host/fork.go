@@ -26,7 +26,7 @@ func (h *Host) Fork(ctx context.Context, source ID, o ForkOptions) (*Session, er
 	o.Command = cmp.Or(o.Command, NewID())
 	fork := fold.ForkOf{Open: h.stated(o.OpenOptions), Source: source, Turn: o.Turn}
 	return h.makeOnce(ctx, "session/fork", SessionFor(o.Command), o.OpenOptions, fork.CheckRetry, func() (*Session, error) {
-		view, err := h.current(ctx, source)
+		view, err := h.currentView(ctx, source)
 		if err != nil {
 			return nil, err
 		}

@@ -36,7 +36,8 @@ func (v *View) History(ctx context.Context) eventlog.Records {
 		for record, err := range v.recordsToCopy(ctx, checkpoint, v.Seq) {
 			// The first prune to the present floor carries the base.
 			if c, ok := record.Event.(*event.Checkpoint); ok && checkpoint != nil && c.Floor == checkpoint.Floor {
-				record.Event, checkpoint = checkpoint, nil
+				record.Event = checkpoint
+				checkpoint = nil
 			}
 			if !yield(record, v.explain(err)) {
 				return
@@ -86,6 +87,7 @@ func (v *View) recordsToCopy(ctx context.Context, checkpoint *event.Checkpoint, 
 func (v *View) checkpointFor(ctx context.Context, state *fold.State, floor event.Seq) (*event.Checkpoint, error) {
 	needed := state.FirstNeeded(floor)
 	before, err := v.stateAt(ctx, fold.CutAfter(needed-1))
+	// A base must stand where nothing is under way.
 	if err == nil && before.LastIdleSeq < before.Header.Seq {
 		before, err = v.stateAt(ctx, fold.CutAfter(before.LastIdleSeq))
 	}
@@ -146,16 +148,17 @@ func (v *View) baseState(ctx context.Context) (*fold.State, error) {
 
 // storedBase reads the base of a log that has one.
 func (v *View) storedBase(ctx context.Context) (*event.Checkpoint, eventlog.Origin, error) {
-	var record eventlog.Record
-	var err error
-	for record, err = range eventlog.Forward(ctx, v.Session, v.log, v.state.Checkpoint, v.state.Checkpoint) {
-		break
+	var origin eventlog.Origin
+	for record, err := range eventlog.Forward(ctx, v.Session, v.log, v.state.Checkpoint, v.state.Checkpoint) {
+		origin = record.Origin
+		if err != nil {
+			return nil, origin, err
+		}
+		if base, ok := record.Event.(*event.Checkpoint); ok {
+			return base, origin, nil
+		}
 	}
-	base, ok := record.Event.(*event.Checkpoint)
-	if err == nil && !ok {
-		err = &CorruptError{Session: v.Session, Origin: record.Origin, Cause: errStartMissing}
-	}
-	return base, record.Origin, err
+	return nil, origin, &CorruptError{Session: v.Session, Origin: origin, Cause: errStartMissing}
 }
 
 // baseContext returns the messages that a format 1 prune copied into the log's base.

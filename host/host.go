@@ -19,7 +19,7 @@ type Host struct {
 	batches sync.Pool
 
 	backlogOwner  //nolint:unused // backlog.Of reaches it through a promoted method.
-	subscriptions subscriptions
+	subscriptions pollingSubscriptions
 	adopter       adopter
 
 	inboxBytes  atomic.Int64   // of the commands that wait in all sessions

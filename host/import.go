@@ -19,7 +19,8 @@ func (h *Host) Import(ctx context.Context, id ID, base *event.Checkpoint, record
 	if err := h.requireDurable("import"); err != nil {
 		return err
 	}
-	state, baseSeen := &fold.State{}, base == nil
+	state := &fold.State{}
+	baseSeen := base == nil // A base must also be among the events, or a later load could not start from it.
 	if base != nil {
 		state, err = fold.RestoreBase(base)
 		if err != nil {
@@ -35,7 +36,7 @@ func (h *Host) Import(ctx context.Context, id ID, base *event.Checkpoint, record
 		}
 		return apply(state, record)
 	}
-	return h.store(ctx, id, state, func(yield func(eventlog.Record, error) bool) {
+	return h.createFromRecords(ctx, id, state, func(yield func(eventlog.Record, error) bool) {
 		var commitStart eventlog.Record // the first record of the present commit, as it came
 		for record, err := range records {
 			// Commits are renumbered as they will be stored, so that they are checked as such.
@@ -58,15 +59,15 @@ func (h *Host) Import(ctx context.Context, id ID, base *event.Checkpoint, record
 	})
 }
 
-// store creates a session from records and leaves it unloaded. By their end, they have been applied to state.
-func (h *Host) store(ctx context.Context, id ID, state *fold.State, records eventlog.Records) error {
+// createFromRecords creates a session from records and leaves it unloaded. By their end, they have been applied to state.
+func (h *Host) createFromRecords(ctx context.Context, id ID, state *fold.State, records eventlog.Records) error {
 	release, err := h.claim(ctx, id)
 	if err != nil {
 		return err
 	}
 	defer release()
 	var snapshots snapshots
-	log, err := h.cfg.Store.Create(ctx, id, snapshots.counting(listed(eventlog.Encode(records), state)))
+	log, err := h.cfg.Store.Create(ctx, id, snapshots.counting(withListings(eventlog.Encode(records), state)))
 	if err != nil {
 		return err
 	}

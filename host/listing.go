@@ -17,7 +17,9 @@ func listingOf(state *fold.State) *eventlog.Listing { return listingAfter(nil, s
 func listingAfter(earlier *eventlog.Listing, state *fold.State) *eventlog.Listing {
 	listing := headerListing(earlier, &state.Header)
 	listing.Pool = eventlog.PoolDigest(state.Pool())
-	listing.Unfinished, listing.Runnable, listing.Waiting = state.Unfinished(), state.Runnable(), state.WaitingSince()
+	listing.Unfinished = state.Unfinished()
+	listing.Runnable = state.Runnable()
+	listing.Waiting = state.WaitingSince()
 	return listing
 }
 
@@ -48,8 +50,8 @@ func labelDigests(labels Labels) []eventlog.Digest {
 	return digests
 }
 
-// listed gives each commit the row of state as it then is. The caller applies the commits to state as it yields them.
-func listed(commits eventlog.Commits, state *fold.State) eventlog.Commits {
+// withListings gives each commit the row of state as it then is. The caller applies the commits to state as it yields them.
+func withListings(commits eventlog.Commits, state *fold.State) eventlog.Commits {
 	return func(yield func(eventlog.Commit, error) bool) {
 		var listing *eventlog.Listing
 		for commit, err := range commits {
@@ -69,7 +71,7 @@ func (h *Host) findRows(ctx context.Context, query eventlog.Query) iter.Seq2[eve
 
 // describe is the [eventlog.Describer] of this host's sessions.
 func (h *Host) describe(ctx context.Context, id ID) (eventlog.Listing, error) {
-	view, err := h.current(ctx, id)
+	view, err := h.currentView(ctx, id)
 	if err != nil {
 		return eventlog.Listing{}, err
 	}
@@ -92,63 +94,4 @@ func catalogOf(store eventlog.Store) eventlog.Catalog {
 		return catalog
 	}
 	return scanningCatalog{store}
-}
-
-// scanningCatalog answers queries about a store that has no catalog, by describing every session.
-type scanningCatalog struct{ store eventlog.Store }
-
-func (c scanningCatalog) Find(ctx context.Context, query eventlog.Query, describe eventlog.Describer) iter.Seq2[eventlog.Listing, error] {
-	return func(yield func(eventlog.Listing, error) bool) {
-		rows, err := c.matchingRows(ctx, query, describe)
-		if err != nil {
-			yield(eventlog.Listing{}, err)
-			return
-		}
-		for _, row := range rows {
-			if !yield(*row, nil) {
-				return
-			}
-		}
-	}
-}
-
-func (c scanningCatalog) matchingRows(ctx context.Context, query eventlog.Query, describe eventlog.Describer) ([]*eventlog.Listing, error) {
-	ids, err := c.store.List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rows := make([]*eventlog.Listing, len(ids))
-	err = inParallel(len(ids), func(i int) (err error) {
-		rows[i], err = c.matchingRow(ctx, ids[i], query, describe)
-		return err
-	})
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	rows = slices.DeleteFunc(rows, func(row *eventlog.Listing) bool { return row == nil || !row.Position().Follows(query.After) })
-	slices.SortFunc(rows, func(a, b *eventlog.Listing) int { return a.Position().Compare(b.Position()) })
-	return rows, err
-}
-
-// matchingRow returns a session's row, or nil if it does not match.
-func (c scanningCatalog) matchingRow(ctx context.Context, id ID, query eventlog.Query, describe eventlog.Describer) (*eventlog.Listing, error) {
-	row, err := describe(ctx, id)
-	if is[*NotFoundError](err) {
-		return nil, nil
-	}
-	if err != nil {
-		row = eventlog.Listing{Session: id}
-	}
-	mayMatch := err != nil && query.Exhaustive && !query.Unfinished && !query.Runnable && !query.Waiting
-	if !mayMatch && !query.Matches(&row) {
-		return nil, nil
-	}
-	if !query.Unleased {
-		return &row, nil
-	}
-	leased, err := c.store.Leased(ctx, id)
-	if leased || is[*NotFoundError](err) {
-		return nil, nil
-	}
-	return &row, err
 }

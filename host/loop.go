@@ -183,7 +183,7 @@ func (s *Session) commit(b *batch) error {
 	if err := s.host.append(s.log, commit, b.events); err != nil {
 		return err
 	}
-	s.remember(b)
+	s.rememberRecent(b)
 	s.hold(b.env.Room)
 	s.idle.restart(s)
 	s.snapshots.grown += len(commit.Payload)

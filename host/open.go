@@ -89,7 +89,7 @@ func (h *Host) start(ctx context.Context, start fold.Start, o OpenOptions) (*Ses
 		env := h.env()
 		var parent *fold.Header
 		if start.Parent != (ID{}) {
-			view, err := h.current(ctx, start.Parent)
+			view, err := h.currentView(ctx, start.Parent)
 			if err != nil {
 				return nil, err
 			}
@@ -142,13 +142,13 @@ func (h *Host) openClaimed(ctx context.Context, method event.Method, id ID, o Op
 // makeOnce makes a session, or opens it if checkRetry says that this very command already made it.
 func (h *Host) makeOnce(ctx context.Context, method event.Method, id ID, o OpenOptions, checkRetry func(*fold.State) error, create func() (*Session, error)) (*Session, error) {
 	return h.openClaimed(ctx, method, id, o, func() (*Session, bool, error) {
-		existing, err := h.current(ctx, id)
+		existing, err := h.currentView(ctx, id)
 		if is[*NotFoundError](err) {
 			s, createErr := create()
 			if !is[*eventlog.ExistsError](createErr) {
 				return s, false, createErr
 			}
-			existing, err = h.current(ctx, id) // Another process won the race.
+			existing, err = h.currentView(ctx, id) // Another process won the race.
 		}
 		if err == nil {
 			err = checkRetry(existing.state)

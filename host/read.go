@@ -21,14 +21,14 @@ func (h *Host) Read(ctx context.Context, id ID) (*View, error) {
 	return h.view(ctx, id)
 }
 
-// current returns a session after the commands that this host has been given for it, or as it is stored.
-func (h *Host) current(ctx context.Context, id ID) (*View, error) {
-	return h.ownSessions().current(ctx, id)
+// currentView returns a session after the commands that this host has been given for it, or as it is stored.
+func (h *Host) currentView(ctx context.Context, id ID) (*View, error) {
+	return h.ownSessions().currentView(ctx, id)
 }
 
-// view is current, with the ending that a crash has left unwritten.
+// view is [Host.currentView], and also shows the end of any work that a crash has cut short.
 func (h *Host) view(ctx context.Context, id ID) (*View, error) {
-	v, err := h.current(ctx, id)
+	v, err := h.currentView(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -39,23 +39,23 @@ func (h *Host) readStored(ctx context.Context, id ID) (*View, error) {
 	return h.ownSessions().readStored(ctx, id)
 }
 
-// source is a store that a host reads sessions from.
-type source struct {
+// sessionSource is a store that a host reads sessions from.
+type sessionSource struct {
 	host  *Host
 	store eventlog.Store
 	isOwn bool // it is the store of the host's loaded sessions, and not an ephemeral host's Catalog
 }
 
-func (h *Host) ownSessions() source { return source{h, h.cfg.Store, true} }
+func (h *Host) ownSessions() sessionSource { return sessionSource{h, h.cfg.Store, true} }
 
-func (s source) loaded(id ID) *Session {
+func (s sessionSource) loaded(id ID) *Session {
 	if !s.isOwn {
 		return nil
 	}
 	return s.host.loaded(id)
 }
 
-func (s source) current(ctx context.Context, id ID) (*View, error) {
+func (s sessionSource) currentView(ctx context.Context, id ID) (*View, error) {
 	if session := s.loaded(id); session != nil {
 		v, err := session.View(ctx)
 		if !leftThisHost(err) && !is[*AppendError](err) {
@@ -65,7 +65,7 @@ func (s source) current(ctx context.Context, id ID) (*View, error) {
 	return s.readStored(ctx, id)
 }
 
-func (s source) readStored(ctx context.Context, id ID) (*View, error) {
+func (s sessionSource) readStored(ctx context.Context, id ID) (*View, error) {
 	log, err := s.store.Read(ctx, id)
 	if err != nil {
 		return nil, s.host.reportCorruption(err)
@@ -74,7 +74,7 @@ func (s source) readStored(ctx context.Context, id ID) (*View, error) {
 }
 
 // settleCrash changes a view as the next load will, if the session's host died in the middle of work.
-func (s source) settleCrash(ctx context.Context, v *View) error {
+func (s sessionSource) settleCrash(ctx context.Context, v *View) error {
 	if v.Status != projections.NotLoaded || !v.state.Busy() {
 		return nil
 	}
@@ -90,14 +90,17 @@ func (s source) settleCrash(ctx context.Context, v *View) error {
 	if now, err := s.store.Read(ctx, v.Session); err != nil || now.Head() != v.Seq {
 		return err
 	}
-	v.state, v.unlogged = settled, unlogged
-	v.Turns, v.LastTurn, v.Activity = settled.Header.Turns, settled.Header.LastTurn, storedActivity(settled)
+	v.state = settled
+	v.unlogged = unlogged
+	v.Turns = settled.Header.Turns
+	v.LastTurn = settled.Header.LastTurn
+	v.Activity = storedActivity(settled)
 	return nil
 }
 
 func (h *Host) readLog(ctx context.Context, store eventlog.Store, id ID, log eventlog.Reader) (*View, error) {
 	var r *replay
-	err := outlastPrunes(ctx, store, id, log, func(latest eventlog.Reader) (err error) {
+	err := retryAcrossPrunes(ctx, store, id, log, func(latest eventlog.Reader) (err error) {
 		log = latest
 		r, err = replayLog(ctx, id, log, withoutLedger)
 		return err
@@ -113,16 +116,17 @@ func (h *Host) readLog(ctx context.Context, store eventlog.Store, id ID, log eve
 // storedActivity is the activity of a session that is not loaded here. No turn runs here, but a request still waits.
 func storedActivity(state *fold.State) projections.Activity {
 	activity := projections.ActivityOf(state)
-	activity.Status, activity.Turn = projections.NotLoaded, ID{}
+	activity.Status = projections.NotLoaded
+	activity.Turn = ID{}
 	return activity
 }
 
-// outlastPrunes calls read, and again with the log as it is by then if a prune may be
-// why it failed. A failure is the log's own only if the floor stood still all through it.
-func outlastPrunes(ctx context.Context, store eventlog.Store, id ID, log eventlog.Reader, read func(eventlog.Reader) error) error {
+// retryAcrossPrunes calls read, and again with the log as it is by then if a prune may be
+// why it failed. It returns such a failure only if the log's floor did not move during the read.
+func retryAcrossPrunes(ctx context.Context, store eventlog.Store, id ID, log eventlog.Reader, read func(eventlog.Reader) error) error {
 	for before := event.Seq(0); ; {
 		failure := read(log)
-		if !outrunByPrune(failure) {
+		if !overtakenByPrune(failure) {
 			return failure
 		}
 		floor, err := log.Floor(ctx)
@@ -137,8 +141,8 @@ func outlastPrunes(ctx context.Context, store eventlog.Store, id ID, log eventlo
 	}
 }
 
-// outrunByPrune reports whether another process may have taken the log's start away before we saw its checkpoint.
-func outrunByPrune(err error) bool {
+// overtakenByPrune reports whether another process may have taken the log's start away before we saw its checkpoint.
+func overtakenByPrune(err error) bool {
 	return is[*eventlog.TruncatedError](err) || errors.Is(err, errStartMissing)
 }
 
@@ -148,7 +152,7 @@ func storedSummary(header fold.Header, log eventlog.Reader) Summary {
 
 // summarize returns the summary of a catalog row's session, and the row that agrees with that summary.
 // If the session has just been read, view is what was read, and otherwise it is nil.
-func (s source) summarize(ctx context.Context, row *eventlog.Listing, view *View) (Summary, *eventlog.Listing, error) {
+func (s sessionSource) summarize(ctx context.Context, row *eventlog.Listing, view *View) (Summary, *eventlog.Listing, error) {
 	if session := s.loaded(row.Session); session != nil {
 		return session.Summary(), row, nil
 	}

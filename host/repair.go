@@ -47,7 +47,7 @@ func (h *Host) Repair(ctx context.Context, id ID) (*Repaired, error) {
 		r.Session = SessionFor(r.fork.Command)
 		err := r.survey(ctx)
 		if err == nil {
-			err = h.store(ctx, r.Session, r.state, func(yield func(eventlog.Record, error) bool) {
+			err = h.createFromRecords(ctx, r.Session, r.state, func(yield func(eventlog.Record, error) bool) {
 				if err := r.copy(ctx, yield); err != nil {
 					yield(eventlog.Record{}, err)
 				}
@@ -57,7 +57,7 @@ func (h *Host) Repair(ctx context.Context, id ID) (*Repaired, error) {
 			r.Turns = r.state.Header.Turns
 			return &r.Repaired, nil
 		}
-		if !errors.Is(err, errLogChanged) && !r.startMoved(ctx) {
+		if !errors.Is(err, errLogChanged) && !r.prunedMeanwhile(ctx) {
 			return nil, err
 		}
 	}
@@ -76,9 +76,9 @@ type repair struct {
 	state    *fold.State // of the copy
 
 	// What the first reading found.
-	start          event.Seq // of the first readable commit
-	floor          event.Seq
-	base           *event.Checkpoint
+	start          event.Seq         // of the first readable commit
+	floor          event.Seq         // the first event that the source serves
+	base           *event.Checkpoint // that the copy starts from, or nil
 	damageSurveyed map[eventlog.Origin]bool
 }
 
@@ -90,7 +90,9 @@ func (r *repair) records(ctx context.Context, damaged func(eventlog.Origin)) eve
 			for record, err := range eventlog.DecodeStrict(r.source, only) {
 				if failure == nil && is[*CorruptError](err) {
 					damaged(commit.Origin)
-				} else if !yield(record, err) || err != nil {
+					continue
+				}
+				if !yield(record, err) || err != nil {
 					return
 				}
 			}
@@ -100,7 +102,8 @@ func (r *repair) records(ctx context.Context, damaged func(eventlog.Origin)) eve
 
 // survey finds out how the source was pruned, and so which state the copy starts from.
 func (r *repair) survey(ctx context.Context) error {
-	r.start, r.damageSurveyed = r.firstReadable(ctx), map[eventlog.Origin]bool{}
+	r.start = r.firstReadable(ctx)
+	r.damageSurveyed = map[eventlog.Origin]bool{}
 	for record, err := range r.records(ctx, func(at eventlog.Origin) { r.damageSurveyed[at] = true }) {
 		if err != nil {
 			return err
@@ -115,7 +118,8 @@ func (r *repair) survey(ctx context.Context) error {
 			return err
 		}
 		if err == nil && state.Header.Seq >= r.state.Header.Seq {
-			r.state, r.base = state, fold.NewBase(state, checkpoint.Floor)
+			r.state = state
+			r.base = fold.NewBase(state, checkpoint.Floor)
 			r.base.Context = checkpoint.Context
 		}
 	}
@@ -132,8 +136,8 @@ func (r *repair) firstReadable(ctx context.Context) event.Seq {
 	return 0
 }
 
-// startMoved reports whether a prune has freed part of the source since the attempt began.
-func (r *repair) startMoved(ctx context.Context) bool {
+// prunedMeanwhile reports whether a prune has freed part of the source since the attempt began.
+func (r *repair) prunedMeanwhile(ctx context.Context) bool {
 	return ctx.Err() == nil && r.firstReadable(ctx) != r.start
 }
 
@@ -171,19 +175,21 @@ func (r *repair) copy(ctx context.Context, yield func(eventlog.Record, error) bo
 		if record.Seq < r.floor {
 			floor = r.state.Header.Seq + 1
 		}
-		if !write(events, record.Commit, record.Time) {
+		more := write(events, record.Commit, record.Time)
+		if !more {
 			return nil
 		}
 	}
 	newDamage := slices.ContainsFunc(r.Damage, func(at eventlog.Origin) bool { return !r.damageSurveyed[at] })
-	if newDamage || r.startMoved(ctx) {
+	if newDamage || r.prunedMeanwhile(ctx) {
 		return errLogChanged
 	}
 	if r.Kept == 0 {
 		return ErrNothingReadable
 	}
 	r.Unqueued = len(r.state.Queue)
-	write(fold.EndSalvage(r.state, r.checkpoint(floor), r.fork, r.env), next, r.env.Now)
+	ending := fold.EndSalvage(r.state, r.checkpoint(floor), r.fork, r.env)
+	write(ending, next, r.env.Now)
 	return nil
 }
 

@@ -18,9 +18,12 @@ var (
 // ledgerNeed says whether a state will decide commands, or only be read.
 type ledgerNeed bool
 
-const withLedger, withoutLedger ledgerNeed = true, false
+const (
+	withLedger    ledgerNeed = true
+	withoutLedger ledgerNeed = false
+)
 
-// replay is a state as of a log's head, and what it took to get there.
+// replay is a state as of a log's head, with how many events and bytes were folded to reach it.
 type replay struct {
 	state     *fold.State
 	events    int
@@ -109,6 +112,7 @@ func restoreLastBase(ctx context.Context, id ID, log eventlog.Reader, floor even
 	return nil, startMissing(ctx, id, log, floor)
 }
 
+// startMissing returns the corruption of a log that lacks its start, located at its first stored commit.
 func startMissing(ctx context.Context, id ID, log eventlog.Reader, floor event.Seq) error {
 	corrupt := &CorruptError{Session: id, Cause: errStartMissing}
 	for commit, err := range log.Forward(ctx, floor) {

@@ -4,9 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/fold"
 )
 
 // TurnResult is how a turn ended, and its last completed agent message.
@@ -28,13 +26,13 @@ func (v *View) Result(ctx context.Context, turn ID) (TurnResult, error) {
 	}
 	var result TurnResult
 	for _, e := range slices.Backward(v.unlogged) {
-		result.note(ViewEvent{Fact: e}, turn)
+		result.takeFrom(ViewEvent{Fact: e}, turn)
 	}
 	for record, err := range v.recordsBack(ctx, v.Seq) {
 		if err != nil {
 			return TurnResult{}, err
 		}
-		result.note(ViewEvent{Fact: record.Event}, turn)
+		result.takeFrom(ViewEvent{Fact: record.Event}, turn)
 		if result.Answer != "" || opensTurn(record.Event, turn) {
 			break
 		}
@@ -73,8 +71,8 @@ func opensTurn(e event.Event, turn ID) bool {
 	return false
 }
 
-// note takes from e what it adds to the turn's result.
-func (r *TurnResult) note(e ViewEvent, turn ID) {
+// takeFrom takes from e what it adds to the turn's result.
+func (r *TurnResult) takeFrom(e ViewEvent, turn ID) {
 	switch fact := e.Fact.(type) {
 	case *event.TurnEnded:
 		if fact.Turn == turn {
@@ -89,30 +87,4 @@ func (r *TurnResult) note(e ViewEvent, turn ID) {
 			r.Answer = fact.Text
 		}
 	}
-}
-
-// Recall returns what a stored session has already answered to a command, with
-// Replayed set, or the zero Ack if id is new to it. Another command under a used
-// id is a [*Rejection], as it is for Submit. Recall admits nothing and does not
-// load the session, so it starts no work.
-func (h *Host) Recall(ctx context.Context, session, id ID, command Command) (ack Ack, err error) {
-	if err := h.requireDurable("read"); err != nil {
-		return Ack{}, err
-	}
-	intake, err := fold.NewIntake(id, command)
-	if err != nil {
-		return Ack{}, err
-	}
-	log, err := h.cfg.Store.Read(ctx, session)
-	if err != nil {
-		return Ack{}, h.reportCorruption(err)
-	}
-	err = outlastPrunes(ctx, h.cfg.Store, session, log, func(log eventlog.Reader) error {
-		r, err := replayLog(ctx, session, log, withLedger)
-		if err == nil {
-			ack, err = fold.Recall(r.state, intake)
-		}
-		return err
-	})
-	return ack, h.reportCorruption(err)
 }

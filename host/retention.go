@@ -96,7 +96,7 @@ func freeBefore(ctx context.Context, log eventlog.Log, kept event.Seq) (left int
 func (v *View) planPrune(ctx context.Context, keepTurns int) (*event.Checkpoint, PruneReport, error) {
 	var report PruneReport
 	floor, isCut := v.Floor(), fold.PruneCut(v.state, keepTurns)
-	prunedBefore := 0
+	prunedBefore := 0 // the turns that earlier prunes have dropped, which the replay counts on its way to the cut
 	cut, err := v.stateAt(ctx, func(at *fold.State) bool {
 		if at.Header.Seq < floor {
 			prunedBefore = at.Header.Turns
@@ -107,7 +107,8 @@ func (v *View) planPrune(ctx context.Context, keepTurns int) (*event.Checkpoint,
 		return nil, report, err
 	}
 	if err == nil && cut.Header.Turns > prunedBefore {
-		floor, report.Turns = cut.Header.Seq+1, cut.Header.Turns-prunedBefore
+		floor = cut.Header.Seq + 1
+		report.Turns = cut.Header.Turns - prunedBefore
 	}
 
 	checkpoint, err := v.checkpointFor(ctx, v.state, floor)
@@ -149,7 +150,7 @@ func (h *Host) logCheckpoint(log eventlog.Log, state *fold.State, checkpoint *ev
 	if err := h.append(log, commitOf(state, events, now), events); err != nil {
 		return err
 	}
-	// The old caches hold the first prompt, and name entries that are about to go.
+	// The caches are replaced, because the old ones hold the first prompt and refer to entries that are about to be freed.
 	h.writeSnapshot(log, state.Snapshot(), 0)
 	return nil
 }

@@ -136,7 +136,8 @@ func (sub *subscription) catchUp(ctx context.Context, at moment) error {
 		return &NotFoundError{Session: sub.session}
 	}
 	sub.created = new(view.Created)
-	// The cursor of a delta that a Follower was handed may have no offsets. If it is the newest, they are the view's.
+	// A delta that was handed to a Follower has a cursor without text offsets.
+	// If that delta is the session's newest, the view has the right offsets.
 	if cursor.Delta > 0 && *cursor == view.Cursor.Position() {
 		cursor.Text = view.Cursor.Text
 	}

@@ -75,7 +75,9 @@ func (q *eventQueue) drop() {
 
 func (q *eventQueue) dropLocked() {
 	q.account.Release(q.size)
-	q.events, q.size, q.end = nil, 0, errFellBehind
+	q.events = nil
+	q.size = 0
+	q.end = errFellBehind
 	signal(q.changed)
 }
 

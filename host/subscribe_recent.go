@@ -19,13 +19,13 @@ const maxRecentBytes = 64 << 10
 type recentEvents struct {
 	events []ViewEvent
 	size   int
-	// events has every logged view event after the first position, through the second.
+	// events is complete for the positions above after, up to and including through.
 	after, through event.Seq
 }
 
-// remember keeps the logged view events of a batch that has just been stored.
+// rememberRecent keeps the logged view events of a batch that has just been stored.
 // An ephemeral store is in memory already, and its budget does not count these.
-func (s *Session) remember(b *batch) {
+func (s *Session) rememberRecent(b *batch) {
 	if len(b.events) == 0 || !s.host.Durable() {
 		return
 	}
@@ -65,7 +65,7 @@ func (r recentEvents) since(seq event.Seq) (events []ViewEvent, complete bool) {
 	return r.events[first:], true
 }
 
-// moment is a view, and the end of its events if they are in memory.
+// moment is a session at one moment: its view, and its latest events if those are in memory.
 type moment struct {
 	view   *View
 	recent recentEvents

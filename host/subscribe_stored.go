@@ -38,7 +38,7 @@ func (sub *subscription) followStored(ctx context.Context) error {
 	if err := sub.catchUp(ctx, moment{view: view}); err != nil {
 		return err
 	}
-	read := view.Seq
+	readThrough := view.Seq
 	for pause := shortestPause; h.loaded(sub.session) == nil && !h.isClosed(); {
 		leased, err := h.cfg.Store.Leased(ctx, sub.session)
 		switch {
@@ -46,19 +46,19 @@ func (sub *subscription) followStored(ctx context.Context) error {
 			return err
 		case leased:
 			pause = min(pause, longestLeasedPause)
-		case read != view.Seq:
+		case readThrough != view.Seq:
 			return nil // Its writer has left, and only a new view can tell whether it left work behind.
 		case sub.needsLoad(view):
 			_, err := h.loadByID(ctx, sub.session)
-			mayPass := is[*InUseError](err) || is[*eventlog.LimitError](err) || leftThisHost(err)
-			if !mayPass {
-				return err
+			shouldRetry := is[*InUseError](err) || is[*eventlog.LimitError](err) || leftThisHost(err)
+			if !shouldRetry {
+				return err // This is nil if the session has been loaded.
 			}
 		}
 		if err := sub.pause(ctx, queue, pause); err != nil {
 			return err
 		}
-		head, err := sub.deliverTail(ctx, view, read)
+		head, err := sub.deliverTail(ctx, view, readThrough)
 		if err != nil {
 			return err
 		}
@@ -66,10 +66,11 @@ func (sub *subscription) followStored(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if head == read && !streamed {
+		if head == readThrough && !streamed {
 			pause = min(2*pause, longestPause)
 		} else {
-			read, pause = head, shortestPause
+			readThrough = head
+			pause = shortestPause
 		}
 	}
 	return nil
@@ -77,19 +78,14 @@ func (sub *subscription) followStored(ctx context.Context) error {
 
 // needsLoad reports whether a session that no host has loaded holds work that this subscription should get going.
 func (sub *subscription) needsLoad(view *View) bool {
-	cfg, state := &sub.host.cfg, view.state
 	switch {
-	case cfg.NewRunner == nil:
+	case sub.host.cfg.NewRunner == nil:
 		return false
 	case sub.awaiting:
 		// What is awaited has not ended, so it can go on unless a person must answer first.
-		return state.Working() || state.Waiting() == nil
-	case state.Pool() != "" && state.Pool() != cfg.Pool:
-		return false // That pool may have other tools.
-	case state.Busy():
-		return state.Working()
+		return !view.state.NeedsPerson()
 	}
-	return len(state.Queue) > 0 && state.Queue[0].Continues
+	return view.state.NeedsHostOf(sub.host.cfg.Pool)
 }
 
 // pause waits until the log should be read again.
@@ -104,23 +100,23 @@ func (sub *subscription) pause(ctx context.Context, queue *eventQueue, d time.Du
 	}
 }
 
-// deliverTail delivers what has been logged after position read, and returns the log's head. It folds nothing.
-func (sub *subscription) deliverTail(ctx context.Context, view *View, read event.Seq) (event.Seq, error) {
+// deliverTail delivers what has been logged after position readThrough, and returns the log's head. It folds nothing.
+func (sub *subscription) deliverTail(ctx context.Context, view *View, readThrough event.Seq) (event.Seq, error) {
 	log, err := sub.host.cfg.Store.Read(ctx, sub.session)
 	if err != nil {
-		return read, view.explain(err)
+		return readThrough, view.explain(err)
 	}
 	head := log.Head()
-	if head < read {
-		return read, &NotFoundError{Session: sub.session} // It was deleted, and its id used again.
+	if head < readThrough {
+		return readThrough, &NotFoundError{Session: sub.session} // It was deleted, and its id used again.
 	}
-	for record, err := range eventlog.Forward(ctx, sub.session, log, read+1, head) {
+	for record, err := range eventlog.Forward(ctx, sub.session, log, readThrough+1, head) {
 		if err != nil {
-			return read, view.explain(err)
+			return readThrough, view.explain(err)
 		}
 		if e, visible := projections.View(sub.session, record.Record); visible {
 			if err := sub.deliver(ctx, e); err != nil {
-				return read, err
+				return readThrough, err
 			}
 		}
 	}
@@ -130,13 +126,13 @@ func (sub *subscription) deliverTail(ctx context.Context, view *View, read event
 // backlogOwner gives a host the budget that its slow subscribers and clients share.
 type backlogOwner = backlog.Owner //nolint:unused // Host embeds it.
 
-// subscriptions is those that follow a session which is not loaded. The zero value is ready to use.
-type subscriptions struct {
+// pollingSubscriptions lets a host wake the subscriptions that are polling a stored session. The zero value is ready to use.
+type pollingSubscriptions struct {
 	mu     sync.Mutex
 	queues map[ID]map[*eventQueue]struct{}
 }
 
-func (s *subscriptions) add(session ID, queue *eventQueue) {
+func (s *pollingSubscriptions) add(session ID, queue *eventQueue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.queues == nil {
@@ -148,7 +144,7 @@ func (s *subscriptions) add(session ID, queue *eventQueue) {
 	s.queues[session][queue] = struct{}{}
 }
 
-func (s *subscriptions) remove(session ID, queue *eventQueue) {
+func (s *pollingSubscriptions) remove(session ID, queue *eventQueue) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.queues[session], queue)
@@ -158,7 +154,7 @@ func (s *subscriptions) remove(session ID, queue *eventQueue) {
 }
 
 // wake has a session's subscriptions look at it now.
-func (s *subscriptions) wake(session ID) {
+func (s *pollingSubscriptions) wake(session ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for queue := range s.queues[session] {
@@ -166,7 +162,7 @@ func (s *subscriptions) wake(session ID) {
 	}
 }
 
-func (s *subscriptions) wakeAll() {
+func (s *pollingSubscriptions) wakeAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, queues := range s.queues {

@@ -29,7 +29,7 @@ func (h *Host) Verify(ctx context.Context, id ID) (events int, err error) {
 	}
 	log, err := h.cfg.Store.Read(ctx, id)
 	if err == nil {
-		err = outlastPrunes(ctx, h.cfg.Store, id, log, func(log eventlog.Reader) (err error) {
+		err = retryAcrossPrunes(ctx, h.cfg.Store, id, log, func(log eventlog.Reader) (err error) {
 			events, err = verify(ctx, id, log)
 			return err
 		})
@@ -42,7 +42,7 @@ func verify(ctx context.Context, id ID, log eventlog.Reader) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	// A pruned log is folded from its checkpoint, which may be past what is still stored.
+	// A pruned log may still store events from before its checkpoint. The fold skips those, so they are read here.
 	if floor > 1 {
 		for _, err := range eventlog.Forward(ctx, id, log, floor, log.Head()) {
 			if err != nil {
@@ -56,7 +56,7 @@ func verify(ctx context.Context, id ID, log eventlog.Reader) (int, error) {
 	}
 	if cached := restore(ctx, log, withLedger); cached != nil {
 		err := cached.foldTail(ctx, id, log, floor)
-		if outrunByPrune(err) || ctx.Err() != nil {
+		if overtakenByPrune(err) || ctx.Err() != nil {
 			return 0, err
 		}
 		if err != nil || !bytes.Equal(cached.state.Snapshot().EncodeWhole(), full.state.Snapshot().EncodeWhole()) {

@@ -48,7 +48,9 @@ func (v *View) AtBirth() *View {
 	birth := v.state.Birth
 	summary := Summary{Header: birth.Header, Activity: projections.Activity{Status: projections.Idle}, Location: v.Location}
 	state := &fold.State{Header: birth.Header, Birth: birth, Effort: birth.Effort, Usage: birth.Usage}
-	state.Floor, state.Kept, state.Checkpoint = v.state.Floor, v.state.Kept, v.state.Checkpoint
+	state.Floor = v.state.Floor
+	state.Kept = v.state.Kept
+	state.Checkpoint = v.state.Checkpoint
 	return &View{Summary: summary, Cursor: summary.Head(), state: state, host: v.host, log: v.log}
 }
 
@@ -114,6 +116,7 @@ func (v *View) Before(ctx context.Context, cursor Cursor) iter.Seq2[ViewEvent, e
 	from := v.Viewed
 	if cursor != (Cursor{}) {
 		from = min(from, cursor.Seq)
+		// A delta's cursor lies after the event at its Seq. Any other is that event's own, which is left out.
 		if cursor.Delta == 0 && from == cursor.Seq && from > 0 {
 			from--
 		}

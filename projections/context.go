@@ -9,7 +9,7 @@ import (
 // What the engine says to the model.
 const (
 	summaryPreface = "The conversation so far was summarised as follows.\n\n"
-	// The prompt follows the summary, which would otherwise read as a new request for work that is partly done.
+	// The turn's prompt follows the summary. Without this note it would read as a new request, though its work is partly done.
 	midTurnNote    = "\n\nThe next message is the request that is being worked on. If the summary shows work done for it, carry on from there, and do not do that work again."
 	truncationNote = "The earlier part of this conversation is no longer available."
 	overflowNote   = "A message from the user was too large for the context window, and was left out."
@@ -27,10 +27,10 @@ type Context struct {
 	size     int
 
 	// These describe the running turn.
-	prompt     int  // where its prompt is in messages, from 1; 0 between turns
-	unanswered int  // how many of the last messages are the user's, with no reply yet
-	replied    bool // the model has said or called something in it
-	reply      openReply
+	promptEnd       int  // how many messages there are up to and including its prompt; 0 between turns
+	unansweredCount int  // how many of the last messages are the user's, with no reply yet
+	hasReplied      bool // the model has said or called something in it
+	reply           openReply
 }
 
 type steer struct {
@@ -70,7 +70,7 @@ func (c *Context) Messages() []event.Message {
 // ToSummarize returns the messages that a summary would replace. Those that
 // the running turn has yet to answer are not among them.
 func (c *Context) ToSummarize() []event.Message {
-	return slices.Clip(c.messages[:len(c.messages)-c.unanswered])
+	return slices.Clip(c.messages[:len(c.messages)-c.unansweredCount])
 }
 
 // Size estimates the bytes of memory that the context holds.
@@ -92,7 +92,8 @@ func (c *Context) Apply(r event.Record) {
 			c.add(event.Message{Role: event.Engine, Text: e.Correction})
 		}
 	case *event.TurnStarted:
-		c.prompt, c.replied = len(c.messages)+1, false
+		c.promptEnd = len(c.messages) + 1
+		c.hasReplied = false
 	case *event.TurnRetracted:
 		c.retractPrompt()
 	case *event.TurnEnded:
@@ -131,15 +132,16 @@ func (c *Context) add(message event.Message) {
 	c.size += messageSize(&message)
 	c.reply = openReply{}
 	if message.Role == event.User {
-		c.unanswered++
+		c.unansweredCount++
 	} else {
-		c.unanswered = 0
+		c.unansweredCount = 0
 	}
 }
 
 // replace puts a new list in the place of messages, which earlier steps may still be reading.
 func (c *Context) replace(messages []event.Message) {
-	c.messages, c.size = messages, 0
+	c.messages = messages
+	c.size = 0
 	for i := range messages {
 		c.size += messageSize(&messages[i])
 	}
@@ -152,7 +154,8 @@ func (c *Context) replyOf(step int) *event.Message {
 	}
 	if !c.reply.started {
 		c.add(event.Message{Role: event.Assistant, State: c.reply.state})
-		c.reply, c.replied = openReply{step: step, started: true}, true
+		c.reply = openReply{step: step, started: true}
+		c.hasReplied = true
 	}
 	return &c.messages[len(c.messages)-1]
 }
@@ -192,6 +195,7 @@ func (c *Context) addState(e *event.ProviderStateRecorded) {
 	}
 }
 
+// leaveOut removes from all messages what a model's server has refused.
 func (c *Context) leaveOut(refused *event.ContextRefused) {
 	messages := slices.Clone(c.messages)
 	for i := range messages {
@@ -205,6 +209,7 @@ func (c *Context) leaveOut(refused *event.ContextRefused) {
 	c.replace(messages)
 }
 
+// readSteers moves the steers up to a position into the messages.
 func (c *Context) readSteers(through event.Seq) {
 	for len(c.steers) > 0 && c.steers[0].seq <= through {
 		c.add(c.steers[0].message)
@@ -212,12 +217,14 @@ func (c *Context) readSteers(through event.Seq) {
 	}
 }
 
-func (c *Context) hasPrompt() bool { return c.prompt > 0 && c.prompt <= len(c.messages) }
+func (c *Context) hasPrompt() bool { return c.promptEnd > 0 && c.promptEnd <= len(c.messages) }
 
 func (c *Context) retractPrompt() {
 	if c.hasPrompt() {
-		c.replace(slices.Concat(c.messages[:c.prompt-1], c.messages[c.prompt:]))
-		c.prompt, c.unanswered, c.reply = 0, 0, openReply{}
+		c.replace(slices.Concat(c.messages[:c.promptEnd-1], c.messages[c.promptEnd:]))
+		c.promptEnd = 0
+		c.unansweredCount = 0
+		c.reply = openReply{}
 	}
 }
 
@@ -225,23 +232,26 @@ func (c *Context) retractPrompt() {
 func (c *Context) compact(summary string) {
 	messages := []event.Message{{Role: event.Engine, Text: summaryPreface + summary}}
 	if c.hasPrompt() {
-		firstUnanswered := max(c.prompt, len(c.messages)-c.unanswered)
-		if c.replied {
+		firstUnanswered := max(c.promptEnd, len(c.messages)-c.unansweredCount)
+		if c.hasReplied {
 			messages[0].Text += midTurnNote
 		}
-		messages = slices.Concat(messages, c.messages[c.prompt-1:c.prompt], c.messages[firstUnanswered:])
-		c.prompt = 2
+		messages = slices.Concat(messages, c.messages[c.promptEnd-1:c.promptEnd], c.messages[firstUnanswered:])
+		c.promptEnd = 2
 	}
 	c.replace(messages)
-	c.unanswered, c.reply = len(messages)-1, openReply{}
+	c.unansweredCount = len(messages) - 1
+	c.reply = openReply{}
 }
 
 func (c *Context) endTurn(seq event.Seq, ended *event.TurnEnded) {
-	if ended.Error != nil && ended.Error.Kind == event.ContextOverflow && c.unanswered > 0 {
+	if ended.Error != nil && ended.Error.Kind == event.ContextOverflow && c.unansweredCount > 0 {
 		c.replace(append(c.ToSummarize(), event.Message{Role: event.Engine, Text: overflowNote}))
 	}
 	c.readSteers(seq)
-	c.prompt, c.unanswered, c.reply = 0, 0, openReply{}
+	c.promptEnd = 0
+	c.unansweredCount = 0
+	c.reply = openReply{}
 }
 
 // entryOverhead is about the memory of a message or a result beside its text.

@@ -61,7 +61,8 @@ func (p *Progress) Advance(events []ViewEvent, e ViewEvent) []ViewEvent {
 			p.Open(event.ID{}, item.Type)
 		}
 	}
-	p.Cursor.Seq, p.Cursor.Delta = e.Cursor.Seq, 0
+	p.Cursor.Seq = e.Cursor.Seq
+	p.Cursor.Delta = 0
 	e.Cursor = p.Cursor
 	return append(events, e)
 }

@@ -30,7 +30,7 @@ type Summary struct {
 	fold.Header
 	Activity
 
-	// Location is the session's folder. It is "" if nothing is stored, and is then no path.
+	// Location is the session's folder. It is "" if nothing is stored, and must then not be used as a path.
 	Location string
 }
 

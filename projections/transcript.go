@@ -22,17 +22,17 @@ func EntryOf(r event.Record) (Entry, bool) {
 	default:
 		return Entry{}, false
 	}
-	return Entry{*item, r.Seq, r.Time}, true
+	return Entry{Item: *item, Seq: r.Seq, Time: r.Time}, true
 }
 
 // Transcript orders items as they were opened, each at its latest revision. It
 // holds an item back only while that item, or one before it, can still change.
 // The zero value is ready to use.
 type Transcript struct {
-	held     []Entry
-	released int              // entries that came before held
-	index    map[event.ID]int // of each held entry, counting the released ones
-	answered bool             // the turn has a reply or a call, so its prompt cannot be retracted
+	held         []Entry
+	released     int              // entries that came before held
+	index        map[event.ID]int // of each held entry, counting the released ones
+	turnHasReply bool             // the turn has a reply or a call, so its prompt cannot be retracted
 }
 
 // Apply folds the next record, and returns the entries that it makes final.
@@ -45,8 +45,8 @@ func (t *Transcript) Apply(r event.Record) []Entry {
 		return nil
 	}
 	t.hold(entry)
-	t.answered = t.answered || entry.Type == event.AgentMessage || entry.Type == event.ToolCall
-	if !t.answered {
+	t.turnHasReply = t.turnHasReply || entry.Type == event.AgentMessage || entry.Type == event.ToolCall
+	if !t.turnHasReply {
 		return nil
 	}
 	final := 0
@@ -74,12 +74,13 @@ func (t *Transcript) release(n int) []Entry {
 	for _, entry := range entries {
 		delete(t.index, entry.ID)
 	}
-	t.held, t.released = t.held[n:], t.released+n
+	t.held = t.held[n:]
+	t.released = t.released + n
 	return entries
 }
 
 // Flush returns the entries that Apply has held back.
 func (t *Transcript) Flush() []Entry {
-	t.answered = false
+	t.turnHasReply = false
 	return t.release(len(t.held))
 }

@@ -19,11 +19,11 @@ func (*acpCmd) Help() string {
 
 func (c *acpCmd) Run(ctx context.Context, a *app) error {
 	surviveClosedPipes()
-	cfg, _, err := c.hostConfig(a, nil)
+	cfg, _, err := c.configWithoutRunners(a, nil)
 	if err != nil {
 		return err
 	}
-	r, err := c.runners(a)
+	r, err := c.newRunnerBuilder(a)
 	if err != nil {
 		return err
 	}
@@ -50,11 +50,11 @@ func (c *acpCmd) Run(ctx context.Context, a *app) error {
 	})
 }
 
-func (r runners) startsServers() bool { return r.agent.Model != nil && r.servers != nil }
+func (r runnerBuilder) startsServers() bool { return r.agent.Model != nil && r.servers != nil }
 
 // forEditor returns the factory for a session that an editor opens. An editor sends all of its MCP servers
 // with every session, so one that cannot be used, or whose name --mcp-config has, is left out with a warning.
-func (r runners) forEditor(setup acp.SessionSetup) (host.RunnerFactory, error) {
+func (r runnerBuilder) forEditor(setup acp.SessionSetup) (host.RunnerFactory, error) {
 	r.agent.NoQuestions = !setup.CanAsk
 	for _, s := range setup.Servers {
 		if !r.startsServers() {

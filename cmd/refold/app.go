@@ -16,7 +16,7 @@ import (
 	"github.com/refold/refold/host/runner/echo"
 )
 
-// app is what every command has.
+// app holds what every command needs: the terminal, the global flags and a logger.
 type app struct {
 	console
 	flags  *cli
@@ -26,29 +26,35 @@ type app struct {
 }
 
 func newApp(flags *cli) *app {
-	return &app{console: console{bufio.NewReader(os.Stdin), bufio.NewWriter(os.Stdout)}, flags: flags, logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	return &app{
+		console: console{stdin: bufio.NewReader(os.Stdin), stdout: bufio.NewWriter(os.Stdout)},
+		flags:   flags,
+		logger:  slog.New(slog.NewTextHandler(os.Stderr, nil)),
+	}
 }
 
-// stored is the data directory, for commands that run no turn.
-type stored struct {
+// storeHost is a host on the chosen store, for the commands that run no turn.
+type storeHost struct {
 	*host.Host
 	store sessionStore
 }
 
-func (a *app) stored(cfg host.Config) (stored, error) {
+func (a *app) newStoreHost(cfg host.Config) (storeHost, error) {
 	store, err := a.openStore(disk.Options{Logger: a.logger})
 	if err != nil {
-		return stored{}, err
+		return storeHost{}, err
 	}
-	cfg.Store, cfg.NewRunner, cfg.Logger = store, echo.New, a.logger
+	cfg.Store = store
+	cfg.NewRunner = echo.New
+	cfg.Logger = a.logger
 	h, err := newHost(cfg)
-	return stored{h, store}, err
+	return storeHost{h, store}, err
 }
 
 func newHost(cfg host.Config) (*host.Host, error) {
 	h, err := host.New(cfg)
 	if err != nil {
-		return nil, exitErr{exitConfig, err}
+		return nil, exitCodeError{exitConfig, err}
 	}
 	return h, nil
 }
@@ -58,8 +64,8 @@ type sessionArg struct {
 	Session string `arg:"" help:"Its id, a unique prefix or suffix of that, or its name."`
 }
 
-func (s sessionArg) find(ctx context.Context, a *app) (stored, host.ID, error) {
-	st, err := a.stored(host.Config{})
+func (s sessionArg) find(ctx context.Context, a *app) (storeHost, host.ID, error) {
+	st, err := a.newStoreHost(host.Config{})
 	if err != nil {
 		return st, host.ID{}, err
 	}
@@ -75,8 +81,8 @@ func (s sessionArg) read(ctx context.Context, a *app) (*host.View, error) {
 	return st.Read(ctx, id)
 }
 
-// destructive is the flags of a command that loses data.
-type destructive struct {
+// destructiveFlags is the flags of a command that loses data.
+type destructiveFlags struct {
 	DryRun bool `help:"Say what would happen, and change nothing."`
 	Yes    bool `short:"y" help:"Do not ask. Required when stdin is not a terminal."`
 	JSON   bool `help:"Print one JSON object a line."`
@@ -84,7 +90,8 @@ type destructive struct {
 
 var errDeclined = errors.New("nothing was changed")
 
-func (d destructive) confirm(ctx context.Context, a *app, question string) error {
+// confirm asks the user whether to go on, unless a flag has answered that.
+func (d destructiveFlags) confirm(ctx context.Context, a *app, question string) error {
 	switch {
 	case d.Yes || d.DryRun:
 		return nil
@@ -98,8 +105,9 @@ func (d destructive) confirm(ctx context.Context, a *app, question string) error
 	return nil
 }
 
-// unleased refuses early what the store would refuse anyway, so that a dry run and a question are truthful.
-func (st stored) unleased(ctx context.Context, id host.ID) error {
+// checkNotLoaded fails if a host has the session loaded. The store would refuse later
+// anyway, but by then a dry run or a question would have promised what cannot be done.
+func (st storeHost) checkNotLoaded(ctx context.Context, id host.ID) error {
 	_, err := st.Session(ctx, id)
 	if _, free := errors.AsType[*host.NotLoadedError](err); free {
 		return nil

@@ -32,7 +32,7 @@ func (c *compactCmd) Run(ctx context.Context, a *app) (err error) {
 		return err
 	}
 	// This host runs no turn and has no tools, so its ceiling must not narrow the session's mode.
-	st, err := a.stored(host.Config{Model: c.Model, Approval: host.Policy{Ceiling: event.AllowAll}})
+	st, err := a.newStoreHost(host.Config{Model: c.Model, Approval: host.Policy{Ceiling: event.AllowAll}})
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (c *compactCmd) Run(ctx context.Context, a *app) (err error) {
 	if err := c.check(ctx, st, id); err != nil {
 		return err
 	}
-	open := host.OpenOptions{Client: event.Client{Name: "refold", Version: version}}
+	open := host.OpenOptions{Client: thisClient}
 	if assistant.Model != nil {
 		open.NewRunner = assistant.New
 	}
@@ -52,7 +52,7 @@ func (c *compactCmd) Run(ctx context.Context, a *app) (err error) {
 	if err != nil {
 		return err
 	}
-	compacted, err := spin("compacting", func() (bool, error) { return compact(ctx, session) })
+	compacted, err := withSpinner("compacting", func() (bool, error) { return compact(ctx, session) })
 	if err != nil {
 		return err
 	}
@@ -63,8 +63,8 @@ func (c *compactCmd) Run(ctx context.Context, a *app) (err error) {
 }
 
 // check refuses a session that loading or summarising here would harm.
-func (c *compactCmd) check(ctx context.Context, st stored, id host.ID) error {
-	if err := st.unleased(ctx, id); err != nil {
+func (c *compactCmd) check(ctx context.Context, st storeHost, id host.ID) error {
+	if err := st.checkNotLoaded(ctx, id); err != nil {
 		return err
 	}
 	view, err := st.Read(ctx, id)
@@ -80,7 +80,7 @@ func (c *compactCmd) check(ctx context.Context, st stored, id host.ID) error {
 	return nil
 }
 
-// compact reports false if the session has had no turn since its last summary.
+// compact has the session summarised, and waits for that. It reports false if there has been no turn since the last summary.
 func compact(ctx context.Context, session *host.Session) (bool, error) {
 	view, err := session.View(ctx)
 	if err != nil || view.Turns == 0 {

@@ -13,7 +13,7 @@ import (
 	"github.com/refold/refold/host/msp"
 )
 
-// policyFlags are what this process holds every session that it opens to.
+// policyFlags are the rules for every session that this process opens.
 type policyFlags struct {
 	ApprovalMode    modeValue    `setting:"" group:"Sessions" placeholder:"MODE" help:"Mode that sessions start in: allowAll, promptUnmatched (the default), denyUnmatched or onRequest."`
 	ApprovalCeiling modeValue    `setting:"" group:"Sessions" placeholder:"MODE" help:"No session gets a mode that this one does not allow. Default: the approval mode."`
@@ -49,9 +49,9 @@ type engineFlags struct {
 	Config overrideValue `short:"c" group:"Flags that existing clients pass" placeholder:"KEY=VALUE" help:"Changes nothing."`
 }
 
-// restricted reports a limit that Refold could not hold an MCP server to.
-func (f engineFlags) restricted() bool {
-	return f.DisableShell || f.DisableWrite || f.SandboxNetwork != "" && f.SandboxNetwork != "enabled"
+// forbidsServers reports whether a flag asks for a limit that Refold cannot enforce on an MCP server, so that none may start.
+func (f engineFlags) forbidsServers() bool {
+	return f.DisableShell || f.DisableWrite || (f.SandboxNetwork != "" && f.SandboxNetwork != "enabled")
 }
 
 // continueByDefault lets turns outlive this host, unless --interrupted says otherwise or nothing is stored.
@@ -61,19 +61,22 @@ func (f *engineFlags) continueByDefault() {
 	}
 }
 
-// engine returns the host's configuration and the server's. m may be nil.
-func (f engineFlags) engine(a *app, m *metrics.Metrics) (host.Config, msp.Options, error) {
-	cfg, opts, err := f.hostConfig(a, m)
-	if err == nil {
-		err = f.runner(a, &cfg, &opts)
+// fullConfig returns the configuration of the host and of its MSP server. m may be nil.
+func (f engineFlags) fullConfig(a *app, m *metrics.Metrics) (host.Config, msp.Options, error) {
+	cfg, opts, err := f.configWithoutRunners(a, m)
+	if err != nil {
+		return cfg, opts, err
 	}
+	err = f.addRunners(a, &cfg, &opts)
 	return cfg, opts, err
 }
 
-// hostConfig is engine without the model and the tools.
-func (f engineFlags) hostConfig(a *app, m *metrics.Metrics) (host.Config, msp.Options, error) {
-	cfg, opts := f.config(), msp.Options{Version: version, Logger: a.logger}
-	cfg.Logger, cfg.Model = a.logger, f.Model
+// configWithoutRunners is [engineFlags.fullConfig] without the model and the tools.
+func (f engineFlags) configWithoutRunners(a *app, m *metrics.Metrics) (host.Config, msp.Options, error) {
+	cfg := f.config()
+	opts := msp.Options{Version: version, Logger: a.logger}
+	cfg.Logger = a.logger
+	cfg.Model = f.Model
 	cfg.Interrupted = cmp.Or(host.Interrupted(f.Interrupted), host.End)
 	if f.NoSessionLog && cfg.Interrupted == host.Continue {
 		return cfg, opts, usageError("--interrupted continue needs a stored turn, and --no-session-log stores nothing: drop one of them")
@@ -86,21 +89,32 @@ func (f engineFlags) hostConfig(a *app, m *metrics.Metrics) (host.Config, msp.Op
 	cfg.Prompt = prompt
 	diskOpts := disk.Options{Logger: a.logger}
 	if m != nil {
-		cfg.Observer, opts.OnGap, diskOpts = m, m.Gap, m.Disk(diskOpts)
+		cfg.Observer = m
+		opts.OnGap = m.Gap
+		diskOpts = m.Disk(diskOpts)
 	}
 	store, err := a.openStore(diskOpts)
 	if err != nil {
 		return cfg, opts, err
 	}
-	cfg.Store, opts.Home = store, store.Dir()
+	cfg.Store = store
+	opts.Home = store.Dir()
 	if f.NoSessionLog {
 		memory := ring.New(int64(f.MemoryLimit))
-		cfg.Store, cfg.Catalog = memory, store
+		cfg.Store = memory
+		cfg.Catalog = store
 		if m != nil {
 			m.Ring(memory)
 		}
-		// Left alone, the collector lets garbage grow as large as the rings themselves.
-		debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(f.MemoryLimit)*3/2+24<<20))
+		limitProcessMemory(int64(f.MemoryLimit))
 	}
 	return cfg, opts, nil
+}
+
+// limitProcessMemory has the garbage collector keep the process near the sessions' budget.
+// Left alone, it would let garbage grow as large as the sessions themselves.
+func limitProcessMemory(budget int64) {
+	const runtimeBytes = 24 << 20
+	present := debug.SetMemoryLimit(-1) // A negative limit only reads, and GOMEMLIMIT may have set a lower one.
+	debug.SetMemoryLimit(min(present, budget*3/2+runtimeBytes))
 }

@@ -39,16 +39,18 @@ func (c *eventsCmd) Run(ctx context.Context, a *app) error {
 		}
 		printedThrough, err = c.printFrom(ctx, a, st, id, from)
 		// Reading starts again only if a prune has overtaken it.
-		if truncated, ok := errors.AsType[*eventlog.TruncatedError](err); !ok || truncated.Floor <= view.Floor() {
+		truncated, isTruncated := errors.AsType[*eventlog.TruncatedError](err)
+		if !isTruncated || truncated.Floor <= view.Floor() {
 			return err
 		}
 	}
 }
 
 // printFrom prints the events from position from on, and returns the position before the first that it did not print.
-func (c *eventsCmd) printFrom(ctx context.Context, a *app, st stored, id host.ID, from event.Seq) (event.Seq, error) {
+func (c *eventsCmd) printFrom(ctx context.Context, a *app, st storeHost, id host.ID, from event.Seq) (event.Seq, error) {
 	last := from - 1
-	for ticks := time.Tick(followInterval); ; {
+	ticks := time.Tick(followInterval)
+	for {
 		log, err := st.store.Read(ctx, id)
 		if err != nil {
 			return last, err
@@ -76,7 +78,7 @@ func (c *eventsCmd) printFrom(ctx context.Context, a *app, st stored, id host.ID
 func (c *eventsCmd) print(a *app, record eventlog.Record) error {
 	record.Event = withoutOpaqueData(record.Event)
 	if c.JSON {
-		return archive.NewEncoder(a.out()).Record(record)
+		return archive.NewEncoder(a.safeStdout()).Record(record)
 	}
 	a.printf("%6d  %s  %-20s ", record.Seq, record.Time, record.Event.Kind())
 	return a.printJSON(record.Event)

@@ -32,27 +32,28 @@ func (c *exportCmd) Run(ctx context.Context, a *app) error {
 		return writeTranscript(ctx, view, markdown{a})
 	}
 	if isTerminal(os.Stdout) {
-		return archive.Export(ctx, a.out(), view)
+		return archive.Export(ctx, a.safeStdout(), view)
 	}
-	bar := progress(-1, "exporting", progressbar.OptionShowBytes(true))
+	bar := newProgressBar(-1, "exporting", progressbar.OptionShowBytes(true))
 	defer func() { _ = bar.Finish() }()
-	return archive.Export(ctx, io.MultiWriter(a.out(), bar), view)
+	return archive.Export(ctx, io.MultiWriter(a.safeStdout(), bar), view)
 }
 
 // markdown puts all stored text in code, where no renderer reads markup or HTML.
 type markdown struct{ *app }
 
-// fence returns a run of at least least backticks that is longer than any in text.
-func fence(text string, least int) string {
-	run := 0
+// fence returns a run of backticks that is longer than any in text, and has at least minLength.
+func fence(text string, minLength int) string {
+	longest, run := 0, 0
 	for _, r := range text {
-		run++
-		if r != '`' {
+		if r == '`' {
+			run++
+		} else {
 			run = 0
 		}
-		least = max(least, run+1)
+		longest = max(longest, run)
 	}
-	return strings.Repeat("`", least)
+	return strings.Repeat("`", max(minLength, longest+1))
 }
 
 func (m markdown) fact(name, value string) {

@@ -20,28 +20,35 @@ func (*forkCmd) Help() string {
 }
 
 func (c *forkCmd) Run(ctx context.Context, a *app) error {
-	st, err := a.stored(c.config())
+	st, err := a.newStoreHost(c.config())
 	if err != nil {
 		return err
 	}
-	fork, err := spin("forking", func() (*host.Session, error) {
-		source, err := findSession(ctx, st.Host, c.Session)
-		o := host.ForkOptions{OpenOptions: host.OpenOptions{Client: event.Client{Name: "refold", Version: version}}}
-		if err == nil && c.At != nil {
-			o.Turn, err = findTurn(ctx, st, source, *c.At)
-		}
+	fork, err := withSpinner("forking", func() (*host.Session, error) { return c.fork(ctx, st) })
+	if err != nil {
+		return err
+	}
+	printErr := a.report(c.JSON, sessionResult{fork.ID()}, "%s", fork.ID())
+	return errors.Join(printErr, fork.Close(context.WithoutCancel(ctx)))
+}
+
+func (c *forkCmd) fork(ctx context.Context, st storeHost) (*host.Session, error) {
+	source, err := findSession(ctx, st.Host, c.Session)
+	if err != nil {
+		return nil, err
+	}
+	options := host.ForkOptions{OpenOptions: host.OpenOptions{Client: thisClient}}
+	if c.At != nil {
+		options.Turn, err = findTurn(ctx, st, source, *c.At)
 		if err != nil {
 			return nil, err
 		}
-		return st.Fork(ctx, source, o)
-	})
-	if err != nil {
-		return err
 	}
-	return errors.Join(a.report(c.JSON, sessionResult{fork.ID()}, "%s", fork.ID()), fork.Close(context.WithoutCancel(ctx)))
+	return st.Fork(ctx, source, options)
 }
 
-func findTurn(ctx context.Context, st stored, session host.ID, text string) (host.ID, error) {
+// findTurn returns the ended turn that text names: by its id, or by a prefix or suffix of that.
+func findTurn(ctx context.Context, st storeHost, session host.ID, text string) (host.ID, error) {
 	if id, err := event.ParseID(text); err == nil {
 		return id, nil
 	}
@@ -58,5 +65,5 @@ func findTurn(ctx context.Context, st stored, session host.ID, text string) (hos
 			turns = append(turns, ended.Turn)
 		}
 	}
-	return theOne(turns, "finished turn", text, "refold show")
+	return onlyMatch(turns, "finished turn", text, "refold show")
 }

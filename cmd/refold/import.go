@@ -27,7 +27,7 @@ type sessionResult struct {
 }
 
 func (c *importCmd) Run(ctx context.Context, a *app) error {
-	st, err := a.stored(host.Config{})
+	st, err := a.newStoreHost(host.Config{})
 	if err != nil {
 		return err
 	}
@@ -42,8 +42,8 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		size = info.Size()
 	}
-	bar := progress(size, "importing", progressbar.OptionShowBytes(true))
-	id, err := archive.Import(ctx, st.Host, untilDone(ctx, io.TeeReader(file, bar)))
+	bar := newProgressBar(size, "importing", progressbar.OptionShowBytes(true))
+	id, err := archive.Import(ctx, st.Host, cancellableReader(ctx, io.TeeReader(file, bar)))
 	_ = bar.Finish()
 	if err != nil {
 		return fmt.Errorf("%s was not imported: %w", c.File, err)

@@ -43,12 +43,12 @@ type lsRow struct {
 }
 
 func (c *lsCmd) Run(ctx context.Context, a *app) error {
-	st, err := a.stored(host.Config{})
+	st, err := a.newStoreHost(host.Config{})
 	if err != nil {
 		return err
 	}
 	query := host.Query{Labels: c.Label.labels, Waiting: c.Waiting, Title: c.Search, Text: c.Grep, Limit: int(min(c.Limit, math.MaxInt32))}
-	page, err := spin("listing", func() (host.Page, error) { return st.Find(ctx, query) })
+	page, err := withSpinner("listing", func() (host.Page, error) { return st.Find(ctx, query) })
 	if err != nil {
 		return err
 	}
@@ -100,11 +100,15 @@ func printSessionTable(a *app, rows []lsRow) error {
 	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ID\tTURNS\tUPDATED\tSIZE\tNAME OR FIRST PROMPT")
 	for _, row := range rows {
-		turns, age, title := fmt.Sprint(row.Turns), row.age, oneLine(cmp.Or(row.Name, row.Preview), 60)
+		turns := fmt.Sprint(row.Turns)
+		age := row.age
+		title := oneLine(cmp.Or(row.Name, row.Preview), 60)
 		if row.Unreadable {
-			turns, age, title = "-", "-", "(unreadable: see refold verify)"
+			turns = "-"
+			age = "-"
+			title = "(unreadable: see refold verify)"
 		}
-		fmt.Fprintf(inert{table}, "%s\t%s\t%s\t%s\t%s\n", row.Session, turns, age, humanize.IBytes(uint64(row.Size)), title)
+		fmt.Fprintf(terminalSafeWriter{table}, "%s\t%s\t%s\t%s\t%s\n", row.Session, turns, age, humanize.IBytes(uint64(row.Size)), title)
 	}
 	return table.Flush()
 }

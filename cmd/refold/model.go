@@ -1,19 +1,13 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"encoding/json"
 	"net/url"
 	"os"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/host"
-	"github.com/refold/refold/host/msp"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/anthropic"
-	"github.com/refold/refold/host/runner/agent/mcp"
 	"github.com/refold/refold/host/runner/agent/openai"
 	"github.com/refold/refold/host/runner/agent/secret"
 	"github.com/refold/refold/host/runner/echo"
@@ -78,7 +72,7 @@ func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 
 	cfg := openai.Config{URL: f.BaseURL, Key: key, Model: f.Model, Logger: a.logger}
 	if err := cfg.Validate(); err != nil {
-		return assistant, exitErr{exitConfig, err}
+		return assistant, exitCodeError{exitConfig, err}
 	}
 	switch f.api() {
 	case chatAPI:
@@ -91,83 +85,6 @@ func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 	return assistant, nil
 }
 
-// runners builds the runners of a host's sessions.
-type runners struct {
-	agent    agent.Agent // without a Model, the echo runner answers
-	servers  *mcp.Source // nil if no MCP server may start
-	provider string      // empty for the default name
-}
-
-func (f engineFlags) runners(a *app) (runners, error) {
-	assistant, err := f.newAgent(a)
-	if err != nil {
-		return runners{}, err
-	}
-	r := runners{agent: assistant, provider: f.Provider}
-	if f.restricted() {
-		return r, nil
-	}
-
-	var servers mcp.Servers
-	if f.MCPConfig != "" {
-		var skipped []error
-		servers, skipped, err = mcp.LoadServers(string(f.MCPConfig))
-		if err != nil {
-			return runners{}, exitErr{exitConfig, err}
-		}
-		for _, cause := range skipped {
-			a.logger.Warn("an MCP server is left out", "cause", cause)
-		}
-	}
-	cfg := mcp.Config{Servers: servers, Secrets: assistant.Secrets, Version: version, Logger: a.logger}
-	if a.flags.Store != "" {
-		// With these, a server could reach every session in the store.
-		cfg.WithheldVariables = []string{"PGPASSWORD", "PGPASSFILE", "PGSSLPASSWORD", "PGSSLKEY"}
-	}
-	r.servers, err = mcp.New(cfg)
-	if err != nil {
-		return runners{}, exitErr{exitConfig, err}
-	}
-	return r, nil
-}
-
-// factory returns the factory for sessions that also have the extra servers, unless no server may start.
-func (r runners) factory(extra mcp.Servers) (host.RunnerFactory, error) {
-	if r.agent.Model == nil {
-		return echo.New, nil
-	}
-	if r.servers == nil {
-		return r.agent.New, nil
-	}
-	servers, err := r.servers.With(extra)
-	if err != nil {
-		return nil, err
-	}
-	return r.agent.With(servers).New, nil
-}
-
-// catalog returns the endpoint's models. If it names none, the catalog has the configured model, if there is one.
-func (r runners) catalog(ctx context.Context) msp.Catalog {
-	lister, canList := r.agent.Model.(agent.ModelLister)
-	if !canList {
-		return msp.Catalog{Provider: cmp.Or(r.provider, "refold"), Models: []string{echo.Model}, Default: echo.Model}
-	}
-	info := r.agent.Model.Info()
-	provider := "openai-compatible"
-	if info.API == string(anthropicAPI) {
-		provider = "anthropic"
-	}
-	models, err := lister.ListModels(ctx)
-	if err != nil {
-		r.agent.Logger.Debug("the endpoint did not list its models", "cause", err)
-	}
-	catalog := msp.Catalog{Provider: cmp.Or(r.provider, provider), Models: models, Default: info.Name, Listed: len(models) > 0}
-	if !catalog.Listed && info.Name != "" {
-		catalog.Models = []string{info.Name}
-	}
-	return catalog
-}
-
 // prompt returns the prompt layer that --instructions names, or nil without that flag.
 func (f modelFlags) prompt() (*string, error) {
 	if f.Instructions == "" {
@@ -178,25 +95,4 @@ func (f modelFlags) prompt() (*string, error) {
 		return nil, configError("--instructions: %w", err)
 	}
 	return &prompt, nil
-}
-
-// runner gives the host and the server their runners.
-func (f engineFlags) runner(a *app, cfg *host.Config, opts *msp.Options) error {
-	r, err := f.runners(a)
-	if err != nil {
-		return err
-	}
-	opts.Models = r.catalog
-	opts.SessionRunner = func(stated json.RawMessage) (host.RunnerFactory, error) {
-		servers, err := mcp.ParseServers(stated)
-		if err != nil {
-			return nil, err
-		}
-		return r.factory(servers)
-	}
-	if r.agent.Model != nil && r.servers == nil {
-		opts.SessionRunner = nil // Clients are then told that they cannot bring servers.
-	}
-	cfg.NewRunner, err = r.factory(nil)
-	return err
 }

@@ -154,7 +154,7 @@ func TestCompact(t *testing.T) {
 
 	expectExit(t, home, exitConfig, "pass --base-url", "compact", id)
 	e.refuse("not now")
-	expectExit(t, home, exitError, "not now", "compact", id, "--base-url", e.url)
+	expectExit(t, home, exitFailure, "not now", "compact", id, "--base-url", e.url)
 	e.refuse("")
 	expectExit(t, home, 0, `"compacted":true`, "compact", id, "--json", "--base-url", e.url)
 	if request := e.lastRequest(); !strings.Contains(request, "a long story") {
@@ -215,7 +215,7 @@ func TestCompactLeavesAnUnfinishedTurnAlone(t *testing.T) {
 	_ = cmd.Wait()
 
 	e := newChatEndpoint(t)
-	expectExit(t, home, exitError, "unfinished turn", "compact", id, "--base-url", e.url)
+	expectExit(t, home, exitFailure, "unfinished turn", "compact", id, "--base-url", e.url)
 	if request := e.lastRequest(); request != "" {
 		t.Errorf("the model was called: %s", request)
 	}

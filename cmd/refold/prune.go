@@ -12,7 +12,7 @@ import (
 type pruneCmd struct {
 	sessionArg
 	KeepTurns uint32 `required:"" placeholder:"N" help:"How many of the latest turns to keep."`
-	destructive
+	destructiveFlags
 }
 
 func (*pruneCmd) Help() string {
@@ -34,23 +34,26 @@ type pruneResult struct {
 
 func (c *pruneCmd) Run(ctx context.Context, a *app) error {
 	st, id, err := c.find(ctx, a)
-	if err == nil {
-		err = st.unleased(ctx, id)
-	}
-	if err == nil {
-		err = c.confirm(ctx, a, fmt.Sprintf("Drop all but the last %d turns of session %s?", c.KeepTurns, id))
-	}
 	if err != nil {
 		return err
 	}
+	if err := st.checkNotLoaded(ctx, id); err != nil {
+		return err
+	}
+	if err := c.confirm(ctx, a, fmt.Sprintf("Drop all but the last %d turns of session %s?", c.KeepTurns, id)); err != nil {
+		return err
+	}
 	before := st.store.Size(id)
-	report, err := spin("pruning", func() (host.PruneReport, error) {
+	report, err := withSpinner("pruning", func() (host.PruneReport, error) {
 		return st.PruneAndReport(ctx, id, host.PruneOptions{KeepTurns: int(c.KeepTurns), DryRun: c.DryRun})
 	})
 	if err != nil {
 		return err
 	}
-	result := pruneResult{id, report.Turns, before, st.store.Size(id), report.ContextBytes, report.SharedBytes, c.DryRun}
+	result := pruneResult{
+		Session: id, Turns: report.Turns, DryRun: c.DryRun,
+		Before: before, After: st.store.Size(id), Context: report.ContextBytes, Shared: report.SharedBytes,
+	}
 	if c.JSON {
 		return a.printJSON(result)
 	}

@@ -42,11 +42,14 @@ func (c *repairCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	r, err := spin("repairing", func() (*host.Repaired, error) { return st.Repair(ctx, id) })
+	r, err := withSpinner("repairing", func() (*host.Repaired, error) { return st.Repair(ctx, id) })
 	if err != nil {
 		return err
 	}
-	result := repairResult{r.Session, id, r.Turns, r.Kept, r.Dropped, r.Unqueued, []repairSpan{}, []repairPlace{}}
+	result := repairResult{
+		Session: r.Session, Source: id, Turns: r.Turns, Kept: r.Kept, Dropped: r.Dropped, Unqueued: r.Unqueued,
+		Lost: []repairSpan{}, Damage: []repairPlace{},
+	}
 	for _, span := range r.Lost {
 		result.Lost = append(result.Lost, repairSpan{uint64(span.First), uint64(span.Last)})
 	}

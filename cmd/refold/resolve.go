@@ -10,6 +10,7 @@ import (
 	"github.com/refold/refold/host"
 )
 
+// abbreviates reports whether text is the start or the end of an id.
 func abbreviates(text string, id host.ID) bool {
 	text, whole := strings.ToLower(text), id.String()
 	return text != "" && (strings.HasPrefix(whole, text) || strings.HasSuffix(whole, text))
@@ -42,7 +43,7 @@ func findSessions(ctx context.Context, h *host.Host, texts []string) ([]host.ID,
 	for i, text := range texts {
 		id, err := event.ParseID(text)
 		if err != nil {
-			id, err = theOne(wanted[caseless(text)], "session", text, "refold ls")
+			id, err = onlyMatch(wanted[caseless(text)], "session", text, "refold ls")
 		}
 		if err != nil {
 			return nil, err
@@ -91,7 +92,8 @@ func (w wantedSessions) textsFor(id host.ID, name string) (texts []string) {
 	return texts
 }
 
-func theOne(ids []host.ID, what, text, lister string) (host.ID, error) {
+// onlyMatch returns the only id that text matched. Its errors say what was looked for, and which command lists those.
+func onlyMatch(ids []host.ID, what, text, lister string) (host.ID, error) {
 	switch len(ids) {
 	case 0:
 		return host.ID{}, fmt.Errorf("no %s matches %q: `%s` lists them", what, text, lister)

@@ -13,7 +13,7 @@ type rmCmd struct {
 	Sessions  []string       `arg:"" optional:"" name:"session" help:"Ids, unique prefixes or suffixes of them, or names."`
 	Label     labelValues    `placeholder:"KEY=VALUE" help:"Delete the sessions with this label. Repeat it to require several."`
 	OlderThan *durationValue `placeholder:"AGE" help:"Delete the sessions that have not been updated for this long, such as 30d."`
-	destructive
+	destructiveFlags
 }
 
 func (*rmCmd) Help() string {
@@ -38,7 +38,7 @@ func (c *rmCmd) Run(ctx context.Context, a *app) error {
 	if hasFilter == (len(c.Sessions) > 0) {
 		return usageError("name the sessions to delete, or choose them with --label or --older-than, and not both")
 	}
-	st, err := a.stored(host.Config{})
+	st, err := a.newStoreHost(host.Config{})
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (c *rmCmd) Run(ctx context.Context, a *app) error {
 	}
 
 	var removed []host.ID
-	bar := progress(int64(plan.count), "deleting")
+	bar := newProgressBar(int64(plan.count), "deleting")
 	for _, tree := range plan.trees {
 		if err := c.remove(ctx, st, tree); err != nil {
 			plan.failures = append(plan.failures, err)
@@ -73,7 +73,9 @@ func (c *rmCmd) Run(ctx context.Context, a *app) error {
 		verb = "would delete"
 	}
 	for _, id := range removed {
-		plan.failures = append(plan.failures, a.report(c.JSON, rmRow{id, c.DryRun}, "%s %s", verb, id))
+		if err := a.report(c.JSON, rmRow{id, c.DryRun}, "%s %s", verb, id); err != nil {
+			plan.failures = append(plan.failures, err)
+		}
 	}
 	// Closing lets a host that has deleted something mend the store's catalog.
 	return errors.Join(errors.Join(plan.failures...), st.Close(ctx))
@@ -97,7 +99,7 @@ func (p *rmPlan) question() string {
 }
 
 // plan resolves every name and finds every child before anything is deleted.
-func (c *rmCmd) plan(ctx context.Context, a *app, st stored) (plan rmPlan, err error) {
+func (c *rmCmd) plan(ctx context.Context, a *app, st storeHost) (plan rmPlan, err error) {
 	var chosen []host.ID
 	if len(c.Sessions) > 0 {
 		chosen, err = findSessions(ctx, st.Host, c.Sessions)
@@ -107,7 +109,9 @@ func (c *rmCmd) plan(ctx context.Context, a *app, st stored) (plan rmPlan, err e
 	if err != nil {
 		return plan, err
 	}
-	trees, refusals, isDescendant := map[host.ID][]host.ID{}, map[host.ID]error{}, map[host.ID]bool{}
+	trees := map[host.ID][]host.ID{}
+	refusals := map[host.ID]error{}
+	isDescendant := map[host.ID]bool{}
 	for _, id := range chosen {
 		tree, err := st.Deletable(ctx, id)
 		if err == nil {
@@ -146,7 +150,7 @@ func (c *rmCmd) plan(ctx context.Context, a *app, st stored) (plan rmPlan, err e
 }
 
 // chooseByFilter returns the sessions that the flags choose, and a failure for each that may have the labels and cannot be read.
-func (c *rmCmd) chooseByFilter(ctx context.Context, a *app, st stored) (ids []host.ID, failures []error, err error) {
+func (c *rmCmd) chooseByFilter(ctx context.Context, a *app, st storeHost) (ids []host.ID, failures []error, err error) {
 	query := host.Query{Labels: c.Label.labels}
 	if c.OlderThan != nil {
 		query.UpdatedBefore = c.cutoff()
@@ -170,8 +174,8 @@ func (c *rmCmd) chooseByFilter(ctx context.Context, a *app, st stored) (ids []ho
 
 func (c *rmCmd) cutoff() time.Time { return time.Now().Add(-time.Duration(*c.OlderThan)) }
 
-// checkAges keeps root if --older-than is given and one of the members of its tree is not that old.
-func (c *rmCmd) checkAges(ctx context.Context, st stored, root host.ID, members []host.ID) error {
+// checkAges fails, so that root is kept, if --older-than is given and one of the members of its tree is not that old.
+func (c *rmCmd) checkAges(ctx context.Context, st storeHost, root host.ID, members []host.ID) error {
 	if c.OlderThan == nil {
 		return nil
 	}
@@ -195,7 +199,7 @@ func (e *recentChildError) Error() string {
 	return fmt.Sprintf("session %s is kept, because its child %s is not that old", e.session, e.child)
 }
 
-func (c *rmCmd) remove(ctx context.Context, st stored, tree []host.ID) error {
+func (c *rmCmd) remove(ctx context.Context, st storeHost, tree []host.ID) error {
 	if c.DryRun {
 		return nil
 	}

@@ -35,7 +35,7 @@ func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 		c.continueByDefault()
 	}
 	surviveClosedPipes()
-	cfg, _, err := c.engine(a, nil)
+	cfg, _, err := c.fullConfig(a, nil)
 	if err != nil {
 		return err
 	}
@@ -49,14 +49,18 @@ func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 		return err
 	}
 	if !promptTakesStdin(c.Prompt) {
-		if warned := a.warnOfUnreadInput(); !warned {
+		warned := a.warnOfUnreadInput()
+		if !warned {
 			defer a.warnOfUnreadInput() // The input may not have arrived yet.
 		}
 	}
 
-	t := &turn{
-		app: a, id: cmp.Or(host.ID(c.CommandID), host.NewID()), command: host.StartTurn{Input: host.Input{Text: prompt}},
-		continues: cfg.Interrupted == host.Continue, quiet: c.JSON,
+	t := &turnRun{
+		app:       a,
+		id:        cmp.Or(host.ID(c.CommandID), host.NewID()),
+		command:   host.StartTurn{Input: host.Input{Text: prompt}},
+		continues: cfg.Interrupted == host.Continue,
+		quiet:     c.JSON,
 	}
 	if _, err := fold.NewIntake(t.id, t.command); err != nil {
 		return usageError("the prompt cannot be used: %w", err)
@@ -66,13 +70,16 @@ func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 		return err
 	}
 	if c.JSON {
-		err = a.printJSON(runResult{t.session, t.id, t.id, result.Terminal, result.Answer, t.replayed, result.Reason, result.Error, result.Usage})
+		err = a.printJSON(runResult{
+			Session: t.session, Command: t.id, Turn: t.id, Replayed: t.replayed,
+			Terminal: result.Terminal, Answer: result.Answer, Reason: result.Reason, Error: result.Error, Usage: result.Usage,
+		})
 	}
 	return errors.Join(err, failureOf(result))
 }
 
 // runTurn prints the turn from its session's log if it has ended, and otherwise runs it.
-func (c *runCmd) runTurn(ctx context.Context, h *host.Host, t *turn) (result host.TurnResult, err error) {
+func (c *runCmd) runTurn(ctx context.Context, h *host.Host, t *turnRun) (result host.TurnResult, err error) {
 	t.session = host.SessionFor(t.startCommand())
 	exists := c.Session != nil
 	if exists {
@@ -113,8 +120,8 @@ func (c *runCmd) runTurn(ctx context.Context, h *host.Host, t *turn) (result hos
 	return t.run(ctx, session)
 }
 
-func (c *runCmd) open(ctx context.Context, h *host.Host, t *turn, exists bool) (*host.Session, error) {
-	open := host.OpenOptions{Client: event.Client{Name: "refold", Version: version}}
+func (c *runCmd) open(ctx context.Context, h *host.Host, t *turnRun, exists bool) (*host.Session, error) {
+	open := host.OpenOptions{Client: thisClient}
 	if exists {
 		open.Plugins = c.Label.labels.Options()
 		return h.Resume(ctx, t.session, open)

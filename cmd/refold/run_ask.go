@@ -13,7 +13,7 @@ import (
 )
 
 // respond settles the request that e opens, if the session is still waiting on it.
-func (t *turn) respond(ctx context.Context, session *host.Session, e host.ViewEvent) error {
+func (t *turnRun) respond(ctx context.Context, session *host.Session, e host.ViewEvent) error {
 	var decide func() host.Command
 	switch request := e.Fact.(type) {
 	case *event.ApprovalRequested:
@@ -35,15 +35,16 @@ func (t *turn) respond(ctx context.Context, session *host.Session, e host.ViewEv
 			return errors.New("an earlier turn of the session is waiting for a person: answer it first, or run this on a terminal")
 		}
 		_, err = session.Submit(ctx, host.NewID(), decide())
-		refused, again := errors.AsType[*fold.RequestError](err)
-		if !again {
+		// An answer that does not fit its question is asked for again.
+		refused, isRefused := errors.AsType[*fold.RequestError](err)
+		if !isRefused {
 			return err
 		}
 		t.notef("%s", refused.Detail)
 	}
 }
 
-func (t *turn) decide(ctx context.Context, request *event.ApprovalRequested) host.Command {
+func (t *turnRun) decide(ctx context.Context, request *event.ApprovalRequested) host.Command {
 	decision := host.DecideApproval{Approval: request.Approval, Choice: fold.Abort}
 	tool := oneLine(request.Call.Tool, fold.MaxNameBytes)
 	if !isTerminal(os.Stdin) {
@@ -51,7 +52,7 @@ func (t *turn) decide(ctx context.Context, request *event.ApprovalRequested) hos
 		decision.By = "refold run, with no terminal to ask on"
 		return decision
 	}
-	// All of the arguments, since they are what is being approved.
+	// The arguments are shown whole, since they are what is being approved.
 	t.notef("%s wants to run with\n%s", tool, indented(string(request.Call.Args)))
 	answer, _ := t.ask(ctx, "Allow? [y]es once, [a]lways in this session, [N]o: ")
 	switch strings.ToLower(answer) {
@@ -63,7 +64,7 @@ func (t *turn) decide(ctx context.Context, request *event.ApprovalRequested) hos
 	return decision
 }
 
-func (t *turn) answerPrompt(ctx context.Context, request *event.PromptRequested) host.Command {
+func (t *turnRun) answerPrompt(ctx context.Context, request *event.PromptRequested) host.Command {
 	if !isTerminal(os.Stdin) {
 		t.notef("declined a question, since there is no terminal to ask on")
 		return host.CancelPrompt{Prompt: request.Prompt, Reason: "Nobody is there to answer."}

@@ -12,8 +12,8 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// turn runs one turn and shows it as it happens, or shows it as it was recorded.
-type turn struct {
+// turnRun runs one turn and shows it as it happens, or shows it as it was recorded.
+type turnRun struct {
 	*app
 	session   host.ID
 	id        host.ID
@@ -22,17 +22,17 @@ type turn struct {
 	quiet     bool // its messages are not printed
 
 	replayed       bool      // its command had been admitted before
-	started, ended bool      // as far as its events have been shown
-	liveFrom       event.Seq // deltas before it are of messages that ended earlier, perhaps in a failure
-	printed        int       // bytes of the open agent message
+	started, ended bool      // its first and its last event have been shown
+	liveFrom       event.Seq // earlier deltas are not streamed, since their message may have failed
+	printed        int       // how many bytes of the open agent message have been printed
 }
 
 // startCommand returns the id that starts the turn's session, if it is given
 // none. Deriving that from the turn's id leads a repeat back to the same session.
-func (t *turn) startCommand() host.ID { return event.Derive(t.id, "run") }
+func (t *turnRun) startCommand() host.ID { return event.Derive(t.id, "run") }
 
 // run submits the turn, and returns once it has ended.
-func (t *turn) run(ctx context.Context, session *host.Session) (result host.TurnResult, err error) {
+func (t *turnRun) run(ctx context.Context, session *host.Session) (result host.TurnResult, err error) {
 	before, err := session.View(ctx)
 	if err != nil {
 		return result, err
@@ -46,16 +46,20 @@ func (t *turn) run(ctx context.Context, session *host.Session) (result host.Turn
 	if err != nil {
 		return result, err
 	}
-	t.replayed, t.liveFrom = ack.Replayed, before.Cursor.Seq
+	t.replayed = ack.Replayed
+	t.liveFrom = before.Cursor.Seq
 	if ack.Replayed && !before.Unfinished(t.id) {
 		return t.reprint(ctx, before)
 	}
 	// Following starts with whatever is running, since an earlier turn may be waiting for the user too.
 	for e, err := range session.Subscribe(ctx, before.LastIdle()) {
-		if err == nil {
-			err = errors.Join(t.show(e), t.respond(ctx, session, e))
-		}
 		if err != nil {
+			return result, err
+		}
+		if err := t.show(e); err != nil {
+			return result, err
+		}
+		if err := t.respond(ctx, session, e); err != nil {
 			return result, err
 		}
 		if t.ended {
@@ -67,7 +71,7 @@ func (t *turn) run(ctx context.Context, session *host.Session) (result host.Turn
 
 // abandon ends the turn when this process must stop first. It leaves a continuing
 // turn for the next host, unless the user pressed Ctrl-C.
-func (t *turn) abandon(ctx context.Context, session *host.Session) {
+func (t *turnRun) abandon(ctx context.Context, session *host.Session) {
 	leave := t.continues && receivedSignal(ctx) != syscall.SIGINT
 	ctx = context.WithoutCancel(ctx)
 	view, err := session.View(ctx)
@@ -83,12 +87,12 @@ func (t *turn) abandon(ctx context.Context, session *host.Session) {
 			return
 		}
 	}
-	// Unlike a Cancel command, this does not launch the next queued turn.
+	// Closing cancels the turn. Unlike a Cancel command, it does not launch the next queued turn.
 	_ = session.Close(ctx)
 }
 
 // reprint shows a turn that has ended.
-func (t *turn) reprint(ctx context.Context, view *host.View) (host.TurnResult, error) {
+func (t *turnRun) reprint(ctx context.Context, view *host.View) (host.TurnResult, error) {
 	result, err := view.Result(ctx, t.id)
 	_, pruned := errors.AsType[*host.TruncatedError](err)
 	_, unqueued := errors.AsType[*host.TurnNotFoundError](err)
@@ -115,17 +119,20 @@ func (t *turn) reprint(ctx context.Context, view *host.View) (host.TurnResult, e
 }
 
 // findStart returns the cursor of the event that started the turn.
-func (t *turn) findStart(ctx context.Context, view *host.View) (host.Cursor, error) {
+func (t *turnRun) findStart(ctx context.Context, view *host.View) (host.Cursor, error) {
 	for e, err := range view.Before(ctx, host.Cursor{}) {
-		if started, ok := e.Fact.(*event.TurnStarted); err != nil || ok && started.Turn == t.id {
-			return e.Cursor, err
+		if err != nil {
+			return host.Cursor{}, err
+		}
+		if started, ok := e.Fact.(*event.TurnStarted); ok && started.Turn == t.id {
+			return e.Cursor, nil
 		}
 	}
 	return host.Cursor{}, fmt.Errorf("the command's turn never started: %w", &host.TurnNotFoundError{Session: t.session, Turn: t.id})
 }
 
 // show prints an event, if it is one of this turn's.
-func (t *turn) show(e host.ViewEvent) error {
+func (t *turnRun) show(e host.ViewEvent) error {
 	if started, ok := e.Fact.(*event.TurnStarted); ok && started.Turn == t.id {
 		t.started = true
 	}
@@ -153,8 +160,9 @@ func (t *turn) show(e host.ViewEvent) error {
 	return t.stdout.Flush()
 }
 
-// showEnd prints a call's outcome, or the rest of a message. Of a stream that broke off, it only ends what was already printed.
-func (t *turn) showEnd(item *event.ItemEnded) {
+// showEnd prints a call's outcome, or the rest of a message. A message
+// that broke off is printed only if some of it has been streamed already.
+func (t *turnRun) showEnd(item *event.ItemEnded) {
 	switch {
 	case item.Call != nil:
 		t.notef("tool %s %s: %s", oneLine(item.Call.Tool, 80), item.Status, oneLine(item.Text, 160))
@@ -164,14 +172,14 @@ func (t *turn) showEnd(item *event.ItemEnded) {
 	}
 }
 
-// stream prints what is new of text, which starts at offset in the open message. A pipe gets it exactly.
-func (t *turn) stream(offset int, text string) {
+// stream prints what is new of text, which starts at offset in the open message. Control characters are escaped only for a terminal.
+func (t *turnRun) stream(offset int, text string) {
 	if t.quiet || offset > t.printed || offset+len(text) <= t.printed {
 		return
 	}
 	var out io.Writer = t.stdout
 	if isTerminal(os.Stdout) {
-		out = t.out()
+		out = t.safeStdout()
 	}
 	_, _ = io.WriteString(out, text[t.printed-offset:])
 	t.printed = offset + len(text)

@@ -47,7 +47,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if c.MetricsAddr != "" {
 		m = metrics.New(registry)
 	}
-	cfg, opts, err := c.engine(a, m)
+	cfg, opts, err := c.fullConfig(a, m)
 	if err != nil {
 		return err
 	}

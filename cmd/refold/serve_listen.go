@@ -45,7 +45,7 @@ func (l listenValue) open(ctx context.Context) (net.Listener, error) {
 	case l.socket != "":
 		listener, err := msp.ListenUnix(ctx, string(l.socket))
 		if err != nil {
-			return nil, exitErr{exitConfig, err}
+			return nil, exitCodeError{exitConfig, err}
 		}
 		return listener, nil
 	case l.web != "":

@@ -52,6 +52,9 @@ func (s *settings) read(model *kong.Application) error {
 		line, _ := syntax.Position()
 		return fmt.Errorf(`line %d: %w; write one setting a line, like approval-mode = "onRequest"`, line, err)
 	}
+	if err != nil {
+		return err
+	}
 	known := map[string]bool{}
 	for _, command := range append(model.Leaves(true), model.Node) {
 		for _, flag := range command.Flags {
@@ -68,7 +71,7 @@ func (s *settings) read(model *kong.Application) error {
 		}
 		s.file[name] = value
 	}
-	return err
+	return nil
 }
 
 func (s *settings) resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
@@ -78,7 +81,8 @@ func (s *settings) resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any,
 	source := "REFOLD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 	var value any = os.Getenv(source)
 	if value == "" {
-		source, value = s.path, s.file[flag.Name]
+		source = s.path
+		value = s.file[flag.Name]
 	}
 	if value == nil {
 		return nil, nil
@@ -86,7 +90,7 @@ func (s *settings) resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any,
 	if _, list := value.([]any); !list {
 		value = fmt.Sprint(value)
 	}
-	// Tried here, so that a bad value is blamed on its source and not on the command line.
+	// The value is parsed once here, so that a bad one is blamed on its source and not on the command line.
 	if err := flag.Parse(kong.Scan().PushTyped(value, kong.FlagValueToken), reflect.New(flag.Target.Type()).Elem()); err != nil {
 		return nil, configError("%s: %w", source, err)
 	}

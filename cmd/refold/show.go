@@ -42,8 +42,9 @@ func (c *showCmd) Run(ctx context.Context, a *app) error {
 		return writeTranscript(ctx, view, plainText{a})
 	}
 	err = a.printJSON(showHeader{
-		view.Session, view.Name, view.Created.String(), view.Updated.String(), view.Turns,
-		view.Model.ID, view.Mode.Mode, view.RlmSessionConfig(), view.Pins, view.LastTurn, view.Floor() > 1,
+		Session: view.Session, Name: view.Name, Created: view.Created.String(), Updated: view.Updated.String(),
+		Turns: view.Turns, Model: view.Model.ID, Mode: view.Mode.Mode, Rlm: view.RlmSessionConfig(), Pins: view.Pins,
+		LastTurn: view.LastTurn, Truncated: view.Floor() > 1,
 	})
 	if err != nil {
 		return err
@@ -146,10 +147,12 @@ func writeFacts(view *host.View, out layout) {
 	}
 }
 
+var itemTitles = map[event.ItemType]string{
+	event.UserMessage: "user", event.AgentMessage: "agent", event.Reasoning: "reasoning", event.ToolCall: "tool", event.Compaction: "compaction",
+}
+
 func titleOf(entry projections.Entry) string {
-	title := map[event.ItemType]string{
-		event.UserMessage: "user", event.AgentMessage: "agent", event.Reasoning: "reasoning", event.ToolCall: "tool", event.Compaction: "compaction",
-	}[entry.Type]
+	title := itemTitles[entry.Type]
 	switch {
 	case entry.Retracted:
 		return title + " (retracted)"

@@ -17,7 +17,7 @@ func (a *app) readPrompt(ctx context.Context, words []string) (string, error) {
 	if len(words) == 0 && isTerminal(os.Stdin) {
 		return "", usageError(`give a prompt, as in refold run "hello", or pipe one in`)
 	}
-	text, err := io.ReadAll(io.LimitReader(asText(untilDone(ctx, a.stdin)), fold.MaxTextBytes+1))
+	text, err := io.ReadAll(io.LimitReader(asText(cancellableReader(ctx, a.stdin)), fold.MaxTextBytes+1))
 	if err != nil {
 		return "", err
 	}
@@ -54,8 +54,8 @@ func (a *app) warnOfUnreadInput() bool {
 	return waiting
 }
 
-// untilDone returns a reader of r that fails once ctx ends, even in the middle of a read that is blocked.
-func untilDone(ctx context.Context, r io.Reader) io.Reader {
+// cancellableReader returns a reader of r that fails once ctx ends, even in the middle of a read that is blocked.
+func cancellableReader(ctx context.Context, r io.Reader) io.Reader {
 	reader, writer := io.Pipe()
 	stop := context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
 	go func() {

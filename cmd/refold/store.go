@@ -62,7 +62,7 @@ func prepareStore(ctx context.Context, store eventlog.Store) error {
 	}
 	err := database.Prepare(ctx)
 	if failure, ok := errors.AsType[*postgres.DatabaseError](err); ok && failure.Problem != postgres.Unreachable {
-		return exitErr{exitConfig, err}
+		return exitCodeError{exitConfig, err}
 	}
 	return err
 }

@@ -105,10 +105,10 @@ func testStoreFaults(u storeUser) {
 		{u.url, []string{"ls", "--lease-timeout", "1ms"}, exitConfig, "lease timeout"},
 		{u.url, []string{"ls", "--lease-timeout", "0"}, exitConfig, "lease-timeout"},
 		{"mysql" + u.url, []string{"ls"}, exitConfig, "URL is not valid"},
-		{pgtest.URL(closed.Addr(), "postgres"), []string{"ls"}, exitError, "is unreachable"},
-		{pgtest.URL(closed.Addr(), "postgres"), []string{"serve"}, exitError, "is unreachable"},
+		{pgtest.URL(closed.Addr(), "postgres"), []string{"ls"}, exitFailure, "is unreachable"},
+		{pgtest.URL(closed.Addr(), "postgres"), []string{"serve"}, exitFailure, "is unreachable"},
 		{u.url + "&default_transaction_read_only=on", []string{"serve"}, exitConfig, "is read-only"},
-		{u.url + "&default_transaction_read_only=on", []string{"run", "hello"}, exitError, "is read-only"},
+		{u.url + "&default_transaction_read_only=on", []string{"run", "hello"}, exitFailure, "is read-only"},
 		{strings.Replace(u.url, pgtest.Password, pgtest.Password+"x", 1), []string{"serve"}, exitConfig, "denies access"},
 	} {
 		u.url = c.url

@@ -17,16 +17,19 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// inert writes text so that a terminal only shows it: control characters and
+// terminalSafeWriter writes text so that a terminal only shows it: control characters and
 // those that reorder text become \uXXXX. That is JSON's spelling too, so JSON
 // passes through with its meaning. Each Write must hold whole characters.
-type inert struct{ io.Writer }
+type terminalSafeWriter struct{ io.Writer }
 
 func drivesTerminal(r rune) bool {
-	return r != '\n' && r != '\t' && unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+	if r == '\n' || r == '\t' {
+		return false
+	}
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
-func (w inert) Write(p []byte) (int, error) {
+func (w terminalSafeWriter) Write(p []byte) (int, error) {
 	var out strings.Builder
 	for _, r := range strings.ReplaceAll(string(p), "\r\n", "\n") {
 		if drivesTerminal(r) {
@@ -61,12 +64,12 @@ type console struct {
 	stdout *bufio.Writer
 }
 
-func (c *console) out() io.Writer { return inert{c.stdout} }
+func (c *console) safeStdout() io.Writer { return terminalSafeWriter{c.stdout} }
 
-func (c *console) printf(format string, args ...any) { fmt.Fprintf(c.out(), format, args...) }
+func (c *console) printf(format string, args ...any) { fmt.Fprintf(c.safeStdout(), format, args...) }
 
 func (c *console) printJSON(value any) error {
-	encoder := json.NewEncoder(c.out())
+	encoder := json.NewEncoder(c.safeStdout())
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
@@ -83,36 +86,30 @@ func (c *console) report(asJSON bool, value any, format string, args ...any) err
 // notef writes a line that is not part of the result.
 func (c *console) notef(format string, args ...any) {
 	_ = c.stdout.Flush()
-	fmt.Fprintf(inert{os.Stderr}, format+"\n", args...)
+	fmt.Fprintf(terminalSafeWriter{os.Stderr}, format+"\n", args...)
 }
 
-// ask reads one line from the terminal.
+// ask prints a question and reads one line from the terminal. It gives up when ctx ends, which the read itself cannot.
 func (c *console) ask(ctx context.Context, question string) (string, error) {
 	_ = c.stdout.Flush()
-	fmt.Fprint(inert{os.Stderr}, question)
-	line, err := interruptible(ctx, func() (string, error) { return c.stdin.ReadString('\n') })
-	return strings.TrimSpace(line), err
-}
-
-// interruptible gives up on a read of stdin when ctx ends, which the read itself cannot.
-func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
-	var value, none T
+	fmt.Fprint(terminalSafeWriter{os.Stderr}, question)
+	var line string
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		value, err = read()
+		line, err = c.stdin.ReadString('\n')
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return value, err
+		return strings.TrimSpace(line), err
 	case <-ctx.Done():
-		return none, ctx.Err()
+		return "", ctx.Err()
 	}
 }
 
-// progress shows a bar on a terminal until it is finished. With a total of -1 it is a spinner.
-func progress(total int64, what string, options ...progressbar.Option) *progressbar.ProgressBar {
+// newProgressBar shows a bar on a terminal until it is finished. With a total of -1 it is a spinner.
+func newProgressBar(total int64, what string, options ...progressbar.Option) *progressbar.ProgressBar {
 	if !isTerminal(os.Stderr) || total == 0 {
 		return progressbar.NewOptions64(-1, progressbar.OptionSetVisibility(false), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
@@ -121,9 +118,9 @@ func progress(total int64, what string, options ...progressbar.Option) *progress
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())...)
 }
 
-// spin shows that work is going on.
-func spin[T any](what string, work func() (T, error)) (T, error) {
-	bar := progress(-1, what)
+// withSpinner runs work, and shows a spinner on a terminal meanwhile.
+func withSpinner[T any](what string, work func() (T, error)) (T, error) {
+	bar := newProgressBar(-1, what)
 	defer func() { _ = bar.Finish() }()
 	return work()
 }

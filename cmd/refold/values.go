@@ -81,13 +81,14 @@ func (s *sizeValue) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// durationValue also knows days, as in 30d.
+// durationValue is a duration as Go writes it, or a number of days, as in 30d.
 type durationValue time.Duration
 
 func (d *durationValue) UnmarshalText(text []byte) error {
 	number, unit := string(text), time.Duration(1)
 	if days, ok := strings.CutSuffix(number, "d"); ok {
-		number, unit = days+"h", 24
+		number = days + "h"
+		unit = 24
 	}
 	parsed, err := time.ParseDuration(number)
 	if err != nil || parsed < 0 || parsed > math.MaxInt64/unit {
@@ -97,10 +98,10 @@ func (d *durationValue) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// forConfig returns the duration as [host.Config] takes it, where zero means the default and none is negative.
+// forConfig returns the duration as [host.Config] takes it, where zero would mean the default, so that "none" is -1.
 func (d durationValue) forConfig() time.Duration { return cmp.Or(time.Duration(d), -1) }
 
-// addressValue is on loopback unless it names a host.
+// addressValue is an address to listen on. It is on loopback unless it names a host.
 type addressValue string
 
 func (a *addressValue) UnmarshalText(text []byte) error {

@@ -28,7 +28,7 @@ type verifyRow struct {
 }
 
 func (c *verifyCmd) Run(ctx context.Context, a *app) error {
-	st, err := a.stored(host.Config{})
+	st, err := a.newStoreHost(host.Config{})
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,8 @@ func (c *verifyCmd) Run(ctx context.Context, a *app) error {
 	for _, row := range rows {
 		verdict := fmt.Sprintf("ok, %d events", row.Events)
 		if !row.OK {
-			verdict, failed = row.Error, failed+1
+			verdict = row.Error
+			failed++
 		}
 		if err := a.report(c.JSON, row, "%s  %s", row.Session, verdict); err != nil {
 			return err
@@ -61,24 +62,28 @@ func (c *verifyCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
-func (c *verifyCmd) verify(ctx context.Context, st stored, ids []host.ID) (rows []verifyRow) {
+func (c *verifyCmd) verify(ctx context.Context, st storeHost, ids []host.ID) (rows []verifyRow) {
 	total := int64(len(ids))
 	if total == 1 {
-		total = -1
+		total = -1 // One session gets a spinner and no bar.
 	}
-	bar := progress(total, "verifying")
+	bar := newProgressBar(total, "verifying")
 	defer func() { _ = bar.Finish() }()
 	for _, id := range ids {
 		events, err := st.Verify(ctx, id)
-		if _, deleted := errors.AsType[*host.NotFoundError](err); deleted && c.Session == nil || ctx.Err() != nil {
-			continue
+		if ctx.Err() != nil {
+			break
+		}
+		if _, missing := errors.AsType[*host.NotFoundError](err); missing && c.Session == nil {
+			continue // It was deleted after the store was listed.
 		}
 		row := verifyRow{Session: id, OK: err == nil, Events: events}
 		if err != nil {
 			row.Error = err.Error()
 		}
 		if corrupt, ok := errors.AsType[*host.CorruptError](err); ok {
-			row.Segment, row.Offset = corrupt.Segment, &corrupt.Offset
+			row.Segment = corrupt.Segment
+			row.Offset = &corrupt.Offset
 		}
 		rows = append(rows, row)
 		_ = bar.Add(1)

@@ -153,12 +153,13 @@ func (d *Decoder) decodeStruct(p *plan, v reflect.Value) error {
 	return nil
 }
 
-// key reads a key and returns its field, or -1. Keys are written in field order,
-// so the usual one is recognised among the fields from next on, without decoding.
+// key reads a key, and returns the index of its field, or -1, and its text. Keys are written in
+// field order, so it first compares the raw bytes with those of the fields from index next on.
 func (d *Decoder) key(p *plan, next int) (int, []byte, error) {
 	for i := next; i < len(p.fields); i++ {
 		if f := &p.fields[i]; bytes.HasPrefix(d.src.Bytes(), f.packed) {
-			return i, d.src.Next(len(f.packed))[len(f.packed)-len(f.key):], nil
+			packed := d.src.Next(len(f.packed))
+			return i, packed[len(packed)-len(f.key):], nil
 		}
 	}
 	key, err := d.take(d.dec.DecodeBytesLen())

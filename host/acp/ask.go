@@ -21,15 +21,16 @@ var permissionOptions = []sdk.PermissionOption{
 	{OptionId: sdk.PermissionOptionId(fold.Abort), Kind: sdk.PermissionOptionKindRejectOnce, Name: "Reject"},
 }
 
-// ask runs a request to the user beside the follower. Its context ends when the request is settled or its turn ends.
-func (s *session) ask(request func(context.Context)) {
-	s.withdrawAsk()
-	ctx, withdraw := context.WithCancel(s.following)
-	s.withdrawAsk = withdraw
+// askUser runs a request to the user beside the follower. Its context ends when the request is settled or its turn ends.
+func (s *session) askUser(request func(context.Context)) {
+	s.withdrawRequest()
+	ctx, withdraw := context.WithCancel(s.followContext)
+	s.withdrawRequest = withdraw
 	go request(ctx)
 }
 
-// requestPermission cancels the turn if the client chooses no option, so that nothing is logged as a decision that nobody made.
+// requestPermission puts an approval to the user, and submits the choice. If the client chooses
+// no option, it cancels the turn, so that nothing is logged as a decision that nobody made.
 func (s *session) requestPermission(ctx context.Context, approval *event.ApprovalRequested) {
 	// The call is stated in full, because it may be that of a child session, which the client has not seen.
 	call := sdk.ToolCallUpdate{
@@ -119,7 +120,8 @@ func formOf(questions []event.Question) *sdk.CreateElicitationForm {
 // answerTo reads one question's fields. The user's own words are a note if an option was chosen too.
 func answerTo(question event.Question, fields map[string]sdk.ElicitationContentValue) event.Answer {
 	answer := event.Answer{Question: question.ID}
-	value, ownWords := fields[question.ID], textOf(fields[ownWordsField(question)])
+	value := fields[question.ID]
+	ownWords := textOf(fields[ownWordsField(question)])
 	switch {
 	case value.StringArray != nil && len(*value.StringArray) > 0:
 		answer.Labels = *value.StringArray

@@ -36,14 +36,17 @@ func (s *server) ResumeSession(ctx context.Context, request sdk.ResumeSessionReq
 // history says whether a client is sent a session's transcript when it opens the session.
 type history bool
 
-const withHistory, withoutHistory history = true, false
+const (
+	withHistory    history = true
+	withoutHistory history = false
+)
 
 func (s *server) reopen(ctx context.Context, name sdk.SessionId, cwd string, servers []sdk.McpServer, replay history) (settings, error) {
 	if !s.host.Durable() {
 		return settings{}, protocolError(&host.EphemeralError{Op: "load or resume"})
 	}
 	var current settings
-	err := s.inLane(name, func(id host.ID) error {
+	err := s.inSessionOrder(name, func(id host.ID) error {
 		previous := s.lookUp(id)
 		if previous != nil && len(previous.promptedTurns()) > 0 {
 			return newError(codeInvalidRequest, "session %s is answering a prompt: cancel that, or wait for it", id)
@@ -133,13 +136,14 @@ func (s *server) attach(ctx context.Context, loaded *host.Session, cwd string, r
 	s.mu.Lock()
 	s.sessions[loaded.ID()] = open
 	s.mu.Unlock()
-	// The SDK ends a request's context once it has sent the response. Before that, a client may not know the session.
+	// Updates must follow the response, since the client may not know the session before it.
+	// The SDK ends a request's context once it has sent the response.
 	context.AfterFunc(ctx, func() { open.follow(view) })
 	return open.settings(view), nil
 }
 
 func (s *server) CloseSession(ctx context.Context, request sdk.CloseSessionRequest) (sdk.CloseSessionResponse, error) {
-	return sdk.CloseSessionResponse{}, s.inSession(request.SessionId, func(open *session) error { return open.close(ctx) })
+	return sdk.CloseSessionResponse{}, s.withOpenSession(request.SessionId, func(open *session) error { return open.close(ctx) })
 }
 
 // DeleteSession succeeds for a session that does not exist, as the protocol asks.
@@ -150,7 +154,7 @@ func (s *server) DeleteSession(ctx context.Context, request sdk.DeleteSessionReq
 	if _, err := parseID(request.SessionId); err != nil {
 		return sdk.DeleteSessionResponse{}, nil
 	}
-	return sdk.DeleteSessionResponse{}, s.inLane(request.SessionId, func(id host.ID) error {
+	return sdk.DeleteSessionResponse{}, s.inSessionOrder(request.SessionId, func(id host.ID) error {
 		if open := s.lookUp(id); open != nil {
 			if err := open.close(ctx); err != nil {
 				return err

@@ -22,7 +22,7 @@ func (s *server) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.Pro
 	turn := host.NewID()
 	var open *session
 	var end <-chan *event.TurnEnded
-	err = s.inSession(request.SessionId, func(found *session) error {
+	err = s.withOpenSession(request.SessionId, func(found *session) error {
 		open = found
 		end = open.awaitTurn(turn)
 		return open.startTurn(turn, input)
@@ -55,11 +55,11 @@ func unfinishedError(cause error) error {
 
 func (s *session) startTurn(turn host.ID, input host.Input) error {
 	start := host.StartTurn{Input: input, IfBusy: fold.IfBusyQueue}
-	if s.cwd != s.loaded.Summary().Workspace {
+	if s.cwd != s.handle.Summary().Workspace {
 		start.Workspace = s.cwd
 	}
 	// A cancel does not cut this short, because nobody would then know whether there is a turn to cancel.
-	_, err := s.loaded.Submit(s.server.lifetime, turn, start)
+	_, err := s.handle.Submit(s.server.lifetime, turn, start)
 	if err != nil {
 		s.abandonTurn(turn)
 	}
@@ -69,7 +69,7 @@ func (s *session) startTurn(turn host.ID, input host.Input) error {
 // cancelTurn ends a turn, whether it is queued or running. Its errors only say that the turn or its session has already ended.
 func (s *session) cancelTurn(turn host.ID) {
 	ctx := s.server.lifetime
-	view, err := s.loaded.View(ctx)
+	view, err := s.handle.View(ctx)
 	if err != nil || !view.Unfinished(turn) {
 		return
 	}
@@ -88,7 +88,7 @@ func (s *server) Cancel(_ context.Context, request sdk.CancelNotification) error
 	if open == nil {
 		return nil
 	}
-	if turn := open.loaded.Summary().Turn; turn != (host.ID{}) && !open.isPrompted(turn) {
+	if turn := open.handle.Summary().Turn; turn != (host.ID{}) && !open.isPrompted(turn) {
 		open.cancelTurn(turn)
 	}
 	return nil

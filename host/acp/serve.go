@@ -67,8 +67,8 @@ func Serve(ctx context.Context, h *host.Host, r io.Reader, w io.Writer, opts Opt
 	defer t.close()
 
 	s := &server{host: h, opts: opts, transport: t, lifetime: lifetime, sessions: map[host.ID]*session{}}
-	s.hello.Store(new(sdk.InitializeRequest))
-	s.client = sdk.NewAgentSideConnection(s, t, t.accepted)
+	s.initializeRequest.Store(new(sdk.InitializeRequest))
+	s.client = sdk.NewAgentSideConnection(s, t, t.sdkInput)
 	s.client.SetLogger(opts.Logger)
 	go t.receive(r)
 
@@ -87,12 +87,12 @@ func Serve(ctx context.Context, h *host.Host, r io.Reader, w io.Writer, opts Opt
 
 // server implements [sdk.Agent] and [sdk.AgentLoader].
 type server struct {
-	host      *host.Host
-	opts      Options
-	transport *transport
-	client    *sdk.AgentSideConnection
-	hello     atomic.Pointer[sdk.InitializeRequest]
-	lifetime  context.Context // ends when Serve returns
+	host              *host.Host
+	opts              Options
+	transport         *transport
+	client            *sdk.AgentSideConnection
+	initializeRequest atomic.Pointer[sdk.InitializeRequest]
+	lifetime          context.Context // ends when Serve returns
 
 	lanes    adapter.Lanes
 	mu       sync.Mutex
@@ -102,7 +102,7 @@ type server struct {
 var _ sdk.AgentLoader = (*server)(nil)
 
 func (s *server) Initialize(_ context.Context, request sdk.InitializeRequest) (sdk.InitializeResponse, error) {
-	s.hello.Store(&request)
+	s.initializeRequest.Store(&request)
 	capabilities := sdk.AgentCapabilities{
 		McpCapabilities:     sdk.McpCapabilities{Http: s.opts.RemoteServers, Sse: s.opts.RemoteServers},
 		PromptCapabilities:  sdk.PromptCapabilities{Image: true, EmbeddedContext: true},
@@ -132,7 +132,7 @@ func (*server) Logout(context.Context, sdk.LogoutRequest) (sdk.LogoutResponse, e
 
 // clientInfo names the client for the log.
 func (s *server) clientInfo() event.Client {
-	info := s.hello.Load().ClientInfo
+	info := s.initializeRequest.Load().ClientInfo
 	if info == nil {
 		return event.Client{}
 	}
@@ -140,17 +140,17 @@ func (s *server) clientInfo() event.Client {
 }
 
 func (s *server) clientCanAsk() bool {
-	elicitation := s.hello.Load().ClientCapabilities.Elicitation
+	elicitation := s.initializeRequest.Load().ClientCapabilities.Elicitation
 	return elicitation != nil && elicitation.Form != nil
 }
 
 func (s *server) clientShowsNotices() bool {
-	session := s.hello.Load().ClientCapabilities.Session
+	session := s.initializeRequest.Load().ClientCapabilities.Session
 	return session != nil && session.Notices != nil
 }
 
-// inLane runs work when no other request is acting on the session, and returns its error in the protocol's form.
-func (s *server) inLane(name sdk.SessionId, work func(host.ID) error) error {
+// inSessionOrder runs work when no other request is acting on the session, and returns its error in the protocol's form.
+func (s *server) inSessionOrder(name sdk.SessionId, work func(host.ID) error) error {
 	id, err := parseID(name)
 	if err != nil {
 		return notFound("there is no session %.100q: list the sessions", name)
@@ -160,9 +160,9 @@ func (s *server) inLane(name sdk.SessionId, work func(host.ID) error) error {
 	return protocolError(<-done)
 }
 
-// inSession is [server.inLane] for a session that the client must have open.
-func (s *server) inSession(name sdk.SessionId, work func(*session) error) error {
-	return s.inLane(name, func(id host.ID) error {
+// withOpenSession is [server.inSessionOrder] for a session that the client must have open.
+func (s *server) withOpenSession(name sdk.SessionId, work func(*session) error) error {
+	return s.inSessionOrder(name, func(id host.ID) error {
 		open := s.lookUp(id)
 		if open == nil {
 			return notFound("session %s is not open: load or resume it first", id)

@@ -18,14 +18,14 @@ import (
 // again by id, it would get the host's runner and lose the client's MCP servers.
 type session struct {
 	server *server
-	loaded *host.Session
+	handle *host.Session
 	name   sdk.SessionId
 	cwd    string
 
 	models        []string
 	fallbackModel string
 
-	following     context.Context
+	followContext context.Context
 	stopFollowing context.CancelFunc
 	ended         chan struct{} // closed when the client will be sent nothing more
 	endCause      error         // set before ended is closed
@@ -34,19 +34,19 @@ type session struct {
 	prompts map[host.ID]chan<- *event.TurnEnded // by turn: the prompts that wait for an answer
 
 	// These belong to the replay, and after it to the follower.
-	shownCalls  map[host.ID]bool // the calls that the client knows of and that have not ended
-	withdrawAsk context.CancelFunc
+	shownCalls      map[host.ID]bool // the calls that the client knows of and that have not ended
+	withdrawRequest context.CancelFunc
 }
 
 func (s *server) newSession(loaded *host.Session, cwd string) *session {
 	open := &session{
-		server: s, loaded: loaded, name: wireID(loaded.ID()), cwd: cwd,
-		ended:       make(chan struct{}),
-		prompts:     map[host.ID]chan<- *event.TurnEnded{},
-		shownCalls:  map[host.ID]bool{},
-		withdrawAsk: func() {},
+		server: s, handle: loaded, name: wireID(loaded.ID()), cwd: cwd,
+		ended:           make(chan struct{}),
+		prompts:         map[host.ID]chan<- *event.TurnEnded{},
+		shownCalls:      map[host.ID]bool{},
+		withdrawRequest: func() {},
 	}
-	open.following, open.stopFollowing = context.WithCancel(s.lifetime)
+	open.followContext, open.stopFollowing = context.WithCancel(s.lifetime)
 	return open
 }
 
@@ -63,7 +63,7 @@ func (s *session) follow(view *host.View) {
 	if pending := view.Pending(); pending != nil {
 		s.translate(pending.Event())
 	}
-	for e, err := range s.loaded.Subscribe(s.following, view.Cursor) {
+	for e, err := range s.handle.Subscribe(s.followContext, view.Cursor) {
 		if err != nil {
 			s.endCause = err
 			return
@@ -75,7 +75,7 @@ func (s *session) follow(view *host.View) {
 func (s *session) forget() {
 	s.stopFollowing()
 	s.server.mu.Lock()
-	delete(s.server.sessions, s.loaded.ID())
+	delete(s.server.sessions, s.handle.ID())
 	s.server.mu.Unlock()
 	close(s.ended)
 }
@@ -86,7 +86,7 @@ func (s *session) close(ctx context.Context) error {
 	for _, turn := range s.promptedTurns() {
 		s.cancelTurn(turn)
 	}
-	if err := s.loaded.Close(ctx); err != nil {
+	if err := s.handle.Close(ctx); err != nil {
 		return err
 	}
 	<-s.ended
@@ -94,7 +94,7 @@ func (s *session) close(ctx context.Context) error {
 }
 
 func (s *session) submit(ctx context.Context, command host.Command) error {
-	_, err := s.loaded.Submit(ctx, host.NewID(), command)
+	_, err := s.handle.Submit(ctx, host.NewID(), command)
 	return err
 }
 

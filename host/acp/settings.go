@@ -93,7 +93,7 @@ func choicesOf(values []string) []sdk.SessionConfigSelectOption {
 }
 
 func (s *server) SetSessionMode(ctx context.Context, request sdk.SetSessionModeRequest) (sdk.SetSessionModeResponse, error) {
-	return sdk.SetSessionModeResponse{}, s.inSession(request.SessionId, func(open *session) error {
+	return sdk.SetSessionModeResponse{}, s.withOpenSession(request.SessionId, func(open *session) error {
 		changed, err := open.set(ctx, modeOption, string(request.ModeId))
 		if err == nil {
 			open.send(sdk.SessionUpdate{ConfigOptionUpdate: &sdk.SessionConfigOptionUpdate{ConfigOptions: changed.options}})
@@ -108,7 +108,7 @@ func (s *server) SetSessionConfigOption(ctx context.Context, request sdk.SetSess
 	if choice == nil {
 		return response, invalidParams("each config option takes one of its listed values")
 	}
-	err := s.inSession(choice.SessionId, func(open *session) error {
+	err := s.withOpenSession(choice.SessionId, func(open *session) error {
 		changed, err := open.set(ctx, choice.ConfigId, string(choice.Value))
 		response.ConfigOptions = changed.options
 		return err
@@ -125,7 +125,7 @@ func (s *session) set(ctx context.Context, option sdk.SessionConfigId, value str
 	if err := s.submit(ctx, command); err != nil {
 		return settings{}, err
 	}
-	view, err := s.loaded.View(ctx)
+	view, err := s.handle.View(ctx)
 	if err != nil {
 		return settings{}, err
 	}
@@ -146,7 +146,7 @@ func (s *session) commandFor(option sdk.SessionConfigId, value string) (host.Com
 		}
 		return host.SetEffort{Effort: event.Effort(value)}, nil
 	case modelOption:
-		if value == noModel || !slices.Contains(s.modelChoices(s.loaded.Summary()), value) {
+		if value == noModel || !slices.Contains(s.modelChoices(s.handle.Summary()), value) {
 			return nil, invalidParams("%.100q is not a model on offer: choose a listed one", value)
 		}
 		return host.SetModel{Model: value}, nil

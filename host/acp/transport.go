@@ -1,7 +1,6 @@
 package acp
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,8 +16,9 @@ import (
 // frames that are malformed or too large. It counts unanswered requests, so that a drain can wait for them.
 // And it hides the end of the input until the drain is over, since the SDK would cancel every request at once.
 type transport struct {
-	accepted *io.PipeReader // the frames that the SDK is given
-	accept   *io.PipeWriter
+	// The frames that pass the checks reach the SDK through this pipe.
+	sdkInput       *io.PipeReader
+	sdkInputWriter *io.PipeWriter
 
 	ended context.Context // ends when the client can no longer be read or written
 	end   context.CancelCauseFunc
@@ -48,7 +48,7 @@ func (e envelope) key() string {
 
 func newTransport(out io.Writer) *transport {
 	t := &transport{out: out, unanswered: map[string][]func(){}}
-	t.accepted, t.accept = io.Pipe()
+	t.sdkInput, t.sdkInputWriter = io.Pipe()
 	t.ended, t.end = context.WithCancelCause(context.Background())
 	return t
 }
@@ -95,7 +95,7 @@ func (t *transport) pass(frame []byte) error {
 			return nil
 		}
 	}
-	_, err = t.accept.Write(append(frame[:len(frame):len(frame)], '\n'))
+	_, err = t.sdkInputWriter.Write(append(frame[:len(frame):len(frame)], '\n'))
 	return err
 }
 
@@ -116,27 +116,20 @@ func (t *transport) admit(request envelope, size int) error {
 
 // requestIDAtStart returns the id of a request that cannot be decoded whole, if its id and method come early enough.
 func requestIDAtStart(frame []byte) *json.RawMessage {
-	decoder := json.NewDecoder(bytes.NewReader(frame))
-	if opening, _ := decoder.Token(); opening != json.Delim('{') {
-		return nil
-	}
 	var id *json.RawMessage
 	hasMethod := false
-	for id == nil || !hasMethod {
-		name, err := decoder.Token()
-		if err != nil {
-			return nil
-		}
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return nil
-		}
-		hasMethod = hasMethod || name == "method"
-		if name == "id" {
+	for name, value := range adapter.LeadingMembers(frame) {
+		switch name {
+		case "id":
 			id = &value
+		case "method":
+			hasMethod = true
+		}
+		if id != nil && hasMethod {
+			return id
 		}
 	}
-	return id
+	return nil
 }
 
 func (t *transport) refuse(id *json.RawMessage, cause *sdk.RequestError) {
@@ -192,4 +185,4 @@ func (t *transport) readFailure() error {
 }
 
 // close lets the SDK see the end of its input.
-func (t *transport) close() { _ = t.accept.Close() }
+func (t *transport) close() { _ = t.sdkInputWriter.Close() }

@@ -50,22 +50,22 @@ func (s *session) translate(e host.ViewEvent) {
 	case *event.ItemEnded:
 		s.translateItem((*event.Item)(fact))
 	case *event.ApprovalRequested:
-		s.ask(func(ctx context.Context) { s.requestPermission(ctx, fact) })
+		s.askUser(func(ctx context.Context) { s.requestPermission(ctx, fact) })
 	case *event.PromptRequested:
-		s.ask(func(ctx context.Context) { s.elicit(ctx, fact) })
+		s.askUser(func(ctx context.Context) { s.elicit(ctx, fact) })
 	case *event.ApprovalResolved:
-		s.withdrawAsk()
+		s.withdrawRequest()
 		if fact.Decision != event.Abort {
 			s.send(sdk.UpdateToolCall(callID(fact.Item), sdk.WithUpdateStatus(sdk.ToolCallStatusInProgress)))
 		}
 	case *event.PromptSettled:
-		s.withdrawAsk()
+		s.withdrawRequest()
 	case *event.ContextMeasured:
 		s.sendContextUsage(fact.Context)
 	case *event.RetryScheduled:
 		s.sendNotice(fmt.Sprintf("Attempt %d of %d failed, and the model is called again", fact.Attempt, fact.MaxAttempts), fact.Reason)
 	case *event.TurnEnded:
-		s.withdrawAsk()
+		s.withdrawRequest()
 		if fact.Error != nil && !s.isPrompted(fact.Turn) {
 			s.sendNotice("An earlier turn failed", fact.Error.Message)
 		}
@@ -85,7 +85,7 @@ func (s *session) translateItem(item *event.Item) {
 	}
 }
 
-// send drops an error, since a client that cannot be written to ends the whole server.
+// send sends one update. It needs no error, because a client that cannot be written to ends the whole server.
 func (s *session) send(update sdk.SessionUpdate) {
 	_ = s.server.client.SessionUpdate(s.server.lifetime, sdk.SessionNotification{SessionId: s.name, Update: update})
 }

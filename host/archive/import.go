@@ -160,26 +160,38 @@ func decodeStrictly(text []byte, into any) error {
 func (r *reader) records(yield func(eventlog.Record, error) bool) {
 	var last event.Seq
 	for {
-		l, err := r.next()
-		var record eventlog.Record
-		switch {
-		case errors.Is(err, io.EOF), err == nil && l.End != 0 && l.End != last:
-			err = ErrCutShort
-		case err == nil && l.End != 0:
-			if _, err := r.nextLine(); errors.Is(err, io.EOF) {
-				return
-			}
-			err = errAfterEnd
-		case err == nil && l.Restart && l.Session == r.header.Session:
-			r.header, err = l, errRestart
-		case err == nil:
-			record, err = recordOf(l)
+		record, err := r.nextRecord(last)
+		if errors.Is(err, io.EOF) {
+			return
 		}
-		last = record.Seq
 		if !yield(record, err) || err != nil {
 			return
 		}
+		last = record.Seq
 	}
+}
+
+// nextRecord returns the event after the one at position last, or io.EOF if the export properly ends there.
+func (r *reader) nextRecord(last event.Seq) (eventlog.Record, error) {
+	l, err := r.next()
+	switch {
+	case errors.Is(err, io.EOF):
+		return eventlog.Record{}, ErrCutShort
+	case err != nil:
+		return eventlog.Record{}, err
+	case l.End != 0 && l.End != last:
+		return eventlog.Record{}, ErrCutShort
+	case l.End != 0:
+		_, err := r.nextLine()
+		if errors.Is(err, io.EOF) {
+			return eventlog.Record{}, io.EOF
+		}
+		return eventlog.Record{}, errAfterEnd
+	case l.Restart && l.Session == r.header.Session:
+		r.header = l
+		return eventlog.Record{}, errRestart
+	}
+	return recordOf(l)
 }
 
 func recordOf(l line[json.RawMessage]) (eventlog.Record, error) {

@@ -1,7 +1,6 @@
 package msp
 
 import (
-	"cmp"
 	"encoding/json"
 
 	"github.com/refold/refold/eventlog/event"
@@ -9,26 +8,28 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// commandResult is what every ack has.
+// commandResult has the members of every command's answer.
 type commandResult struct {
 	Command string        `json:"commandId"`
 	Status  event.Outcome `json:"status"`
 }
 
-func (*toSession) result(base commandResult, _ host.Ack) any { return base }
+func (*commandTarget) result(base commandResult, _ host.Ack) any { return base }
 
-// toTurn is a command whose ack names a turn.
-type toTurn struct{ toSession }
+// turnCommand is embedded by the parameters of a command whose answer names a turn.
+type turnCommand struct{ commandTarget }
 
 type turnResult struct {
 	commandResult
 	Turn host.ID `json:"turnId"`
 }
 
-func (*toTurn) result(base commandResult, ack host.Ack) any { return turnResult{base, ack.Subject} }
+func (*turnCommand) result(base commandResult, ack host.Ack) any {
+	return turnResult{base, ack.Subject}
+}
 
 type turnStartParams struct {
-	toSession
+	commandTarget
 	Input     inputParts      `json:"input"`
 	Display   string          `json:"displayText"`
 	IfBusy    *string         `json:"ifBusy"`
@@ -37,13 +38,13 @@ type turnStartParams struct {
 	Roots     workspaceRoots  `json:"workspaceRoots"`
 }
 
-var ifBusy = map[string]fold.IfBusy{"queue": fold.IfBusyQueue, "steer": fold.IfBusySteer, "replace": fold.IfBusyReplace}
+var ifBusyChoices = map[string]fold.IfBusy{"queue": fold.IfBusyQueue, "steer": fold.IfBusySteer, "replace": fold.IfBusyReplace}
 
 func (p *turnStartParams) command(*conn) (host.Command, error) {
 	if p.UserShell != nil {
 		return nil, newError(kindCapabilityRequired, "this host runs no shell commands").with(errorData{Capability: "userShell"})
 	}
-	choice, known := ifBusy[*cmp.Or(p.IfBusy, new("queue"))]
+	choice, known := ifBusyChoices[valueOr(p.IfBusy, "queue")]
 	if !known {
 		return nil, invalidParams("params.ifBusy must be queue, steer or replace")
 	}
@@ -68,8 +69,8 @@ func (*turnStartParams) result(base commandResult, ack host.Ack) any {
 }
 
 type steerParams struct {
-	toTurn
-	Turn  id         `json:"expectedTurnId"`
+	turnCommand
+	Turn  wireID     `json:"expectedTurnId"`
 	Input inputParts `json:"input"`
 }
 
@@ -79,9 +80,9 @@ func (p *steerParams) command(*conn) (host.Command, error) {
 }
 
 type interruptParams struct {
-	toTurn
-	Turn    id   `json:"turnId"`
-	Retract bool `json:"retract"`
+	turnCommand
+	Turn    wireID `json:"turnId"`
+	Retract bool   `json:"retract"`
 }
 
 func (p *interruptParams) command(*conn) (host.Command, error) {
@@ -95,8 +96,8 @@ func (p *cancelParams) command(*conn) (host.Command, error) {
 }
 
 type unqueueParams struct {
-	toTurn
-	Turn id `json:"turnId"`
+	turnCommand
+	Turn wireID `json:"turnId"`
 }
 
 func (p *unqueueParams) command(*conn) (host.Command, error) {
@@ -104,8 +105,8 @@ func (p *unqueueParams) command(*conn) (host.Command, error) {
 }
 
 type compactParams struct {
-	toSession
-	Turn id `json:"turnId"`
+	commandTarget
+	Turn wireID `json:"turnId"`
 }
 
 func (p *compactParams) command(*conn) (host.Command, error) {
@@ -123,7 +124,7 @@ func (*compactParams) result(base commandResult, ack host.Ack) any {
 }
 
 type renameParams struct {
-	toSession
+	commandTarget
 	Name string `json:"name"`
 }
 
@@ -137,7 +138,7 @@ func (*renameParams) result(base commandResult, ack host.Ack) any {
 }
 
 type setModelParams struct {
-	toSession
+	commandTarget
 	Model struct {
 		ID       string `json:"modelId"`
 		Provider string `json:"providerId"`
@@ -149,7 +150,7 @@ func (p *setModelParams) command(*conn) (host.Command, error) {
 }
 
 type setEffortParams struct {
-	toSession
+	commandTarget
 	Effort optional[event.Effort] `json:"reasoningEffort"`
 }
 
@@ -161,7 +162,7 @@ func (p *setEffortParams) command(*conn) (host.Command, error) {
 }
 
 type setModeParams struct {
-	toSession
+	commandTarget
 	Mode event.Mode `json:"mode"`
 }
 
@@ -182,7 +183,7 @@ func (*setModeParams) result(base commandResult, ack host.Ack) any {
 }
 
 type setRlmParams struct {
-	toSession
+	commandTarget
 	Config json.RawMessage `json:"config"`
 }
 
@@ -198,8 +199,8 @@ func (*setRlmParams) result(base commandResult, ack host.Ack) any {
 	}{base, ack.Pins.Rlm()}
 }
 
-// members splits an object, which may not be null, and leaves its values as they are.
-func members(name string, object json.RawMessage) (map[string]json.RawMessage, error) {
+// objectMembers returns the undecoded members of the parameter with the given name, which must be an object.
+func objectMembers(name string, object json.RawMessage) (map[string]json.RawMessage, error) {
 	var values map[string]json.RawMessage
 	if json.Unmarshal(object, &values) != nil || values == nil {
 		return nil, invalidParams("params.%s must be an object", name)
@@ -208,7 +209,7 @@ func members(name string, object json.RawMessage) (map[string]json.RawMessage, e
 }
 
 func rlmOptions(name string, object json.RawMessage) (host.PluginOptions, error) {
-	values, err := members(name, object)
+	values, err := objectMembers(name, object)
 	facts := fold.Facts{}
 	for fact, value := range values {
 		facts[fact] = event.JSON(value)
@@ -217,13 +218,13 @@ func rlmOptions(name string, object json.RawMessage) (host.PluginOptions, error)
 }
 
 type decideParams struct {
-	toSession
-	Approval    id          `json:"approvalId"`
+	commandTarget
+	Approval    wireID      `json:"approvalId"`
 	Choice      fold.Choice `json:"choiceId"`
 	Feedback    string      `json:"feedback"`
 	Requirement struct {
-		Approval id  `json:"approvalId"`
-		Index    int `json:"sourceIndex"`
+		Approval wireID `json:"approvalId"`
+		Index    int    `json:"sourceIndex"`
 	} `json:"requirementId"`
 
 	// These are Refold's own.
@@ -248,13 +249,13 @@ func (*decideParams) result(base commandResult, ack host.Ack) any {
 	}{base, ack.Subject, true}
 }
 
-// toPrompt is a command that settles a prompt.
-type toPrompt struct {
-	toSession
-	Prompt id `json:"userInputId"`
+// promptCommand is embedded by the parameters of a command that settles a prompt.
+type promptCommand struct {
+	commandTarget
+	Prompt wireID `json:"userInputId"`
 }
 
-func (*toPrompt) result(base commandResult, ack host.Ack) any {
+func (*promptCommand) result(base commandResult, ack host.Ack) any {
 	return struct {
 		commandResult
 		Prompt host.ID `json:"userInputId"`
@@ -262,7 +263,7 @@ func (*toPrompt) result(base commandResult, ack host.Ack) any {
 }
 
 type answerParams struct {
-	toPrompt
+	promptCommand
 	Answers []event.Answer `json:"answers"`
 }
 
@@ -271,7 +272,7 @@ func (p *answerParams) command(*conn) (host.Command, error) {
 }
 
 type declineParams struct {
-	toPrompt
+	promptCommand
 	Reason string `json:"reason"`
 }
 

@@ -19,40 +19,40 @@ const (
 	remoteCallGrace = 500 * time.Millisecond
 )
 
-// conn is one client.
+// conn is the connection to one client.
 type conn struct {
 	*server
-	out      *outbox
+	outbox   *outbox
 	requests adapter.Requests
 	lanes    adapter.Lanes
-	ending   chan struct{} // closed when the client has gone, or must go
+	ending   chan struct{} // closed when the client has gone, or is to be disconnected
 
-	queries     chan struct{} // holds a token for each query at work
-	largeAnswer chan struct{} // holds a token while a large answer waits for room or is being built
-	leaving     sync.WaitGroup
+	queryTokens      chan struct{}  // holds a token for each query at work
+	largeAnswerToken chan struct{}  // holds a token while a large answer waits for room or is being built
+	leavesUnderWay   sync.WaitGroup // counts the session/leave requests whose completion is yet to be queued
 
-	remoteCalls       context.Context // ends soon after the last request is taken
+	remoteCalls       context.Context // of the calls to a model's endpoint; ends soon after the last request is taken
 	cancelRemoteCalls context.CancelFunc
 
 	// These belong to the reading goroutine until the handshake is over, and are constant after it.
 	phase   phase
-	profile profile
+	profile clientProfile
 
 	mu            sync.Mutex
-	err           error // why it must go
+	err           error // why the connection ended; nil if the client left
 	ended         bool
-	stopWatching  func()
+	stopWatching  func()                    // ends the host's notices
 	subscriptions map[host.ID]*subscription // nil once the connection is closed
-	paging        *paging                   // the list that the client is paging through
+	paging        *pagedList                // the list that the client is paging through
 }
 
 func (s *server) accept(r io.Reader, w io.Writer) *conn {
 	c := &conn{
-		server: s, ending: make(chan struct{}), queries: make(chan struct{}, maxQueries), largeAnswer: make(chan struct{}, 1),
+		server: s, ending: make(chan struct{}), queryTokens: make(chan struct{}, maxQueries), largeAnswerToken: make(chan struct{}, 1),
 		stopWatching: func() {}, subscriptions: map[host.ID]*subscription{},
 	}
 	c.remoteCalls, c.cancelRemoteCalls = context.WithCancel(context.Background())
-	c.out = newOutbox(w, backlog.Of(s.host), s.opts.OnGap, c.end)
+	c.outbox = newOutbox(w, backlog.Of(s.host), s.opts.OnGap, c.end)
 	go c.read(r)
 	return c
 }
@@ -76,7 +76,7 @@ func (c *conn) failure() error {
 	return c.err
 }
 
-// stopRequests takes no more, and waits until those it took are answered.
+// stopRequests takes no more requests, and waits until those it took are answered.
 func (c *conn) stopRequests() {
 	timer := time.AfterFunc(remoteCallGrace, c.cancelRemoteCalls)
 	defer timer.Stop()
@@ -85,7 +85,7 @@ func (c *conn) stopRequests() {
 
 // close leaves the client's sessions and writes out what is queued.
 func (c *conn) close() {
-	c.leaving.Wait()
+	c.leavesUnderWay.Wait()
 	c.mu.Lock()
 	subscriptions, stopWatching := c.subscriptions, c.stopWatching
 	c.subscriptions = nil
@@ -94,13 +94,17 @@ func (c *conn) close() {
 	for _, sub := range subscriptions {
 		sub.leave()
 	}
-	c.out.close()
+	c.outbox.close()
 }
 
 func (c *conn) read(r io.Reader) {
 	frames := adapter.NewFrameReader(r)
-	// A client that reads none of its answers is not read either.
-	for c.out.awaitRoom(0) {
+	for {
+		// A client that reads none of its answers is not read either.
+		isOpen := c.outbox.awaitRoom(0)
+		if !isOpen {
+			return
+		}
 		frame, err := frames.Next()
 		switch {
 		case errors.Is(err, adapter.ErrFrameTooLarge):
@@ -119,22 +123,23 @@ func (c *conn) refuseOversized(start []byte) {
 	if id == nil {
 		kind = kindParseError
 	}
-	c.out.reply(errorFrame(id, newError(kind, "%v", adapter.ErrFrameTooLarge).with(errorData{LimitBytes: maxFrameBytes})))
+	c.outbox.reply(errorFrame(id, newError(kind, "%v", adapter.ErrFrameTooLarge).with(errorData{LimitBytes: maxFrameBytes})))
 }
 
 func (c *conn) receive(frame []byte) {
 	m, failure := parseFrame(frame)
 	switch {
 	case failure != nil:
-		c.out.reply(errorFrame(m.ID, failure))
-	case m.Method == "": // A receipt settles nothing: decisions come as commands.
+		c.outbox.reply(errorFrame(m.ID, failure))
+	case m.Method == "":
+		// The client has acknowledged one of our requests. Its decision comes later, as a command.
 	case m.ID == nil:
 		if m.Method == "initialized" {
-			c.initialized()
+			c.finishHandshake()
 		}
 	default:
 		if err := c.requests.Admit(len(frame)); err != nil {
-			c.out.reply(errorFrame(m.ID, onWire(err, host.ID{}, "")))
+			c.outbox.reply(errorFrame(m.ID, wireErrorOf(err, host.ID{}, "")))
 			return
 		}
 		c.dispatch(&request{conn: c, id: m.ID, size: len(frame)}, m)

@@ -42,11 +42,14 @@ const (
 )
 
 var errorCodes = map[errorKind]int{
-	kindParseError:     -32700,
-	kindInvalidRequest: -32600, kindNotInitialized: -32600, kindAlreadyInitialized: -32600,
-	kindMethodNotFound: -32601,
-	kindInvalidParams:  -32602,
-	kindInternal:       -32603, kindPageEventTooLarge: -32603,
+	kindParseError:         -32700,
+	kindInvalidRequest:     -32600,
+	kindNotInitialized:     -32600,
+	kindAlreadyInitialized: -32600,
+	kindMethodNotFound:     -32601,
+	kindInvalidParams:      -32602,
+	kindInternal:           -32603,
+	kindPageEventTooLarge:  -32603,
 	kindOverloaded:         -32001,
 	kindInputTooLarge:      -32002,
 	kindCapabilityRequired: -32010,
@@ -60,7 +63,8 @@ var errorCodes = map[errorKind]int{
 	kindBackpressured:      -32031,
 	kindSkillNotFound:      -32032,
 	kindViewTruncated:      -32040,
-	kindBoundaryPruned:     -32042, kindNoBoundary: -32042,
+	kindBoundaryPruned:     -32042,
+	kindNoBoundary:         -32042,
 
 	errorKind(fold.ApprovalNotFound):         -32050,
 	errorKind(fold.ApprovalAlreadyResolved):  -32051,
@@ -124,7 +128,9 @@ type wireConflict struct {
 }
 
 func newError(kind errorKind, format string, args ...any) *rpcError {
-	return &rpcError{errorCodes[kind], fold.Clean(fmt.Sprintf(format, args...), 4<<10), errorData{Kind: kind}}
+	const maxMessageBytes = 4 << 10
+	message := fold.Clean(fmt.Sprintf(format, args...), maxMessageBytes)
+	return &rpcError{Code: errorCodes[kind], Message: message, Data: errorData{Kind: kind}}
 }
 
 func (e *rpcError) with(data errorData) *rpcError {
@@ -152,13 +158,14 @@ var errorKinds = map[adapter.Class]errorKind{
 	adapter.Unsupported:      kindMethodNotFound,
 }
 
-// onWire translates an error of the host. session and command are what the request named.
-func onWire(err error, session host.ID, command string) *rpcError {
+// wireErrorOf translates an error of the host. session and command are what the request named.
+func wireErrorOf(err error, session host.ID, command string) *rpcError {
 	if wire, ok := errors.AsType[*rpcError](err); ok {
 		return wire
 	}
 	failure := adapter.Classify(err)
-	kind, data := errorKinds[failure.Class], errorData{Session: failure.Session}
+	kind := errorKinds[failure.Class]
+	data := errorData{Session: failure.Session}
 	switch failure.Class {
 	case adapter.ShuttingDown:
 		return newError(kindCancelled, "the host is shutting down: retry on a new one")
@@ -171,7 +178,8 @@ func onWire(err error, session host.ID, command string) *rpcError {
 	case *host.Rejection:
 		data = errorData{Command: command, Reason: string(cause.Reason), Details: conflictOf(cause)}
 	case *fold.RequestError:
-		kind, data = errorKind(cause.Problem), requestData(cause, session)
+		kind = errorKind(cause.Problem)
+		data = requestData(cause, session)
 	case *fold.BackpressuredError:
 		if !cause.Unstored {
 			data.Capacity = fold.MaxBacklog
@@ -186,8 +194,8 @@ func onWire(err error, session host.ID, command string) *rpcError {
 	return newError(kind, "%v", err).with(data)
 }
 
-// rejected refuses a request that the host never sees, so nothing is recorded.
-func (r *request) rejected(reason event.Outcome, message string) error {
+// rejection returns a commandRejected error of the adapter's own. The host never sees the request, so nothing is recorded.
+func (r *request) rejection(reason event.Outcome, message string) error {
 	return newError(kindCommandRejected, "%s", message).with(errorData{Command: r.command, Reason: string(reason)})
 }
 
@@ -204,7 +212,8 @@ func requestData(e *fold.RequestError, session host.ID) errorData {
 	settled := &wireResolution{Cursor: cursorAt(session, e.Resolution.Seq)}
 	switch e.Problem {
 	case fold.ApprovalAlreadyResolved:
-		settled.Decision, settled.ResolvedBy = e.Resolution.Decision, resolvedBy(e.Resolution.ByUser)
+		settled.Decision = e.Resolution.Decision
+		settled.ResolvedBy = resolvedBy(e.Resolution.ByUser)
 		data.Resolution = settled
 	case fold.ApprovalRequirementStale:
 		data.Requirement = &wireRequirement{Approval: e.Request}

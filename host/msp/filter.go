@@ -15,13 +15,25 @@ import (
 
 // listFilter is the protocol's filter. Its members must all match; a nil filter matches everything.
 type listFilter struct {
-	Branch *struct {
-		AnyOf []*string `json:"anyOf"`
-	} `json:"branch,omitzero"`
-	Session *struct {
-		AnyOf []string `json:"anyOf"`
-	} `json:"sessionId,omitzero"`
-	Text *textFilter `json:"text,omitzero"`
+	Branch  *branchFilter  `json:"branch,omitzero"`
+	Session *sessionFilter `json:"sessionId,omitzero"`
+	Text    *textFilter    `json:"text,omitzero"`
+}
+
+// The protocol's limits on a filter.
+const (
+	maxFilterBranches = 32
+	maxBranchBytes    = 256
+	maxFilterTerms    = 16
+	maxTermBytes      = 128
+)
+
+type branchFilter struct {
+	AnyOf []*string `json:"anyOf"` // nil stands for a session without a branch
+}
+
+type sessionFilter struct {
+	AnyOf []string `json:"anyOf"`
 }
 
 type textFilter struct {
@@ -30,79 +42,105 @@ type textFilter struct {
 	AnyOf  []string `json:"anyOf,omitempty"`
 }
 
-func within(n, most int) bool { return n >= 1 && n <= most }
+func isFromOneTo(most, n int) bool { return n >= 1 && n <= most }
 
 func sortedSet(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }
 
-func foldText(text string) string { return norm.NFC.String(strings.ToLower(strings.TrimSpace(text))) }
+func caseless(text string) string { return norm.NFC.String(strings.ToLower(strings.TrimSpace(text))) }
 
 // normalize checks the filter and puts it in the canonical form that is echoed.
 func (f *listFilter) normalize() error {
 	if f == nil {
 		return nil
 	}
-	if b := f.Branch; b != nil {
-		if !within(len(b.AnyOf), 32) || slices.ContainsFunc(b.AnyOf, func(name *string) bool { return name != nil && !within(len(*name), 256) }) {
-			return invalidParams("params.filter.branch.anyOf takes 1 to 32 names of 1 to 256 bytes, or null")
-		}
-		order := func(a, b *string) int { return strings.Compare(*cmp.Or(a, new("")), *cmp.Or(b, new(""))) }
-		slices.SortFunc(b.AnyOf, order)
-		b.AnyOf = slices.CompactFunc(b.AnyOf, func(a, b *string) bool { return order(a, b) == 0 })
+	return cmp.Or(f.Branch.normalize(), f.Session.normalize(), f.Text.normalize())
+}
+
+func (b *branchFilter) normalize() error {
+	if b == nil {
+		return nil
 	}
-	if s := f.Session; s != nil {
-		for i, text := range s.AnyOf {
-			if _, err := event.ParseID(text); err != nil {
-				return invalidParams("params.filter.sessionId.anyOf: %v", err)
-			}
-			s.AnyOf[i] = strings.ToLower(text)
-		}
-		if !within(len(s.AnyOf), maxListRows) {
-			return invalidParams("params.filter.sessionId.anyOf takes 1 to %d ids", maxListRows)
-		}
-		s.AnyOf = sortedSet(s.AnyOf)
+	isInvalid := func(name *string) bool { return name != nil && !isFromOneTo(maxBranchBytes, len(*name)) }
+	if !isFromOneTo(maxFilterBranches, len(b.AnyOf)) || slices.ContainsFunc(b.AnyOf, isInvalid) {
+		return invalidParams("params.filter.branch.anyOf takes 1 to %d names of 1 to %d bytes, or null", maxFilterBranches, maxBranchBytes)
 	}
-	if f.Text != nil {
-		return f.Text.normalize()
+	slices.SortFunc(b.AnyOf, func(x, y *string) int { return strings.Compare(valueOr(x, ""), valueOr(y, "")) })
+	b.AnyOf = slices.CompactFunc(b.AnyOf, func(x, y *string) bool { return valueOr(x, "") == valueOr(y, "") })
+	return nil
+}
+
+func (s *sessionFilter) normalize() error {
+	if s == nil {
+		return nil
 	}
+	for i, text := range s.AnyOf {
+		if _, err := event.ParseID(text); err != nil {
+			return invalidParams("params.filter.sessionId.anyOf: %v", err)
+		}
+		s.AnyOf[i] = strings.ToLower(text)
+	}
+	if !isFromOneTo(maxListRows, len(s.AnyOf)) {
+		return invalidParams("params.filter.sessionId.anyOf takes 1 to %d ids", maxListRows)
+	}
+	s.AnyOf = sortedSet(s.AnyOf)
 	return nil
 }
 
 func (t *textFilter) normalize() error {
+	if t == nil {
+		return nil
+	}
 	fields := sortedSet(t.Fields)
-	if len(fields) == 0 || len(fields) != len(t.Fields) || slices.ContainsFunc(fields, func(f string) bool { return f != "name" && f != "title" }) {
+	isUnknown := func(field string) bool { return field != "name" && field != "title" }
+	hasRepeats := len(fields) != len(t.Fields)
+	if len(fields) == 0 || hasRepeats || slices.ContainsFunc(fields, isUnknown) {
 		return invalidParams("params.filter.text.fields takes name, title or both")
 	}
-	valid := within(len(t.AllOf)+len(t.AnyOf), 16)
+	valid := isFromOneTo(maxFilterTerms, len(t.AllOf)+len(t.AnyOf))
 	for _, terms := range [][]string{t.AllOf, t.AnyOf} {
 		for i := range terms {
-			terms[i] = foldText(terms[i])
-			valid = valid && within(len(terms[i]), 128)
+			terms[i] = caseless(terms[i])
+			valid = valid && isFromOneTo(maxTermBytes, len(terms[i]))
 		}
 	}
 	if !valid {
-		return invalidParams("params.filter.text takes 1 to 16 terms of 1 to 128 bytes")
+		return invalidParams("params.filter.text takes 1 to %d terms of 1 to %d bytes", maxFilterTerms, maxTermBytes)
 	}
-	t.Fields, t.AllOf, t.AnyOf = fields, sortedSet(t.AllOf), sortedSet(t.AnyOf)
+	t.Fields = fields
+	t.AllOf = sortedSet(t.AllOf)
+	t.AnyOf = sortedSet(t.AnyOf)
 	return nil
 }
 
 func (f *listFilter) matches(s host.Summary) bool {
-	// Refold records no branch, so only null selects a session.
-	return f == nil || (f.Branch == nil || slices.Contains(f.Branch.AnyOf, nil)) &&
-		(f.Session == nil || slices.Contains(f.Session.AnyOf, s.Session.String())) &&
-		(f.Text == nil || f.Text.matches(s))
+	switch {
+	case f == nil:
+		return true
+	case f.Branch != nil && !slices.Contains(f.Branch.AnyOf, nil):
+		return false // Refold records no branch, so only null selects a session.
+	case f.Session != nil && !slices.Contains(f.Session.AnyOf, s.Session.String()):
+		return false
+	}
+	return f.Text == nil || f.Text.matches(s)
 }
 
 func (t *textFilter) matches(s host.Summary) bool {
 	var texts []string
-	for _, name := range t.Fields {
-		texts = append(texts, foldText(map[string]string{"name": s.Name, "title": titleOf(s)}[name]))
+	if slices.Contains(t.Fields, "name") {
+		texts = append(texts, caseless(s.Name))
 	}
-	found := func(term string) bool {
+	if slices.Contains(t.Fields, "title") {
+		texts = append(texts, caseless(titleOf(s)))
+	}
+	isFound := func(term string) bool {
 		return slices.ContainsFunc(texts, func(text string) bool { return startsWord(text, term) })
 	}
-	return !slices.ContainsFunc(t.AllOf, func(term string) bool { return !found(term) }) &&
-		(len(t.AnyOf) == 0 || slices.ContainsFunc(t.AnyOf, found))
+	for _, term := range t.AllOf {
+		if !isFound(term) {
+			return false
+		}
+	}
+	return len(t.AnyOf) == 0 || slices.ContainsFunc(t.AnyOf, isFound)
 }
 
 // startsWord reports whether term occurs in text where a word begins.

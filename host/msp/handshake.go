@@ -14,6 +14,7 @@ import (
 
 const sessionMCP = "sessionMcp"
 
+// phase is how far a connection's handshake has come.
 type phase uint8
 
 const (
@@ -22,12 +23,12 @@ const (
 	serving
 )
 
-// profile is what a client said of itself.
-type profile struct {
+// clientProfile is what a client said of itself.
+type clientProfile struct {
 	client     event.Client
-	optedOut   map[string]bool
-	noDialogs  bool
-	sessionMCP bool
+	optedOut   map[string]bool // the notifications that it does not want, by method
+	noDialogs  bool            // it cannot put a question to its user
+	sessionMCP bool            // it may bring MCP servers of its own
 }
 
 type initializeParams struct {
@@ -66,25 +67,38 @@ func (c *conn) initialize(raw json.RawMessage) (any, error) {
 		return nil, invalidParams("params.clientInfo is required")
 	}
 	asked := p.Capabilities
-	c.phase, c.profile = awaitingInitialized, profile{
-		client: *p.Client, optedOut: map[string]bool{}, noDialogs: asked.Dialogs != nil && !*asked.Dialogs,
+	c.phase = awaitingInitialized
+	c.profile = clientProfile{
+		client:     *p.Client,
+		optedOut:   map[string]bool{},
+		noDialogs:  !valueOr(asked.Dialogs, true),
 		sessionMCP: c.opts.SessionRunner != nil && slices.Contains(asked.Requested, sessionMCP),
 	}
 	for _, method := range asked.OptOut {
 		c.profile.optedOut[method] = true
 	}
+	return c.describeServer(), nil
+}
 
+func (c *conn) describeServer() initializeResult {
 	result := initializeResult{
-		Server: wireClient{"refold", c.opts.Version}, Home: c.opts.Home, Granted: []string{}, Durability: "ephemeral",
-		UserAgent: fmt.Sprintf("refold/%s (%s; %s)", c.opts.Version, runtime.GOOS, runtime.GOARCH), Family: "unix", OS: "linux",
+		Server:     wireClient{Name: "refold", Version: c.opts.Version},
+		UserAgent:  fmt.Sprintf("refold/%s (%s; %s)", c.opts.Version, runtime.GOOS, runtime.GOARCH),
+		Home:       c.opts.Home,
+		Family:     "unix",
+		OS:         "linux",
+		Granted:    []string{},
+		Durability: "ephemeral",
 	}
 	served := strings.Join(slices.Sorted(maps.Keys(methods)), "\n")
-	result.Schema.Version, result.Schema.Fingerprint = 1, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(served)))
+	result.Schema.Version = 1
+	result.Schema.Fingerprint = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(served)))
 	switch runtime.GOOS {
 	case "darwin":
 		result.OS = "macos"
 	case "windows":
-		result.Family, result.OS = "windows", "windows"
+		result.Family = "windows"
+		result.OS = "windows"
 	}
 	if c.profile.sessionMCP {
 		result.Granted = []string{sessionMCP}
@@ -92,11 +106,11 @@ func (c *conn) initialize(raw json.RawMessage) (any, error) {
 	if c.host.Durable() {
 		result.Durability = "durable"
 	}
-	return result, nil
+	return result
 }
 
-// initialized ends the handshake. Only now may the server speak unasked.
-func (c *conn) initialized() {
+// finishHandshake ends the handshake. From now on the server may send notifications.
+func (c *conn) finishHandshake() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	closed := c.subscriptions == nil

@@ -11,13 +11,14 @@ import (
 	"github.com/refold/refold/host"
 )
 
+// historyMode is a form in which an answer holds a session's transcript.
 type historyMode string
 
 const (
-	anchored historyMode = "anchoredSnapshot"
-	inline   historyMode = "inline"
-	snapshot historyMode = "snapshot"
-	none     historyMode = "none"
+	anchoredMode historyMode = "anchoredSnapshot"
+	inlineMode   historyMode = "inline"
+	snapshotMode historyMode = "snapshot"
+	noneMode     historyMode = "none"
 
 	overBudget = "historyBudget"
 
@@ -27,17 +28,17 @@ const (
 
 // historyPlan is the forms of history to try, and the reason to give if none is served.
 type historyPlan struct {
-	modes     []historyMode
-	otherwise string
+	modes      []historyMode
+	noneReason string
 }
 
 var (
-	noItems      = historyPlan{otherwise: "excluded"}
+	noItems      = historyPlan{noneReason: "excluded"}
 	historyPlans = map[string]historyPlan{
-		"auto":     {[]historyMode{anchored, inline, snapshot}, overBudget},
-		"anchored": {[]historyMode{anchored, inline, snapshot}, overBudget},
-		"inline":   {[]historyMode{inline, snapshot}, overBudget},
-		"snapshot": {[]historyMode{snapshot}, overBudget},
+		"auto":     {[]historyMode{anchoredMode, inlineMode, snapshotMode}, overBudget},
+		"anchored": {[]historyMode{anchoredMode, inlineMode, snapshotMode}, overBudget},
+		"inline":   {[]historyMode{inlineMode, snapshotMode}, overBudget},
+		"snapshot": {[]historyMode{snapshotMode}, overBudget},
 	}
 )
 
@@ -58,27 +59,36 @@ type wireHistory struct {
 // start returns the cursor after which a form's items begin, if the view has that form and it might fit.
 func (mode historyMode) start(view *host.View) (after host.Cursor, possible bool) {
 	items, boundary := view.Items(), view.LastCompaction()
-	if mode == anchored {
+	if mode == anchoredMode {
 		if boundary.Ended == 0 {
 			return after, false
 		}
-		after, items = host.Cursor{Session: view.Session, Seq: boundary.Started - 1}, items-boundary.Items
+		after = host.Cursor{Session: view.Session, Seq: boundary.Started - 1}
+		items = items - boundary.Items
 	}
 	return after, items*minItemBytes <= maxFrameBytes && view.Floor() <= 1
 }
 
-// check reads the part of the log that the plan's first possible form is made from.
+// check returns the error, if any, that reading the plan's first possible form would meet.
 func (plan historyPlan) check(ctx context.Context, view *host.View) error {
 	for _, mode := range plan.modes {
 		if after, possible := mode.start(view); possible {
-			size := 0
-			for e, err := range view.After(ctx, after) {
-				size += min(e.Size(), maxFieldBytes)
-				if err != nil || size > 4*maxFrameBytes {
-					return err
-				}
-			}
-			return nil
+			return checkReadable(ctx, view, after)
+		}
+	}
+	return nil
+}
+
+// checkReadable reads the events after a cursor, until they are far more than one frame could hold.
+func checkReadable(ctx context.Context, view *host.View, after host.Cursor) error {
+	size := 0
+	for e, err := range view.After(ctx, after) {
+		if err != nil {
+			return err
+		}
+		size += min(e.Size(), maxFieldBytes)
+		if size > 4*maxFrameBytes {
+			break
 		}
 	}
 	return nil
@@ -97,18 +107,19 @@ func (r *request) withHistory(ctx context.Context, view *host.View, plan history
 	result.Pending = append(result.Pending, prompts...)
 
 	unavailable := view.Floor() > 1
-	collected := map[host.Cursor]*items{}
+	collected := map[host.Cursor]*encodedTranscript{}
 	for _, mode := range plan.modes {
 		after, possible := mode.start(view)
 		if !possible {
 			continue
 		}
 		if collected[after] == nil {
-			all, err := collect(ctx, view, after)
+			all, err := encodeTranscript(ctx, view, after)
 			if _, pruned := errors.AsType[*host.TruncatedError](err); pruned {
 				unavailable = true
 				break
-			} else if err != nil {
+			}
+			if err != nil {
 				return nil, err
 			}
 			collected[after] = all
@@ -120,40 +131,44 @@ func (r *request) withHistory(ctx context.Context, view *host.View, plan history
 			}
 		}
 	}
-	result.History = wireHistory{Mode: none, Reason: plan.otherwise}
+	result.History = wireHistory{Mode: noneMode, Reason: plan.noneReason}
 	if unavailable && len(plan.modes) > 0 {
 		result.History.Reason = "projectionUnavailable"
 	}
 	return result, nil
 }
 
-// items is a transcript encoded whole, and with the fields that have a reference left out. A form that cannot fit is nil.
-type items struct{ whole, elided []json.RawMessage }
+// encodedTranscript is a transcript in two encodings. One that cannot fit in a frame is nil.
+type encodedTranscript struct {
+	whole  []json.RawMessage
+	elided []json.RawMessage // without the fields that have an outputRef
+}
 
-func (it *items) forms(mode historyMode) [][]json.RawMessage {
+// forms returns the encodings that a mode may use, the fuller one first.
+func (it *encodedTranscript) forms(mode historyMode) [][]json.RawMessage {
 	forms := [][]json.RawMessage{it.whole}
-	if mode != inline {
+	if mode != inlineMode {
 		forms = append(forms, it.elided)
 	}
 	return slices.DeleteFunc(forms, func(form []json.RawMessage) bool { return form == nil })
 }
 
-func collect(ctx context.Context, view *host.View, after host.Cursor) (*items, error) {
-	all := &items{[]json.RawMessage{}, []json.RawMessage{}}
+func encodeTranscript(ctx context.Context, view *host.View, after host.Cursor) (*encodedTranscript, error) {
+	all := &encodedTranscript{[]json.RawMessage{}, []json.RawMessage{}}
 	var wholeSize, elidedSize int
 	for entry, err := range view.Transcript(ctx, after) {
 		if err != nil {
 			return nil, err
 		}
-		item, _ := itemOf(view.Session, entry, true)
+		item, _ := itemOf(view.Session, entry, omitCutFields)
 		encoded := encode(item)
 		elidedSize += len(encoded)
 		if elidedSize > maxFrameBytes {
-			return &items{}, nil
+			return &encodedTranscript{}, nil
 		}
 		all.elided = append(all.elided, encoded)
 		if item.Ref != nil && all.whole != nil {
-			item, _ = itemOf(view.Session, entry, false)
+			item, _ = itemOf(view.Session, entry, keepCutFields)
 			encoded = encode(item)
 		}
 		wholeSize += len(encoded)
@@ -206,8 +221,8 @@ type wireTurnRef struct {
 }
 
 func historyOf(view *host.View, mode historyMode, list []json.RawMessage) wireHistory {
-	if mode == inline {
-		return wireHistory{Mode: inline, Items: list}
+	if mode == inlineMode {
+		return wireHistory{Mode: inlineMode, Items: list}
 	}
 	state := wireState{Items: list, Queue: []wireTurnRef{}, Turns: view.Turns, Name: orNull(view.Name), Mode: modeOf(view.Mode), Usage: totalsOf(view.Usage())}
 	state.Approvals, state.Prompts = pendingOf(view)
@@ -216,7 +231,7 @@ func historyOf(view *host.View, mode historyMode, list []json.RawMessage) wireHi
 	}
 	for _, queued := range view.Queue() {
 		display := event.Cut(queued.Input.Display, fold.MaxNameBytes)
-		state.Queue = append(state.Queue, wireTurnRef{queued.ID, queued.ID, display, display != queued.Input.Display})
+		state.Queue = append(state.Queue, wireTurnRef{Turn: queued.ID, Command: queued.ID, Display: display, Truncated: display != queued.Input.Display})
 	}
 	if view.Model.ID != "" {
 		state.Model = new(modelOf(view.Model))
@@ -228,8 +243,9 @@ func historyOf(view *host.View, mode historyMode, list []json.RawMessage) wireHi
 		state.Context = new(contextUsageOf(usage))
 	}
 	w := &wireSnapshot{Version: 1, Cursor: headOf(view), State: state}
-	if mode == anchored {
-		w.Anchor = &wireAnchor{cursorAt(view.Session, view.LastCompaction().Ended), cursorAt(view.Session, view.LastCompaction().Started-1)}
+	if mode == anchoredMode {
+		compaction := view.LastCompaction()
+		w.Anchor = &wireAnchor{Boundary: cursorAt(view.Session, compaction.Ended), Through: cursorAt(view.Session, compaction.Started-1)}
 	}
 	return wireHistory{Mode: mode, Snapshot: w}
 }

@@ -14,7 +14,7 @@ import (
 const maxRememberedLeaves = 4096
 
 type leaveParams struct {
-	toSession
+	commandTarget
 	Stop bool `json:"stop"`
 }
 
@@ -31,13 +31,13 @@ type leaveCompletedParams struct {
 func (p *leaveParams) serve(r *request) {
 	c, ctx := r.conn, context.Background()
 	key := leaveKey{session: r.session, command: p.Command.ID}
-	l := c.leaves.find(key)
+	admitted := c.leaves.find(key)
 	var session *host.Session
 	var err error
 	switch {
-	case l == nil:
+	case admitted == nil:
 		session, err = p.admit(ctx, r)
-	case l.stop != p.Stop:
+	case admitted.stop != p.Stop:
 		err = &host.Rejection{Command: key.command, Reason: event.CommandIDConflict}
 	}
 	if err != nil {
@@ -45,15 +45,15 @@ func (p *leaveParams) serve(r *request) {
 		return
 	}
 
-	c.leaving.Add(1)
-	defer c.leaving.Done()
+	c.leavesUnderWay.Add(1)
+	defer c.leavesUnderWay.Done()
 	r.answer(commandResult{r.command, event.Accepted}, nil)
-	if l == nil {
-		l = c.leaves.begin(key, p.Stop)
-		c.leaves.end(key, l, p.release(ctx, c, session))
+	if admitted == nil {
+		admitted = c.leaves.begin(key, p.Stop)
+		c.leaves.end(key, admitted, p.release(ctx, c, session))
 	}
-	<-l.done
-	c.out.notify(outgoing{Method: "session/leaveCompleted", Params: l.result, EmittedAt: time.Now().UnixMilli()}, 0)
+	<-admitted.done
+	c.outbox.notify(outgoingFrame{Method: "session/leaveCompleted", Params: admitted.result, EmittedAt: time.Now().UnixMilli()}, 0)
 }
 
 // admit returns the session, unless leaving it would cancel work that the client has not asked to stop.
@@ -69,7 +69,7 @@ func (p *leaveParams) admit(ctx context.Context, r *request) (*host.Session, err
 	turn := view.Running()
 	continues := turn != nil && turn.Continues
 	if view.Busy() && !continues && !p.Stop {
-		return nil, r.rejected(event.RunActive, "the session has work that would not outlive the leave: wait for its end, or leave with stop")
+		return nil, r.rejection(event.RunActive, "the session has work that would not outlive the leave: wait for its end, or leave with stop")
 	}
 	return session, nil
 }
@@ -84,16 +84,18 @@ func (p *leaveParams) release(ctx context.Context, c *conn, session *host.Sessio
 	}
 	if err != nil {
 		c.opts.Logger.Warn("a session that a client left did not close cleanly", "session", session.ID(), "error", err)
-		result.Outcome, result.Reason = "failed", "runtimeFailed"
+		result.Outcome = "failed"
+		result.Reason = "runtimeFailed"
 		if _, unstored := errors.AsType[*host.AppendError](err); unstored {
 			result.Reason = "persistenceFailed"
 		}
 		return result
 	}
-	// Like a delta's, this cursor lies just after the last logged event, since the cursors of a session's notifications only rise.
+	// The cursors of a session's notifications must rise, so this one lies just after the last logged event, as a delta's does.
 	released := session.Summary().Head()
 	released.Delta = 1
-	result.Outcome, result.Cursor = "released", released.String()
+	result.Outcome = "released"
+	result.Cursor = released.String()
 	return result
 }
 
@@ -115,38 +117,39 @@ func stopAndClose(ctx context.Context, session *host.Session) error {
 
 type leaveKey struct{ session, command host.ID }
 
-// leave is one admitted session/leave. No log records it, since it gives the log up.
+// leave is one admitted session/leave. It is remembered in memory only, because a leave closes the session's log.
 type leave struct {
 	stop   bool
 	done   chan struct{} // closed once result is set
 	result leaveCompletedParams
 }
 
-// leaves is a server's latest leaves. The zero value is ready to use.
-type leaves struct {
+// leaveRegistry is a server's latest leaves. The zero value is ready to use.
+type leaveRegistry struct {
 	mu       sync.Mutex
 	byKey    map[leaveKey]*leave
 	finished []leaveKey      // oldest first
 	running  map[host.ID]int // by session
 }
 
-func (ls *leaves) find(key leaveKey) *leave {
+func (ls *leaveRegistry) find(key leaveKey) *leave {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	return ls.byKey[key]
 }
 
-func (ls *leaves) underWay(session host.ID) bool {
+func (ls *leaveRegistry) underWay(session host.ID) bool {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	return ls.running[session] > 0
 }
 
-func (ls *leaves) begin(key leaveKey, stop bool) *leave {
+func (ls *leaveRegistry) begin(key leaveKey, stop bool) *leave {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.byKey == nil {
-		ls.byKey, ls.running = map[leaveKey]*leave{}, map[host.ID]int{}
+		ls.byKey = map[leaveKey]*leave{}
+		ls.running = map[host.ID]int{}
 	}
 	l := &leave{stop: stop, done: make(chan struct{})}
 	ls.byKey[key] = l
@@ -154,7 +157,7 @@ func (ls *leaves) begin(key leaveKey, stop bool) *leave {
 	return l
 }
 
-func (ls *leaves) end(key leaveKey, l *leave, result leaveCompletedParams) {
+func (ls *leaveRegistry) end(key leaveKey, l *leave, result leaveCompletedParams) {
 	l.result = result
 	close(l.done)
 

@@ -10,12 +10,18 @@ import (
 	"github.com/refold/refold/host"
 )
 
-const defaultListRows, maxListRows = 50, 200
+const (
+	defaultListRows = 50
+	maxListRows     = 200
+)
 
 // listSort is the order of a list. Both have the newest first.
 type listSort string
 
-const byUpdate, byCreation listSort = "updated", "created"
+const (
+	byUpdate   listSort = "updated"
+	byCreation listSort = "created"
+)
 
 type listParams struct {
 	Limit     *int        `json:"limit"`
@@ -33,7 +39,7 @@ type listResult struct {
 	Sort     *listSort         `json:"appliedSort,omitzero"`
 }
 
-func (*listParams) target() (host.ID, id, error) { return host.ID{}, id{}, nil }
+func (*listParams) target() (host.ID, wireID, error) { return host.ID{}, wireID{}, nil }
 
 func (p *listParams) run(ctx context.Context, r *request) (any, error) {
 	query, err := p.query()
@@ -47,11 +53,16 @@ func (p *listParams) run(ctx context.Context, r *request) (any, error) {
 	if p.Sort != nil && *p.Sort == byCreation {
 		return p.listByCreation(ctx, r.conn, query, earlier)
 	}
-	if earlier != nil && earlier.sent == nil {
+	return p.listByUpdate(ctx, r.conn, query, earlier)
+}
+
+// listByUpdate answers a list that is sorted by the time of the last update.
+func (p *listParams) listByUpdate(ctx context.Context, c *conn, query host.Query, earlier *pagedList) (any, error) {
+	if isByCreation := earlier != nil && earlier.sent == nil; isByCreation {
 		return nil, errListCursor()
 	}
 	for {
-		page, err := findPage(ctx, r.conn.host, query, earlier)
+		page, err := findPage(ctx, c.host, query, earlier)
 		if _, badCursor := errors.AsType[*host.PageTokenError](err); badCursor {
 			return nil, errListCursor()
 		}
@@ -60,16 +71,17 @@ func (p *listParams) run(ctx context.Context, r *request) (any, error) {
 		}
 		result := listResult{Sessions: p.rowsThatFit(page.Sessions), Next: orNull(page.Next), Filter: p.Filter, Sort: p.Sort}
 		if len(result.Sessions) < len(page.Sessions) {
+			// The page is too large for a frame. A shorter one is asked for, so that its cursor is right.
 			query.Limit = len(result.Sessions)
 			continue
 		}
-		r.conn.warnOfUnreadable(page)
+		c.warnOfUnreadable(page)
 		if query.After == "" && page.Next != "" {
-			earlier = &paging{newest: page.Sessions[0].Updated, sent: map[host.ID]bool{}}
+			earlier = &pagedList{newest: page.Sessions[0].Updated, sent: map[host.ID]bool{}}
 		}
 		if earlier != nil && page.Next != "" {
 			earlier.advance(page)
-			r.conn.keepPaging(earlier)
+			c.keepPaging(earlier)
 		}
 		return result, nil
 	}
@@ -86,7 +98,7 @@ func errListCursor() error {
 }
 
 func (p *listParams) query() (host.Query, error) {
-	query := host.Query{Stored: true, Limit: *cmp.Or(p.Limit, new(defaultListRows))}
+	query := host.Query{Stored: true, Limit: valueOr(p.Limit, defaultListRows)}
 	if query.Limit < 1 || query.Limit > maxListRows {
 		return query, invalidParams("params.limit must be from 1 to %d", maxListRows)
 	}
@@ -96,8 +108,8 @@ func (p *listParams) query() (host.Query, error) {
 	if p.Cursor != nil && *p.Cursor == "" {
 		return query, errListCursor()
 	}
-	query.After = *cmp.Or(p.Cursor, new(string))
-	query.UpdatedAfter = *cmp.Or(p.After, new(time.Time))
+	query.After = valueOr(p.Cursor, "")
+	query.UpdatedAfter = valueOr(p.After, time.Time{})
 	query.Match = p.Filter.matches
 	if p.Workspace != nil {
 		query.Workspace = cmp.Or(*p.Workspace, ".") // An empty root is still a filter.

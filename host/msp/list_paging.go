@@ -12,20 +12,20 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// paging is a list that a client is part of the way through.
-type paging struct {
+// pagedList is a list that a client is part of the way through.
+type pagedList struct {
 	next string // the cursor that the client was last given
 
-	// By update. A session that is updated meanwhile moves to the front
-	// of the list, and these let a later page have it all the same.
+	// In a list by update, a session that is updated between two pages moves
+	// to the front. These two fields let a later page include it all the same.
 	newest event.Time       // when the first session of the first page was updated
 	sent   map[host.ID]bool // on the pages so far
 
-	// By creation. The catalog does not have that order, so one listing serves all pages.
+	// The catalog cannot sort by creation, so such a list is read once and its rest is kept here.
 	remaining []host.Summary
 }
 
-func (p *paging) advance(page host.Page) {
+func (p *pagedList) advance(page host.Page) {
 	p.next = page.Next
 	for _, summary := range page.Sessions {
 		p.sent[summary.Session] = true
@@ -33,7 +33,7 @@ func (p *paging) advance(page host.Page) {
 }
 
 // findPage returns a page of a list. After earlier pages, it begins with the sessions that have moved past those.
-func findPage(ctx context.Context, h *host.Host, query host.Query, earlier *paging) (host.Page, error) {
+func findPage(ctx context.Context, h *host.Host, query host.Query, earlier *pagedList) (host.Page, error) {
 	if earlier == nil {
 		return h.Find(ctx, query)
 	}
@@ -42,7 +42,9 @@ func findPage(ctx context.Context, h *host.Host, query host.Query, earlier *pagi
 		return !earlier.sent[s.Session] && s.Created <= earlier.newest && matches(s)
 	}
 	updatedSince := query
-	updatedSince.After, updatedSince.UpdatedAfter, updatedSince.Match = "", earlier.newest.Time(), isDue
+	updatedSince.After = ""
+	updatedSince.UpdatedAfter = earlier.newest.Time()
+	updatedSince.Match = isDue
 	moved, err := h.Find(ctx, updatedSince)
 	if err != nil || len(moved.Sessions) == query.Limit {
 		return host.Page{Sessions: moved.Sessions, Next: query.After}, err
@@ -55,7 +57,7 @@ func findPage(ctx context.Context, h *host.Host, query host.Query, earlier *pagi
 }
 
 // takePaging returns the list that a cursor continues, or nil if this connection did not last give that cursor.
-func (c *conn) takePaging(cursor string) *paging {
+func (c *conn) takePaging(cursor string) *pagedList {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	earlier := c.paging
@@ -66,27 +68,28 @@ func (c *conn) takePaging(cursor string) *paging {
 	return earlier
 }
 
-func (c *conn) keepPaging(list *paging) {
+func (c *conn) keepPaging(list *pagedList) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.paging = list
 }
 
 // listByCreation answers a list that is sorted by the time of creation.
-func (p *listParams) listByCreation(ctx context.Context, c *conn, query host.Query, earlier *paging) (any, error) {
+func (p *listParams) listByCreation(ctx context.Context, c *conn, query host.Query, earlier *pagedList) (any, error) {
 	limit, cursor := query.Limit, query.After
 	if cursor != "" && !creationCursorShape.MatchString(cursor) {
 		return nil, errListCursor()
 	}
 	if earlier == nil {
-		query.Limit, query.After = 0, ""
+		query.Limit = 0
+		query.After = ""
 		all, err := c.host.Find(ctx, query)
 		if err != nil {
 			return nil, err
 		}
 		c.warnOfUnreadable(all)
 		wasSent := func(s host.Summary) bool { return cursor != "" && creationCursor(s) >= cursor }
-		earlier = &paging{remaining: slices.DeleteFunc(all.Sessions, wasSent)}
+		earlier = &pagedList{remaining: slices.DeleteFunc(all.Sessions, wasSent)}
 		slices.SortFunc(earlier.remaining, func(a, b host.Summary) int {
 			return cmp.Or(cmp.Compare(b.Created, a.Created), bytes.Compare(b.Session[:], a.Session[:]))
 		})
@@ -95,7 +98,7 @@ func (p *listParams) listByCreation(ctx context.Context, c *conn, query host.Que
 	result := listResult{Sessions: p.rowsThatFit(sessions[:min(limit, len(sessions))]), Filter: p.Filter, Sort: p.Sort}
 	if sent := len(result.Sessions); sent < len(sessions) {
 		result.Next = new(creationCursor(sessions[sent-1]))
-		c.keepPaging(&paging{next: *result.Next, remaining: sessions[sent:]})
+		c.keepPaging(&pagedList{next: *result.Next, remaining: sessions[sent:]})
 	}
 	return result, nil
 }

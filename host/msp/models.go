@@ -8,9 +8,9 @@ import (
 	"github.com/refold/refold/host"
 )
 
-type modelListParams struct{ aboutSession }
+type modelListParams struct{ queryTarget }
 
-func (p *modelListParams) target() (host.ID, id, error) { return p.Session.ID, id{}, nil }
+func (p *modelListParams) target() (host.ID, wireID, error) { return p.Session.ID, wireID{}, nil }
 
 type modelListResult struct {
 	Provider string           `json:"providerId"`

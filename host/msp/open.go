@@ -27,21 +27,24 @@ func (config sessionConfig) settings() event.Settings {
 	return event.Settings{Prompt: new(strings.TrimSpace(config.Prompt.value))}
 }
 
-// withProfile is the member by which a start or a resume selects a permission profile.
-type withProfile struct {
+// profileSelection holds the member by which a start or a resume selects a permission profile.
+type profileSelection struct {
 	Profile optional[string] `json:"permissionProfile"`
 }
 
 // refuseProfile refuses any profile. This host has none, and to ignore one would give the client more than it asked for.
-func (p *withProfile) refuseProfile(r *request) error {
-	if err := p.Profile.refuseNull("permissionProfile"); err != nil || !p.Profile.stated {
+func (p *profileSelection) refuseProfile(r *request) error {
+	if !p.Profile.stated {
+		return nil
+	}
+	if err := p.Profile.refuseNull("permissionProfile"); err != nil {
 		return err
 	}
 	reason := event.Outcome("permission_profile_unknown")
 	if !r.conn.host.Durable() {
 		reason = "permission_profile_ephemeral_fixed"
 	}
-	return r.rejected(reason, "this host has no permission profiles: leave permissionProfile out, and select an approval mode")
+	return r.rejection(reason, "this host has no permission profiles: leave permissionProfile out, and select an approval mode")
 }
 
 // workspaceRoots is the directories that a session may work in.
@@ -57,8 +60,9 @@ func (roots *workspaceRoots) primary() (string, error) {
 	return cmp.Or(roots.value...), roots.refuseNull("workspaceRoots")
 }
 
-// options returns what every open has in common. The attachment is made last, once nothing here can fail.
-func (r *request) options(command id, config sessionConfig, session host.ID) (host.OpenOptions, *attachment, error) {
+// openOptions returns the options that a start, a resume and a fork have in common, and
+// the attachment that makes the connection follow the session. The caller must finish that.
+func (r *request) openOptions(command wireID, config sessionConfig, session host.ID) (host.OpenOptions, *attachment, error) {
 	plugins, err := config.plugins()
 	if err != nil {
 		return host.OpenOptions{}, nil, err
@@ -67,23 +71,24 @@ func (r *request) options(command id, config sessionConfig, session host.ID) (ho
 	if err != nil {
 		return host.OpenOptions{}, nil, err
 	}
-	o := host.OpenOptions{Command: command.ID, Client: r.conn.profile.client, Settings: config.settings(), Plugins: plugins, NewRunner: newRunner}
-	a := r.attachment(session)
-	a.reissue = true
-	o.Follower, o.Attached = a.sub, a.attached
-	return o, a, nil
+	options := host.OpenOptions{Command: command.ID, Client: r.conn.profile.client, Settings: config.settings(), Plugins: plugins, NewRunner: newRunner}
+	attach := r.newAttachment(session)
+	attach.resendsRequest = true
+	options.Follower = attach.sub
+	options.Attached = attach.onAttached
+	return options, attach, nil
 }
 
 func (config sessionConfig) plugins() (host.PluginOptions, error) {
 	if config.Plugins == nil {
 		return nil, nil
 	}
-	plugins, err := members("config.plugins", config.Plugins)
-	rlm, stated := plugins[string(fold.RlmPluginID)]
-	switch {
-	case err != nil || len(plugins) == 0:
+	plugins, err := objectMembers("config.plugins", config.Plugins)
+	if err != nil || len(plugins) == 0 {
 		return nil, err
-	case len(plugins) > 1 || !stated:
+	}
+	rlm, stated := plugins[string(fold.RlmPluginID)]
+	if len(plugins) > 1 || !stated {
 		return nil, invalidParams("params.config.plugins may hold only rlm")
 	}
 	return rlmOptions("config.plugins.rlm", rlm)
@@ -93,7 +98,7 @@ func (config sessionConfig) runner(c *conn) (host.RunnerFactory, error) {
 	if config.Servers == nil || string(config.Servers) == "null" {
 		return nil, nil
 	}
-	if servers, err := members("config.mcpServers", config.Servers); err != nil || len(servers) == 0 {
+	if servers, err := objectMembers("config.mcpServers", config.Servers); err != nil || len(servers) == 0 {
 		return nil, err
 	}
 	if !c.profile.sessionMCP {
@@ -108,8 +113,8 @@ func (config sessionConfig) runner(c *conn) (host.RunnerFactory, error) {
 }
 
 type startParams struct {
-	toSession
-	withProfile
+	commandTarget
+	profileSelection
 	Mode      optional[event.Mode] `json:"approvalMode"`
 	Model     string               `json:"modelId"`
 	Provider  string               `json:"providerId"`
@@ -123,7 +128,7 @@ type startResult struct {
 	Cursor  string      `json:"viewCursor,omitzero"`
 }
 
-func (p *startParams) target() (host.ID, id, error) {
+func (p *startParams) target() (host.ID, wireID, error) {
 	return cmp.Or(p.Session.ID, host.SessionFor(p.Command.ID)), p.Command, p.Command.require("commandId")
 }
 
@@ -135,30 +140,33 @@ func (p *startParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := host.StartOptions{Session: r.session, Workspace: cmp.Or(p.Workspace, root), Mode: p.Mode.value}
-	if o.Workspace != "" && !filepath.IsAbs(o.Workspace) {
+	options := host.StartOptions{Session: r.session, Workspace: cmp.Or(p.Workspace, root), Mode: p.Mode.value}
+	if options.Workspace != "" && !filepath.IsAbs(options.Workspace) {
 		return nil, invalidParams("params.workspaceRoot must be an absolute path")
 	}
-	if p.Mode.stated && !p.Mode.null && o.Mode == "" {
+	if p.Mode.stated && !p.Mode.null && options.Mode == "" {
 		return nil, invalidParams("params.approvalMode must name a mode, or be left out")
 	}
-	var a *attachment
-	o.OpenOptions, a, err = r.options(p.Command, p.Config, r.session)
+	var attach *attachment
+	options.OpenOptions, attach, err = r.openOptions(p.Command, p.Config, r.session)
 	if err != nil {
 		return nil, err
 	}
-	a.fromBirth = true
-	o.Model, o.Provider = p.Model, p.Provider
-	if err := a.done(r.conn.host.Start(ctx, o)); err != nil {
+	attach.fromBirth = true
+	options.Model = p.Model
+	options.Provider = p.Provider
+	session, err := r.conn.host.Start(ctx, options)
+	attach.finish(session, err)
+	if err != nil {
 		return nil, err
 	}
-	born := a.view.AtBirth()
+	born := attach.view.AtBirth()
 	return startResult{sessionOf(born.Summary), born.Cursor.String()}, nil
 }
 
 type resumeParams struct {
-	toSession
-	withProfile
+	commandTarget
+	profileSelection
 	Model        optional[string] `json:"modelId"`
 	Cursor       *string          `json:"cursor"`
 	ExcludeItems bool             `json:"excludeItems"`
@@ -170,7 +178,7 @@ func (p *resumeParams) run(ctx context.Context, r *request) (any, error) {
 	if err := cmp.Or(p.refuseProfile(r), p.Model.refuseNull("modelId")); err != nil {
 		return nil, err
 	}
-	wanted, known := historyPlans[*cmp.Or(p.History, new("auto"))]
+	wanted, known := historyPlans[valueOr(p.History, "auto")]
 	if !known {
 		return nil, invalidParams("params.history must be auto, inline, snapshot or anchored")
 	}
@@ -179,7 +187,8 @@ func (p *resumeParams) run(ctx context.Context, r *request) (any, error) {
 	case err != nil:
 		return nil, err
 	case after != nil:
-		wanted, err = historyPlan{otherwise: "cursorSuffix"}, r.checkCursor(ctx, *after)
+		wanted = historyPlan{noneReason: "cursorSuffix"}
+		err = r.checkCursor(ctx, *after)
 	case p.ExcludeItems:
 		wanted = noItems
 	default:
@@ -188,19 +197,22 @@ func (p *resumeParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	o, a, err := r.options(p.Command, p.Config, r.session)
+	options, attach, err := r.openOptions(p.Command, p.Config, r.session)
 	if err != nil {
 		return nil, err
 	}
-	o.Model = strings.TrimSpace(p.Model.value)
-	a.replay = after
-	if err := a.done(r.conn.host.Resume(ctx, r.session, o)); err != nil {
+	options.Model = strings.TrimSpace(p.Model.value)
+	attach.replayAfter = after
+	session, err := r.conn.host.Resume(ctx, r.session, options)
+	attach.finish(session, err)
+	if err != nil {
 		return nil, err
 	}
-	return r.withHistory(ctx, a.view, wanted)
+	return r.withHistory(ctx, attach.view, wanted)
 }
 
-// checkHistory reads what the answer will need before a load writes anything, so that damage there refuses the resume whole.
+// checkHistory reads the part of a stored session that the answer will need. If
+// that is damaged, the resume is refused before a load has written anything.
 func (r *request) checkHistory(ctx context.Context, wanted historyPlan) error {
 	_, err := r.conn.host.Session(ctx, r.session)
 	if _, stored := errors.AsType[*host.NotLoadedError](err); !stored {
@@ -214,38 +226,40 @@ func (r *request) checkHistory(ctx context.Context, wanted historyPlan) error {
 }
 
 type forkParams struct {
-	toSession
+	commandTarget
 	ExcludeItems bool `json:"excludeItems"`
 	Cut          *struct {
-		Turn id `json:"lastTurnId"`
+		Turn wireID `json:"lastTurnId"`
 	} `json:"cutPoint"`
 }
 
 func (p *forkParams) run(ctx context.Context, r *request) (any, error) {
-	var o host.ForkOptions
+	var options host.ForkOptions
 	if p.Cut != nil {
 		if err := p.Cut.Turn.require("cutPoint.lastTurnId"); err != nil {
 			return nil, err
 		}
-		o.Turn = p.Cut.Turn.ID
+		options.Turn = p.Cut.Turn.ID
 	}
-	options, a, err := r.options(p.Command, sessionConfig{}, host.SessionFor(p.Command.ID))
+	open, attach, err := r.openOptions(p.Command, sessionConfig{}, host.SessionFor(p.Command.ID))
 	if err != nil {
 		return nil, err
 	}
-	o.OpenOptions = options
-	a.fromBirth = true
-	if err := a.done(r.conn.host.Fork(ctx, r.session, o)); err != nil {
+	options.OpenOptions = open
+	attach.fromBirth = true
+	session, err := r.conn.host.Fork(ctx, r.session, options)
+	attach.finish(session, err)
+	if err != nil {
 		return nil, err
 	}
 	if p.ExcludeItems {
-		return r.withHistory(ctx, a.view.AtBirth(), noItems)
+		return r.withHistory(ctx, attach.view.AtBirth(), noItems)
 	}
-	return r.withHistory(ctx, a.view.AtBirth(), historyPlans["inline"])
+	return r.withHistory(ctx, attach.view.AtBirth(), historyPlans["inline"])
 }
 
 type readParams struct {
-	aboutSession
+	queryTarget
 	ExcludeItems *bool `json:"excludeItems"`
 }
 
@@ -254,8 +268,8 @@ func (p *readParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.ExcludeItems == nil || *p.ExcludeItems {
+	if valueOr(p.ExcludeItems, true) {
 		return r.withHistory(ctx, view, noItems)
 	}
-	return r.withHistory(ctx, view, historyPlan{[]historyMode{inline, anchored, snapshot}, overBudget})
+	return r.withHistory(ctx, view, historyPlan{[]historyMode{inlineMode, anchoredMode, snapshotMode}, overBudget})
 }

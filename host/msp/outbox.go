@@ -6,7 +6,6 @@ import (
 	"io"
 	"sync"
 
-	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/internal/backlog"
 )
 
@@ -14,7 +13,7 @@ import (
 const (
 	maxViewBytes      = 16 << 20 // past it, view events collapse into a gap
 	maxReplyBytes     = 64 << 20 // past it, no more requests are read
-	maxProtectedBytes = 64 << 20 // of frames that can be neither dropped nor held back; past it, the client must go
+	maxProtectedBytes = 64 << 20 // of frames that can be neither dropped nor held back; past it, the client is disconnected
 
 	// minReplyBytes may wait however full the host's budget is, so that a client that is behind on events can still send commands.
 	minReplyBytes = 256 << 10
@@ -22,18 +21,19 @@ const (
 
 var errNotReading = errors.New("the client stopped reading")
 
-// class is the budget that a queued entry counts against.
-type class uint8
+// entryClass is the budget that a queued entry counts against.
+type entryClass uint8
 
 const (
-	viewClass class = iota
-	replyClass
-	protectedClass
+	viewClass      entryClass = iota // a view event, which a gap can stand for
+	replyClass                       // an answer to one of the client's requests
+	protectedClass                   // a notification or a request that is never dropped
 )
 
-// entry is something to write. It is encoded by the writer, not on a session's loop.
-type entry struct {
-	class class
+// outboxEntry is one or more frames that wait to be written. Its write function
+// runs on the connection's writer, so that no session's loop spends time on encoding.
+type outboxEntry struct {
+	class entryClass
 	size  int
 	write func(*frameWriter)
 }
@@ -41,16 +41,16 @@ type entry struct {
 // outbox is a connection's one ordered queue of frames. Adding to it never blocks.
 type outbox struct {
 	onGap func()
-	end   func(error)
-	done  chan struct{}
+	end   func(error)   // ends the connection
+	done  chan struct{} // closed when the writer has stopped
 
-	mu      sync.Mutex
-	changed sync.Cond
-	queue   []entry
-	queued  [protectedClass + 1]int
-	account *backlog.Account // nil once the queue has been discarded
-	behind  []*stream        // that hold an event back
-	closed  bool
+	mu            sync.Mutex
+	changed       sync.Cond
+	queue         []outboxEntry
+	queuedBytes   [protectedClass + 1]int // by class
+	account       *backlog.Account        // nil once the queue has been discarded
+	streamsBehind []*viewStream           // the streams that hold an event back
+	closed        bool
 }
 
 func newOutbox(w io.Writer, budget *backlog.Budget, onGap func(), end func(error)) *outbox {
@@ -63,8 +63,8 @@ func newOutbox(w io.Writer, budget *backlog.Budget, onGap func(), end func(error
 	return o
 }
 
-// count notes bytes that have joined the queue, or if size is negative, have left it.
-func (o *outbox) count(c class, size int) {
+// countBytes notes bytes that have joined the queue, or if size is negative, have left it.
+func (o *outbox) countBytes(c entryClass, size int) {
 	switch {
 	case o.account == nil:
 		return
@@ -73,7 +73,7 @@ func (o *outbox) count(c class, size int) {
 	case size < 0:
 		o.account.Release(-size)
 	}
-	o.queued[c] += size
+	o.queuedBytes[c] += size
 }
 
 func (o *outbox) hostHasRoom(size int) bool { return o.account == nil || o.account.HasRoom(size) }
@@ -83,11 +83,13 @@ func (o *outbox) discard() {
 	if o.account == nil {
 		return
 	}
-	for c, size := range o.queued {
-		o.count(class(c), -size)
+	for c, size := range o.queuedBytes {
+		o.countBytes(entryClass(c), -size)
 	}
 	o.account.Close()
-	o.account, o.queue, o.closed = nil, nil, true
+	o.account = nil
+	o.queue = nil
+	o.closed = true
 	o.changed.Broadcast()
 }
 
@@ -106,86 +108,103 @@ func (o *outbox) abandonLocked(cause error) {
 // frameWriter keeps its first error, and writes nothing after it.
 type frameWriter struct{ *bufio.Writer }
 
-func (w *frameWriter) frame(frame []byte) bool {
+func (w *frameWriter) writeFrame(frame []byte) {
 	_, _ = w.Write(frame)
-	return w.WriteByte('\n') == nil
+	_ = w.WriteByte('\n')
 }
 
-func (o *outbox) run(w *frameWriter) {
-	defer close(o.done)
-	for {
-		next, more := o.next(w.Buffered() == 0)
-		switch {
-		case !more:
-			return
-		case next.write == nil:
-			_ = w.Flush()
-		default:
+// failed reports whether any write has failed.
+func (w *frameWriter) failed() bool {
+	_, err := w.Write(nil)
+	return err != nil
+}
+
+// run is the connection's writer. It flushes whenever the queue is empty.
+func (options *outbox) run(w *frameWriter) {
+	defer close(options.done)
+	for !w.failed() {
+		next, found := options.take()
+		if found {
 			next.write(w)
-			o.written(next.class, next.size)
+			options.noteWritten(next.class, next.size)
+			continue
 		}
-		if _, err := w.Write(nil); err != nil {
-			o.abandon(nil)
+		if w.Buffered() > 0 {
+			_ = w.Flush()
+			continue
+		}
+		more := options.awaitEntry()
+		if !more {
 			return
 		}
 	}
+	options.abandon(nil)
 }
 
-// next returns what to write now. If nothing is queued it waits, or with flushed false, returns the zero entry.
-func (o *outbox) next(flushed bool) (e entry, more bool) {
+// take removes the first entry from the queue, if there is one.
+func (o *outbox) take() (e outboxEntry, found bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for flushed && len(o.queue) == 0 && !o.closed {
+	if len(o.queue) == 0 {
+		o.queue = nil // This frees its array.
+		return outboxEntry{}, false
+	}
+	e = o.queue[0]
+	o.queue[0] = outboxEntry{}
+	o.queue = o.queue[1:]
+	return e, true
+}
+
+// awaitEntry waits until something is queued. It returns false if the outbox is closed and empty.
+func (o *outbox) awaitEntry() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.queue) == 0 && !o.closed {
 		o.changed.Wait()
 	}
-	switch {
-	case len(o.queue) > 0:
-		e = o.queue[0]
-		o.queue[0] = entry{}
-		o.queue = o.queue[1:]
-		return e, true
-	case flushed:
-		o.discard()
-		return entry{}, false
+	if len(o.queue) > 0 {
+		return true
 	}
-	o.queue = nil
-	return entry{}, true
+	o.discard()
+	return false
 }
 
-// written notes bytes that the client has taken, and queues the view events that were waiting for that room.
-func (o *outbox) written(c class, size int) {
+// noteWritten notes bytes that the client has taken, and queues the view events that were waiting for that room.
+func (o *outbox) noteWritten(c entryClass, size int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.count(c, -size)
+	o.countBytes(c, -size)
 	o.changed.Broadcast()
-	if views := o.queued[viewClass]; views == 0 || views <= maxViewBytes/2 && o.hostHasRoom(0) {
+	views := o.queuedBytes[viewClass]
+	if views == 0 || (views <= maxViewBytes/2 && o.hostHasRoom(0)) {
 		o.releaseAll()
 	}
 }
 
 func (o *outbox) releaseAll() {
-	for _, s := range o.behind {
+	for _, s := range o.streamsBehind {
 		o.release(s)
 	}
-	o.behind = nil
+	o.streamsBehind = nil
 }
 
-func (o *outbox) push(e entry) {
+// push queues an entry. The caller holds the mutex.
+func (o *outbox) push(e outboxEntry) {
 	if o.closed {
 		return
 	}
-	if e.class == protectedClass && o.queued[protectedClass] > maxProtectedBytes {
+	if e.class == protectedClass && o.queuedBytes[protectedClass] > maxProtectedBytes {
 		o.abandonLocked(errNotReading)
 		return
 	}
-	o.count(e.class, e.size)
+	o.countBytes(e.class, e.size)
 	o.queue = append(o.queue, e)
 	if len(o.queue) == 1 {
 		o.changed.Broadcast()
 	}
 }
 
-func (o *outbox) add(e entry) {
+func (o *outbox) add(e outboxEntry) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.push(e)
@@ -195,29 +214,30 @@ func (o *outbox) add(e entry) {
 const entryOverhead = 512
 
 func (o *outbox) reply(frame []byte) {
-	o.add(entry{replyClass, len(frame) + entryOverhead, func(w *frameWriter) { w.frame(frame) }})
+	o.add(outboxEntry{replyClass, len(frame) + entryOverhead, func(w *frameWriter) { w.writeFrame(frame) }})
 }
 
 // notify queues a frame that is never dropped. size is that of its long fields.
-func (o *outbox) notify(frame outgoing, size int) {
-	o.add(entry{protectedClass, size + entryOverhead, func(w *frameWriter) { w.frame(frame.encode()) }})
+func (o *outbox) notify(frame outgoingFrame, size int) {
+	o.add(outboxEntry{protectedClass, size + entryOverhead, func(w *frameWriter) { w.writeFrame(frame.encode()) }})
 }
 
 // reserve keeps a place for an answer that must come before whatever is queued next.
 func (o *outbox) reserve() chan<- []byte {
 	slot := make(chan []byte, 1)
-	o.add(entry{replyClass, entryOverhead, func(w *frameWriter) {
+	o.add(outboxEntry{replyClass, entryOverhead, func(w *frameWriter) {
 		_ = w.Flush()
 		frame := <-slot
-		w.frame(frame)
-		o.written(replyClass, len(frame))
+		w.writeFrame(frame)
+		o.noteWritten(replyClass, len(frame))
 	}})
 	return slot
 }
 
+// fill puts an answer in the place that was reserved for it.
 func (o *outbox) fill(slot chan<- []byte, frame []byte) {
 	o.mu.Lock()
-	o.count(replyClass, len(frame))
+	o.countBytes(replyClass, len(frame))
 	o.mu.Unlock()
 	slot <- frame
 }
@@ -233,8 +253,8 @@ func (o *outbox) awaitRoom(size int) bool {
 }
 
 func (o *outbox) hasRoomForReply(size int) bool {
-	replies := o.queued[replyClass]
-	if replies+size > maxReplyBytes || o.queued[protectedClass] > maxProtectedBytes/2 {
+	replies := o.queuedBytes[replyClass]
+	if replies+size > maxReplyBytes || o.queuedBytes[protectedClass] > maxProtectedBytes/2 {
 		return false
 	}
 	return replies <= minReplyBytes || o.hostHasRoom(size)
@@ -248,58 +268,4 @@ func (o *outbox) close() {
 	o.changed.Broadcast()
 	o.mu.Unlock()
 	<-o.done
-}
-
-// stream is one session's view on one connection. Its outbox's mutex guards it.
-//
-// While the queue is full, only the stream's newest event is kept. That one
-// goes out as soon as there is room, after a gap for those before it, so a
-// client learns of a hole even if the session has since gone quiet.
-type stream struct {
-	last host.Cursor // queued
-	held *viewEntry
-	lost bool // events between last and held
-}
-
-type viewEntry struct {
-	entry
-	cursor host.Cursor
-	at     int64
-}
-
-func (o *outbox) offer(s *stream, e viewEntry) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	wasBehind := s.held != nil
-	s.held, s.lost = &e, wasBehind
-	views := o.queued[viewClass]
-	fits := views == 0 || views+e.size <= maxViewBytes && o.hostHasRoom(e.size)
-	switch {
-	case e.class == protectedClass, fits && !wasBehind:
-		o.release(s)
-	case !wasBehind:
-		o.behind = append(o.behind, s)
-	}
-}
-
-func (o *outbox) release(s *stream) {
-	if s.held == nil {
-		return
-	}
-	if s.lost {
-		gap := gapFrame(s.last, s.held.cursor, s.held.at)
-		o.push(entry{protectedClass, entryOverhead, func(w *frameWriter) { w.frame(gap.encode()) }})
-		o.onGap()
-	}
-	o.push(s.held.entry)
-	*s = stream{last: s.held.cursor}
-}
-
-// restart queues what a stream holds back, and has it go on from a cursor. It returns the cursor that the stream had reached.
-func (o *outbox) restart(s *stream, from host.Cursor) (reached host.Cursor) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.release(s)
-	reached, s.last = s.last, from
-	return reached
 }

@@ -15,8 +15,8 @@ import (
 const maxOutputBytes = 6 << 20
 
 type readOutputParams struct {
-	aboutSession
-	Item   id     `json:"itemId"`
+	queryTarget
+	Item   wireID `json:"itemId"`
 	Ref    string `json:"outputRef"`
 	Offset int    `json:"offsetBytes"`
 	Length *int   `json:"lengthBytes"`
@@ -58,10 +58,13 @@ func (p *readOutputParams) run(ctx context.Context, r *request) (any, error) {
 		return nil, newError(kindInvalidParams, "params.offsetBytes is inside a character").with(errorData{AlignedOffset: start})
 	}
 	content := prefixThatFits(whole[start:], length, maxResultBytes)
-	return readOutputResult{content, "utf8", "text/plain", start, len(content), start+len(content) == len(whole)}, nil
+	return readOutputResult{
+		Content: content, Encoding: "utf8", MediaType: "text/plain",
+		Offset: start, Size: len(content), EOF: start+len(content) == len(whole),
+	}, nil
 }
 
-// find returns the field that a reference names: it is a log position and the field's name.
+// find returns the whole text that an outputRef names. The reference is a log position, a dot, and a field's name.
 func (p *readOutputParams) find(ctx context.Context, view *host.View) (string, error) {
 	position, name, _ := strings.Cut(p.Ref, ".")
 	if seq, err := strconv.ParseUint(position, 10, 64); err == nil && seq > 0 && event.Seq(seq) <= view.Seq {
@@ -70,7 +73,7 @@ func (p *readOutputParams) find(ctx context.Context, view *host.View) (string, e
 			return "", err
 		}
 		entry, _ := projections.EntryOf(record.Record)
-		if whole, ok := field(name).of(&entry.Item); ok && entry.ID == p.Item.ID {
+		if whole, ok := itemField(name).of(&entry.Item); ok && entry.ID == p.Item.ID {
 			return whole, nil
 		}
 	}
@@ -90,7 +93,7 @@ func prefixThatFits(text string, length, room int) string {
 	return text
 }
 
-// escapedLen is no less than the bytes that r takes in a JSON string.
+// escapedLen returns the most bytes that r can take in a JSON string.
 func escapedLen(r rune) int {
 	switch {
 	case r == '"' || r == '\\' || r == '\n' || r == '\r' || r == '\t':

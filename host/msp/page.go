@@ -1,7 +1,6 @@
 package msp
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"iter"
@@ -17,7 +16,7 @@ const (
 )
 
 type pageParams struct {
-	aboutSession
+	queryTarget
 	Limit     int     `json:"limit"`
 	MaxBytes  int     `json:"maxBytes"`
 	Cursor    *string `json:"cursor"`
@@ -32,7 +31,7 @@ type pageResult struct {
 }
 
 func (p *pageParams) run(ctx context.Context, r *request) (any, error) {
-	direction := *cmp.Or(p.Direction, new("forward"))
+	direction := valueOr(p.Direction, "forward")
 	switch {
 	case p.Limit < 1 || p.Limit > maxPageEvents:
 		return nil, invalidParams("params.limit must be from 1 to %d", maxPageEvents)

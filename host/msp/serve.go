@@ -64,8 +64,8 @@ type server struct {
 	opts      Options
 	requestID atomic.Int64 // of the last request to a client
 
-	largeAnswers chan struct{} // holds a token for each one that is being built
-	leaves       leaves
+	largeAnswerTokens chan struct{} // holds a token for each one that is being built
+	leaves            leaveRegistry
 }
 
 func newServer(h *host.Host, opts Options) *server {
@@ -77,7 +77,7 @@ func newServer(h *host.Host, opts Options) *server {
 	if opts.OnGap == nil {
 		opts.OnGap = func() {}
 	}
-	return &server{host: h, opts: opts, largeAnswers: make(chan struct{}, maxLargeAnswers)}
+	return &server{host: h, opts: opts, largeAnswerTokens: make(chan struct{}, maxLargeAnswers)}
 }
 
 // Serve serves the one client that owns h, until r ends or ctx does. It then
@@ -117,10 +117,10 @@ func ServeListener(ctx context.Context, h *host.Host, listener net.Listener, opt
 			case <-c.ending:
 			}
 			if errors.Is(c.failure(), errNotReading) {
-				_ = socket.Close() // That frees the frame that is being written.
+				_ = socket.Close() // This fails the write that is blocked, which frees its frame.
 			}
 			// A client that reads nothing more must hold up neither its sessions' unloading nor the drain.
-			writer.limitWrites(s.opts.DrainTimeout / 6)
+			writer.limitWrites(adapter.SlowClientLimit(s.opts.DrainTimeout))
 			c.stopRequests()
 			answering.Done()
 			if ctx.Err() != nil {
@@ -170,7 +170,7 @@ func (s *server) acceptAll(ctx context.Context, listener net.Listener, serve fun
 		case errors.Is(err, net.ErrClosed):
 			return err
 		default:
-			// Most likely out of descriptors, which passes as clients leave.
+			// The process is most likely out of descriptors, which come back as clients leave.
 			s.opts.Logger.Warn("cannot accept a connection", "error", err)
 			time.Sleep(100 * time.Millisecond)
 		}

@@ -17,22 +17,22 @@ import (
 type subscription struct {
 	conn    *conn
 	id      host.ID
-	stream  stream
+	stream  viewStream
 	session *host.Session // guarded by conn.mu
 }
 
 // attachment is a request that is making its connection follow a session.
 type attachment struct {
-	request *request
-	sub     *subscription
-	replay  *host.Cursor // from where, if the client asked for a replay
-	reissue bool         // the pending request is sent again
+	request        *request
+	sub            *subscription
+	replayAfter    *host.Cursor // the cursor after which logged events are sent again, or nil
+	resendsRequest bool         // an approval or a question that is waiting is sent again
 	// fromBirth says that the answer shows the session as it was made, so that a retry must be sent what has happened since.
 	fromBirth bool
-	view      *host.View
+	view      *host.View // the session at the moment that following began
 }
 
-func (r *request) attachment(session host.ID) *attachment {
+func (r *request) newAttachment(session host.ID) *attachment {
 	c := r.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -42,45 +42,46 @@ func (r *request) attachment(session host.ID) *attachment {
 	return &attachment{request: r, sub: c.subscriptions[session]}
 }
 
-// attached runs on the session's loop. It queues, ahead of any live event, the
-// answer, the replay and the pending request; the writer reads the log for them.
-func (a *attachment) attached(view *host.View) {
+// onAttached queues a place for the answer, then the replay and the waiting request, ahead of any
+// live event. It runs on the session's loop, so it leaves reading the log to the connection's writer.
+func (a *attachment) onAttached(view *host.View) {
 	c := a.request.conn
 	c.mu.Lock()
 	following := a.sub.session != nil
 	c.mu.Unlock()
 	if a.fromBirth && !following {
-		a.replay = new(view.AtBirth().Cursor)
+		a.replayAfter = new(view.AtBirth().Cursor)
 	}
-	c.out.restart(&a.sub.stream, view.Cursor.Position())
+	c.outbox.restart(&a.sub.stream, view.Cursor.Position())
 	a.view = view
-	a.request.slot = c.out.reserve()
-	if after := a.replay; after != nil {
-		c.out.add(entry{replyClass, entryOverhead, func(w *frameWriter) { c.replay(w, view, *after) }})
+	a.request.slot = c.outbox.reserve()
+	if after := a.replayAfter; after != nil {
+		c.outbox.add(outboxEntry{replyClass, entryOverhead, func(w *frameWriter) { c.replay(w, view, *after) }})
 	}
-	if waiting := view.Pending(); waiting != nil && a.reissue {
-		c.ask(waiting.Event())
+	if waiting := view.Pending(); waiting != nil && a.resendsRequest {
+		c.requestDecision(waiting.Event())
 	}
 }
 
-// done records how the attachment ended.
-func (a *attachment) done(session *host.Session, err error) error {
+// finish records the session that the connection now follows. If the request has failed, it drops a subscription that was made for it.
+func (a *attachment) finish(session *host.Session, err error) {
 	c := a.request.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {
-		a.sub.session, c.subscriptions[a.sub.id] = session, a.sub
+		a.sub.session = session
+		c.subscriptions[a.sub.id] = a.sub
 	} else if a.sub.session == nil {
 		delete(c.subscriptions, a.sub.id)
 	}
-	return err
 }
 
+// replay writes the logged view events after a cursor.
 func (c *conn) replay(w *frameWriter, view *host.View, after host.Cursor) {
 	for e, err := range view.After(context.Background(), after) {
 		if err != nil {
-			// The cursor was good when it was checked. Paging the gap tells the client what has happened since.
-			w.frame(gapFrame(after, view.Cursor.Position(), int64(view.Updated)).encode())
+			// The events became unreadable after the cursor was checked. The client learns why when it pages the gap.
+			w.writeFrame(gapFrame(after, view.Cursor.Position(), int64(view.Updated)).encode())
 			c.opts.OnGap()
 			return
 		}
@@ -88,33 +89,34 @@ func (c *conn) replay(w *frameWriter, view *host.View, after host.Cursor) {
 		if !sent {
 			continue
 		}
-		if !w.frame(n.frame()) {
+		w.writeFrame(n.frame())
+		if w.failed() {
 			return
 		}
 		after = e.Cursor
 	}
 }
 
-// notificationOf returns a view event as this client is sent it, if it is.
+// notificationOf returns the notification for a view event, and whether this client is sent it.
 func (c *conn) notificationOf(e host.ViewEvent) (notification, bool) {
 	n := notificationOf(e)
-	return n, n.Method != "" && (n.protected() || !c.profile.optedOut[n.Method])
+	return n, n.Method != "" && (n.isProtected() || !c.profile.optedOut[n.Method])
 }
 
 // Observe implements [host.Follower].
 func (s *subscription) Observe(e host.ViewEvent) {
 	if n, ok := s.conn.notificationOf(e); ok {
-		queued := entry{viewClass, n.size + entryOverhead, func(w *frameWriter) { w.frame(n.frame()) }}
-		if n.protected() {
+		queued := outboxEntry{viewClass, n.size + entryOverhead, func(w *frameWriter) { w.writeFrame(n.frame()) }}
+		if n.isProtected() {
 			queued.class = protectedClass
 		}
-		s.conn.out.offer(&s.stream, viewEntry{queued, n.cursor, n.at})
+		s.conn.outbox.offer(&s.stream, viewEntry{queued, n.cursor, n.at})
 	}
-	s.conn.ask(e)
+	s.conn.requestDecision(e)
 }
 
-// ask sends the request that goes with a view event, if there is one.
-func (c *conn) ask(e host.ViewEvent) {
+// requestDecision sends the client a request if the event opens an approval or a question.
+func (c *conn) requestDecision(e host.ViewEvent) {
 	var method string
 	switch e.Fact.(type) {
 	case *event.ApprovalRequested:
@@ -126,9 +128,9 @@ func (c *conn) ask(e host.ViewEvent) {
 	}
 	if method != "" {
 		n := notificationOf(e)
-		c.out.add(entry{protectedClass, n.size + entryOverhead, func(w *frameWriter) {
+		c.outbox.add(outboxEntry{protectedClass, n.size + entryOverhead, func(w *frameWriter) {
 			id := json.RawMessage(strconv.AppendInt(nil, c.requestID.Add(1), 10))
-			w.frame(n.fit(outgoing{ID: id, Method: method, Params: n.Params}))
+			w.writeFrame(n.encodeOrGap(outgoingFrame{ID: id, Method: method, Params: n.Params}))
 		}})
 	}
 }
@@ -136,7 +138,7 @@ func (c *conn) ask(e host.ViewEvent) {
 // Closed implements [host.Follower].
 func (s *subscription) Closed(cause error) {
 	c := s.conn
-	last := c.out.restart(&s.stream, host.Cursor{})
+	last := c.outbox.restart(&s.stream, host.Cursor{})
 	c.mu.Lock()
 	s.session = nil
 	delete(c.subscriptions, s.id)
@@ -155,7 +157,7 @@ func (s *subscription) Closed(cause error) {
 }
 
 type subscribeParams struct {
-	aboutSession
+	queryTarget
 	After *string `json:"after"`
 }
 
@@ -175,12 +177,14 @@ func (p *subscribeParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := r.attachment(r.session)
-	a.replay = after
-	if err := a.done(session, session.Follow(a.sub, a.attached)); err != nil {
+	attachment := r.newAttachment(r.session)
+	attachment.replayAfter = after
+	err = session.Follow(attachment.sub, attachment.onAttached)
+	attachment.finish(session, err)
+	if err != nil {
 		return nil, err
 	}
-	return cursorResult{headOf(a.view)}, nil
+	return cursorResult{headOf(attachment.view)}, nil
 }
 
 // checkCursor refuses a cursor from which nothing can be replayed.
@@ -195,7 +199,7 @@ func (r *request) checkCursor(ctx context.Context, after host.Cursor) error {
 	return nil
 }
 
-type unsubscribeParams struct{ aboutSession }
+type unsubscribeParams struct{ queryTarget }
 
 func (*unsubscribeParams) run(ctx context.Context, r *request) (any, error) {
 	c := r.conn
@@ -219,44 +223,5 @@ func (s *subscription) leave() {
 	if session != nil {
 		session.Unfollow(s)
 	}
-	s.conn.out.restart(&s.stream, host.Cursor{})
-}
-
-type statusParams struct {
-	Session   host.ID  `json:"sessionId"`
-	Status    string   `json:"status,omitzero"`
-	Attention []string `json:"attention,omitzero"`
-	Reason    string   `json:"reason,omitzero"`
-	Cursor    string   `json:"viewCursor"`
-}
-
-// broadcast tells the client of a change in any session's life, whether it follows it or not.
-func (c *conn) broadcast(n host.Notice) {
-	s := n.Session
-	if n.Kind == host.Created {
-		params := encode(startResult{Session: sessionOf(s)})
-		c.notify("session/started", json.RawMessage(params), n.Time, len(params))
-		return
-	}
-	cursor := s.Head().String()
-	c.notify("session/statusChanged", statusParams{Session: s.Session, Status: string(s.Status), Attention: attentionOf(s), Cursor: cursor}, n.Time, 0)
-	closed := statusParams{Session: s.Session, Cursor: cursor}
-	switch {
-	case n.Kind == host.ClosedIdle:
-		closed.Reason = "idle"
-	case n.Kind == host.ClosedByHost && c.leaves.underWay(s.Session):
-		closed.Reason = "leave"
-	case n.Kind == host.ClosedByHost:
-		closed.Reason = "hostShutdown"
-	default:
-		return
-	}
-	c.notify("session/closed", closed, n.Time, 0)
-}
-
-// notify sends a notification that is no view event, unless the client has opted out of it.
-func (c *conn) notify(method string, params any, at event.Time, size int) {
-	if !c.profile.optedOut[method] {
-		c.out.notify(outgoing{Method: method, Params: params, EmittedAt: int64(at)}, size)
-	}
+	s.conn.outbox.restart(&s.stream, host.Cursor{})
 }

@@ -13,31 +13,32 @@ type notification struct {
 
 	cursor host.Cursor
 	at     int64
-	size   int // of its long fields
+	size   int // the bytes in its long fields
 }
 
-// protected events are neither dropped nor opted out of.
-func (n notification) protected() bool {
+// isProtected reports whether the notification is always sent, even to a client that is behind or has opted out of it.
+func (n notification) isProtected() bool {
 	return n.Method == "approval/resolved" || n.Method == "userInput/settled"
 }
 
 func (n notification) frame() []byte {
-	return n.fit(outgoing{Method: n.Method, Params: n.Params, EmittedAt: n.at})
+	return n.encodeOrGap(outgoingFrame{Method: n.Method, Params: n.Params, EmittedAt: n.at})
 }
 
-// fit encodes a frame. Only an imported log can hold an event that is too large, and that is sent as a gap.
-func (n notification) fit(o outgoing) []byte {
+// encodeOrGap encodes a frame for the event, or a gap if that frame is too large. Only an imported log can hold such an event.
+func (n notification) encodeOrGap(o outgoingFrame) []byte {
 	frame := o.encode()
 	if len(frame) > maxFrameBytes {
 		before, after := n.cursor, n.cursor
-		before.Seq, after.Seq = before.Seq-1, after.Seq+1
+		before.Seq = before.Seq - 1
+		after.Seq = after.Seq + 1
 		return gapFrame(before, after, n.at).encode()
 	}
 	return frame
 }
 
-func gapFrame(after, next host.Cursor, at int64) outgoing {
-	return outgoing{Method: "view/gap", EmittedAt: at, Params: struct {
+func gapFrame(after, next host.Cursor, at int64) outgoingFrame {
+	return outgoingFrame{Method: "view/gap", EmittedAt: at, Params: struct {
 		Session host.ID `json:"sessionId"`
 		After   string  `json:"after"`
 		Next    string  `json:"next"`
@@ -64,11 +65,12 @@ type wirePosition struct {
 }
 
 func positionOf(cursor host.Cursor) eventPosition {
-	l := eventPosition{Session: cursor.Session, Cursor: cursor.String()}
-	l.Range.Stream.Kind, l.Range.Stream.ID = "session", cursor.Session
-	l.Range.First = wirePosition{l.Cursor, cursor.Seq}
-	l.Range.Last = l.Range.First
-	return l
+	position := eventPosition{Session: cursor.Session, Cursor: cursor.String()}
+	position.Range.Stream.Kind = "session"
+	position.Range.Stream.ID = cursor.Session
+	position.Range.First = wirePosition{position.Cursor, cursor.Seq}
+	position.Range.Last = position.Range.First
+	return position
 }
 
 type deltaParams struct {
@@ -94,14 +96,16 @@ func notificationOf(e host.ViewEvent) notification {
 			if d.Type == event.Reasoning {
 				params.Field = "summary.0"
 			}
-			n.Method, n.Params, n.size = "item/delta", params, len(text)
+			n.Method = "item/delta"
+			n.Params = params
+			n.size = len(text)
 		}
 		return n
 	}
 	at := positionOf(e.Cursor)
 	if entry, ok := projections.EntryOf(event.Record{Seq: e.Cursor.Seq, Time: e.Time, Event: e.Fact}); ok {
 		params := itemParams{eventPosition: at}
-		params.Item, n.size = itemOf(at.Session, entry, false)
+		params.Item, n.size = itemOf(at.Session, entry, keepCutFields)
 		n.Params = params
 	}
 	switch fact := e.Fact.(type) {
@@ -113,14 +117,22 @@ func notificationOf(e host.ViewEvent) notification {
 		n.Method = "item/updated"
 	case *event.ApprovalRequested:
 		params := approvalRequestOf(at, fact)
-		n.Method, n.Params, n.size = "approval/requested", params, len(params.Args)
+		n.Method = "approval/requested"
+		n.Params = params
+		n.size = len(params.Args)
 	case *event.PromptRequested:
-		n.Method, n.Params, n.size = "userInput/requested", promptRequestOf(at, fact), len(fact.Call.Args)
+		n.Method = "userInput/requested"
+		n.Params = promptRequestOf(at, fact)
+		n.size = len(fact.Call.Args)
 	case *event.ApprovalResolved:
 		params := approvalResolvedOf(at, e.Time, fact)
-		n.Method, n.Params, n.size = "approval/resolved", params, len(params.Args)
+		n.Method = "approval/resolved"
+		n.Params = params
+		n.size = len(params.Args)
 	case *event.PromptSettled:
-		n.Method, n.Params, n.size = "userInput/settled", promptSettledOf(at, e.Time, fact), len(fact.Reason)
+		n.Method = "userInput/settled"
+		n.Params = promptSettledOf(at, e.Time, fact)
+		n.size = len(fact.Reason)
 	default:
 		n.Method, n.Params = turnNotification(at, fact)
 		if n.Method == "" {

@@ -54,24 +54,24 @@ type wireAttachment struct {
 }
 
 type wireOutputRef struct {
-	ID           string `json:"id"`
-	URI          string `json:"uri"`
-	Kind         field  `json:"kind"`
-	Size         int    `json:"byteLen"`
-	MediaType    string `json:"mediaType"`
-	Availability string `json:"availability"`
+	ID           string    `json:"id"`
+	URI          string    `json:"uri"`
+	Kind         itemField `json:"kind"`
+	Size         int       `json:"byteLen"`
+	MediaType    string    `json:"mediaType"`
+	Availability string    `json:"availability"`
 }
 
-// field names a part of an item that can be too long for the wire.
-type field string
+// itemField names a part of an item that can be too long for the wire.
+type itemField string
 
 const (
-	textField    field = "text"
-	argsField    field = "args"
-	displayField field = "display"
+	textField    itemField = "text"
+	argsField    itemField = "args"
+	displayField itemField = "display"
 )
 
-func (f field) of(item *event.Item) (string, bool) {
+func (f itemField) of(item *event.Item) (string, bool) {
 	switch {
 	case f == textField:
 		return item.Text, true
@@ -83,25 +83,32 @@ func (f field) of(item *event.Item) (string, bool) {
 	return "", false
 }
 
-// itemOf returns an item as it is sent, and about how large it is. With elide, a field that is cut is left empty.
-func itemOf(session host.ID, e projections.Entry, elide bool) (*wireItem, int) {
+// cutFields says what is sent of a field that is too long and has an outputRef.
+type cutFields uint8
+
+const (
+	keepCutFields cutFields = iota // its start
+	omitCutFields                  // nothing
+)
+
+// itemOf returns an item as it is sent, and about how large it is.
+func itemOf(session host.ID, e projections.Entry, long cutFields) (*wireItem, int) {
 	w := &wireItem{
 		ID: e.ID, Type: e.Type, Turn: e.Turn, Revision: e.Revision, Status: e.Status, Recorded: e.Time.String(), Failure: e.Failure,
 		Command: e.Command, Steered: e.Steered, Retracted: e.Retracted, Approval: e.Approval,
 	}
 	size := len(e.Failure)
-	// An item has one reference. Text is cut last, so it is the one named if two are cut.
-	cut := func(f field) string {
+	// An item has one outputRef. Its text is cut last, so the reference is to that if two fields are cut.
+	cut := func(f itemField) string {
 		whole, _ := f.of(&e.Item)
 		kept := event.Cut(whole, fieldLimit(f, whole, e.Text))
-		if len(kept) < len(whole) {
-			w.Truncated = true
-			if e.Seq > 0 && (f != textField || e.Status != event.InProgress) {
-				id := fmt.Sprintf("%d.%s", e.Seq, f)
-				w.Ref = &wireOutputRef{id, fmt.Sprintf("refold://%s/%s", session, id), f, len(whole), "text/plain", "available"}
-				if elide {
-					kept = ""
-				}
+		isCut := len(kept) < len(whole)
+		isLogged := e.Seq > 0 && (f != textField || e.Status != event.InProgress)
+		w.Truncated = w.Truncated || isCut
+		if isCut && isLogged {
+			w.Ref = outputRefTo(session, e.Seq, f, len(whole))
+			if long == omitCutFields {
+				kept = ""
 			}
 		}
 		size += len(kept)
@@ -110,7 +117,9 @@ func itemOf(session host.ID, e projections.Entry, elide bool) (*wireItem, int) {
 	switch e.Type {
 	case event.ToolCall:
 		if e.Call != nil {
-			w.Tool, w.CallID, w.Args = e.Call.Tool, e.Call.ID, new(cut(argsField))
+			w.Tool = e.Call.Tool
+			w.CallID = e.Call.ID
+			w.Args = new(cut(argsField))
 		}
 		w.Output = cut(textField)
 	case event.Reasoning:
@@ -128,13 +137,18 @@ func itemOf(session host.ID, e projections.Entry, elide bool) (*wireItem, int) {
 	return w, size
 }
 
-// fieldLimit halves the limit of an item's second field when it and the text
-// both have control characters, which grow sixfold in JSON and would overfill a frame.
-func fieldLimit(f field, value, text string) int {
-	sixfold := func(s string) bool {
+func outputRefTo(session host.ID, seq event.Seq, f itemField, size int) *wireOutputRef {
+	id := fmt.Sprintf("%d.%s", seq, f)
+	return &wireOutputRef{ID: id, URI: fmt.Sprintf("refold://%s/%s", session, id), Kind: f, Size: size, MediaType: "text/plain", Availability: "available"}
+}
+
+// fieldLimit returns where a field with the given value is cut. Control characters grow sixfold in JSON, so
+// two long fields that have them could overfill a frame. The field beside the item's text then gets half the limit.
+func fieldLimit(f itemField, value, text string) int {
+	mayGrowSixfold := func(s string) bool {
 		return len(s) > maxFieldBytes/2 && strings.ContainsFunc(s, func(r rune) bool { return escapedLen(r) == 6 && r < ' ' })
 	}
-	if f != textField && sixfold(value) && sixfold(text) {
+	if f != textField && mayGrowSixfold(value) && mayGrowSixfold(text) {
 		return maxFieldBytes / 2
 	}
 	return maxFieldBytes
@@ -148,8 +162,10 @@ func (w *wireItem) describeCompaction(session host.ID, e projections.Entry) {
 	switch e.Status {
 	case event.InProgress:
 	case event.Completed:
-		w.Outcome, w.Through = "compacted", cursorAt(session, e.Through)
+		w.Outcome = "compacted"
+		w.Through = cursorAt(session, e.Through)
 	default:
-		w.Outcome, w.Reason = string(e.Status), e.Failure
+		w.Outcome = string(e.Status)
+		w.Reason = e.Failure
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// aboutCall is the members that approvals and prompts share.
-type aboutCall struct {
+// wireCall is the members that approvals and prompts share.
+type wireCall struct {
 	eventPosition
 	Turn   host.ID `json:"turnId"`
 	Item   host.ID `json:"itemId"`
@@ -20,7 +20,7 @@ type aboutCall struct {
 }
 
 type approvalRequest struct {
-	aboutCall
+	wireCall
 	Approval    host.ID         `json:"approvalId"`
 	Task        host.ID         `json:"taskId"`
 	Args        string          `json:"rawArgs"`
@@ -67,8 +67,8 @@ type wireChoice struct {
 
 func approvalRequestOf(at eventPosition, e *event.ApprovalRequested) approvalRequest {
 	return approvalRequest{
-		aboutCall: aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool},
-		Approval:  e.Approval, Task: e.Item, Args: approvalArgs(e.Call.Args), Origin: originOf(e),
+		wireCall: wireCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool},
+		Approval: e.Approval, Task: e.Item, Args: approvalArgs(e.Call.Args), Origin: originOf(e),
 		Subject: wireSubject{"tool", e.Call.Tool}, Requirement: wireRequirement{Approval: e.Approval},
 		Choices: []wireChoice{
 			{ID: fold.AllowOnce, Label: "Allow once", Decision: event.Approved, Scope: "once"},
@@ -78,7 +78,8 @@ func approvalRequestOf(at eventPosition, e *event.ApprovalRequested) approvalReq
 	}
 }
 
-// approvalArgs keeps all that a frame can hold, since it is what is being approved, and says so if that is not all.
+// approvalArgs returns as much of a call's arguments as a frame can hold, since they
+// are what is being approved. If some are left out, it ends with a note that says so.
 func approvalArgs(args event.JSON) string {
 	shown := prefixThatFits(string(args), len(args), maxResultBytes-8<<10)
 	if len(shown) < len(args) {
@@ -123,7 +124,7 @@ func resolvedBy(user bool) string {
 }
 
 type promptRequest struct {
-	aboutCall
+	wireCall
 	Prompt    host.ID        `json:"userInputId"`
 	Questions []wireQuestion `json:"questions"`
 }
@@ -143,7 +144,7 @@ type wireOption struct {
 }
 
 func promptRequestOf(at eventPosition, e *event.PromptRequested) promptRequest {
-	w := promptRequest{aboutCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool}, e.Prompt, []wireQuestion{}}
+	w := promptRequest{wireCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool}, e.Prompt, []wireQuestion{}}
 	for _, q := range e.Call.Questions {
 		question := wireQuestion{ID: q.ID, Header: cmp.Or(q.Header, "Question"), Text: q.Text, Options: []wireOption{}}
 		question.Selection.Mode = "single"
@@ -170,7 +171,10 @@ type promptSettled struct {
 }
 
 func promptSettledOf(at eventPosition, when event.Time, e *event.PromptSettled) promptSettled {
-	return promptSettled{at, e.Prompt, e.Outcome, append([]event.Answer{}, e.Answers...), orNull(e.Reason), orNull(e.Command), when.String(), nil}
+	return promptSettled{
+		eventPosition: at, Prompt: e.Prompt, Outcome: e.Outcome, Answers: append([]event.Answer{}, e.Answers...),
+		Reason: orNull(e.Reason), Command: orNull(e.Command), Decided: when.String(),
+	}
 }
 
 // wirePending points at the request that a session is parked on.
@@ -183,7 +187,8 @@ type wirePending struct {
 }
 
 func pendingOf(view *host.View) (approvals, prompts []wirePending) {
-	approvals, prompts = []wirePending{}, []wirePending{}
+	approvals = []wirePending{}
+	prompts = []wirePending{}
 	switch w := view.Pending(); {
 	case w != nil && w.Approval != nil:
 		approvals = append(approvals, wirePending{Kind: "approval", Approval: w.Approval.Approval, Item: w.Approval.Item, Cursor: w.Cursor.String()})
@@ -193,7 +198,7 @@ func pendingOf(view *host.View) (approvals, prompts []wirePending) {
 	return approvals, prompts
 }
 
-type listPendingParams struct{ aboutSession }
+type listPendingParams struct{ queryTarget }
 
 func (*listPendingParams) run(ctx context.Context, r *request) (any, error) {
 	view, err := r.view(ctx)
@@ -207,12 +212,12 @@ func (*listPendingParams) run(ctx context.Context, r *request) (any, error) {
 		Approvals []approvalRequest `json:"approvals"`
 		Prompts   []promptRequest   `json:"userInputs"`
 	}{[]approvalRequest{}, []promptRequest{}}
-	if w := view.Pending(); w != nil {
-		if at := positionOf(w.Cursor); w.Approval != nil {
-			result.Approvals = append(result.Approvals, approvalRequestOf(at, w.Approval))
-		} else {
-			result.Prompts = append(result.Prompts, promptRequestOf(at, w.Prompt))
-		}
+	switch waiting := view.Pending(); {
+	case waiting == nil:
+	case waiting.Approval != nil:
+		result.Approvals = append(result.Approvals, approvalRequestOf(positionOf(waiting.Cursor), waiting.Approval))
+	default:
+		result.Prompts = append(result.Prompts, promptRequestOf(positionOf(waiting.Cursor), waiting.Prompt))
 	}
 	return result, nil
 }

@@ -61,7 +61,7 @@ type wireLastTurn struct {
 	Error    *event.TurnError `json:"error,omitzero"`
 }
 
-// orNull is for members that are null, not absent, when there is no value.
+// orNull returns nil for a zero value. It is for members that are sent as null when they have no value.
 func orNull[T comparable](value T) *T {
 	var zero T
 	if value == zero {
@@ -74,7 +74,7 @@ func cursorAt(session host.ID, seq event.Seq) string {
 	return host.Cursor{Session: session, Seq: seq}.String()
 }
 
-// headOf returns the cursor of a view's end. No cursor of this protocol counts text, since it does not replay deltas.
+// headOf returns the cursor of a view's end. It has no text offsets, because this protocol does not replay deltas.
 func headOf(view *host.View) string { return view.Cursor.Position().String() }
 
 func parseCursor(text *string) (*host.Cursor, error) {

@@ -28,26 +28,34 @@ type Drain struct {
 // for the calls under way, which is for as long as its Config.DrainTimeout allows.
 func (d Drain) Run(h *host.Host) error {
 	deadline := time.Now().Add(d.Grace)
-	answered := start(d.StopRequests)
+	answered := inBackground(d.StopRequests)
 	// A client that does not read its answers must not keep the leases from being freed.
-	endsBy(answered, time.Now().Add(d.Grace/6))
+	endsBy(answered, time.Now().Add(SlowClientLimit(d.Grace)))
 
-	closing := time.Now()
+	closeBegan := time.Now()
 	var closeErr error
-	closed := start(func() { closeErr = h.Close(context.Background()) })
+	closed := inBackground(func() { closeErr = h.Close(context.Background()) })
 	if !endsBy(closed, deadline.Add(h.DrainTimeout())) {
 		return ErrDrainTimeout
 	}
-	deadline = deadline.Add(min(time.Since(closing), h.DrainTimeout()))
+	// The host's wait for calls does not count against the grace.
+	deadline = deadline.Add(min(time.Since(closeBegan), h.DrainTimeout()))
 
-	if !endsBy(answered, deadline) || !endsBy(start(d.Flush), deadline) {
+	if !endsBy(answered, deadline) {
+		return errors.Join(closeErr, ErrDrainTimeout)
+	}
+	flushed := inBackground(d.Flush)
+	if !endsBy(flushed, deadline) {
 		return errors.Join(closeErr, ErrDrainTimeout)
 	}
 	return closeErr
 }
 
-// start runs work in a goroutine, and returns a channel that is closed at its end.
-func start(work func()) <-chan struct{} {
+// SlowClientLimit returns the part of a drain's grace for which one step waits on a client that does not read.
+func SlowClientLimit(grace time.Duration) time.Duration { return grace / 6 }
+
+// inBackground runs work in a goroutine, and returns a channel that is closed at its end.
+func inBackground(work func()) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -56,6 +64,7 @@ func start(work func()) <-chan struct{} {
 	return done
 }
 
+// endsBy waits until done is closed or the deadline passes, and reports whether done came first.
 func endsBy(done <-chan struct{}, deadline time.Time) bool {
 	select {
 	case <-done:

@@ -9,9 +9,11 @@ package adapter
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 )
 
 const (
@@ -27,7 +29,7 @@ var ErrFrameTooLarge = fmt.Errorf("a frame may have at most %d bytes: send less 
 // FrameReader splits a stream into one frame for each line. It passes over blank lines, a CR and a byte order mark.
 type FrameReader struct {
 	in       *bufio.Reader
-	skipping bool // the rest of a frame that was too large
+	skipping bool // the rest of a frame that was too large is still to be read and dropped
 }
 
 // NewFrameReader returns a reader of r's frames.
@@ -86,4 +88,33 @@ func TooDeep(text []byte) bool {
 		}
 	}
 	return depth > MaxDepth
+}
+
+// LeadingMembers yields the members at the start of a JSON object that cannot be decoded whole,
+// because it is cut short or too deep. It ends at the first member that may be incomplete.
+func LeadingMembers(frame []byte) iter.Seq2[string, json.RawMessage] {
+	return func(yield func(string, json.RawMessage) bool) {
+		decoder := json.NewDecoder(bytes.NewReader(frame))
+		if opening, _ := decoder.Token(); opening != json.Delim('{') {
+			return
+		}
+		for {
+			token, _ := decoder.Token()
+			name, isName := token.(string)
+			if !isName {
+				return
+			}
+			var value json.RawMessage
+			if err := decoder.Decode(&value); err != nil {
+				return
+			}
+			// A number at the very end may have lost digits.
+			if decoder.InputOffset() == int64(len(frame)) {
+				return
+			}
+			if !yield(name, value) {
+				return
+			}
+		}
+	}
 }

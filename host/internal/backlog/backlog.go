@@ -32,9 +32,9 @@ const (
 type Budget struct {
 	total atomic.Int64
 
-	mu       sync.Mutex
-	accounts map[*Account]struct{}
-	relieved chan struct{} // not nil while the total is above HardLimit; closed when it no longer is
+	mu             sync.Mutex
+	accounts       map[*Account]struct{}
+	backUnderLimit chan struct{} // not nil while the total is above HardLimit; closed when it no longer is
 }
 
 // Owner gives the struct that embeds it a [Budget], which only [Of] can reach.
@@ -65,13 +65,13 @@ func (b *Budget) Open(evict func()) *Account {
 // AwaitRoom waits while the total is above [HardLimit], or until ctx ends.
 func (b *Budget) AwaitRoom(ctx context.Context) {
 	b.mu.Lock()
-	relieved := b.relieved
+	backUnderLimit := b.backUnderLimit
 	b.mu.Unlock()
-	if relieved == nil {
+	if backUnderLimit == nil {
 		return
 	}
 	select {
-	case <-relieved:
+	case <-backUnderLimit:
 	case <-ctx.Done():
 	}
 }
@@ -82,35 +82,35 @@ func (b *Budget) noteTotal() {
 	defer b.mu.Unlock()
 	over := b.total.Load() > HardLimit
 	switch {
-	case over && b.relieved == nil:
-		b.relieved = make(chan struct{})
-		go b.evictUntil(b.relieved)
-	case !over && b.relieved != nil:
-		close(b.relieved)
-		b.relieved = nil
+	case over && b.backUnderLimit == nil:
+		b.backUnderLimit = make(chan struct{})
+		go b.evictUntil(b.backUnderLimit)
+	case !over && b.backUnderLimit != nil:
+		close(b.backUnderLimit)
+		b.backUnderLimit = nil
 	}
 }
 
-// evictUntil evicts stalled readers, the largest first, until relieved is closed.
+// evictUntil evicts stalled readers, the largest first, until backUnderLimit is closed.
 // It frees up to half of the limit at once, so that the next few answers need not wait again.
-func (b *Budget) evictUntil(relieved <-chan struct{}) {
+func (b *Budget) evictUntil(backUnderLimit <-chan struct{}) {
 	for {
 		b.mu.Lock()
 		accounts := slices.Collect(maps.Keys(b.accounts))
 		b.mu.Unlock()
 		held := make(map[*Account]int64, len(accounts))
 		for _, account := range accounts {
-			account.progressed.Store(false)
-			held[account] = account.held.Load()
+			account.madeProgress.Store(false)
+			held[account] = account.queuedBytes.Load()
 		}
 		select {
-		case <-relieved:
+		case <-backUnderLimit:
 			return
 		case <-time.After(StallTime):
 		}
 		slices.SortFunc(accounts, func(x, y *Account) int { return cmp.Compare(held[y], held[x]) })
 		for _, account := range accounts {
-			stalled := held[account] > 0 && !account.progressed.Load()
+			stalled := held[account] > 0 && !account.madeProgress.Load()
 			if stalled && b.total.Load() > HardLimit/2 {
 				account.evict()
 			}
@@ -120,16 +120,16 @@ func (b *Budget) evictUntil(relieved <-chan struct{}) {
 
 // Account is what one reader has queued. It is safe for concurrent use.
 type Account struct {
-	budget     *Budget
-	evict      func()
-	held       atomic.Int64
-	progressed atomic.Bool // the reader has taken something since the budget last looked
+	budget       *Budget
+	evict        func()
+	queuedBytes  atomic.Int64
+	madeProgress atomic.Bool // the reader has taken something since the budget last looked
 }
 
 // HasRoom reports whether the host can afford to queue size more bytes for this
 // reader. A reader with nothing queued always has room.
 func (a *Account) HasRoom(size int) bool {
-	held := a.held.Load()
+	held := a.queuedBytes.Load()
 	return held == 0 || held+int64(size) <= Allowance || a.budget.Total()+int64(size) <= SoftLimit
 }
 
@@ -138,12 +138,12 @@ func (a *Account) Add(size int) { a.change(int64(size)) }
 
 // Release counts bytes that the reader has taken, or that were dropped.
 func (a *Account) Release(size int) {
-	a.progressed.Store(true)
+	a.madeProgress.Store(true)
 	a.change(-int64(size))
 }
 
 func (a *Account) change(by int64) {
-	a.held.Add(by)
+	a.queuedBytes.Add(by)
 	total := a.budget.total.Add(by)
 	if wasOver, isOver := total-by > HardLimit, total > HardLimit; wasOver != isOver {
 		a.budget.noteTotal()

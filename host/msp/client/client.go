@@ -21,12 +21,12 @@ import (
 
 const maxFrameBytes = 10 << 20
 
-// Options is what a client says of itself, and how it hears of what it does not track.
+// Options names a client to its host, and lets it see the messages that a [Session] does not track.
 type Options struct {
 	Name, Version string
 
 	// OnMessage is called with each notification and request from the host, in
-	// order. It must not wait for the client. Requests are receipted for it.
+	// order. It must not wait for the client. The client acknowledges requests by itself.
 	OnMessage func(method string, params json.RawMessage)
 }
 
@@ -96,12 +96,17 @@ func Dial(ctx context.Context, path string, opts Options) (*Client, error) {
 	})
 }
 
-// ending is called when the host's output ends. It says whether the host is known to have exited cleanly.
-type ending func(unreadable error) (clean bool, cause error)
+// exitJudge is called when the host's output ends, with the error if it could not
+// be read. It reports whether the host is known to have exited cleanly, and if not, why.
+type exitJudge func(unreadable error) (clean bool, cause error)
 
-func connect(ctx context.Context, in io.Reader, out io.WriteCloser, opts Options, ended ending) (*Client, error) {
+func connect(ctx context.Context, in io.Reader, out io.WriteCloser, opts Options, ended exitJudge) (*Client, error) {
 	c := &Client{opts: opts, out: out, done: make(chan struct{}), pending: map[int64]func(frame){}, sessions: map[string]*Session{}}
-	go func() { c.finish(ended(c.read(in))) }()
+	go func() {
+		readErr := c.read(in)
+		clean, cause := ended(readErr)
+		c.finish(clean, cause)
+	}()
 	hello := map[string]map[string]string{"clientInfo": {"name": opts.Name, "version": opts.Version}}
 	err := c.call(ctx, "initialize", hello, func(result json.RawMessage) (err error) {
 		c.durability, err = readDurability(result)
@@ -149,7 +154,7 @@ func (c *Client) call(ctx context.Context, method string, params any, accept fun
 	answered := make(chan error, 1)
 	err = c.expectAnswer(id, func(f frame) {
 		if f.Error != nil {
-			answered <- f.Error.typed()
+			answered <- f.Error.specific()
 		} else {
 			answered <- accept(f.Result)
 		}
@@ -202,7 +207,7 @@ func (c *Client) read(in io.Reader) error {
 			continue // A blank line, or the half frame of a host that died while writing it.
 		}
 		if f.Method != "" {
-			c.notified(f)
+			c.handleHostMessage(f)
 			continue
 		}
 		var id int64
@@ -218,7 +223,7 @@ func (c *Client) read(in io.Reader) error {
 	return lines.Err()
 }
 
-func (c *Client) notified(f frame) {
+func (c *Client) handleHostMessage(f frame) {
 	if f.ID != nil {
 		// The receipt is written in a goroutine, because otherwise each end could wait for the other to read.
 		go c.writeLine(fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":{}}`, f.ID))
@@ -239,7 +244,8 @@ func (c *Client) finish(clean bool, cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.err = ErrClosed
-	if died := !clean && (!c.closing || cause != nil); died {
+	closedAsAsked := c.closing && cause == nil
+	if !clean && !closedAsAsked {
 		c.err = &HostDiedError{Replayable: c.durability == Durable, Cause: cause}
 		if c.durability != Durable {
 			for _, session := range c.sessions {

@@ -40,8 +40,8 @@ type Session struct {
 	index     map[string]int
 	terminals map[string]Status
 	changed   chan struct{} // closed and replaced when a turn ends, a gap cannot be filled or the session is unloaded
-	gapErr    error
-	unloaded  error // until the session is opened again
+	gapErr    error         // why a gap could not be filled
+	unloaded  error         // set from the session's unloading until it is opened again
 	discarded bool
 }
 
@@ -124,19 +124,22 @@ func (s *Session) Send(ctx context.Context, commandID, text string) (turn string
 // Await waits until this client has seen a turn end, and returns how it did.
 // If the host unloads the session first, the error is an [*UnloadedError].
 func (s *Session) Await(ctx context.Context, turn string) (Status, error) {
-	for over := false; ; {
+	for disconnected := false; ; {
 		s.mu.Lock()
-		terminal, changed, unloaded, err := s.terminals[turn], s.changed, s.unloaded, s.gapErr
+		terminal := s.terminals[turn]
+		changed := s.changed
+		unloaded := s.unloaded
+		err := s.gapErr
 		s.mu.Unlock()
 		switch {
 		case terminal != "":
 			return terminal, nil
-		case over:
+		case disconnected:
 			return "", s.client.err
 		case unloaded != nil:
 			return "", unloaded
 		case err != nil:
-			// Reported once, since later turns are not in the gap.
+			// A gap that could not be filled is reported once, since later turns are not in it.
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.gapErr = nil
@@ -145,7 +148,7 @@ func (s *Session) Await(ctx context.Context, turn string) (Status, error) {
 		select {
 		case <-changed:
 		case <-s.client.done:
-			over = true
+			disconnected = true
 		case <-ctx.Done():
 			return "", ctx.Err()
 		}

@@ -24,6 +24,14 @@ func parseEvent(method string, params json.RawMessage) (Event, error) {
 	return e, err
 }
 
+const maxPageEvents = 1000
+
+type pageParams struct {
+	Session string `json:"sessionId"`
+	Cursor  string `json:"cursor,omitzero"`
+	Limit   int    `json:"limit"`
+}
+
 // View pages the session's logged events after a cursor, or from its beginning
 // if after is "". If those are no longer kept, it yields a [*TruncatedError].
 func (s *Session) View(ctx context.Context, after string) iter.Seq2[Event, error] {
@@ -33,16 +41,14 @@ func (s *Session) View(ctx context.Context, after string) iter.Seq2[Event, error
 				Events []frame `json:"events"`
 				Next   string  `json:"nextCursor"`
 			}
-			if err := s.client.Call(ctx, "view/page", struct {
-				Session string `json:"sessionId"`
-				Cursor  string `json:"cursor,omitzero"`
-				Limit   int    `json:"limit"`
-			}{s.id, cursor, 1000}, &page); err != nil {
+			params := pageParams{Session: s.id, Cursor: cursor, Limit: maxPageEvents}
+			if err := s.client.Call(ctx, "view/page", params, &page); err != nil {
 				yield(Event{}, err)
 				return
 			}
 			for _, f := range page.Events {
-				if e, err := parseEvent(f.Method, f.Params); !yield(e, err) || err != nil {
+				e, err := parseEvent(f.Method, f.Params)
+				if !yield(e, err) || err != nil {
 					return
 				}
 			}
@@ -60,7 +66,7 @@ func (s *Session) apply(e Event) {
 	switch {
 	case s.discarded:
 	case e.Method == "view/gap":
-		go s.fill(e.After)
+		go s.fillGap(e.After)
 	case e.Method == "session/closed" && e.Reason != "hostShutdown": // A shutdown also ends the connection, which says more.
 		s.unloaded = &UnloadedError{Reason: e.Reason}
 		s.wake()
@@ -69,7 +75,8 @@ func (s *Session) apply(e Event) {
 		s.wake()
 	case e.Item != nil:
 		if i, seen := s.index[e.Item.ID]; !seen {
-			s.index[e.Item.ID], s.items = len(s.items), append(s.items, *e.Item)
+			s.index[e.Item.ID] = len(s.items)
+			s.items = append(s.items, *e.Item)
 		} else if e.Item.Revision > s.items[i].Revision {
 			s.items[i] = *e.Item
 		}
@@ -81,8 +88,8 @@ func (s *Session) wake() {
 	s.changed = make(chan struct{})
 }
 
-// fill pages what a gap left out. Revisions make it safe to see an event twice.
-func (s *Session) fill(after string) {
+// fillGap pages what a gap left out. Revisions make it safe to see an event twice.
+func (s *Session) fillGap(after string) {
 	for e, err := range s.View(context.Background(), after) {
 		if err != nil {
 			s.mu.Lock()

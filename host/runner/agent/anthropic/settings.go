@@ -79,7 +79,8 @@ func newSettings(request *agent.Request, limits endpoint.Limits, quirks endpoint
 	}
 	// The API refuses sampling options together with thinking.
 	if s.Thinking.Type == "" || s.Thinking.Type == "disabled" {
-		s.Temperature, s.TopP = request.Generation.Temperature, request.Generation.TopP
+		s.Temperature = request.Generation.Temperature
+		s.TopP = request.Generation.TopP
 	}
 	return s
 }

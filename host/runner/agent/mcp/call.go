@@ -42,11 +42,11 @@ func (c *client) call(ctx context.Context, call toolCall) (string, error) {
 }
 
 func (c *client) send(ctx context.Context, call toolCall) (string, error) {
-	conn, err := c.borrow(ctx)
+	conn, err := c.acquireConnection(ctx)
 	if err != nil {
 		return "", err
 	}
-	defer conn.calls.Done()
+	defer conn.callsUnderWay.Done()
 	if conn.identity != call.identity {
 		return "", fmt.Errorf("MCP server %q now runs in another directory, so the call did not run: make it again", c.name)
 	}
@@ -78,7 +78,7 @@ func (c *client) send(ctx context.Context, call toolCall) (string, error) {
 func (c *client) callError(conn *connection, response *jsonrpc.Response, err error) error {
 	refusal, isRefusal := errors.AsType[*jsonrpc.Error](err)
 	if !isRefusal || response == nil { // a refusal by HTTP status may mean that the server has lost its session
-		conn.wire.lost.Store(true)
+		conn.transport.lost.Store(true)
 	}
 	if errors.Is(err, errSessionExpired) {
 		return fmt.Errorf("MCP server %q did not run the call: %w", c.name, errSessionExpired)
@@ -86,6 +86,6 @@ func (c *client) callError(conn *connection, response *jsonrpc.Response, err err
 	if isRefusal && refusal.Code != codeTransportFailed {
 		return fmt.Errorf("MCP server %q refused the call: %s", c.name, c.cfg.Secrets.Quote(refusal.Message))
 	}
-	err = conn.wire.withLastWords(err)
+	err = conn.transport.withProcessOutput(err)
 	return fmt.Errorf("MCP server %q failed during the call, which may or may not have run: %s%s", c.name, c.explain(err), c.quoteStderr(err))
 }

@@ -25,7 +25,7 @@ type client struct {
 	cfg      *Config
 	lifetime context.Context // ends when the toolset is closed
 
-	closing sync.WaitGroup // counts the connections that have been given up and are not yet closed
+	closingConnections sync.WaitGroup // counts the connections that have been given up and are not yet closed
 
 	mu         sync.Mutex // held while connecting, which any cancellation cuts short, but never during a call
 	conn       *connection
@@ -76,14 +76,14 @@ func (c *client) find(ctx context.Context, name string) (agent.Tool, error) {
 	return c.tools[i], nil
 }
 
-// borrow returns a live connection, which is not closed before the caller has called its calls.Done.
-func (c *client) borrow(ctx context.Context) (*connection, error) {
+// acquireConnection returns a live connection, which is not closed before the caller has called its calls.Done.
+func (c *client) acquireConnection(ctx context.Context) (*connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refresh(ctx); err != nil {
 		return nil, err
 	}
-	c.conn.calls.Add(1)
+	c.conn.callsUnderWay.Add(1)
 	return c.conn, nil
 }
 
@@ -92,7 +92,7 @@ func (c *client) refresh(ctx context.Context) error {
 	if err := cmp.Or(ctx.Err(), c.lifetime.Err()); err != nil {
 		return err
 	}
-	if c.conn != nil && c.conn.wire.lost.Load() {
+	if c.conn != nil && c.conn.transport.lost.Load() {
 		c.disconnect()
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.StartTimeout)
@@ -123,13 +123,13 @@ func (c *client) connectAndList(ctx context.Context) error {
 		}
 	}
 	// The flag is set first, so that a change announced during the listing clears it again.
-	wasCurrent := c.conn.wire.toolsCurrent.Swap(true)
+	wasCurrent := c.conn.transport.toolsCurrent.Swap(true)
 	if wasCurrent {
 		return nil
 	}
 	listed, err := c.conn.listTools(ctx)
 	c.tools = c.agentTools(listed, c.conn.identity)
-	return c.conn.wire.withLastWords(err)
+	return c.conn.transport.withProcessOutput(err)
 }
 
 func (c *client) startError(ctx context.Context, err error) error {
@@ -179,9 +179,9 @@ func (c *client) disconnect() {
 	if conn == nil {
 		return
 	}
-	c.closing.Go(func() {
+	c.closingConnections.Go(func() {
 		defer context.AfterFunc(c.lifetime, conn.close)()
-		conn.calls.Wait()
+		conn.callsUnderWay.Wait()
 		conn.close()
 	})
 }
@@ -191,5 +191,5 @@ func (c *client) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.disconnect()
-	c.closing.Wait()
+	c.closingConnections.Wait()
 }

@@ -23,10 +23,10 @@ const (
 
 // connection is one run of a server's program, or one session with an HTTP server.
 type connection struct {
-	session  *sdk.ClientSession
-	wire     *wire
-	identity string
-	calls    sync.WaitGroup // counts the calls under way
+	session       *sdk.ClientSession
+	transport     *watchedConnection
+	identity      string
+	callsUnderWay sync.WaitGroup // counts the calls under way
 }
 
 // dial starts or contacts a server from [Server.inWorkspace], and greets it.
@@ -45,7 +45,7 @@ func dial(ctx context.Context, server Server, cfg *Config) (*connection, error) 
 }
 
 func dialAt(ctx context.Context, protocolVersion string, server Server, cfg *Config) (*connection, error) {
-	w := new(wire)
+	w := new(watchedConnection)
 	toolsChanged := func() { w.toolsCurrent.Store(false) }
 	client := sdk.NewClient(&sdk.Implementation{Name: "refold", Version: cfg.Version}, &sdk.ClientOptions{
 		// No roots are offered, because servers take them in place of the folders that their arguments allow.
@@ -70,14 +70,15 @@ func dialAt(ctx context.Context, protocolVersion string, server Server, cfg *Con
 	session, err := client.Connect(ctx, w, &sdk.ClientSessionOptions{ProtocolVersion: protocolVersion})
 	if err != nil {
 		_ = w.Close()
-		return nil, w.withLastWords(err)
+		return nil, w.withProcessOutput(err)
 	}
-	return &connection{session: session, wire: w, identity: server.identity()}, nil
+	return &connection{session: session, transport: w, identity: server.identity()}, nil
 }
 
-// close cuts the wire first, because the SDK's Close waits for calls to end. Errors in leaving are of no use to anyone.
+// close ends the transport before the session, because the SDK's Close would otherwise wait for calls to end.
+// It drops their errors, since the server is no longer wanted.
 func (c *connection) close() {
-	_ = c.wire.Close()
+	_ = c.transport.Close()
 	_ = c.session.Close()
 }
 
@@ -86,9 +87,9 @@ func hasCode(err error, code int64) bool {
 	return ok && refusal.Code == code
 }
 
-// wire sits between the SDK and its transport. It notices a loss, and keeps
+// watchedConnection sits between the SDK and its transport. It notices a loss, and keeps
 // responses as they were sent, since the SDK rounds their numbers to float64.
-type wire struct {
+type watchedConnection struct {
 	sdk.Connection
 	lost         atomic.Bool // no further call should be sent
 	toolsCurrent atomic.Bool // the tools were listed, and the server has announced no change since
@@ -106,10 +107,10 @@ func withRawResponse(ctx context.Context) (context.Context, *rawResponse) {
 	return context.WithValue(ctx, rawResponseKey{}, raw), raw
 }
 
-// Connect makes the wire its own [sdk.Transport].
-func (w *wire) Connect(context.Context) (sdk.Connection, error) { return w, nil }
+// Connect lets the connection serve as its own [sdk.Transport].
+func (w *watchedConnection) Connect(context.Context) (sdk.Connection, error) { return w, nil }
 
-func (w *wire) Write(ctx context.Context, message jsonrpc.Message) error {
+func (w *watchedConnection) Write(ctx context.Context, message jsonrpc.Message) error {
 	request, isRequest := message.(*jsonrpc.Request)
 	if raw := ctx.Value(rawResponseKey{}); raw != nil && isRequest && request.IsCall() {
 		w.awaited.Store(request.ID, raw)
@@ -117,7 +118,7 @@ func (w *wire) Write(ctx context.Context, message jsonrpc.Message) error {
 	return w.Connection.Write(ctx, message)
 }
 
-func (w *wire) Read(ctx context.Context) (jsonrpc.Message, error) {
+func (w *watchedConnection) Read(ctx context.Context) (jsonrpc.Message, error) {
 	message, err := w.Connection.Read(ctx)
 	if err != nil {
 		w.lost.Store(true)
@@ -138,13 +139,13 @@ func (w *wire) Read(ctx context.Context) (jsonrpc.Message, error) {
 	return message, nil
 }
 
-func (w *wire) Close() error {
+func (w *watchedConnection) Close() error {
 	w.lost.Store(true)
 	return w.Connection.Close()
 }
 
-// withLastWords adds to a failure what the server's process, if it has one, left behind.
-func (w *wire) withLastWords(err error) error {
+// withProcessOutput adds to a failure the stderr and exit status of the server's process, if it has one.
+func (w *watchedConnection) withProcessOutput(err error) error {
 	program, ok := w.Connection.(*stdioConnection)
 	if err == nil || !ok {
 		return err

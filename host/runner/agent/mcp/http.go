@@ -58,7 +58,7 @@ func (t *httpTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	}
 	ctx := request.Context()
 	if request.Method == http.MethodDelete {
-		// This ends the session. Its response is never read, and it must not hold up a shutdown.
+		// A DELETE ends the session. Its response is never read, and it must not hold up a shutdown.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, 2*gracePeriod)
 		defer cancel()

@@ -24,9 +24,11 @@ func outputOf(result *sdk.CallToolResult, raw json.RawMessage) string {
 		case *sdk.ResourceLink:
 			parts = append(parts, fmt.Sprintf("[resource %s]", b.URI))
 		case *sdk.EmbeddedResource:
-			if resource := b.Resource; resource != nil && resource.Blob != nil {
+			switch resource := b.Resource; {
+			case resource == nil:
+			case resource.Blob != nil:
 				parts = append(parts, notShown(resource.URI, resource.Blob))
-			} else if resource != nil {
+			default:
 				parts = append(parts, resource.Text)
 			}
 		}

@@ -141,8 +141,8 @@ func (s Server) secrets() secret.Set {
 	return secret.Join(sets...)
 }
 
-// rewritten returns a copy of the server with change applied to each text that may hold a variable.
-func (s Server) rewritten(change func(string) string) Server {
+// mapTexts returns a copy of the server with change applied to each text that may hold a variable.
+func (s Server) mapTexts(change func(string) string) Server {
 	s.Command = change(s.Command)
 	s.Dir = change(s.Dir)
 	s.URL = change(s.URL)
@@ -150,12 +150,12 @@ func (s Server) rewritten(change func(string) string) Server {
 	for i, arg := range s.Args {
 		s.Args[i] = change(arg)
 	}
-	s.Env = rewrittenValues(s.Env, change)
-	s.Headers = rewrittenValues(s.Headers, change)
+	s.Env = mapValues(s.Env, change)
+	s.Headers = mapValues(s.Headers, change)
 	return s
 }
 
-func rewrittenValues(values map[string]string, change func(string) string) map[string]string {
+func mapValues(values map[string]string, change func(string) string) map[string]string {
 	changed := make(map[string]string, len(values))
 	for name, value := range values {
 		changed[name] = change(value)

@@ -184,7 +184,7 @@ func (c *stdioConnection) Close() error {
 	return nil
 }
 
-// processError is a failure of a server's program, with what the program left behind.
+// processError is a failure of a server's program, with its exit status and the end of its stderr.
 type processError struct {
 	cause  error
 	status string // how it ended, if it did so unasked

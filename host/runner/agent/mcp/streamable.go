@@ -24,7 +24,7 @@ type notStreamableError struct{ error }
 func (e *notStreamableError) Unwrap() error { return e.error }
 
 // streamableConnection adds the server's GET stream, on which it announces changes, to the SDK's connection.
-// The SDK cannot open that stream through a [wire], and would fail calls under way whenever it broke.
+// The SDK cannot open that stream through a [watchedConnection], and would fail calls under way whenever it broke.
 type streamableConnection struct {
 	sdk.Connection
 	transport    *httpTransport

@@ -24,12 +24,12 @@ var (
 // expandVariables replaces the variables in a server from a file. It keeps those of the workspace, which differs by session.
 func expandVariables(server Server) (Server, error) {
 	var fromHost expander
-	env := rewrittenValues(server.Env, fromHost.expand)
+	env := mapValues(server.Env, fromHost.expand)
 
 	// The other settings see the server's own variables too, as launchers such as mcp-remote expect.
 	fromBoth := expander{serverEnv: env}
 	server.Env = nil
-	server = server.rewritten(fromBoth.expand)
+	server = server.mapTexts(fromBoth.expand)
 	server.Env = env
 	return server, cmp.Or(fromHost.err, fromBoth.err)
 }

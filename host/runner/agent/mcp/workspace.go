@@ -20,7 +20,7 @@ func (s Server) inWorkspace(workspace string) (Server, error) {
 	root, rootErr := realDirectory("the session's workspace", cmp.Or(workspace, "."))
 	needsRoot := s.Command != "" && s.Dir == ""
 	variables := strings.NewReplacer(workspaceVariable, root, workspaceNameVariable, filepath.Base(root))
-	s = s.rewritten(func(text string) string {
+	s = s.mapTexts(func(text string) string {
 		replaced := variables.Replace(text)
 		needsRoot = needsRoot || replaced != text
 		return replaced

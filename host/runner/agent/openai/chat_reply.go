@@ -154,7 +154,8 @@ func (r *chatReply) response() (agent.Response, error) {
 		return response, err
 	}
 	state := chatState{CallExtras: map[int]json.RawMessage{}}
-	state.ReasoningDetails, state.ExtraContent = r.details.joined(), r.extraContent
+	state.ReasoningDetails = r.details.joined()
+	state.ExtraContent = r.extraContent
 	if r.reasoningContent != nil {
 		state.ReasoningContent = new(r.reasoningContent.String())
 	}

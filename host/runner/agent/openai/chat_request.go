@@ -165,7 +165,8 @@ func (c *chatConversation) addReply(message event.Message, endsCache bool) {
 	var results []any
 	for i, result := range message.Results {
 		call := chatCall{ID: c.ids.Claim(result.Call.ID, validID), Type: "function", ExtraContent: state.CallExtras[i]}
-		call.Function.Name, call.Function.Arguments = result.Call.Tool, string(result.Call.Args)
+		call.Function.Name = result.Call.Tool
+		call.Function.Arguments = string(result.Call.Args)
 		if i == 0 && call.ExtraContent == nil && c.quirks.Has(wantsSignatures) {
 			call.ExtraContent = json.RawMessage(placeholderSignature) // Gemini signs only the first of a reply's calls.
 		}

@@ -105,7 +105,8 @@ func (r *responsesReply) complete(output []endpoint.Object) error {
 		if len(output) < len(r.items)+r.openItems {
 			return endpoint.Transient("the model's stream ended inside a part of its answer")
 		}
-		r.items, r.calls = nil, nil
+		r.items = nil
+		r.calls = nil
 		for _, item := range output {
 			if err := r.addItem(item); err != nil {
 				return err

@@ -66,7 +66,7 @@ func isModelError(err error) bool {
 }
 
 // explain turns a server's report about request into an error that can be acted on and shown.
-func (c *Client) explain(r *report, request *agent.Request) *agent.ModelError {
+func (c *Client) explain(r *serverFailure, request *agent.Request) *agent.ModelError {
 	failure := &agent.ModelError{Message: "the model's stream reported an error"}
 	if !r.inStream {
 		failure.Message = fmt.Sprintf("the model endpoint answered HTTP %d", r.status)
@@ -82,9 +82,11 @@ func (c *Client) explain(r *report, request *agent.Request) *agent.ModelError {
 	case agent.Transient:
 		failure.RetryAfter = r.retryAfter
 	case agent.Overflow:
-		window, output := cmp.Or(r.window, numberIn(statedWindow, r.message)), numberIn(statedOutput, r.message)
+		window := cmp.Or(r.window, numberIn(statedWindow, r.message))
+		output := numberIn(statedOutput, r.message)
 		if window > 0 && output >= window {
-			failure.Class, advice = agent.Misconfigured, "the limit on a reply's tokens leaves no room for a prompt, so lower it"
+			failure.Class = agent.Misconfigured
+			advice = "the limit on a reply's tokens leaves no room for a prompt, so lower it"
 		} else if window > 0 {
 			failure.Window = window - output
 		}
@@ -95,8 +97,8 @@ func (c *Client) explain(r *report, request *agent.Request) *agent.ModelError {
 	return failure
 }
 
-// effectiveStatus is zero for an error inside a stream that resembles no status.
-func (r *report) effectiveStatus() int {
+// effectiveStatus returns the HTTP status, or for an error inside a stream the status that it stands for, or zero.
+func (r *serverFailure) effectiveStatus() int {
 	status := r.status
 	for _, label := range r.labels {
 		status = cmp.Or(status, statusOfLabel[label])
@@ -105,7 +107,7 @@ func (r *report) effectiveStatus() int {
 }
 
 // mayBlameRequest reports whether the words of r are worth reading for what the request did wrong.
-func (r *report) mayBlameRequest() bool {
+func (r *serverFailure) mayBlameRequest() bool {
 	switch r.effectiveStatus() {
 	case 0, http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity:
 		return true
@@ -118,7 +120,7 @@ func (r *report) mayBlameRequest() bool {
 }
 
 // classify returns the class of r, and the way out if the server's words may not give it.
-func (r *report) classify(request *agent.Request) (class agent.ErrorClass, advice string) {
+func (r *serverFailure) classify(request *agent.Request) (class agent.ErrorClass, advice string) {
 	status, text := r.effectiveStatus(), r.text()
 	hasImages := slices.ContainsFunc(request.Messages, func(m event.Message) bool { return len(m.Images) > 0 })
 	hasState := slices.ContainsFunc(request.Messages, func(m event.Message) bool { return m.State != nil })

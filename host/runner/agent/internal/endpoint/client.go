@@ -66,14 +66,14 @@ type API struct {
 
 // Client calls one server in one API. It is safe for concurrent use.
 type Client struct {
-	api     API
-	model   string
-	base    *url.URL
-	invalid error // why the configuration cannot be used; base is then nil
-	header  http.Header
-	http    *http.Client
-	secrets secret.Set
-	logger  *slog.Logger
+	api       API
+	model     string
+	base      *url.URL
+	configErr error // why the configuration cannot be used; base is then nil
+	header    http.Header
+	http      *http.Client
+	secrets   secret.Set
+	logger    *slog.Logger
 
 	quirks quirkMemory
 	limits limitCache
@@ -87,14 +87,14 @@ func New(api API, cfg Config) *Client {
 	}
 	key := strings.TrimSpace(cfg.Key)
 	return &Client{
-		api:     api,
-		model:   cfg.Model,
-		base:    base,
-		invalid: err,
-		header:  api.Header(key),
-		http:    &http.Client{Transport: cfg.Transport, CheckRedirect: stayOnOrigin},
-		secrets: secret.Join(secret.Values(key), secret.URL(cfg.URL)),
-		logger:  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		api:       api,
+		model:     cfg.Model,
+		base:      base,
+		configErr: err,
+		header:    api.Header(key),
+		http:      &http.Client{Transport: cfg.Transport, CheckRedirect: stayOnOrigin},
+		secrets:   secret.Join(secret.Values(key), secret.URL(cfg.URL)),
+		logger:    cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 	}
 }
 
@@ -115,8 +115,8 @@ func stayOnOrigin(next *http.Request, via []*http.Request) error {
 
 // newRequest returns a request, without a body, for a path below the base URL.
 func (c *Client) newRequest(ctx context.Context, method, path string) (*http.Request, error) {
-	if c.invalid != nil {
-		return nil, misconfigured(c.invalid.Error())
+	if c.configErr != nil {
+		return nil, misconfigured(c.configErr.Error())
 	}
 	request, err := http.NewRequestWithContext(ctx, method, c.base.JoinPath(path).String(), nil)
 	if err != nil {
@@ -127,7 +127,7 @@ func (c *Client) newRequest(ctx context.Context, method, path string) (*http.Req
 	return request, nil
 }
 
-// send returns the body of a successful response. Its error is a [*report] if the server answered.
+// send returns the body of a successful response. Its error is a [*serverFailure] if the server answered.
 func (c *Client) send(request *http.Request) (io.ReadCloser, error) {
 	response, err := c.http.Do(request)
 	if err != nil {
@@ -136,7 +136,7 @@ func (c *Client) send(request *http.Request) (io.ReadCloser, error) {
 	if response.StatusCode >= http.StatusMultipleChoices {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // the status says enough without it
 		_ = response.Body.Close()
-		return nil, httpReport(response, body)
+		return nil, httpFailure(response, body)
 	}
 	return http.MaxBytesReader(nil, response.Body, maxResponseBytes), nil
 }

@@ -43,7 +43,7 @@ func (c *Client) get(ctx context.Context, path string, query url.Values, into an
 		request.URL.RawQuery = strings.TrimPrefix(request.URL.RawQuery+"&"+query.Encode(), "&")
 	}
 	body, err := c.send(request)
-	if r, reported := errors.AsType[*report](err); reported {
+	if r, reported := errors.AsType[*serverFailure](err); reported {
 		return c.explain(r, &agent.Request{})
 	}
 	if err != nil {

@@ -25,12 +25,12 @@ type Quirk struct {
 
 // Quirks are those that one model has shown.
 type Quirks struct {
-	shown          []*Quirk
+	known          []*Quirk
 	refusedEfforts []event.Effort
 }
 
 // Has reports whether a request must meet the quirk.
-func (q Quirks) Has(quirk *Quirk) bool { return slices.Contains(q.shown, quirk) }
+func (q Quirks) Has(quirk *Quirk) bool { return slices.Contains(q.known, quirk) }
 
 // milderEffort leads from the efforts that few models have toward those that all have.
 var milderEffort = map[event.Effort]event.Effort{"none": "minimal", "minimal": "low", "xhigh": "high", "max": "xhigh"}
@@ -80,46 +80,46 @@ func (c *Client) Call(ctx context.Context, request *agent.Request, encode func(Q
 			c.keepQuirks(ctx, request, known, quirks)
 			return nil
 		}
-		r, reported := errors.AsType[*report](err)
+		refusal, reported := errors.AsType[*serverFailure](err)
 		if !reported {
 			return err
 		}
-		failure := c.explain(r, request)
+		failure := c.explain(refusal, request)
 		if failure.Class == agent.Overflow {
 			c.limits.expire(request.Model) // The server may have restarted with a smaller window.
 			return failure
 		}
-		if r.inStream || !r.mayBlameRequest() {
+		if refusal.inStream || !refusal.mayBlameRequest() {
 			return failure
 		}
-		mended, found := c.mend(quirks, r, encode)
+		adjusted, found := c.addQuirk(quirks, refusal, encode)
 		if !found && failure.Class == agent.EffortUnsupported {
-			mended, found = quirks.withoutEffort(quirks.Effort(request.Effort))
+			adjusted, found = quirks.withoutEffort(quirks.Effort(request.Effort))
 		}
 		if !found {
 			return failure
 		}
-		quirks = mended
+		quirks = adjusted
 	}
 }
 
-// mend adds the first quirk that fits the refusal and changes the request.
-func (c *Client) mend(quirks Quirks, refusal *report, encode func(Quirks) Body) (mended Quirks, found bool) {
+// addQuirk adds the first quirk that fits the refusal and changes the request.
+func (c *Client) addQuirk(quirks Quirks, refusal *serverFailure, encode func(Quirks) Body) (adjusted Quirks, found bool) {
 	for _, quirk := range c.api.Quirks {
 		if quirks.Has(quirk) || !quirk.Refusal.MatchString(refusal.text()) {
 			continue
 		}
-		mended = quirks
-		mended.shown = append(slices.Clip(quirks.shown), quirk)
-		if !encode(mended).encodesAs(encode(quirks)) {
-			return mended, true
+		adjusted = quirks
+		adjusted.known = append(slices.Clip(quirks.known), quirk)
+		if !encode(adjusted).encodesAs(encode(quirks)) {
+			return adjusted, true
 		}
 	}
 	return quirks, false
 }
 
 // withoutEffort notes that effort was refused, if there is a milder one to try.
-func (q Quirks) withoutEffort(effort event.Effort) (mended Quirks, found bool) {
+func (q Quirks) withoutEffort(effort event.Effort) (adjusted Quirks, found bool) {
 	if milderEffort[effort] == "" {
 		return q, false
 	}
@@ -129,7 +129,8 @@ func (q Quirks) withoutEffort(effort event.Effort) (mended Quirks, found bool) {
 
 // keepQuirks remembers and logs what a successful call has added to the known quirks.
 func (c *Client) keepQuirks(ctx context.Context, request *agent.Request, known, now Quirks) {
-	added, effort := now.shown[len(known.shown):], now.Effort(request.Effort)
+	added := now.known[len(known.known):]
+	effort := now.Effort(request.Effort)
 	effortChanged := effort != known.Effort(request.Effort)
 	if len(added) == 0 && !effortChanged {
 		return

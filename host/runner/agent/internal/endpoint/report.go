@@ -13,8 +13,8 @@ import (
 // maxErrorDepth bounds how many wrappers are taken off an error.
 const maxErrorDepth = 8
 
-// report is what a server said about a failure. It is not redacted, and never leaves this package.
-type report struct {
+// serverFailure is what a server said about a failure. It is not redacted, and never leaves this package.
+type serverFailure struct {
 	// status is the HTTP status. For an error inside a stream it is the status
 	// that came too late to send, or zero if the error names none.
 	status     int
@@ -26,19 +26,19 @@ type report struct {
 	window  int64    // llama.cpp's n_ctx
 }
 
-func (*report) Error() string { return "the model endpoint reported a failure" }
+func (*serverFailure) Error() string { return "the model endpoint reported a failure" }
 
 // text returns all that the server said, for matching.
-func (r *report) text() string { return r.message + " " + strings.Join(r.labels, " ") }
+func (r *serverFailure) text() string { return r.message + " " + strings.Join(r.labels, " ") }
 
-func httpReport(response *http.Response, body []byte) *report {
-	r := &report{status: response.StatusCode, retryAfter: retryAfter(response.Header.Get("Retry-After"), time.Now())}
+func httpFailure(response *http.Response, body []byte) *serverFailure {
+	r := &serverFailure{status: response.StatusCode, retryAfter: retryAfter(response.Header.Get("Retry-After"), time.Now())}
 	r.message = r.unwrap(body, maxErrorDepth)
 	return r
 }
 
-// eventReport returns the error in an event of a stream, or nil if it holds none.
-func eventReport(event []byte) *report {
+// eventFailure returns the error in an event of a stream, or nil if it holds none.
+func eventFailure(event []byte) *serverFailure {
 	if !bytes.Contains(event, []byte(`"error"`)) && !bytes.Contains(event, []byte(`"response.failed"`)) {
 		return nil
 	}
@@ -48,7 +48,7 @@ func eventReport(event []byte) *report {
 		Response     struct{ Error json.RawMessage }
 	}
 	_ = json.Unmarshal(firstElement(event), &envelope) // what does not fit stays empty
-	r := &report{inStream: true}
+	r := &serverFailure{inStream: true}
 	switch {
 	case envelope.Type == "response.failed":
 		r.message = r.unwrap(envelope.Response.Error, maxErrorDepth)
@@ -71,7 +71,7 @@ func firstElement(data []byte) []byte {
 
 // unwrap finds the message in the shapes of error that servers send, and adds
 // their labels to r. Data of any other shape is the message.
-func (r *report) unwrap(data []byte, depth int) string {
+func (r *serverFailure) unwrap(data []byte, depth int) string {
 	if depth == 0 || len(data) == 0 {
 		return string(data)
 	}

@@ -79,7 +79,7 @@ func expectEvents(source *bufio.Reader) error {
 		return Permanent("the model endpoint answered with a web page: %s", checkURL)
 	case "{", "[":
 		document, _ := io.ReadAll(io.LimitReader(source, maxErrorBytes))
-		if failure := eventReport(document); failure != nil {
+		if failure := eventFailure(document); failure != nil {
 			return failure
 		}
 		return Permanent("the model endpoint answered with one JSON document, and Refold needs a stream: %s", checkURL)
@@ -97,7 +97,7 @@ func readReply(source io.Reader, reply Reply, hangUp func()) error {
 		if err != nil || string(event) == "[DONE]" {
 			break
 		}
-		if failure := eventReport(event); failure != nil {
+		if failure := eventFailure(event); failure != nil {
 			return failure
 		}
 		phase, err := reply.Add(event)

@@ -49,7 +49,8 @@ func appendFolded(dst, text []byte, leads *leadSet) []byte {
 				break
 			}
 			binary.LittleEndian.PutUint64(dst[written:], lowerASCII(word))
-			read, written = read+wordSize, written+wordSize
+			read = read + wordSize
+			written = written + wordSize
 		}
 		// Go through that word by characters, and further while characters that must be folded keep coming.
 		for stop := read + wordSize; read < stop && read < len(text); {
@@ -57,13 +58,15 @@ func appendFolded(dst, text []byte, leads *leadSet) []byte {
 			switch {
 			case r < 0xC2:
 			case r < 0xE0 && read+1 < len(text) && !utf8.RuneStart(text[read+1]):
-				r, size = r&0x1F<<6|rune(text[read+1]&0x3F), 2
+				r = r&0x1F<<6 | rune(text[read+1]&0x3F)
+				size = 2
 			default:
 				r, size = utf8.DecodeRune(text[read:])
 			}
 			if size == 1 {
 				dst[written] = byte(lowerASCII(uint64(text[read])))
-				read, written = read+1, written+1
+				read = read + 1
+				written = written + 1
 				continue
 			}
 			read += size
