@@ -53,11 +53,14 @@ func (s *State) applyToTurn(r event.Record) rule {
 		for n < len(t.Unread) && t.Unread[n].Seq <= e.Through {
 			n++
 		}
-		t.Read = append(t.Read, t.Unread[:n]...)
+		if !t.Begun {
+			t.Read = append(t.Read, t.Unread[:n]...)
+		}
+		t.Begun = true
 		t.Unread = remove(t.Unread, 0, n)
 	case *event.StepEnded:
 		t.Steps++
-		t.Read, t.Crashes = nil, 0
+		t.Read, t.Begun, t.Crashes = nil, false, 0
 		t.Compactions, t.CompactionFailure = 0, ""
 	case *event.TurnSuspended:
 		if !t.Continues || len(t.Messages) > 0 {
@@ -79,7 +82,7 @@ func (t *Turn) suspend(crash bool) {
 	if crash && t.countsCrashes() {
 		t.Crashes++
 	}
-	t.HandedOver = !crash
+	t.HandedOver, t.Begun = !crash, false
 	for i := range t.Calls {
 		if call := &t.Calls[i]; call.Running && !call.isChild() {
 			call.Running, call.CutShort = false, true
@@ -166,7 +169,7 @@ func (s *State) endCompaction(seq event.Seq, item *event.Item) {
 	if t := s.Turn; t != nil {
 		contextFrom = s.LastIdleSeq + 1
 		t.Compactions++
-		t.CompactionFailure, t.Crashes = item.Failure, 0
+		t.CompactionFailure, t.Begun, t.Crashes = item.Failure, false, 0
 	}
 	if item.Status == event.Completed {
 		s.Boundary = Boundary{ContextFrom: contextFrom, Started: s.Compaction.Through + 1, Ended: seq, Items: s.Items - 1, Turns: s.Header.Turns}

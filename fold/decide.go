@@ -111,9 +111,10 @@ func (in Intake) Size() int { return in.size }
 
 func sign(method event.Method, payload []byte) event.Signature {
 	digest := sha256.New()
-	digest.Write([]byte(method + "\x00"))
+	var buffer [64]byte // keeps the method and the sum off the heap
+	digest.Write(append(append(buffer[:0], method...), 0))
 	digest.Write(payload)
-	return event.Signature(digest.Sum(nil))
+	return event.Signature(digest.Sum(buffer[:0]))
 }
 
 // Ack is the answer to a command that was not rejected. It reports admission, not completion.

@@ -15,11 +15,15 @@ type Turn struct {
 	Steps   int          `json:"steps"` // model calls finished
 
 	Prompt   *event.Item   `json:"prompt"`   // while it can still be retracted
-	Read     []UserMessage `json:"read"`     // given to the step that is under way, and again if it is repeated
 	Unread   []UserMessage `json:"unread"`   // not yet given to the model
 	Messages []event.Item  `json:"messages"` // being streamed
 	Calls    []OpenCall    `json:"calls"`    // in the order of the reply that made them
 	Waiting  *Request      `json:"waiting"`
+
+	// Read is the input that the present step began with, which it gets again if it is repeated.
+	// Begun says that the step has taken it, so that what it reads later is not added.
+	Read  []UserMessage `json:"read"`
+	Begun bool          `json:"begun"`
 
 	// Compactions counts those that the present step has asked for and that have ended.
 	Compactions       int    `json:"compactions"`

@@ -32,17 +32,19 @@ const (
 )
 
 // Work returns all that should be under way. Only read-only calls are ever more than one.
-func (s *State) Work() []Work {
+func (s *State) Work() []Work { return s.AppendWork(nil) }
+
+// AppendWork appends [State.Work] to a list, which spares a caller on a hot path an allocation.
+func (s *State) AppendWork(work []Work) []Work {
 	t := s.Turn
 	switch {
 	case s.Compaction != nil:
-		return []Work{{Kind: Summarize, ID: s.Compaction.ID}}
+		return append(work, Work{Kind: Summarize, ID: s.Compaction.ID})
 	case t == nil:
-		return nil
+		return work
 	case len(t.Calls) == 0:
-		return []Work{{Kind: CallModel, ID: t.ID, Step: t.Steps + 1, Attempt: t.Compactions}}
+		return append(work, Work{Kind: CallModel, ID: t.ID, Step: t.Steps + 1, Attempt: t.Compactions})
 	}
-	var work []Work
 	front := t.frontCalls()
 	for i := range front {
 		if call := &front[i]; call.Running && !t.waitsFor(call.Item.ID) {
@@ -63,4 +65,7 @@ func (c *OpenCall) work() Work {
 }
 
 // Needs reports whether work is among [State.Work].
-func (s *State) Needs(work Work) bool { return slices.Contains(s.Work(), work) }
+func (s *State) Needs(work Work) bool {
+	var buffer [MaxParallelCalls]Work
+	return slices.Contains(s.AppendWork(buffer[:0]), work)
+}

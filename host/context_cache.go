@@ -22,13 +22,17 @@ type contextCache struct {
 	collected []event.Record
 }
 
+// maxCollected is how many events the cache waits for a step's fold. A step that
+// asks for its context does so at its start, so one that has run this long never will.
+const maxCollected = 64
+
 func (c *contextCache) apply(record event.Record) {
 	_, endsTurn := record.Event.(*event.TurnEnded)
 	switch {
 	case c.folded != nil:
 		c.folded.Apply(record)
-	case endsTurn:
-		*c = contextCache{} // A step hands in its fold before it ends.
+	case endsTurn, len(c.collected) == maxCollected:
+		*c = contextCache{}
 	case c.filler != nil:
 		c.collected = append(c.collected, record)
 	}

@@ -25,7 +25,8 @@ type job struct {
 
 // dispatch makes the session's jobs match the work that its stored state calls for.
 func (s *Session) dispatch() {
-	works := s.state.Work()
+	var buffer [fold.MaxParallelCalls]fold.Work
+	works := s.state.AppendWork(buffer[:0])
 	s.jobs = slices.DeleteFunc(s.jobs, func(j *job) bool {
 		// A child is drained as a session of its own, so its parent need not wait for it.
 		stale := !slices.Contains(works, j.work) || s.drain.active && j.isAboutChild()
@@ -161,7 +162,10 @@ func (s *Session) recordReading(b *batch) {
 		return
 	}
 	j := s.jobs[0]
-	s.add(b, fold.Record(s.state, j.work, fold.Read{Through: event.Seq(j.step.read.Load())}, b.env))
+	if read := event.Seq(j.step.read.Load()); read > j.step.recorded {
+		j.step.recorded = read
+		s.add(b, fold.Record(s.state, j.work, fold.Read{Through: read}, b.env))
+	}
 }
 
 // stream adds text to an open message, opening it if need be. The text itself is logged when the message ends.

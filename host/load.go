@@ -100,6 +100,12 @@ func (h *Host) newSession(log eventlog.Log, state *fold.State, runner Runner, o 
 		unloaded: make(chan struct{}), user: o.user(), state: state,
 		runners: runners{current: runner, factory: o.NewRunner, closed: make(chan struct{})},
 	}
+	s.draftText = func(item ID) string {
+		if draft := s.drafts[item]; draft != nil {
+			return draft.String()
+		}
+		return ""
+	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }

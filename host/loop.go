@@ -129,12 +129,7 @@ func (s *Session) newBatch() *batch {
 	b := s.host.batches.Get().(*batch)
 	b.env = s.host.env()
 	b.env.Nonce, b.env.Draining = s.nonce, s.drain.active
-	b.env.Draft = func(item ID) string {
-		if draft := s.drafts[item]; draft != nil {
-			return draft.String()
-		}
-		return ""
-	}
+	b.env.Draft = s.draftText
 	return b
 }
 

@@ -1,14 +1,12 @@
 package host
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/refold/refold/eventlog"
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 )
 
@@ -43,6 +41,7 @@ type Session struct {
 	jobs      []*job
 	context   contextCache
 	drafts    map[ID]*strings.Builder // text streamed into open messages
+	draftText func(item ID) string    // is [fold.Env.Draft], made once
 	deltas    uint32                  // streamed since the last view event
 	followers []Follower
 	recent    recentEvents
@@ -89,41 +88,12 @@ func (s *Session) Submit(ctx context.Context, id ID, command Command) (Ack, erro
 // the calls, and those that wait together share one commit. answer is called
 // once, before any follower sees the command's effects, and must not block.
 func (s *Session) Enqueue(id ID, command Command, answer func(Ack, error)) {
-	h, began := s.host, s.host.cfg.Clock.Now()
-	finish := func(ack Ack, err error) {
-		h.observeAnswer(command.Method(), ack.Replayed, err, began)
-		answer(ack, err)
-	}
-	intake, err := fold.NewIntake(id, command)
-	if _, renames := command.(Rename); renames {
-		err = cmp.Or(h.requireDurable("rename"), err)
-	}
-	if err == nil {
-		err = s.reserveInbox(intake.Size())
-	}
-	if err != nil {
-		finish(Ack{}, err)
+	sub := &submission{session: s, method: command.Method(), began: s.host.cfg.Clock.Now(), answer: answer}
+	if err := sub.admit(id, command); err != nil {
+		sub.finish(Ack{}, err)
 		return
 	}
-	var ack Ack
-	var refusal error
-	s.post(task{
-		size: intake.Size(),
-		decide: func(b *batch) {
-			s.recordReading(b)
-			var events []event.Event
-			ack, events, refusal = fold.Decide(s.state, intake, b.env)
-			s.add(b, events)
-		},
-		done: func(err error) {
-			s.releaseInbox(intake.Size())
-			if err != nil {
-				finish(Ack{}, err)
-			} else {
-				finish(ack, refusal)
-			}
-		},
-	})
+	s.post(task{size: sub.intake.Size(), decide: sub.decide, done: sub.done})
 }
 
 // View returns the session as it is once the commands submitted so far are stored.

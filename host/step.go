@@ -45,6 +45,7 @@ type Step struct {
 	credits   chan struct{} // one is taken for each delta in the inbox
 	read      atomic.Uint64 // the position of the last user message handed to the runner
 	offered   event.Seq     // that of the last one put in steers; belongs to the loop
+	recorded  event.Seq     // that of the last one logged as read; belongs to the loop
 	newSteers chan struct{}
 
 	mu       sync.Mutex

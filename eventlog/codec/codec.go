@@ -10,6 +10,7 @@
 package codec
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"strings"
@@ -63,6 +64,9 @@ func planOf(t reflect.Type) *plan {
 		p.binary = p.kind != reflect.Pointer && t.Elem().Kind() == reflect.Uint8
 		p.elem = planOf(t.Elem())
 	case reflect.Struct:
+		if t.NumField() > maxFields {
+			panic(fmt.Sprintf("codec: %s has more than %d fields", t, maxFields))
+		}
 		for i := range t.NumField() {
 			if !t.Field(i).IsExported() {
 				continue
@@ -83,10 +87,23 @@ func planOf(t reflect.Type) *plan {
 
 // Marshal returns the encoding of *value. Equal values give equal bytes.
 func Marshal[T any](value *T) []byte {
-	var e Encoder
+	e := spareEncoders.Get().(*Encoder)
 	e.Value(For[T](), value)
-	return e.Bytes()
+	if e.buf.Cap() > maxSpareBytes {
+		return e.Bytes()
+	}
+	defer spareEncoders.Put(e)
+	defer e.Reset()
+	return bytes.Clone(e.Bytes())
 }
+
+// spareEncoders saves Marshal from growing a new buffer for each value. One that is larger than maxSpareBytes is not kept.
+var spareEncoders = sync.Pool{New: func() any { return new(Encoder) }}
+
+const maxSpareBytes = 256 << 10
+
+// maxFields is the most fields that a stored struct can have, since the encoder notes them in one word.
+const maxFields = 64
 
 // Unmarshal decodes all of data into *value, which shares no memory with it.
 func Unmarshal[T any](data []byte, value *T) error { return unmarshal(NewDecoder(data), value) }

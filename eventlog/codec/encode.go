@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"math/bits"
 	"reflect"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -64,16 +65,34 @@ func encode(enc *msgpack.Encoder, p *plan, v reflect.Value) {
 }
 
 func encodeStruct(enc *msgpack.Encoder, p *plan, v reflect.Value) {
-	present := make([]*field, 0, 32)
+	var present uint64 // has a bit for each field that is written
 	for i := range p.fields {
-		f := &p.fields[i]
-		if value := v.Field(f.index); !value.IsZero() && (f.plan.kind != reflect.Slice || value.Len() > 0) {
-			present = append(present, f)
+		if f := &p.fields[i]; !isLeftOut(f.plan, v.Field(f.index)) {
+			present |= 1 << i
 		}
 	}
-	_ = enc.EncodeMapLen(len(present))
-	for _, f := range present {
+	_ = enc.EncodeMapLen(bits.OnesCount64(present))
+	for ; present != 0; present &= present - 1 {
+		f := &p.fields[bits.TrailingZeros64(present)]
 		_, _ = enc.Writer().Write(f.packed)
 		encode(enc, f.plan, v.Field(f.index))
 	}
+}
+
+// isLeftOut reports whether a field is zero or an empty slice. The common kinds
+// have cases of their own, which are several times as fast as IsZero.
+func isLeftOut(p *plan, v reflect.Value) bool {
+	switch p.kind {
+	case reflect.String:
+		return v.String() == ""
+	case reflect.Slice:
+		return v.Len() == 0
+	case reflect.Pointer:
+		return v.IsNil()
+	case reflect.Bool:
+		return !v.Bool()
+	case reflect.Int, reflect.Int64:
+		return v.Int() == 0
+	}
+	return v.IsZero()
 }
