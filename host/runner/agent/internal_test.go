@@ -42,7 +42,8 @@ func TestAnyHistoryBecomesAlternatingMessages(t *testing.T) {
 			history[i] = kinds[random.IntN(len(kinds))]
 		}
 		next := event.User
-		for _, message := range wellFormed(history, "api", "model", maxResultBytes) {
+		messages, _ := new(renderCache).render(history, rendering{"api", "model", maxResultBytes})
+		for _, message := range messages {
 			if message.Role != next || isBlank(message.Text) && len(message.Results) == 0 {
 				t.Fatalf("%+v gave %+v, when the %s should have said something", history, message, next)
 			}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -16,37 +17,62 @@ const (
 	emptyText        = "(empty)"
 )
 
-// wellFormed returns history as [Request.Messages] promises it. It adds messages
+// rendering is everything but the history that decides how a request's messages read.
+type rendering struct {
+	api, model  string
+	resultLimit int
+}
+
+// wellFormed builds messages as [Request.Messages] promises them. It adds messages
 // and never joins two, so each request of a session starts with the one before.
-func wellFormed(history []event.Message, api, model string, resultLimit int) []event.Message {
-	messages := make([]event.Message, 0, len(history)+2)
-	// replyDue says that only an assistant message can come next, and standIn is the text to use if none does.
-	replyDue, standIn := false, ""
-	for _, message := range history {
-		if message.Role != event.Assistant {
-			if replyDue {
-				messages = append(messages, event.Message{Role: event.Assistant, Text: standIn})
-			}
-			messages = append(messages, userMessage(message))
-			replyDue, standIn = true, noReplyText
-			if message.Role == event.Engine {
-				standIn = acknowledgedText
-			}
-			continue
-		}
-		if isBlank(message.Text) && len(message.Results) == 0 {
-			continue
-		}
-		if !replyDue {
-			messages = append(messages, event.Message{Role: event.User, Text: continueText})
-		}
-		messages = append(messages, assistantMessage(message, api, model, resultLimit))
-		replyDue, standIn = len(message.Results) > 0, noReplyText
+type wellFormed struct {
+	rendering
+	built []event.Message
+	// standIn is set while only an assistant message can come next. It is the text to use if none does.
+	standIn string
+}
+
+// add takes the next message of the history.
+func (w *wellFormed) add(message event.Message) {
+	switch {
+	case message.Role != event.Assistant:
+		w.addInput(message)
+	case !isBlank(message.Text) || len(message.Results) > 0:
+		w.addReply(message)
 	}
-	if !replyDue {
-		messages = append(messages, event.Message{Role: event.User, Text: continueText})
+}
+
+func (w *wellFormed) addInput(message event.Message) {
+	if w.isReplyDue() {
+		w.built = append(w.built, event.Message{Role: event.Assistant, Text: w.standIn})
 	}
-	return messages
+	w.built = append(w.built, userMessage(message))
+	w.standIn = noReplyText
+	if message.Role == event.Engine {
+		w.standIn = acknowledgedText
+	}
+}
+
+func (w *wellFormed) addReply(message event.Message) {
+	if !w.isReplyDue() {
+		w.built = append(w.built, event.Message{Role: event.User, Text: continueText})
+	}
+	w.built = append(w.built, assistantMessage(message, w.api, w.model, w.resultLimit))
+	w.standIn = ""
+	if len(message.Results) > 0 {
+		w.standIn = noReplyText
+	}
+}
+
+func (w *wellFormed) isReplyDue() bool { return w.standIn != "" }
+
+// messages returns a list that ends at the model's turn. Adding more does not change it.
+func (w *wellFormed) messages() []event.Message {
+	messages := slices.Clip(w.built)
+	if w.isReplyDue() {
+		return messages
+	}
+	return append(messages, event.Message{Role: event.User, Text: continueText})
 }
 
 // userMessage also speaks for the engine, because many chat templates allow a system message only at the start.

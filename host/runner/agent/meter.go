@@ -157,23 +157,31 @@ type requestSize struct {
 	history int64 // the other messages, which a summary replaces
 }
 
+// historySize is the size in bytes of a history, as a model is shown it.
+type historySize struct {
+	total   int64
+	prompts []int64 // of each user message, in order
+}
+
+func (h *historySize) add(message event.Message, resultLimit int) {
+	bytes := messageBytes(message, resultLimit)
+	h.total += bytes
+	if message.Role == event.User {
+		h.prompts = append(h.prompts, bytes)
+	}
+}
+
 // measureRequest measures a request that was built from history, in which the model has yet to read newInputs messages.
-func measureRequest(request *Request, history []event.Message, newInputs, resultLimit int) requestSize {
-	size := requestSize{total: int64(len(request.System)) + messageOverheadBytes}
+func measureRequest(request *Request, history historySize, newInputs int) requestSize {
+	size := requestSize{total: history.total + int64(len(request.System)) + messageOverheadBytes}
 	for _, tool := range request.Tools {
 		size.total += int64(len(tool.Name)+len(tool.Description)+len(tool.Schema)) + messageOverheadBytes
 	}
-	promptsLeft := max(1, newInputs)
-	for i := len(history) - 1; i >= 0; i-- {
-		bytes := messageBytes(history[i], resultLimit)
-		size.total += bytes
-		if history[i].Role == event.User && promptsLeft > 0 {
-			size.prompt += bytes
-			promptsLeft--
-		} else {
-			size.history += bytes
-		}
+	newest := min(max(1, newInputs), len(history.prompts))
+	for _, bytes := range history.prompts[len(history.prompts)-newest:] {
+		size.prompt += bytes
 	}
+	size.history = history.total - size.prompt
 	return size
 }
 

@@ -16,6 +16,7 @@ type runner struct {
 	session  host.Binding
 	toolsets toolsets
 	secrets  secret.Set
+	rendered renderCache
 
 	// unsupported remembers what each model has said that it does not take, which saves a refused request at each step.
 	mu          sync.Mutex
@@ -67,18 +68,19 @@ func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Mes
 		return host.Reply{}, err
 	}
 	api := r.agent.Model.Info().API
+	messages, historySize := r.rendered.render(history, rendering{api, meter.model, meter.resultLimit()})
 	request := &Request{
 		Session:  r.session.Session,
 		Model:    meter.model,
 		System:   systemPrompt(step, r.agent.Instructions, tools.instructions),
-		Messages: wellFormed(history, api, meter.model, meter.resultLimit()),
+		Messages: messages,
 		Tools:    tools.specs(),
 		Effort:   cmp.Or(step.Effort, r.agent.Effort),
 	}
 	if step.Settings.Generation != nil {
 		request.Generation = *step.Settings.Generation
 	}
-	size := measureRequest(request, history, len(step.Input), meter.resultLimit())
+	size := measureRequest(request, historySize, len(step.Input))
 	if meter.exceedsStatedWindow(size.total) {
 		return compactOrFail(step, meter, size, "")
 	}
