@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"time"
 
 	"github.com/refold/refold/bench"
+	"github.com/refold/refold/eventlog/disk"
 )
 
 // contender is a store under a name.
@@ -15,20 +17,35 @@ type contender struct {
 	open func(dir string) (bench.Store, error)
 }
 
+// cloudSync is about what a volume across a network adds to a sync.
+const cloudSync = syncDelay(2 * time.Millisecond)
+
+// noDelay leaves syncs as fast as the disk makes them.
+const noDelay = syncDelay(0)
+
 var (
-	refold    = &contender{"Refold", bench.Durable}
-	floor     = &contender{"write + fsync (the floor)", openFloor}
+	refold    = &contender{"Refold", noDelay.openRefold}
+	sqlite    = &contender{"SQLite", noDelay.openSQLite}
+	grouped   = &contender{"SQLite, group commit", noDelay.openGroupedSQLite}
+	bolt      = &contender{"bbolt, group commit", noDelay.openBolt}
+	pebbleDB  = &contender{"Pebble", noDelay.openPebble}
+	floor     = &contender{"write + fsync, a file a session", openFloor}
 	jsonLines = &contender{"JSON Lines", openJSONLines}
-	sqlite    = &contender{"SQLite", openSQLite}
-	grouped   = &contender{"SQLite, group commit", openGroupedSQLite}
-	bolt      = &contender{"bbolt, group commit", openBolt}
-	pebbleDB  = &contender{"Pebble", openPebble}
 	stdio     = &contender{"Refold over stdio", bench.Stdio}
 	ephemeral = &contender{"Refold, ephemeral", bench.Ephemeral}
 
+	peers = []*contender{sqlite, grouped, bolt, pebbleDB}
 	// charted do the same work at the same durability, in the caller's process.
-	charted    = []*contender{refold, floor, jsonLines, sqlite, grouped, bolt, pebbleDB}
-	contenders = append(charted, stdio, ephemeral)
+	charted    = slices.Concat([]*contender{refold}, peers, []*contender{floor, jsonLines})
+	contenders = slices.Concat(charted, []*contender{stdio, ephemeral})
+
+	slowRefold  = &contender{refold.name, cloudSync.openRefold}
+	slowGrouped = &contender{grouped.name, cloudSync.openGroupedSQLite}
+	slowPebble  = &contender{pebbleDB.name, cloudSync.openPebble}
+	slowPeers   = []*contender{{sqlite.name, cloudSync.openSQLite}, slowGrouped, {bolt.name, cloudSync.openBolt}, slowPebble}
+
+	// frontRunners get the long runs. The others get short ones, which flatter them, since their stores stay small.
+	frontRunners = []*contender{refold, grouped, pebbleDB, slowRefold, slowGrouped, slowPebble}
 )
 
 var (
@@ -49,73 +66,184 @@ func shapeName(s bench.Shape) string {
 	return "1 session"
 }
 
-// acks is one store's figures under one shape. Latencies are in seconds.
-type acks struct{ rate, p50, p99 samples }
+// journalSize is the disk store's default.
+const journalSize = 16 << 20
 
-// ackTable holds every store's figures under every shape.
+// refoldOnDisk is a host on the disk store, with default settings.
+type refoldOnDisk struct {
+	bench.Store
+	fs *refoldFS
+}
+
+func (d syncDelay) openRefold(dir string) (bench.Store, error) {
+	fs := &refoldFS{delay: d}
+	store, err := disk.New(dir, disk.Options{FS: fs})
+	if err != nil {
+		return nil, err
+	}
+	engine, err := bench.On(store)
+	return refoldOnDisk{engine, fs}, err
+}
+
+// journalBytes returns how much a store has written to Refold's journal.
+func journalBytes(store bench.Store) int64 {
+	if r, isRefold := store.(refoldOnDisk); isRefold {
+		return r.fs.journalBytes.Load()
+	}
+	return 0
+}
+
+// acks is one store's figures under one shape. Latencies are in seconds.
+type acks struct{ rate, p50, p99, bytesPerAck, journalLaps samples }
+
+// ackTable holds the figures of the stores that were run, under each shape.
 type ackTable map[bench.Shape]map[*contender]*acks
 
-// measureAcks gives each store a turn in each round, so that a slow spell of the machine falls on all alike.
-func (s *suite) measureAcks() error {
-	s.acks = ackTable{}
-	for _, shape := range shapes {
-		s.acks[shape] = map[*contender]*acks{}
-		for _, c := range contenders {
-			s.acks[shape][c] = new(acks)
-		}
-		for round := range s.rounds {
-			for i := range contenders {
-				c := contenders[(i+2*round)%len(contenders)]
-				result, err := s.drive(c, shape)
-				if err := errors.Join(err, s.stopped()); err != nil {
-					return fmt.Errorf("%s, %s: %w", c.name, shapeName(shape), err)
-				}
-				a := s.acks[shape][c]
-				a.rate = append(a.rate, result.Rate())
-				a.p50 = append(a.p50, result.Percentile(50).Seconds())
-				a.p99 = append(a.p99, result.Percentile(99).Seconds())
-			}
-		}
+// fastest returns the store with the best median rate under a shape, or nil if none of them was run.
+func (t ackTable) fastest(shape bench.Shape, among []*contender) *contender {
+	measured := slices.DeleteFunc(slices.Clone(among), func(c *contender) bool { return t[shape][c] == nil })
+	if len(measured) == 0 {
+		return nil
 	}
+	return slices.MaxFunc(measured, func(a, b *contender) int { return cmp.Compare(t[shape][a].rate.median(), t[shape][b].rate.median()) })
+}
 
-	ratio := func(shape bench.Shape, a, b *contender, goal goal) {
-		s.compare(fmt.Sprintf("Acks a second, %s: %s against %s", shapeName(shape), a.name, b.name), perSecond, s.acks[shape][a].rate, s.acks[shape][b].rate, goal)
+func (s *suite) measureAcks() (err error) {
+	s.acks, err = s.raceStores(contenders, s.rounds)
+	if err != nil {
+		return err
 	}
-	ratio(alone, refold, floor, atLeast(0.8))
-	for _, shape := range []bench.Shape{some, many} {
-		ratio(shape, refold, sqlite, atLeast(3))
-		ratio(shape, refold, floor, atLeast(0.5))
+	for i, bound := range []float64{1.1, 1.4, 1, 1} {
+		shape := shapes[i]
+		s.compareAcks(s.acks, "Acks a second", shape, refold, s.acks.fastest(shape, peers), atLeast(bound))
 	}
-	ratio(many, refold, pebbleDB, goal{})
-	ratio(pipelined, refold, sqlite, atLeast(8))
-	ratio(pipelined, stdio, refold, atLeast(0.3))
-	ratio(alone, ephemeral, refold, atLeast(5))
+	if ours, theirs := s.acks[many][refold], s.acks[many][pebbleDB]; ours != nil && theirs != nil {
+		s.compare("p99 of an ack, 256 sessions: Refold against Pebble", duration, ours.p99, theirs.p99, atMost(1.5))
+	}
+	for _, target := range []struct {
+		shape bench.Shape
+		a, b  *contender
+		bound float64
+	}{
+		{alone, refold, floor, 0.8}, {some, refold, floor, 0.5}, {many, refold, floor, 0.5},
+		{some, refold, sqlite, 3}, {many, refold, sqlite, 3}, {pipelined, refold, sqlite, 8},
+		{pipelined, stdio, refold, 0.3}, {alone, ephemeral, refold, 5},
+	} {
+		s.compareAcks(s.acks, "Acks a second", target.shape, target.a, target.b, atLeast(target.bound))
+	}
+	s.addAckRows(acksTable, s.acks, contenders, rateAndLatency)
+	s.addAckRows(diskUseTable, s.acks, charted, func(a *acks) string { return byteSize(a.bytesPerAck.median()) })
+	s.addAckRows(journalTable, s.acks, []*contender{refold}, func(a *acks) string { return figure(a.journalLaps.median()) })
 	return nil
 }
 
-// drive measures a new store, once it is warm.
-func (s *suite) drive(c *contender, shape bench.Shape) (result bench.Result, err error) {
-	dir, err := os.MkdirTemp(s.dir, "acks")
+func (s *suite) measureSlowAcks() error {
+	stores := append([]*contender{slowRefold}, slowPeers...)
+	table, err := s.raceStores(stores, min(s.rounds, 3))
 	if err != nil {
-		return result, err
+		return err
 	}
-	store, err := c.open(dir)
-	if err != nil {
-		return result, err
+	for _, shape := range shapes {
+		s.compareAcks(table, "Acks a second with 2 ms added to each sync", shape, slowRefold, table.fastest(shape, slowPeers), goal{})
 	}
-	defer func() { err = errors.Join(err, store.Close(), s.discard(dir)) }()
-	sessions, err := bench.NewSessions(store, shape.Sessions)
-	if err != nil {
-		return result, err
-	}
-	// SQLite and Pebble sync faster once they have written enough to reuse their log files.
-	if _, err := bench.Drive(sessions, max(1, 64/shape.Sessions), limit(s.load/2)); err != nil {
-		return result, err
-	}
-	return bench.Drive(sessions, shape.InFlight, limit(s.load))
+	s.addAckRows(slowAcksTable, table, stores, rateAndLatency)
+	return nil
 }
 
-func limit(d time.Duration) bench.Limit { return bench.Limit{Commands: 500_000, Time: d} }
+func (s *suite) compareAcks(t ackTable, what string, shape bench.Shape, a, b *contender, goal goal) {
+	if t[shape][a] != nil && t[shape][b] != nil {
+		s.compare(fmt.Sprintf("%s, %s: %s against %s", what, shapeName(shape), a.name, b.name), perSecond, t[shape][a].rate, t[shape][b].rate, goal)
+	}
+}
+
+func rateAndLatency(a *acks) string {
+	return fmt.Sprintf("**%s** (%s, %s)", perSecond(a.rate.median()), duration(a.p50.median()), duration(a.p99.median()))
+}
+
+// addAckRows adds a row for each store that was run, with a cell for each shape.
+func (s *suite) addAckRows(to *table, t ackTable, stores []*contender, cell func(*acks) string) {
+	for _, c := range stores {
+		cells := make([]string, len(shapes))
+		for i, shape := range shapes {
+			if a := t[shape][c]; a != nil {
+				cells[i] = cell(a)
+			}
+		}
+		if slices.Max(cells) != "" {
+			s.addRow(to, append([]string{c.name}, cells...)...)
+		}
+	}
+}
+
+// raceStores gives each selected store a run in each round, under each shape.
+func (s *suite) raceStores(stores []*contender, rounds int) (ackTable, error) {
+	table := ackTable{}
+	for _, shape := range shapes {
+		table[shape] = map[*contender]*acks{}
+		for c := range interleaved(stores, rounds) {
+			if !s.selects(shapeName(shape), c.name) {
+				continue
+			}
+			run, err := s.drive(c, shape)
+			if err := errors.Join(err, s.stopped()); err != nil {
+				return nil, fmt.Errorf("%s, %s: %w", c.name, shapeName(shape), err)
+			}
+			if table[shape][c] == nil {
+				table[shape][c] = new(acks)
+			}
+			table[shape][c].add(run)
+		}
+	}
+	return table, nil
+}
+
+// ackRun is what one run of one store measured.
+type ackRun struct {
+	bench.Result
+	bytesPerAck float64 // on disk, once the store is closed
+	journalLaps float64 // how many times Refold's journal was filled
+}
+
+func (a *acks) add(run ackRun) {
+	a.rate = append(a.rate, run.Rate())
+	a.p50 = append(a.p50, run.Percentile(50).Seconds())
+	a.p99 = append(a.p99, run.Percentile(99).Seconds())
+	a.bytesPerAck = append(a.bytesPerAck, run.bytesPerAck)
+	a.journalLaps = append(a.journalLaps, run.journalLaps)
+}
+
+// drive measures a new store, once it is warm.
+func (s *suite) drive(c *contender, shape bench.Shape) (run ackRun, err error) {
+	warmFor, runFor := s.load/2, s.load
+	if slices.Contains(frontRunners, c) {
+		warmFor, runFor = s.load, s.longLoad
+	}
+	var warmUp bench.Result
+	bytes, err := s.inNewDir(func(dir string) (err error) {
+		store, err := c.open(dir)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, store.Close()) }()
+		sessions, err := bench.NewSessions(store, shape.Sessions)
+		if err != nil {
+			return err
+		}
+		// SQLite and Pebble sync faster once they reuse their log files, and Refold once it has made its journal.
+		warmUp, err = bench.Drive(sessions, max(1, 64/shape.Sessions), limit(warmFor))
+		if err != nil {
+			return err
+		}
+		before := journalBytes(store)
+		run.Result, err = bench.Drive(sessions, shape.InFlight, limit(runFor))
+		run.journalLaps = float64(journalBytes(store)-before) / journalSize
+		return err
+	})
+	run.bytesPerAck = float64(bytes) / float64(len(warmUp.Latencies)+len(run.Latencies))
+	return run, err
+}
+
+func limit(d time.Duration) bench.Limit { return bench.Limit{Commands: 10_000_000, Time: d} }
 
 func (s *suite) measureEviction() error {
 	var before, after samples
@@ -124,7 +252,8 @@ func (s *suite) measureEviction() error {
 		if err != nil {
 			return err
 		}
-		before, after = append(before, filling), append(after, evicting)
+		before = append(before, filling)
+		after = append(after, evicting)
 	}
 	s.compare("Ephemeral acks a second: after eviction begins against before", perSecond, after, before, atLeast(1))
 	return nil

@@ -20,7 +20,7 @@ type boltStore struct {
 	grouper
 }
 
-func openBolt(dir string) (bench.Store, error) {
+func (d syncDelay) openBolt(dir string) (bench.Store, error) {
 	// The free list is rebuilt at open, so not syncing it loses nothing.
 	db, err := bbolt.Open(filepath.Join(dir, "sessions.db"), 0o600,
 		&bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, InitialMmapSize: 1 << 30})
@@ -36,7 +36,10 @@ func openBolt(dir string) (bench.Store, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	s := &boltStore{db: db}
-	s.commit = s.storeAll
+	s.commit = func(commands []*command) error {
+		// A commit syncs twice: its pages, and then the page that points to them.
+		return (2 * d).after(s.storeAll(commands))
+	}
 	return s, nil
 }
 

@@ -11,7 +11,7 @@ import (
 const (
 	margin      = 24
 	titleHeight = 56
-	labelWidth  = 160
+	labelWidth  = 190
 	barsWidth   = 200
 	panelWidth  = labelWidth + barsWidth + 64
 	barPitch    = 22

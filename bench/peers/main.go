@@ -1,7 +1,9 @@
-// Command peers measures Refold beside the stores that people use instead, and
-// prints the tables of docs/performance.md. It needs Linux and a C compiler.
+// Command peers measures Refold beside the stores and agent runtimes that people use
+// instead, and prints the tables of docs/performance.md. It needs Linux and a C compiler.
 //
 //	go run -C bench/peers . -chart ../../docs/performance.svg
+//	go run -C bench/peers . -only crash
+//	go run -C bench/peers . -only acks -rows '^256.*/Refold$' -cpuprofile cpu.out
 //
 // A missed target is reported and is no error.
 package main
@@ -12,82 +14,82 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
-	"runtime"
+	"regexp"
+	"runtime/pprof"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/refold/refold/bench"
 )
 
-// scale is the size of every workload.
-type scale struct {
-	rounds            int           // odd, so that a median is a sample
-	load              time.Duration // of one store under one shape, in one round
-	shortLog, longLog int           // events
-	sessions          int
-	ring              int64 // the budget that eviction is measured under
-	floods            []bench.Flood
+// part is a group of measurements that can be run alone.
+type part struct {
+	name        string
+	measure     func(*suite) error
+	needsBinary bool
+}
+
+var parts = []part{
+	{name: "acks", measure: (*suite).measureAcks},
+	{name: "slow-sync", measure: (*suite).measureSlowAcks},
+	{name: "pause", measure: (*suite).measurePause},
+	{name: "turns", measure: (*suite).measureTurns},
+	{name: "long-session", measure: (*suite).measureLongSession},
+	{name: "spawn", measure: (*suite).measureSpawn, needsBinary: true},
+	{name: "postgres", measure: (*suite).measurePostgres},
+	{name: "postgres-turns", measure: (*suite).measurePostgresTurns},
+	{name: "crash", measure: (*suite).measureCrashes},
+	{name: "eviction", measure: (*suite).measureEviction},
+	{name: "log", measure: (*suite).measureLongLog, needsBinary: true},
+	{name: "list", measure: (*suite).measureLists, needsBinary: true},
+	{name: "idle", measure: (*suite).measureIdle, needsBinary: true},
+	{name: "flood", measure: (*suite).measureFloods, needsBinary: true},
 }
 
 var (
-	full = scale{
-		rounds: 5, load: 300 * time.Millisecond, shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
-		floods: append(bench.Floods(16<<20, 16<<10),
-			bench.Flood{Limit: 64 << 20, PromptBytes: 64 << 10, InFlight: 256},
-			bench.Flood{Limit: 64 << 20, PromptBytes: 64 << 10, Turns: 4, InFlight: 256}),
-	}
-	quick = scale{
-		rounds: 1, load: 10 * time.Millisecond, shortLog: 1000, longLog: 10_000, sessions: 20, ring: 1 << 20,
-		floods: bench.Floods(1<<20, 16<<10),
-	}
+	quickFlag    = flag.Bool("quick", false, "run every workload once, too small for its figures to mean anything")
+	dirFlag      = flag.String("dir", "/var/tmp", "a `directory` on the disk to measure; needs 2 GB for the length of the run")
+	chartFlag    = flag.String("chart", "", "write the chart of acks to this SVG `file`")
+	onlyFlag     = flag.String("only", "", "run only these `parts`, with commas between: "+partNames())
+	rowsFlag     = flag.String("rows", "", "of acks and turns, run only those whose \"load/store\" matches this `regexp`, such as '^16 .*/(Refold|Pebble)$'")
+	roundsFlag   = flag.Int("rounds", 0, "the `number` of rounds (default 5)")
+	releasedFlag = flag.String("released", "", "the `path` of a released refold, to compare the time of refold run with")
+	profileFlag  = flag.String("cpuprofile", "", "write a CPU profile of this process to `file`")
 )
 
-// suite is one run, and what it has measured so far.
-type suite struct {
-	scale
-	dir     string
-	binary  bench.Binary
-	stopped func() error // fails once a signal has come
-
-	acks             ackTable
-	targets, flooded [][]string
+func partNames() string {
+	var names []string
+	for _, p := range parts {
+		names = append(names, p.name)
+	}
+	return strings.Join(names, ", ")
 }
-
-var parts = []struct {
-	name    string
-	measure func(*suite) error
-}{
-	{"acks", (*suite).measureAcks},
-	{"postgres", (*suite).measurePostgres},
-	{"eviction", (*suite).measureEviction},
-	{"log", (*suite).measureLongLog},
-	{"list", (*suite).measureLists},
-	{"idle", (*suite).measureIdle},
-	{"flood", (*suite).measureFloods},
-}
-
-var (
-	quickFlag = flag.Bool("quick", false, "run every workload once, too small for its figures to mean anything")
-	dirFlag   = flag.String("dir", "/var/tmp", "a `directory` on the disk to measure; needs 2 GB for the length of the run")
-	chartFlag = flag.String("chart", "", "write the chart of acks to this SVG `file`")
-	onlyFlag  = flag.String("only", "", "run one `part`: acks, postgres, eviction, log, list, idle or flood")
-)
 
 func main() {
 	bench.ServeIfChild()
+	crashIfChild()
 	flag.Parse()
-	if err := run(); err != nil {
+	exitOnError(run())
+}
+
+func exitOnError(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "peers:", err)
 		os.Exit(1)
 	}
 }
 
 func run() (err error) {
-	s := &suite{scale: full}
-	if *quickFlag {
-		s.scale = quick
+	chosen, err := chooseParts(*onlyFlag)
+	if err != nil {
+		return err
+	}
+	s, err := suiteFromFlags()
+	if err != nil {
+		return err
 	}
 	disk, err := fileSystem(*dirFlag)
 	if err != nil {
@@ -96,7 +98,8 @@ func run() (err error) {
 	if disk == "tmpfs" && !*quickFlag {
 		return fmt.Errorf("%s is in memory, where an fsync costs nothing: name a real disk with -dir", *dirFlag)
 	}
-	if s.dir, err = os.MkdirTemp(*dirFlag, "refold-bench"); err != nil {
+	s.dir, err = os.MkdirTemp(*dirFlag, "refold-bench")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
@@ -104,39 +107,80 @@ func run() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	s.stopped = ctx.Err
-	if err := s.measure(*onlyFlag); err != nil {
-		return err
-	}
+
+	// What was measured before a failure is still printed.
+	err = profiled(*profileFlag, func() error { return s.measure(chosen) })
 	fmt.Println(describeMachine(disk))
 	s.print(os.Stdout)
 	if *chartFlag == "" || s.acks == nil {
-		return nil
-	}
-	return os.WriteFile(*chartFlag, s.acks.chart(), 0o644)
-}
-
-func (s *suite) measure(only string) (err error) {
-	if s.binary, err = bench.Build(s.dir); err != nil {
 		return err
 	}
-	for _, part := range parts {
-		if only != "" && only != part.name {
-			continue
-		}
-		began := time.Now()
-		if err := errors.Join(part.measure(s), s.stopped()); err != nil {
-			return fmt.Errorf("%s: %w", part.name, err)
-		}
-		fmt.Fprintf(os.Stderr, "measured %s in %.0f s\n", part.name, time.Since(began).Seconds())
-	}
-	if s.targets == nil && s.flooded == nil {
-		return fmt.Errorf("there is no part %q: see -help", only)
-	}
-	return nil
+	return errors.Join(err, os.WriteFile(*chartFlag, s.acks.chart(), 0o644))
 }
 
-// discard removes a store's files and garbage now, so that the next store does not pay for that.
-func (s *suite) discard(dir string) error {
-	runtime.GC()
-	return errors.Join(os.RemoveAll(dir), exec.Command("sync", "-f", s.dir).Run())
+func chooseParts(names string) ([]part, error) {
+	if names == "" {
+		return parts, nil
+	}
+	var chosen []part
+	for name := range strings.SplitSeq(names, ",") {
+		i := slices.IndexFunc(parts, func(p part) bool { return p.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no part %q: choose from %s", name, partNames())
+		}
+		chosen = append(chosen, parts[i])
+	}
+	return chosen, nil
+}
+
+func suiteFromFlags() (*suite, error) {
+	filter, err := regexp.Compile(*rowsFlag)
+	if err != nil {
+		return nil, fmt.Errorf("-rows: %w", err)
+	}
+	if *rowsFlag != "" && *chartFlag != "" {
+		return nil, errors.New("the chart needs every store: leave out -rows or -chart")
+	}
+	s := &suite{scale: full, filter: filter, released: *releasedFlag, rows: map[*table][][]string{}}
+	if *quickFlag {
+		s.scale = quick
+	}
+	if *roundsFlag > 0 {
+		s.rounds = *roundsFlag
+	}
+	return s, nil
+}
+
+// profiled calls do, under the CPU profiler if path is not empty.
+func profiled(path string, do func() error) (err error) {
+	if path == "" {
+		return do()
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return err
+	}
+	defer pprof.StopCPUProfile()
+	return do()
+}
+
+func (s *suite) measure(chosen []part) (err error) {
+	if slices.ContainsFunc(chosen, func(p part) bool { return p.needsBinary }) {
+		s.binary, err = bench.Build(s.dir)
+		if err != nil {
+			return err
+		}
+	}
+	for _, p := range chosen {
+		took, err := timed(func() error { return p.measure(s) })
+		if err := errors.Join(err, s.stopped()); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
+		}
+		fmt.Fprintf(os.Stderr, "measured %s in %v\n", p.name, took.Round(time.Second))
+	}
+	return nil
 }

@@ -13,10 +13,10 @@ func (s *suite) measureIdle() error {
 		return err
 	}
 	memory, err := s.binary.Idle(stored)
-	s.targets = append(s.targets, []string{
+	s.addRow(targetsTable,
 		fmt.Sprintf("Resident memory, %s idle loaded sessions of 100 KB", count(s.sessions)),
-		mebibytes(memory.Now), "", "at most " + mebibytes(allowance), verdict(memory.Now <= allowance),
-	})
+		mebibytes(memory.Now), "", "at most "+mebibytes(allowance), verdict(memory.Now <= allowance),
+	)
 	return err
 }
 
@@ -30,10 +30,10 @@ func (s *suite) measureFloods() error {
 		if f.Turns > 0 {
 			sessions = fmt.Sprintf("many, of %d turns", f.Turns)
 		}
-		s.flooded = append(s.flooded, []string{
+		s.addRow(floodTable,
 			mebibytes(f.Limit), fmt.Sprintf("%d KiB", f.PromptBytes>>10), sessions, count(f.InFlight), fmt.Sprintf("%.0f%%", 100*result.Refused),
-			mebibytes(result.Peak), "under " + mebibytes(f.Allowance()), verdict(result.Peak < f.Allowance()),
-		})
+			mebibytes(result.Peak), "under "+mebibytes(f.Allowance()), verdict(result.Peak < f.Allowance()),
+		)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/refold/refold/bench"
 	"github.com/refold/refold/host"
@@ -23,10 +24,13 @@ type quietLogger struct{ pebble.Logger }
 
 func (quietLogger) Infof(string, ...any) {}
 
-func openPebble(dir string) (bench.Store, error) {
+func (d syncDelay) openPebble(dir string) (bench.Store, error) {
 	opts := &pebble.Options{FormatMajorVersion: pebble.FormatNewest, CacheSize: 128 << 20, Logger: quietLogger{pebble.DefaultLogger}}
 	// Nearly every lookup is of an id that is not there. Later levels inherit the filter.
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	if d > 0 {
+		opts.FS = pebbleFS{vfs.Default, d}
+	}
 	db, err := pebble.Open(dir, opts)
 	return &pebbleStore{db: db}, err
 }

@@ -10,27 +10,8 @@ import (
 	"github.com/refold/refold/bench"
 )
 
-// timing is a workload that keeps its own time.
-type timing func() (time.Duration, error)
-
 func on(stored bench.Stored, measure func(bench.Stored) (time.Duration, error)) timing {
 	return func() (time.Duration, error) { return measure(stored) }
-}
-
-// race runs two workloads in turn, and records the ratio of their times.
-func (s *suite) race(measure string, rounds int, a, b timing, goal goal) error {
-	var seconds [2]samples
-	for range rounds {
-		for i, run := range []timing{a, b} {
-			took, err := run()
-			if err != nil {
-				return fmt.Errorf("%s: %w", measure, err)
-			}
-			seconds[i] = append(seconds[i], took.Seconds())
-		}
-	}
-	s.compare(measure, duration, seconds[0], seconds[1], goal)
-	return nil
 }
 
 func (s *suite) fill(sessions, events int, ending bench.Ending) (bench.Stored, error) {

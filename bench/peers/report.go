@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // samples is one figure from each round.
@@ -54,7 +56,7 @@ func (s *suite) compare(measure string, unit func(float64) string, a, b samples,
 	if goal.met != nil {
 		row[3], row[4] = goal.text, verdict(goal.met(ratios.median()))
 	}
-	s.targets = append(s.targets, row)
+	s.addRow(targetsTable, row...)
 }
 
 // figure returns three digits of x, or two decimals if it is below one.
@@ -62,7 +64,14 @@ func figure(x float64) string {
 	return strconv.FormatFloat(x, 'f', min(2, max(0, 2-int(math.Floor(math.Log10(x))))), 64)
 }
 
-func perSecond(rate float64) string { return figure(rate/1e3) + "k" }
+func perSecond(rate float64) string {
+	if rate < 1e3 {
+		return figure(rate)
+	}
+	return figure(rate/1e3) + "k"
+}
+
+func byteSize(bytes float64) string { return humanize.IBytes(uint64(bytes)) }
 
 func duration(seconds float64) string {
 	switch {
@@ -76,38 +85,45 @@ func duration(seconds float64) string {
 
 func mebibytes(n int64) string { return fmt.Sprintf("%.0f MiB", float64(n)/(1<<20)) }
 
-// print writes the tables as Markdown.
-func (s *suite) print(w io.Writer) {
-	printTable(w, "Targets", []string{"Measure", "Medians", "Ratio (range)", "Target", ""}, s.targets)
-	header := []string{"Acks a second (p50, p99)"}
+// table is the title and the header of one table of results.
+type table struct {
+	title  string
+	header []string
+}
+
+var (
+	targetsTable  = &table{"Targets", []string{"Measure", "Medians", "Ratio (range)", "Target", ""}}
+	acksTable     = tableByShape("Acks", "Acks a second (p50, p99)")
+	slowAcksTable = tableByShape("Acks with 2 ms added to each sync", "Acks a second (p50, p99)")
+	diskUseTable  = tableByShape("Disk use", "Disk for each ack")
+	journalTable  = tableByShape("The journal", "Times filled in a run")
+	turnsTable    = &table{"Whole turns", []string{"Load", "Runtime", "Turns a second", "Disk for each turn"}}
+	crashTable    = &table{"A kill just after a tool's effect", []string{"Runtime", "The turn finished", "Effects", "Carried on unasked", "Effects once the request is sent again"}}
+	floodTable    = &table{"Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident", "Target", ""}}
+
+	tables = []*table{targetsTable, acksTable, slowAcksTable, diskUseTable, journalTable, turnsTable, crashTable, floodTable}
+)
+
+func tableByShape(title, corner string) *table {
+	header := []string{corner}
 	for _, shape := range shapes {
 		header = append(header, shapeName(shape))
 	}
-	printTable(w, "Acks", header, s.acks.rows())
-	printTable(w, "Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident", "Target", ""}, s.flooded)
+	return &table{title, header}
 }
 
-func (t ackTable) rows() (rows [][]string) {
-	if t == nil {
-		return nil
-	}
-	for _, c := range contenders {
-		row := []string{c.name}
-		for _, shape := range shapes {
-			a := t[shape][c]
-			row = append(row, fmt.Sprintf("**%s** (%s, %s)", perSecond(a.rate.median()), duration(a.p50.median()), duration(a.p99.median())))
+func (s *suite) addRow(to *table, cells ...string) { s.rows[to] = append(s.rows[to], cells) }
+
+// print writes each table that has rows, as Markdown.
+func (s *suite) print(w io.Writer) {
+	for _, t := range tables {
+		if len(s.rows[t]) == 0 {
+			continue
 		}
-		rows = append(rows, row)
-	}
-	return rows
-}
-
-func printTable(w io.Writer, title string, header []string, rows [][]string) {
-	if len(rows) == 0 {
-		return
-	}
-	fmt.Fprintf(w, "\n## %s\n\n", title)
-	for _, row := range slices.Concat([][]string{header, slices.Repeat([]string{"---"}, len(header))}, rows) {
-		fmt.Fprintf(w, "| %s |\n", strings.Join(row, " | "))
+		fmt.Fprintf(w, "\n## %s\n\n", t.title)
+		rule := slices.Repeat([]string{"---"}, len(t.header))
+		for _, row := range slices.Concat([][]string{t.header, rule}, s.rows[t]) {
+			fmt.Fprintf(w, "| %s |\n", strings.Join(row, " | "))
+		}
 	}
 }

@@ -14,13 +14,12 @@ import (
 
 // The row id orders the log, and the one index is the check of the command's id.
 const (
-	sqliteOptions = "?_journal_mode=WAL&_synchronous=FULL&_cache_size=-65536&_mutex=no"
+	sqliteOptions = "?_journal_mode=WAL&_synchronous=FULL&_cache_size=-65536&_mutex=no&_stmt_cache_size=64"
 	sqliteSchema  = `CREATE TABLE events (seq INTEGER PRIMARY KEY, session BLOB, command BLOB, text TEXT, UNIQUE (session, command))`
 	sqliteInsert  = `INSERT INTO events (session, command, text) VALUES (?, ?, ?) ON CONFLICT DO NOTHING`
 )
 
-// sqliteStore is the C library, with one connection: SQLite has one writer at
-// a time, and queueing for it in the process is faster than its busy handler.
+// sqliteStore keeps all sessions in one table.
 type sqliteStore struct {
 	db                    *sql.DB
 	begin, insert, commit *sql.Stmt
@@ -28,7 +27,7 @@ type sqliteStore struct {
 }
 
 // openSQLite makes each command a transaction.
-func openSQLite(dir string) (bench.Store, error) {
+func (d syncDelay) openSQLite(dir string) (bench.Store, error) {
 	s, err := connectSQLite(dir)
 	if err != nil {
 		return nil, err
@@ -37,27 +36,38 @@ func openSQLite(dir string) (bench.Store, error) {
 	s.submit = func(c *command) error {
 		writer.Lock()
 		defer writer.Unlock()
-		return c.outcome(s.store(c))
+		return c.outcome(d.after(s.store(c)))
 	}
 	return s, nil
 }
 
 // openGroupedSQLite makes the commands that wait together, from any session, one transaction.
-func openGroupedSQLite(dir string) (bench.Store, error) {
+func (d syncDelay) openGroupedSQLite(dir string) (bench.Store, error) {
 	s, err := connectSQLite(dir)
 	if err != nil {
 		return nil, err
 	}
-	s.submit = (&grouper{commit: s.storeAll}).submit
+	group := &grouper{commit: func(commands []*command) error { return d.after(s.storeAll(commands)) }}
+	s.submit = group.submit
 	return s, nil
 }
 
-func connectSQLite(dir string) (*sqliteStore, error) {
+// openSyncedSQLite returns the C library, with one sync a commit. It has one connection, since SQLite
+// has one writer at a time, and queueing for it in the process is faster than its busy handler.
+func openSyncedSQLite(dir string) (*sql.DB, error) {
 	db, err := sql.Open("sqlite3", filepath.Join(dir, "sessions.db")+sqliteOptions)
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
+	return db, nil
+}
+
+func connectSQLite(dir string) (*sqliteStore, error) {
+	db, err := openSyncedSQLite(dir)
+	if err != nil {
+		return nil, err
+	}
 	_, err = db.Exec(sqliteSchema)
 	prepare := func(query string) (statement *sql.Stmt) {
 		if err == nil {

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/dbos-inc/dbos-transact-golang/dbos"
+	_ "github.com/dbos-inc/dbos-transact-golang/dbos/driver/sqlite"
+
+	"github.com/refold/refold/host"
+)
+
+// dbosAgent runs each turn as a workflow of three steps. DBOS keeps no
+// conversation, so its model reads only the turn's own messages.
+type dbosAgent struct {
+	ctx    dbos.Context
+	script *script
+	db     *sql.DB // nil if DBOS opened its own
+}
+
+// openDefaultDBOS leaves SQLite to DBOS, which does not sync it at a commit.
+func openDefaultDBOS(dir string, s *script) (agentRuntime, error) {
+	return launchDBOS(dbos.Config{DatabaseURL: "sqlite:" + filepath.Join(dir, "dbos.db")}, s)
+}
+
+// openSyncedDBOS gives DBOS a database that syncs each commit.
+func openSyncedDBOS(dir string, s *script) (agentRuntime, error) {
+	db, err := openSyncedSQLite(dir)
+	if err != nil {
+		return nil, err
+	}
+	runtime, err := launchDBOS(dbos.Config{SQLiteSystemDB: db}, s)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return runtime, nil
+}
+
+func openPostgresDBOS(url string, s *script) (agentRuntime, error) {
+	return launchDBOS(dbos.Config{DatabaseURL: url}, s)
+}
+
+func launchDBOS(config dbos.Config, s *script) (*dbosAgent, error) {
+	config.AppName = "support"
+	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	ctx, err := dbos.NewContext(context.Background(), config)
+	if err != nil {
+		return nil, err
+	}
+	d := &dbosAgent{ctx: ctx, script: s, db: config.SQLiteSystemDB}
+	dbos.RegisterWorkflow(ctx, d.turn)
+	return d, dbos.Launch(ctx)
+}
+
+func (d *dbosAgent) turn(ctx dbos.Context, prompt string) (string, error) {
+	callTool := func(context.Context) (toolArgs, error) {
+		d.script.bytesRead.Add(int64(len(prompt)))
+		return toolArgs{orderNumber}, nil
+	}
+	if _, err := dbos.RunAsStep(ctx, callTool, dbos.WithStepName("model")); err != nil {
+		return "", err
+	}
+	runTool := func(context.Context) (string, error) { return d.script.runTool() }
+	result, err := dbos.RunAsStep(ctx, runTool, dbos.WithStepName(toolName))
+	if err != nil {
+		return "", err
+	}
+	answer := func(context.Context) (string, error) {
+		d.script.bytesRead.Add(int64(len(prompt) + len(result)))
+		return d.script.answer(), nil
+	}
+	return dbos.RunAsStep(ctx, answer, dbos.WithStepName("model"))
+}
+
+func (*dbosAgent) newSession(host.ID) error { return nil }
+
+func (d *dbosAgent) runTurn(_, turn host.ID) (string, error) {
+	workflow, err := dbos.RunWorkflow(d.ctx, d.turn, prompt, dbos.WithWorkflowID(turn.String()))
+	if err != nil {
+		return "", err
+	}
+	return workflow.GetResult()
+}
+
+func (d *dbosAgent) answerOf(_, turn host.ID) (string, error) {
+	workflow, err := dbos.RetrieveWorkflow[string](d.ctx, turn.String())
+	if err != nil {
+		return "", err
+	}
+	return workflow.GetResult()
+}
+
+func (d *dbosAgent) Close() error {
+	err := dbos.Shutdown(d.ctx, time.Minute)
+	if d.db == nil {
+		return err
+	}
+	return errors.Join(err, d.db.Close())
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"errors"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/refold/refold/eventlog/disk"
+)
+
+// syncDelay is time that is added to each sync, as a volume across a network adds it.
+type syncDelay time.Duration
+
+// wait blocks its thread in a system call, as a slow sync does. time.Sleep would free the thread, and is less exact.
+func (d syncDelay) wait() {
+	if d == 0 {
+		return
+	}
+	left := syscall.NsecToTimespec(int64(d))
+	for errors.Is(syscall.Nanosleep(&left, &left), syscall.EINTR) {
+		continue
+	}
+}
+
+// after delays the result of a sync.
+func (d syncDelay) after(err error) error {
+	d.wait()
+	return err
+}
+
+// refoldFS is the real file system. It delays each sync, and counts what is written to the journal.
+type refoldFS struct {
+	disk.OS
+	delay        syncDelay
+	journalBytes atomic.Int64
+}
+
+func (f *refoldFS) Sync(path string) error { return f.delay.after(f.OS.Sync(path)) }
+
+func (f *refoldFS) OpenWAL(dir string, segmentSize int) (disk.WAL, error) {
+	wal, err := f.OS.OpenWAL(dir, segmentSize)
+	if err != nil || f.delay == 0 {
+		return wal, err
+	}
+	return &delayedWAL{WAL: wal, delay: f.delay, segmentSize: segmentSize}, nil
+}
+
+func (f *refoldFS) CreateJournal(path string) (disk.JournalFile, error) {
+	file, err := f.OS.CreateJournal(path)
+	if err != nil {
+		return nil, err
+	}
+	return countedJournal{file, f}, nil
+}
+
+type delayedWAL struct {
+	disk.WAL
+	delay                syncDelay
+	segmentSize, written int
+}
+
+// Write delays the sync that ends each segment, which happens inside the library.
+func (w *delayedWAL) Write(index uint64, data []byte) error {
+	w.written += len(data)
+	if w.written >= w.segmentSize {
+		w.written = 0
+		w.delay.wait()
+	}
+	return w.WAL.Write(index, data)
+}
+
+func (w *delayedWAL) Sync() error  { return w.delay.after(w.WAL.Sync()) }
+func (w *delayedWAL) Close() error { return w.delay.after(w.WAL.Close()) }
+
+type countedJournal struct {
+	disk.JournalFile
+	fs *refoldFS
+}
+
+func (j countedJournal) WriteSynced(offset int64, data []byte) error {
+	j.fs.journalBytes.Add(int64(len(data)))
+	return j.fs.delay.after(j.JournalFile.WriteSynced(offset, data))
+}
+
+// pebbleFS delays each sync of a file that Pebble writes.
+type pebbleFS struct {
+	vfs.FS
+	delay syncDelay
+}
+
+func (f pebbleFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return f.delayed(f.FS.Create(name, category))
+}
+
+func (f pebbleFS) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return f.delayed(f.FS.ReuseForWrite(from, to, category))
+}
+
+func (f pebbleFS) OpenDir(name string) (vfs.File, error) { return f.delayed(f.FS.OpenDir(name)) }
+
+func (f pebbleFS) delayed(file vfs.File, err error) (vfs.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return pebbleFile{file, f.delay}, nil
+}
+
+type pebbleFile struct {
+	vfs.File
+	delay syncDelay
+}
+
+func (f pebbleFile) Sync() error     { return f.delay.after(f.File.Sync()) }
+func (f pebbleFile) SyncData() error { return f.delay.after(f.File.SyncData()) }
