@@ -242,6 +242,23 @@ func TestASubscriptionNeitherWritesNorKeepsLoadedAndLastsUntilTheDelete(t *testi
 	}, echoing, unloadsAfterAMinute)
 }
 
+func TestASubscriptionGetsNothingOfALaterSessionUnderItsID(t *testing.T) {
+	inWorld(t, func(w *world) {
+		session := w.start().ID()
+		sub := w.beside().subscribeByID(session, host.Cursor{})
+		w.pass(time.Second + time.Millisecond)
+
+		// All of this happens between two polls, and leaves a longer log than before.
+		w.ok(w.Erase(w.Context(), session))
+		w.turns(must(w.Start(w.Context(), host.StartOptions{Session: session})), "one", "two")
+		w.pass(time.Second)
+		if len(sub.events) > 0 {
+			t.Errorf("the subscriber got %d events of the later session", len(sub.events))
+		}
+		_ = refused[*host.NotFoundError](w, sub.end)
+	}, echoing)
+}
+
 func TestASubscriptionFollowsASessionFromHostToHost(t *testing.T) {
 	inWorld(t, func(w *world) {
 		session, other := w.start().ID(), w.beside()

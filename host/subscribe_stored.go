@@ -35,10 +35,14 @@ func (sub *subscription) followStored(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	last, err := view.Record(ctx, view.Seq)
+	if err != nil {
+		return err
+	}
 	if err := sub.catchUp(ctx, moment{view: view}); err != nil {
 		return err
 	}
-	readThrough := view.Seq
+	read := logPosition{seq: last.Seq, time: last.Time}
 	for pause := shortestPause; h.loaded(sub.session) == nil && !h.isClosed(); {
 		leased, err := h.cfg.Store.Leased(ctx, sub.session)
 		switch {
@@ -46,7 +50,7 @@ func (sub *subscription) followStored(ctx context.Context) error {
 			return err
 		case leased:
 			pause = min(pause, longestLeasedPause)
-		case readThrough != view.Seq:
+		case read.seq != view.Seq:
 			return nil // Its writer has left, and only a new view can tell whether it left work behind.
 		case sub.needsLoad(view):
 			_, err := h.loadByID(ctx, sub.session)
@@ -58,7 +62,7 @@ func (sub *subscription) followStored(ctx context.Context) error {
 		if err := sub.pause(ctx, queue, pause); err != nil {
 			return err
 		}
-		head, err := sub.deliverTail(ctx, view, readThrough)
+		head, err := sub.deliverTail(ctx, view, read)
 		if err != nil {
 			return err
 		}
@@ -66,10 +70,10 @@ func (sub *subscription) followStored(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if head == readThrough && !streamed {
+		if head == read && !streamed {
 			pause = min(2*pause, longestPause)
 		} else {
-			readThrough = head
+			read = head
 			pause = shortestPause
 		}
 	}
@@ -100,23 +104,47 @@ func (sub *subscription) pause(ctx context.Context, queue *eventQueue, d time.Du
 	}
 }
 
-// deliverTail delivers what has been logged after position readThrough, and returns the log's head. It folds nothing.
-func (sub *subscription) deliverTail(ctx context.Context, view *View, readThrough event.Seq) (event.Seq, error) {
+// logPosition is the last event that a subscription has read. Its time tells that
+// event from the one at the same position in a later session under the same id.
+type logPosition struct {
+	seq  event.Seq
+	time event.Time
+}
+
+// deliverTail delivers what has been logged after the event that was read last, and returns the log's head. It folds nothing.
+func (sub *subscription) deliverTail(ctx context.Context, view *View, read logPosition) (logPosition, error) {
 	log, err := sub.host.cfg.Store.Read(ctx, sub.session)
 	if err != nil {
-		return readThrough, view.explain(err)
+		return read, view.explain(err)
 	}
-	head := log.Head()
-	if head < readThrough {
-		return readThrough, &NotFoundError{Session: sub.session} // It was deleted, and its id used again.
+	if log.Head() == read.seq {
+		return read, nil
 	}
-	for record, err := range eventlog.Forward(ctx, sub.session, log, readThrough+1, head) {
+	if log.Head() < read.seq {
+		return read, &NotFoundError{Session: sub.session} // It was deleted, and its id used again.
+	}
+	floor, err := log.Floor(ctx)
+	if err != nil {
+		return read, view.explain(err)
+	}
+	from := read.seq
+	if floor > from {
+		from++ // A prune has freed that event, so it cannot be compared.
+	}
+
+	head := read
+	for record, err := range eventlog.Forward(ctx, sub.session, log, from, log.Head()) {
 		if err != nil {
-			return readThrough, view.explain(err)
+			return read, view.explain(err)
 		}
+		head = logPosition{seq: record.Seq, time: record.Time}
+		if head.seq == read.seq && head.time != read.time {
+			return read, &NotFoundError{Session: sub.session}
+		}
+		// The subscription drops the event that it has had already.
 		if e, visible := projections.View(sub.session, record.Record); visible {
 			if err := sub.deliver(ctx, e); err != nil {
-				return readThrough, err
+				return read, err
 			}
 		}
 	}
