@@ -21,7 +21,8 @@ func Relay(id event.ID, command Command, sender Policy) RelayedCommand {
 	relayed := RelayedCommand{ID: id, Method: command.Method(), Ceiling: sender.Ceiling}
 	switch c := command.(type) {
 	case SetApprovalMode:
-		relayed.Payload, relayed.Client = c.payload(), c.Client
+		relayed.Payload = c.payload()
+		relayed.Client = c.Client
 	// The payloads of these three respell their JSON, which the log keeps as it was given.
 	case DecideApproval:
 		relayed.Payload = encoded(c)

@@ -63,7 +63,9 @@ type (
 func RelayAnswer(ack Ack, err error) RelayedAnswer {
 	answer := RelayedAnswer{Outcome: ack.Outcome, Subject: ack.Subject, Mode: ack.Mode, Name: ack.Name, Pins: ack.Pins, Replayed: ack.Replayed}
 	if rejection, ok := errors.AsType[*Rejection](err); ok {
-		answer.Outcome, answer.Subject, err = rejection.Reason, rejection.Command, rejection.Cause
+		answer.Outcome = rejection.Reason
+		answer.Subject = rejection.Command
+		err = rejection.Cause
 	}
 	answer.Ceiling = (*relayedCeiling)(find[*CeilingError](err))
 	answer.FactConflict = (*relayedFactConflict)(find[*FactConflict](err))

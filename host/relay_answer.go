@@ -31,7 +31,7 @@ func (s *Session) answerRelayed(ctx context.Context, data []byte) []byte {
 	default:
 		answer.Text, err = s.streamedText(ctx, request.Text)
 	}
-	sessionIsGone := leftThisHost(err) || is[*AppendError](err) || err != nil && ctx.Err() != nil
+	sessionIsGone := leftThisHost(err) || is[*AppendError](err) || (err != nil && ctx.Err() != nil)
 	if sessionIsGone {
 		return nil // The sender asks the next owner, or becomes it.
 	}

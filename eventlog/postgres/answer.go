@@ -34,12 +34,15 @@ type requestRow struct {
 // answerRequests passes each request for this host to its log's handler, until the heartbeat ends.
 func (h *heartbeat) answerRequests() {
 	var inProgress sync.Map // of request ids
-	for interval := maxPollInterval; sleep(h.alive, interval) == nil; {
+	for interval := maxPollInterval; ; {
+		if err := sleep(h.alive, interval); err != nil {
+			return
+		}
 		taken := []pgtype.UUID{}
 		for id := range inProgress.Range {
 			taken = append(taken, nullableUUID(id.(uuid.UUID)))
 		}
-		// A failure here is one that appends and renewals meet too, and report.
+		// The error is dropped, because appends and renewals meet the same failure and report it.
 		requests, _ := queryAll(h.alive, h.store.db, "look for requests", pgx.RowToStructByPos[requestRow], `
 			SELECT id, epoch, body FROM (
 				SELECT r.id, l.epoch, r.body, sum(octet_length(r.body)) OVER (ORDER BY r.sent, r.id) - octet_length(r.body) AS bytes_before

@@ -39,11 +39,12 @@ type appendQueue struct {
 // append stores a commit, and reports whether it passed the fence.
 func (h *heartbeat) append(p *pendingAppend) (stored bool, err error) {
 	if len(p.frame) > maxBatchBytes {
-		h.send([]*pendingAppend{p}) // beside the queue, which it would hold up
+		h.send([]*pendingAppend{p}) // It goes alone, since it would hold up the queue.
 		return p.stored, p.err
 	}
 	p.wake = make(chan struct{}, 1)
-	if mustWait := h.appends.add(p); mustWait {
+	mustWait := h.appends.add(p)
+	if mustWait {
 		<-p.wake
 	}
 	if !p.isSent {
@@ -99,7 +100,9 @@ func (h *heartbeat) send(batch []*pendingAppend) {
 		return err
 	})
 	for _, p := range batch {
-		p.isSent, p.stored, p.err = true, stored[p.log.epoch], err
+		p.isSent = true
+		p.stored = stored[p.log.epoch]
+		p.err = err
 	}
 }
 
@@ -137,8 +140,8 @@ func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (map[uuid.
 	return stored, err
 }
 
-// appendAlone is a short cut for a commit that has no company, at half the server's cost. It handles only
-// the usual case. If it stores nothing, the function append decides between a repeat, a fence and a setting.
+// appendAlone stores a batch of one commit, at half the server's cost. It handles only the usual case. If it
+// stores nothing, the SQL function append finds out why: the commit is stored already, is fenced out, or would not be durable.
 func appendAlone(ctx context.Context, c conn, p *pendingAppend) (stored bool, err error) {
 	l, row := p.log, &p.log.listing
 	inserted, err := c.execPrepared(ctx, `

@@ -96,7 +96,8 @@ func findStatement(query eventlog.Query, rows int) (sql string, args []any) {
 		conditions = append(conditions, isUnleased)
 	}
 	if query.After != (eventlog.Position{}) {
-		updated, session := parameter(int64(query.After.Updated)), parameter(query.After.Session)
+		updated := parameter(int64(query.After.Updated))
+		session := parameter(query.After.Session)
 		conditions = append(conditions, fmt.Sprintf("updated_second <= %[1]s::bigint / 1000 AND (updated, session) < (%[1]s, %[2]s)", updated, session))
 	}
 	sql = fmt.Sprintf("SELECT session, %s FROM refold.logs l WHERE %s ORDER BY updated_second DESC, updated DESC, session DESC LIMIT %d",

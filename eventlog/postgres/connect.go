@@ -44,7 +44,7 @@ func Connect(ctx context.Context, databaseURL string, opts Options) (*Store, err
 func parseURL(text string) (*pgxpool.Config, error) {
 	scheme, rest, ok := strings.Cut(strings.TrimSpace(text), "://")
 	scheme = strings.ToLower(scheme)
-	if !ok || scheme != "postgres" && scheme != "postgresql" || hasStrayAt(rest) {
+	if !ok || (scheme != "postgres" && scheme != "postgresql") || hasStrayAt(rest) {
 		return nil, ErrURL
 	}
 	config, err := pgxpool.ParseConfig(scheme + "://" + rest)

@@ -77,7 +77,8 @@ func (b *logBuilder) add(ctx context.Context, commit eventlog.Commit) error {
 	head := b.log.Head()
 	if b.floor == 0 {
 		head = commit.First - 1
-		b.floor, b.first = commit.First, commit.First
+		b.floor = commit.First
+		b.first = commit.First
 	}
 	if err := eventlog.CheckPosition(head, commit); err != nil {
 		return err
@@ -111,7 +112,10 @@ func (b *logBuilder) storePart(session event.ID) error {
 	err := l.write("create the session", `SELECT refold.build_log($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
 		l.heartbeat.id, int64(b.floor), int64(b.first), b.lasts, b.frames,
 		nullableUUID(session), row.updated, row.parent, row.pool, row.labels, row.unfinished, row.runnable, row.waiting)
-	b.first, b.lasts, b.frames, b.size = l.Head()+1, nil, nil, 0
+	b.first = l.Head() + 1
+	b.lasts = nil
+	b.frames = nil
+	b.size = 0
 	return err
 }
 

@@ -20,8 +20,8 @@ const (
 	endAfter   = 0.95 // every lease is given up
 )
 
-// goodbyeTimeout bounds the attempt to tell the database that a heartbeat has ended.
-const goodbyeTimeout = time.Second
+// endNoticeTimeout bounds the attempt to tell the database that a heartbeat has ended.
+const endNoticeTimeout = time.Second
 
 var (
 	errNoLeases         = errors.New("it held no lease")
@@ -69,7 +69,8 @@ func (s *Store) joinHeartbeat(ctx context.Context) (*heartbeat, error) {
 	}
 	var previous uuid.UUID
 	if s.heartbeat != nil {
-		if s.heartbeat.join() {
+		joined := s.heartbeat.join()
+		if joined {
 			return s.heartbeat, nil
 		}
 		previous = s.heartbeat.id
@@ -93,7 +94,9 @@ func (s *Store) joinHeartbeat(ctx context.Context) (*heartbeat, error) {
 func (s *Store) newHeartbeat(ctx context.Context) (*heartbeat, error) {
 	config := s.db.pool.Config()
 	// One connection is in use. The others make room for attempts that hang in a dead network.
-	config.MinConns, config.MinIdleConns, config.MaxConns = 0, 0, 4
+	config.MinConns = 0
+	config.MinIdleConns = 0
+	config.MaxConns = 4
 	config.ConnConfig.ConnectTimeout = max(s.opts.LeaseTimeout/2, time.Second)
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	pool, err := pgxpool.NewWithConfig(ctx, config)
@@ -116,7 +119,8 @@ func (h *heartbeat) start(ctx context.Context, op string, previous uuid.UUID) er
 	opts := &h.store.opts
 	err := h.db.do(ctx, op, func(ctx context.Context, c conn) error {
 		// Each attempt has its own id, so that one which arrives late revives nothing.
-		h.id, h.renewalSent = uuid.New(), time.Now()
+		h.id = uuid.New()
+		h.renewalSent = time.Now()
 		return c.exec(ctx, `SELECT refold.start_heartbeat($1, $2, $3, $4)`, h.id, opts.HostName, previous, opts.LeaseTimeout.Milliseconds())
 	})
 	if err != nil {
@@ -124,7 +128,7 @@ func (h *heartbeat) start(ctx context.Context, op string, previous uuid.UUID) er
 	}
 	h.db.everWritable.Store(true)
 	h.store.db.everWritable.Store(true)
-	h.endTimer = time.AfterFunc(time.Until(h.deadline(endAfter)), func() { _ = h.check() })
+	h.endTimer = time.AfterFunc(time.Until(h.deadline(endAfter)), func() { _ = h.endIfOverdue() })
 	h.store.background.Go(h.renewUntilEnd)
 	h.store.background.Go(h.finishAtEnd)
 	h.store.background.Go(h.answerRequests)
@@ -135,15 +139,15 @@ func (h *heartbeat) deadline(part float64) time.Time {
 	return h.renewalSent.Add(time.Duration(part * float64(h.store.opts.LeaseTimeout)))
 }
 
-// check returns why the heartbeat has ended, or nil. It reads the clock itself,
-// because in a process that was paused the timer may not be the first to wake.
-func (h *heartbeat) check() error {
+// endIfOverdue ends the heartbeat if it is overdue, and returns why it has ended, or nil. It reads the clock
+// itself, because in a process that was paused the timer may not be the first to wake.
+func (h *heartbeat) endIfOverdue() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.checkLocked()
+	return h.endIfOverdueLocked()
 }
 
-func (h *heartbeat) checkLocked() error {
+func (h *heartbeat) endIfOverdueLocked() error {
 	if h.alive.Err() == nil && !time.Now().Before(h.deadline(endAfter)) {
 		cause := errHeartbeatLate
 		if h.lastFailure != nil {
@@ -158,7 +162,7 @@ func (h *heartbeat) checkLocked() error {
 func (h *heartbeat) awaitCertainty(ctx context.Context) error {
 	for {
 		h.mu.Lock()
-		inDoubt := h.checkLocked() == nil && !time.Now().Before(h.deadline(doubtAfter))
+		inDoubt := h.endIfOverdueLocked() == nil && !time.Now().Before(h.deadline(doubtAfter))
 		renewed := h.renewed
 		h.mu.Unlock()
 		if !inDoubt {
@@ -177,7 +181,7 @@ func (h *heartbeat) awaitCertainty(ctx context.Context) error {
 func (h *heartbeat) join() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.checkLocked() != nil {
+	if h.endIfOverdueLocked() != nil {
 		return false
 	}
 	h.users++
@@ -201,7 +205,11 @@ func (h *heartbeat) renewUntilEnd() {
 			return
 		}
 		h.endIfUnused()
-		if h.check() == nil && h.renew() {
+		if err := h.endIfOverdue(); err != nil {
+			return
+		}
+		renewed := h.renew()
+		if renewed {
 			h.retryReleases()
 		}
 	}
@@ -228,7 +236,7 @@ func (h *heartbeat) renew() bool {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.checkLocked() != nil {
+	if h.endIfOverdueLocked() != nil {
 		return false
 	}
 	h.lastFailure = err
@@ -281,7 +289,7 @@ func (h *heartbeat) finishAtEnd() {
 		_ = l.loseLease(cause)
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), endNoticeTimeout)
 	defer cancel()
 	_ = h.db.exec(ctx, "end the heartbeat", `DELETE FROM refold.hosts WHERE id = $1`, h.id) // Otherwise it expires.
 	closePool(h.db.pool)

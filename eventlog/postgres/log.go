@@ -27,11 +27,11 @@ type log struct {
 	listing      listingColumns // as stored
 	appendFailed error
 
-	mu       sync.Mutex
-	lost     error // a *LeaseLostError, once the lease is lost
-	isClosed bool
-	onLost   []func(error)
-	handler  eventlog.Handler
+	mu        sync.Mutex
+	leaseLost error // a *LeaseLostError, once the lease is lost
+	isClosed  bool
+	onLost    []func(error)
+	handler   eventlog.Handler
 }
 
 // newLog returns a log under a new epoch, which the database does not know yet. The caller has joined h.
@@ -66,7 +66,7 @@ func (l *log) takeLease(seenEpoch uuid.UUID) (bool, error) {
 
 // checkWritable returns why nothing may be written, or nil.
 func (l *log) checkWritable() error {
-	if cause := l.heartbeat.check(); cause != nil {
+	if cause := l.heartbeat.endIfOverdue(); cause != nil {
 		return l.loseLease(cause)
 	}
 	l.mu.Lock()
@@ -74,7 +74,7 @@ func (l *log) checkWritable() error {
 	if l.isClosed {
 		return ErrClosed
 	}
-	return l.lost
+	return l.leaseLost
 }
 
 // explain turns the failure of a write that the heartbeat's end cut short into a lost lease.
@@ -82,7 +82,7 @@ func (l *log) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	if cause := l.heartbeat.check(); cause != nil {
+	if cause := l.heartbeat.endIfOverdue(); cause != nil {
 		return l.loseLease(cause)
 	}
 	return err
@@ -91,10 +91,10 @@ func (l *log) explain(err error) error {
 // loseLease records the first reason why the lease is gone, and returns it as an error.
 func (l *log) loseLease(reason error) error {
 	l.mu.Lock()
-	if l.lost == nil {
-		l.lost = &eventlog.LeaseLostError{Session: l.session, Reason: reason.Error()}
+	if l.leaseLost == nil {
+		l.leaseLost = &eventlog.LeaseLostError{Session: l.session, Reason: reason.Error()}
 	}
-	lost, callbacks := l.lost, l.onLost
+	lost, callbacks := l.leaseLost, l.onLost
 	l.onLost = nil
 	l.mu.Unlock()
 	for _, callback := range callbacks {
@@ -191,29 +191,33 @@ func (l *log) erase() error {
 
 // Close implements [eventlog.Log].
 func (l *log) Close() error {
-	if !l.markClosed() {
+	wasOpen := l.markClosed()
+	if !wasOpen {
 		return nil
 	}
 	defer l.leaveHeartbeat()
 	return l.releaseLease()
 }
 
-// abandon closes a log after a failure, which is the error to report.
+// abandon closes a log after a failure. It drops the close's own error, since the caller reports that failure.
 func (l *log) abandon() { _ = l.Close() }
 
 // forget closes a log that is known to have no lease in the database.
 func (l *log) forget() {
-	if l.markClosed() {
+	wasOpen := l.markClosed()
+	if wasOpen {
 		l.leaveHeartbeat()
 	}
 }
 
-// markClosed reports whether the log was open.
+// markClosed marks the log as closed, and reports whether it was open.
 func (l *log) markClosed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	wasOpen := !l.isClosed
-	l.isClosed, l.onLost, l.handler = true, nil, nil
+	l.isClosed = true
+	l.onLost = nil
+	l.handler = nil
 	return wasOpen
 }
 
@@ -228,11 +232,11 @@ func (l *log) leaveHeartbeat() {
 // releaseLease frees the lease in the database, or has that done later. A lease whose heartbeat has ended is free already.
 func (l *log) releaseLease() error {
 	h := l.heartbeat
-	if h.check() != nil {
+	if h.endIfOverdue() != nil {
 		return nil
 	}
 	err := l.store.db.exec(h.alive, "free the session's lease", `SELECT refold.release_lease($1, $2)`, l.id, l.epoch)
-	if err == nil || h.check() != nil {
+	if err == nil || h.endIfOverdue() != nil {
 		return nil
 	}
 	h.releaseLater(l)

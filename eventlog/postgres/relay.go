@@ -78,7 +78,8 @@ func (s *Store) awaitAnswer(ctx context.Context, id uuid.UUID) <-chan askResult 
 		return result
 	}
 	if !c.isRunning {
-		c.isRunning, c.awaited = true, map[uuid.UUID]awaitedAnswer{}
+		c.isRunning = true
+		c.awaited = map[uuid.UUID]awaitedAnswer{}
 		s.background.Go(s.collectAnswers)
 	}
 	c.awaited[id] = awaitedAnswer{abandoned: ctx.Done(), result: result}
@@ -144,7 +145,8 @@ func (c *answerCollector) nextRound() (ids, abandoned []pgtype.UUID, hasNewWork 
 		}
 	}
 	hasNewWork = c.hasNewWork
-	c.isRunning, c.hasNewWork = len(ids) > 0, false
+	c.isRunning = len(ids) > 0
+	c.hasNewWork = false
 	return ids, abandoned, hasNewWork
 }
 

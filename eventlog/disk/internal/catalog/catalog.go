@@ -103,8 +103,12 @@ func inParallel(n int, do func(i int)) {
 	var wg sync.WaitGroup
 	for range min(n, workers) {
 		wg.Go(func() {
-			for i := next.Add(1) - 1; i < int64(n); i = next.Add(1) - 1 {
-				do(int(i))
+			for {
+				i := int(next.Add(1) - 1)
+				if i >= n {
+					return
+				}
+				do(i)
 			}
 		})
 	}

@@ -12,9 +12,12 @@ import (
 // same. The header misses a folder that is copied in at the very moment of a writer's change.
 const relistInterval = 10 * time.Second
 
-// How many closed rows a query for work compares with their logs, until all have been.
+// Each query for work compares this many closed rows with their logs, until all have been compared.
 // So a host of a pool neither starts slowly nor works hard, however large the store.
-const tailsAtFirstPoll, tailsAtLaterPolls = 256, 16
+const (
+	tailsAtFirstPoll  = 256
+	tailsAtLaterPolls = 16
+)
 
 // observation is the file and the sessions folder at one moment.
 type observation struct {
@@ -30,8 +33,8 @@ func (c *Catalog) observe() (observation, error) {
 	// A file that cannot be opened is as good as none.
 	file, _ := c.file.open()
 	if !file.exists() {
-		// A writer that cannot update the file removes it. If one has come and gone since
-		// the last look, only the folder above shows that, and it counts as a new file.
+		// A writer that cannot update the file removes it. If a file was made and removed since
+		// the last look, only the data directory's stamp shows that, so it serves as the generation.
 		above, _ := stampFolder(filepath.Dir(c.file.dir))
 		file.Generation = uint64(above.stamp)
 	}
@@ -45,7 +48,7 @@ func (c *Catalog) observe() (observation, error) {
 func (c *Catalog) refresh(ctx context.Context, query *eventlog.Query) error {
 	x := &c.index
 	now, err := c.observe()
-	if err == nil && now.folder.stamp != now.file.Folder && now.folder.stamp != x.checks.change {
+	if err == nil && now.folder.stamp != now.file.Folder && now.folder.stamp != x.checks.checkedChange {
 		// A writer may be between its change to the folder and its record of that.
 		now.file.close()
 		c.file.betweenWrites(func() { now, err = c.observe() })
@@ -63,32 +66,34 @@ func (c *Catalog) refresh(ctx context.Context, query *eventlog.Query) error {
 	}
 
 	change := now.file.uncheckedChange(now.folder.stamp)
-	isUnchecked := x.checks.due || change != 0 && change != x.checks.change
+	isUnchecked := x.checks.fullCheckDue || (change != 0 && change != x.checks.checkedChange)
 	switch {
-	case isUnchecked || query.Exhaustive && !x.checks.everFull:
+	case isUnchecked || (query.Exhaustive && !x.checks.hadFullCheck):
 		if err := c.checkNames(ctx, now.folder.stamp); err != nil {
 			return err
 		}
 		if err := c.checkTails(ctx, 0, len(x.entries), isUnchecked); err != nil {
 			return err
 		}
-		x.checks.due, x.checks.everFull = false, true
+		x.checks.fullCheckDue = false
+		x.checks.hadFullCheck = true
 		if now.folder.settled || now.folder.stamp == now.file.Folder {
-			x.checks.change = change
+			x.checks.checkedChange = change
 		}
-	case now.folder.stamp != x.checks.folder && time.Since(x.checks.listedAt) > relistInterval:
+	case now.folder.stamp != x.checks.listedFolder && time.Since(x.checks.listedAt) > relistInterval:
 		return c.checkNames(ctx, now.folder.stamp)
-	case query.Runnable && !x.checks.everFull && x.checks.uncompared > 0:
+	case query.Runnable && !x.checks.hadFullCheck && x.checks.uncomparedSlots > 0:
 		// The last slots tend to be the newest sessions, so they go first.
-		end := x.checks.uncompared
+		end := x.checks.uncomparedSlots
 		start := max(0, end-tailsAtLaterPolls)
-		if !x.checks.polled {
+		if !x.checks.hadWorkQuery {
 			start = max(0, end-tailsAtFirstPoll)
 		}
 		if err := c.checkTails(ctx, start, end, false); err != nil {
 			return err
 		}
-		x.checks.uncompared, x.checks.polled = start, true
+		x.checks.uncomparedSlots = start
+		x.checks.hadWorkQuery = true
 	}
 	return nil
 }
@@ -104,16 +109,17 @@ func (c *Catalog) checkNames(ctx context.Context, folder stamp) error {
 	for _, session := range sessions {
 		slot := x.slotOf(session)
 		hasFolder[slot] = true
-		if x.entries[slot].gone {
+		if x.entries[slot].hasNoFolder {
 			x.update(slot, markUnknown)
 		}
 	}
 	for slot := range x.entries {
-		if !hasFolder[slot] && !x.entries[slot].gone {
-			x.update(slot, markGone)
+		if !hasFolder[slot] && !x.entries[slot].hasNoFolder {
+			x.update(slot, markNoFolder)
 		}
 	}
-	x.checks.folder, x.checks.listedAt = folder, time.Now()
+	x.checks.listedFolder = folder
+	x.checks.listedAt = time.Now()
 	return nil
 }
 
@@ -124,18 +130,18 @@ func (c *Catalog) checkTails(ctx context.Context, start, end int, mayBeReplaced 
 	changed := make([]bool, end-start)
 	inParallel(end-start, func(i int) {
 		e := &x.entries[start+i]
-		changed[i] = !e.gone && e.kind == closedRow && ctx.Err() == nil && !c.stillEndsAt(e.Session, e.tail)
+		changed[i] = !e.hasNoFolder && e.kind == closedRow && ctx.Err() == nil && !c.stillEndsAt(e.Session, e.tail)
 	})
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	for slot := start; slot < end; slot++ {
 		switch e := &x.entries[slot]; {
-		case e.gone:
+		case e.hasNoFolder:
 		case changed[slot-start], e.unreadable && mayBeReplaced:
 			x.update(slot, markUnknown)
 		case e.kind == openRow && mayBeReplaced:
-			x.update(slot, func(e *entry) { e.suspect = true })
+			x.update(slot, func(e *entry) { e.mayBeStale = true })
 		}
 	}
 	return nil

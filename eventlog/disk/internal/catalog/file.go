@@ -39,7 +39,7 @@ type header struct {
 	// Folder is the stamp that the last writer left on the sessions folder.
 	Folder stamp
 	// Unchecked is zero if, as of Folder, every session has a row. Otherwise it names
-	// the last change that was made behind the writers' backs.
+	// the last change to the sessions folder that no writer made.
 	Unchecked stamp
 }
 

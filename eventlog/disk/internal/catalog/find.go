@@ -64,7 +64,8 @@ func (s *search) run(ctx context.Context, yield func(eventlog.Listing) bool) err
 			if err := s.examineAll(ctx, batch); err != nil {
 				return err
 			}
-			if !s.yieldThrough(batch[len(batch)-1].first, yield) {
+			more := s.yieldThrough(batch[len(batch)-1].first, yield)
+			if !more {
 				return nil
 			}
 		}
@@ -82,9 +83,11 @@ func (s *search) run(ctx context.Context, yield func(eventlog.Listing) bool) err
 func (s *search) scan(limit int) []candidate {
 	s.catalog.mu.Lock()
 	defer s.catalog.mu.Unlock()
-	x, wanted, after := &s.catalog.index, queryBits(&s.query), s.query.After
-	// A query that must read the logs of the suspect rows anyway does not rely on their times either.
-	readsSuspects := s.query.Exhaustive || wanted&allFlagBits != 0
+	x := &s.catalog.index
+	wanted := queryBits(&s.query)
+	after := s.query.After
+	// A query that must read the logs of the rows that may be stale does not rely on their times either.
+	readsStaleRows := s.query.Exhaustive || wanted&allFlagBits != 0
 
 	type ranked struct {
 		first eventlog.Position
@@ -101,13 +104,18 @@ func (s *search) scan(limit int) []candidate {
 		if k.bits&wanted != wanted {
 			continue
 		}
-		if readsSuspects && k.bits&suspectBit != 0 {
+		if readsStaleRows && k.bits&mayBeStaleBit != 0 {
 			k.latest = afterAll
 		}
-		if k.latest < cutoff || after != (eventlog.Position{}) && k.earliest > after.Updated {
+		if k.latest < cutoff || (after != (eventlog.Position{}) && k.earliest > after.Updated) {
 			continue
 		}
-		session := x.entries[slot].Session
+		// The bits also let some sessions through that do not match. A closed row is exact, and rules those out without a system call.
+		e := &x.entries[slot]
+		if e.kind == closedRow && !s.query.Matches(&e.Listing) {
+			continue
+		}
+		session := e.Session
 		if s.taken[session] || !(eventlog.Position{Updated: k.earliest, Session: session}).Follows(after) {
 			continue
 		}
@@ -137,8 +145,8 @@ func (s *search) examineAll(ctx context.Context, batch []candidate) error {
 	s.catalog.mu.Lock()
 	defer s.catalog.mu.Unlock()
 	for i, found := range findings {
-		if found.correct != nil {
-			s.catalog.index.learn(&batch[i].entry, found.correct)
+		if found.correction != nil {
+			s.catalog.index.updateIfUnchanged(&batch[i].entry, found.correction)
 		}
 		if found.listing == nil || !s.accepts(found) {
 			continue
@@ -161,7 +169,7 @@ func (s *search) accepts(found finding) bool {
 		return false
 	}
 	hasNoRow := found.listing.Updated == 0
-	return s.query.Matches(found.listing) || hasNoRow && s.query.Exhaustive
+	return s.query.Matches(found.listing) || (hasNoRow && s.query.Exhaustive)
 }
 
 // yieldThrough yields the matches that do not come after a position. It reports whether the caller wants more.
@@ -180,13 +188,13 @@ func (s *search) yieldThrough(last eventlog.Position, yield func(eventlog.Listin
 type finding struct {
 	listing    *eventlog.Listing // nil if the session is gone, or is leased and was not wanted so
 	unreadable bool              // the listing is only the last one known
-	correct    func(*entry)      // makes the entry say what was found; nil if it does
+	correction func(*entry)      // updates the entry to what was found; nil if it is right already
 }
 
 // examine returns a session's exact listing. It reads the log only if the entry is not enough.
 func (c *Catalog) examine(ctx context.Context, e *entry, onlyUnleased bool, describe eventlog.Describer) finding {
 	if c.isMissing(e.Session) {
-		return finding{correct: markGone}
+		return finding{correction: markNoFolder}
 	}
 	if writer, isOurs := c.writers.Load(e.Session); isOurs {
 		if stored := writer.(*Writer).stored.Load(); stored != nil {
@@ -201,7 +209,7 @@ func (c *Catalog) examine(ctx context.Context, e *entry, onlyUnleased bool, desc
 	// If the lease cannot be probed, the log cannot be read either, and describe says why.
 	leased, _ := c.sessions.Leased(ctx, e.Session)
 	switch {
-	case leased && onlyUnleased && !e.suspect:
+	case leased && onlyUnleased && !e.mayBeStale:
 		return finding{}
 	case isKnown:
 		return known
@@ -218,9 +226,11 @@ func (c *Catalog) examine(ctx context.Context, e *entry, onlyUnleased bool, desc
 	case tailErr != nil:
 		return finding{listing: &listing}
 	}
-	return finding{listing: &listing, correct: func(e *entry) {
+	return finding{listing: &listing, correction: func(e *entry) {
 		e.row = row{Listing: listing, kind: closedRow, tail: end}
-		e.suspect, e.described, e.unsaved = false, true, true
+		e.mayBeStale = false
+		e.logWasRead = true
+		e.unsaved = true
 	}}
 }
 
@@ -229,12 +239,14 @@ func leasedFinding(e *entry, listing *eventlog.Listing, onlyUnleased bool) (foun
 	if !onlyUnleased {
 		found.listing = listing
 	}
-	if e.suspect || !e.described {
-		found.correct = func(e *entry) {
-			e.suspect, e.described = false, true
+	if e.mayBeStale || !e.logWasRead {
+		found.correction = func(e *entry) {
+			e.mayBeStale = false
+			e.logWasRead = true
 			if e.kind == openRow {
 				e.addFlags(listing)
-				e.Pool, e.until = listing.Pool, max(e.until, listing.Updated)
+				e.Pool = listing.Pool
+				e.until = max(e.until, listing.Updated)
 			}
 		}
 	}
@@ -243,16 +255,17 @@ func leasedFinding(e *entry, listing *eventlog.Listing, onlyUnleased bool) (foun
 
 func unreadableFinding(e *entry, err error) finding {
 	if _, gone := errors.AsType[*eventlog.NotFoundError](err); gone {
-		return finding{correct: markGone}
+		return finding{correction: markNoFolder}
 	}
 	_, damaged := errors.AsType[*eventlog.CorruptError](err)
 	_, newerFormat := errors.AsType[*eventlog.FormatError](err)
 	_, newerEvent := errors.AsType[*event.UnknownKindError](err)
-	return finding{listing: &e.Listing, unreadable: true, correct: func(e *entry) {
-		e.described = true
+	return finding{listing: &e.Listing, unreadable: true, correction: func(e *entry) {
+		e.logWasRead = true
 		// Any other failure may pass, so the next query tries again.
 		if damaged || newerFormat || newerEvent {
-			e.kind, e.unreadable = unknownRow, true
+			e.kind = unknownRow
+			e.unreadable = true
 		}
 	}}
 }

@@ -11,10 +11,10 @@ import (
 // index is what one process knows of every session: the latest rows of the
 // file, corrected by what it has seen in the folders and read in the logs.
 type index struct {
-	slots   map[event.ID]int // of each session in entries and keys
-	entries []entry
-	keys    []key
-	places  []place // of every row that has been read from the file
+	slots     map[event.ID]int // of each session in entries and keys
+	entries   []entry
+	keys      []key
+	locations []rowLocation // of every row that has been read from the file
 
 	generation uint64 // of the file that has been read
 	offset     int64  // up to which it has been read
@@ -30,33 +30,33 @@ type index struct {
 
 // checks is how far an index has been compared with the folders.
 type checks struct {
-	due        bool      // the file has lost rows
-	change     stamp     // the unchecked change that the last full check covered
-	everFull   bool      // there has been a full check in this process
-	polled     bool      // there has been a query for work
-	uncompared int       // the slots below it have closed rows that no query for work has compared with their logs
-	folder     stamp     // of the sessions folder when it was last listed
-	listedAt   time.Time // when that was, or when the index was made
+	fullCheckDue    bool      // the file has lost rows
+	checkedChange   stamp     // the unchecked change that the last full check covered
+	hadFullCheck    bool      // there has been a full check in this process
+	hadWorkQuery    bool      // there has been a query for work
+	uncomparedSlots int       // the slots below it have closed rows that no query for work has compared with their logs
+	listedFolder    stamp     // of the sessions folder when it was last listed
+	listedAt        time.Time // when that was, or when the index was made
 }
 
 // entry is what an index knows of one session.
 type entry struct {
 	row
-	version   uint64 // changes with the entry, so that what was learned from an older one is dropped
-	lastPlace int    // in places, counted from 1; zero if the file has no row of the session
+	version      uint64 // changes with the entry, so that what was learned from an older one is dropped
+	lastLocation int    // in locations, counted from 1; zero if the file has no row of the session
 
-	gone       bool // the session has no folder
-	suspect    bool // the row is open, and a power cut or a restore may have made it untrue
-	unreadable bool // the log is damaged or too new, and the row is the last one known
-	described  bool // this process has tried to read the log
-	unsaved    bool // the file says something else
+	hasNoFolder bool // the session has no folder
+	mayBeStale  bool // the row is open, and a power cut or a restore may have made it untrue
+	unreadable  bool // the log is damaged or too new, and the row is the last one known
+	logWasRead  bool // this process has tried to read the log
+	unsaved     bool // the file says something else
 }
 
-// place is where the file has a row. The rows of a session form a chain, so that all of them can be erased.
-type place struct {
+// rowLocation is where the file has a row. The rows of a session form a chain, so that all of them can be erased.
+type rowLocation struct {
 	offset   int64
 	size     int32
-	previous int32 // in places, counted from 1
+	previous int32 // in locations, counted from 1
 }
 
 // key is the part of an entry that a query scans. It is small, so that a
@@ -77,7 +77,7 @@ type bits uint64
 
 const (
 	existsBit bits = 1 << iota
-	suspectBit
+	mayBeStaleBit
 	unfinishedBit
 	runnableBit
 	waitingBit
@@ -131,7 +131,7 @@ func queryBits(query *eventlog.Query) bits {
 
 func (e *entry) key() key {
 	switch {
-	case e.gone:
+	case e.hasNoFolder:
 		return key{}
 	case e.unreadable && e.Updated == 0:
 		return key{bits: existsBit | allPoolBits | allTermBits}
@@ -139,8 +139,8 @@ func (e *entry) key() key {
 		return key{e.Updated, e.Updated, listingBits(&e.Listing) &^ allFlagBits}
 	case e.kind == unknownRow:
 		return key{beforeAll, afterAll, existsBit | allFlagBits | allPoolBits | allTermBits}
-	case e.kind == openRow && e.suspect:
-		return key{e.Updated, e.until, listingBits(&e.Listing) | suspectBit | allFlagBits | allPoolBits}
+	case e.kind == openRow && e.mayBeStale:
+		return key{e.Updated, e.until, listingBits(&e.Listing) | mayBeStaleBit | allFlagBits | allPoolBits}
 	case e.kind == openRow:
 		return key{e.Updated, e.until, listingBits(&e.Listing)}
 	}
@@ -153,7 +153,7 @@ func (x *index) slotOf(session event.ID) int {
 	if !known {
 		slot = len(x.entries)
 		x.slots[session] = slot
-		x.entries = append(x.entries, entry{row: row{Listing: eventlog.Listing{Session: session}, kind: unknownRow}, gone: true})
+		x.entries = append(x.entries, entry{row: row{Listing: eventlog.Listing{Session: session}, kind: unknownRow}, hasNoFolder: true})
 		x.keys = append(x.keys, key{})
 	}
 	return slot
@@ -163,11 +163,11 @@ func (x *index) slotOf(session event.ID) int {
 func (x *index) update(slot int, change func(*entry)) {
 	e := &x.entries[slot]
 	wasUnsaved := e.unsaved
-	if !e.gone {
+	if !e.hasNoFolder {
 		x.liveBytes -= int64(e.size())
 	}
 	change(e)
-	if !e.gone {
+	if !e.hasNoFolder {
 		x.liveBytes += int64(e.size())
 	}
 	if e.unsaved && !wasUnsaved {
@@ -178,26 +178,32 @@ func (x *index) update(slot int, change func(*entry)) {
 	x.keys[slot] = e.key()
 }
 
-// learn applies change to the entry that seen is a copy of, unless that entry has changed since.
-func (x *index) learn(seen *entry, change func(*entry)) {
+// updateIfUnchanged applies change to the entry that seen is a copy of, unless that entry has changed since.
+func (x *index) updateIfUnchanged(seen *entry, change func(*entry)) {
 	if slot, known := x.slots[seen.Session]; known && x.entries[slot].version == seen.version {
 		x.update(slot, change)
 	}
 }
 
-func markGone(e *entry) { e.gone, e.unsaved = true, e.lastPlace != 0 }
+func markNoFolder(e *entry) {
+	e.hasNoFolder = true
+	e.unsaved = e.lastLocation != 0
+}
 
 // markUnknown has the next query that could match the session read its log.
 func markUnknown(e *entry) {
-	e.kind, e.unsaved = unknownRow, true
-	e.gone, e.unreadable, e.described = false, false, false
+	e.kind = unknownRow
+	e.unsaved = true
+	e.hasNoFolder = false
+	e.unreadable = false
+	e.logWasRead = false
 }
 
 // catchUp reads the rows that the file has gained, or all of them if it is another file than before.
 func (x *index) catchUp(file *contents) error {
 	var earlier []entry
-	wasCompared := len(x.entries) > 0 && x.checks.uncompared == 0
-	isNewFile := x.slots == nil || x.generation != file.Generation || file.exists() && file.size < x.offset
+	wasCompared := len(x.entries) > 0 && x.checks.uncomparedSlots == 0
+	isNewFile := x.slots == nil || x.generation != file.Generation || (file.exists() && file.size < x.offset)
 	if isNewFile {
 		earlier = x.entries
 		x.reset(file)
@@ -209,17 +215,17 @@ func (x *index) catchUp(file *contents) error {
 		}
 	}
 	if isNewFile && !wasCompared {
-		x.checks.uncompared = len(x.entries)
+		x.checks.uncomparedSlots = len(x.entries)
 	}
 	// Keep what was read in logs for which the new file has no row either, since that can have taken long.
 	for _, old := range earlier {
-		if !old.unsaved || old.gone || !old.described {
+		if !old.unsaved || old.hasNoFolder || !old.logWasRead {
 			continue
 		}
 		if _, hasRow := x.slots[old.Session]; !hasRow {
-			old.lastPlace = 0
+			old.lastLocation = 0
 			x.update(x.slotOf(old.Session), func(e *entry) { *e = old })
-			x.checks.due = true
+			x.checks.fullCheckDue = true
 		}
 	}
 	return nil
@@ -231,11 +237,11 @@ func (x *index) reset(file *contents) {
 		slots:      make(map[event.ID]int, expected),
 		entries:    make([]entry, 0, file.size/rowFixedSize),
 		keys:       make([]key, 0, file.size/rowFixedSize),
-		places:     make([]place, 0, file.size/rowFixedSize),
+		locations:  make([]rowLocation, 0, file.size/rowFixedSize),
 		generation: file.Generation,
 		offset:     headerSize,
 		versions:   x.versions,
-		checks:     checks{everFull: x.checks.everFull, listedAt: time.Now(), folder: file.Folder},
+		checks:     checks{hadFullCheck: x.checks.hadFullCheck, listedAt: time.Now(), listedFolder: file.Folder},
 	}
 }
 
@@ -245,15 +251,16 @@ func (x *index) readRows(file *contents, isNewFile bool) error {
 			return
 		}
 		x.update(x.slotOf(r.Session), func(e *entry) {
-			x.places = append(x.places, place{offset, int32(r.size()), int32(e.lastPlace)})
+			x.locations = append(x.locations, rowLocation{offset, int32(r.size()), int32(e.lastLocation)})
 			// A row that is appended while this process lives has not been through a power cut.
-			*e = entry{row: r, lastPlace: len(x.places), suspect: isNewFile && r.kind == openRow}
+			*e = entry{row: r, lastLocation: len(x.locations), mayBeStale: isNewFile && r.kind == openRow}
 		})
 	})
 	x.offset = next
 	hasLostItsEnd := isNewFile && (next < file.size || file.size < file.Length)
 	if damaged || hasLostItsEnd {
-		x.damaged, x.checks.due = true, true
+		x.damaged = true
+		x.checks.fullCheckDue = true
 	}
 	return err
 }

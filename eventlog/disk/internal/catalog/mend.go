@@ -60,7 +60,9 @@ func (c *Catalog) describeUnknown(ctx context.Context, describe eventlog.Describ
 	return err
 }
 
-func (e *entry) needsDescribing() bool { return !e.gone && e.kind == unknownRow && !e.described }
+func (e *entry) needsDescribing() bool {
+	return !e.hasNoFolder && e.kind == unknownRow && !e.logWasRead
+}
 
 // saveIfIdle writes what this process's queries have learned, unless one of them is using the index.
 func (c *Catalog) saveIfIdle() {
@@ -73,7 +75,8 @@ func (c *Catalog) saveIfIdle() {
 // saveIfNeeded writes what this process's queries have learned, if that is anything. c.mu must be held.
 func (c *Catalog) saveIfNeeded() error {
 	x := &c.index
-	if x.slots == nil || x.savedVersion == x.versions || len(x.unsaved) == 0 && x.checks.change == 0 && !x.damaged {
+	hasNews := len(x.unsaved) > 0 || x.checks.checkedChange != 0 || x.damaged
+	if x.slots == nil || x.savedVersion == x.versions || !hasNews {
 		return nil
 	}
 	return c.file.edit(c.save)
@@ -91,11 +94,11 @@ func (c *Catalog) save(e *edit) error {
 	for _, slot := range x.unsaved {
 		switch entry := &x.entries[slot]; {
 		case !entry.unsaved:
-		case entry.gone:
+		case entry.hasNoFolder:
 			if err := c.erase(e, entry); err != nil {
 				return err
 			}
-		case !entry.described:
+		case !entry.logWasRead:
 			remaining = append(remaining, slot)
 		case !c.isMissing(entry.Session):
 			rows = entry.appendTo(rows)
@@ -105,7 +108,8 @@ func (c *Catalog) save(e *edit) error {
 	if err := c.appendLearned(e, rows, saved); err != nil {
 		return err
 	}
-	x.unsaved, x.savedVersion = remaining, x.versions
+	x.unsaved = remaining
+	x.savedVersion = x.versions
 
 	if err := c.recordCheck(e); err != nil {
 		return err
@@ -126,9 +130,9 @@ func (c *Catalog) appendLearned(e *edit, rows []byte, slots []int) error {
 	if err := x.catchUp(&e.contents); err != nil {
 		return err
 	}
-	// A row does not say that its log was tried, since another release or another day may fare better.
+	// A row does not say that its log was tried, since a later attempt or another release may be able to read it.
 	for _, slot := range slots {
-		x.update(slot, func(e *entry) { e.described = true })
+		x.update(slot, func(e *entry) { e.logWasRead = true })
 	}
 	for _, slot := range unreadable {
 		x.update(slot, func(e *entry) { e.unreadable = true })
@@ -144,14 +148,16 @@ func (c *Catalog) recordCheck(e *edit) error {
 		return err
 	}
 	change := e.uncheckedChange(folder.stamp)
-	if change == 0 || change != x.checks.change || x.checks.due || len(x.unsaved) > 0 {
+	if change == 0 || change != x.checks.checkedChange || x.checks.fullCheckDue || len(x.unsaved) > 0 {
 		return nil
 	}
 	// The rows must be durable before a header that vouches for them is.
 	if err := e.fsys.Sync(e.path); err != nil {
 		return err
 	}
-	e.Folder, e.Unchecked, x.checks.change = folder.stamp, 0, 0
+	e.Folder = folder.stamp
+	e.Unchecked = 0
+	x.checks.checkedChange = 0
 	return e.writeHeader()
 }
 
@@ -160,15 +166,15 @@ func (c *Catalog) erase(e *edit, gone *entry) error {
 	gone.unsaved = false
 	if !c.isMissing(gone.Session) {
 		// The folder is back, and nothing says that it is the same one.
-		c.index.checks.due = true
+		c.index.checks.fullCheckDue = true
 		return nil
 	}
-	for gone.lastPlace != 0 {
-		at := c.index.places[gone.lastPlace-1]
+	for gone.lastLocation != 0 {
+		at := c.index.locations[gone.lastLocation-1]
 		if err := e.fsys.WriteAt(e.path, at.offset, erasedRowOfSize(int(at.size))); err != nil {
 			return err
 		}
-		gone.lastPlace = int(at.previous)
+		gone.lastLocation = int(at.previous)
 	}
 	return nil
 }
@@ -191,7 +197,7 @@ func (c *Catalog) Remove(session event.ID, unpublish func() error) error {
 			return err
 		}
 		if c.isMissing(session) {
-			c.index.update(c.index.slotOf(session), markGone)
+			c.index.update(c.index.slotOf(session), markNoFolder)
 		}
 		// A compaction that was killed has left its copy of the rows.
 		if err := e.fsys.RemoveAll(e.asidePath()); err != nil {

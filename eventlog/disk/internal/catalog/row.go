@@ -61,7 +61,8 @@ func (r *row) size() int { return rowFixedSize + len(r.Labels)*digestSize }
 // appendTo appends the row's encoding to dst.
 func (r row) appendTo(dst []byte) []byte {
 	if len(r.Labels) > maxRowLabels {
-		r.kind, r.Labels = unknownRow, nil
+		r.kind = unknownRow
+		r.Labels = nil
 	}
 	var flags byte
 	if r.Unfinished {
