@@ -125,15 +125,15 @@ type decision struct {
 }
 
 // decide is safe to repeat, because its command's id derives from the approval's.
-func decide(r staffRequest) (replayed bool, err error) {
+func decide(r staffRequest) (decision, error) {
 	view, viewErr := r.session()
 	d, bodyErr := decode[decision](r)
 	if err := cmp.Or(viewErr, bodyErr); err != nil {
-		return false, err
+		return d, err
 	}
 	command := host.DecideApproval{Approval: d.Approval, Choice: d.Choice, Args: host.JSON(d.Args), By: r.name}
-	ack, err := r.host.Submit(r.Context(), view.Session, host.CommandID("decide", d.Approval.String()), command)
-	return ack.Replayed, err
+	_, err := r.host.Submit(r.Context(), view.Session, host.CommandID("decide", d.Approval.String()), command)
+	return d, err
 }
 
 // note is what staff write on a conversation. It is a custom event, so neither the model nor the customer sees it.

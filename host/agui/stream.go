@@ -8,8 +8,9 @@ import (
 	"time"
 )
 
-// flushDelay lets the events that come together share one write to the network.
-const flushDelay = time.Millisecond
+// flushDelay lets the events that come together share one write to the network. It is less than
+// a browser takes to draw a frame, and the end of a run does not wait for it.
+const flushDelay = 15 * time.Millisecond
 
 // eventStream is a response of server-sent events. It holds at most a few KiB: the
 // events that a slow reader has yet to take wait in the host's subscription, or in the log.

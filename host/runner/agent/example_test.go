@@ -52,8 +52,11 @@ func ask(ctx context.Context, dir, question string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if result.Error != nil {
+		return "", fmt.Errorf("the turn failed: %w", result.Error)
+	}
 	if result.Terminal != host.Completed {
-		return "", fmt.Errorf("the turn ended %s: %v", result.Terminal, result.Error)
+		return "", fmt.Errorf("the turn ended %s: %s", result.Terminal, result.Reason)
 	}
 	return result.Answer, nil
 }

@@ -131,7 +131,7 @@ func TestRequestsOnlyGrowThroughFailuresCancelsAndSteers(t *testing.T) {
 	})
 	model := inOrder(agenttest.Fail(agent.Permanent, "still loading"), agenttest.Call("wait", "{}"), agenttest.Call("wait", ""))
 	w := open(t, agent.Agent{Model: model, Tools: []agent.Tool{wait}})
-	w.fails("one")
+	equal(t, w.fails("one").Message, "still loading")
 
 	cancelled := w.begin("two")
 	<-entered
