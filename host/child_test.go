@@ -66,7 +66,9 @@ func TestAChildsApprovalIsAnsweredInItsParentOnAnotherHost(t *testing.T) {
 			w.Fatalf("the parent asks %+v", request)
 		}
 		decision := host.DecideApproval{Approval: request.Approval, Choice: host.AllowOnce, By: "ana", Args: `{"edited":true}`}
-		refused[*host.RequestError](w, errorOf(w.Submit(w.Context(), child, host.NewID(), decision)))
+		if err := errorOf(w.Submit(w.Context(), child, host.NewID(), decision)); refused[*host.RequestError](w, err).Problem != fold.ApprovalNotFound {
+			w.Fatalf("a decision in the child gave %v", err)
+		}
 		w.pass(2 * time.Minute)
 		if waiting := must(w.Find(w.Context(), host.Query{Waiting: true})).Sessions; len(w.Loaded()) > 0 || len(waiting) != 1 {
 			w.Fatalf("%d sessions are loaded and %d wait", len(w.Loaded()), len(waiting))

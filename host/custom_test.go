@@ -40,7 +40,7 @@ func TestCustomEventsSurviveForksAndExportsAndReachNoModel(t *testing.T) {
 		w.submit(s, refunded.With(refund{Cents: 4321}))
 		w.turns(s, "hello")
 		w.submit(s, refunded.With(refund{Cents: 1}))
-		refused[*host.InvalidError](w, w.try(s, host.EventType[func()]{Name: "unstorable"}.With(func() {})))
+		_ = refused[*host.InvalidError](w, w.try(s, host.EventType[func()]{Name: "unstorable"}.With(func() {})))
 
 		fork := must(w.Fork(w.Context(), s.ID(), host.ForkOptions{}))
 		var exported bytes.Buffer
@@ -55,8 +55,8 @@ func TestCustomEventsSurviveForksAndExportsAndReachNoModel(t *testing.T) {
 				w.Errorf("the model is shown %s", context)
 			}
 		}
-		asText := host.EventType[string]{Name: refunded.Name}
-		refused[*host.InvalidError](w, errorOf(host.Fold(w.Context(), imported, asText, "", func(all, one string) string { return all + one })))
+		asText := host.EventType[string]{Name: "refunded"}
+		_ = refused[*host.InvalidError](w, errorOf(host.Fold(w.Context(), imported, asText, "", func(all, one string) string { return all + one })))
 	}, echoing)
 }
 
@@ -71,20 +71,20 @@ func TestAPinnedStructMayGainAField(t *testing.T) {
 		s := w.startWith(host.Fact[plan]{Plugin: "acme", Name: "plan"}.Options(plan{"gold"}))
 		later := host.Fact[laterPlan]{Plugin: "acme", Name: "plan"}
 		w.submit(s, host.SetFactsIfUnset{Plugins: later.Options(laterPlan{Tier: "gold"})})
-		refused[*host.FactConflict](w, w.try(s, host.SetFactsIfUnset{Plugins: later.Options(laterPlan{Tier: "gold", Seats: 3})}))
-		refused[*host.FactConflict](w, w.try(s, host.SetFactsIfUnset{Plugins: later.Options(laterPlan{})}))
+		_ = refused[*host.FactConflict](w, w.try(s, host.SetFactsIfUnset{Plugins: later.Options(laterPlan{Tier: "gold", Seats: 3})}))
+		_ = refused[*host.FactConflict](w, w.try(s, host.SetFactsIfUnset{Plugins: later.Options(laterPlan{})}))
 
 		// A map has no fields, so a key that it gains is a change.
 		limits := host.Fact[map[string]int]{Plugin: "acme", Name: "limits"}
 		w.submit(s, host.SetFactsIfUnset{Plugins: limits.Options(map[string]int{})})
-		refused[*host.FactConflict](w, w.try(s, host.SetFactsIfUnset{Plugins: limits.Options(map[string]int{"refunds": 0})}))
+		_ = refused[*host.FactConflict](w, w.try(s, host.SetFactsIfUnset{Plugins: limits.Options(map[string]int{"refunds": 0})}))
 	})
 }
 
 func TestAFactCannotBeFiledUnderAnotherPlugin(t *testing.T) {
 	inWorld(t, func(w *world) {
 		region := host.Fact[string]{Plugin: "acme", Name: "region"}
-		refused[*host.InvalidError](w, w.try(w.start(), host.SetFactsIfUnset{Plugins: host.PluginOptions{"other": region.Is("eu")}}))
+		_ = refused[*host.InvalidError](w, w.try(w.start(), host.SetFactsIfUnset{Plugins: host.PluginOptions{"other": region.Is("eu")}}))
 	})
 }
 
@@ -92,8 +92,8 @@ func TestLabelsNeverChangeAreInheritedAndAreLimited(t *testing.T) {
 	inWorld(t, func(w *world) {
 		s := must(w.Start(w.Context(), host.StartOptions{Labels: host.Labels{"tenant": "north"}}))
 		south := host.Labels{"tenant": "south"}
-		refused[*host.FactConflict](w, w.try(s, host.SetFactsIfUnset{Plugins: south.Options()}))
-		refused[*host.FactConflict](w, errorOf(w.Start(w.Context(), host.StartOptions{Parent: s.ID(), Labels: south})))
+		_ = refused[*host.FactConflict](w, w.try(s, host.SetFactsIfUnset{Plugins: south.Options()}))
+		_ = refused[*host.FactConflict](w, errorOf(w.Start(w.Context(), host.StartOptions{Parent: s.ID(), Labels: south})))
 		if labels := must(w.Fork(w.Context(), s.ID(), host.ForkOptions{})).Summary().Labels(); labels["tenant"] != "north" {
 			w.Fatalf("the fork has %v", labels)
 		}
@@ -103,9 +103,9 @@ func TestLabelsNeverChangeAreInheritedAndAreLimited(t *testing.T) {
 			many[strconv.Itoa(i)] = "x"
 		}
 		must(w.Start(w.Context(), host.StartOptions{Labels: many}))
-		refused[*host.InvalidError](w, w.try(s, host.SetFactsIfUnset{Plugins: many.Options()}))
+		_ = refused[*host.InvalidError](w, w.try(s, host.SetFactsIfUnset{Plugins: many.Options()}))
 		for _, bad := range []host.Labels{{"": "x"}, {"a=b": "x"}, {"long": strings.Repeat("x", 256)}, {"key": "\xff"}} {
-			refused[*host.InvalidError](w, errorOf(w.Start(w.Context(), host.StartOptions{Labels: bad})))
+			_ = refused[*host.InvalidError](w, errorOf(w.Start(w.Context(), host.StartOptions{Labels: bad})))
 		}
 	})
 }

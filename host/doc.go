@@ -6,9 +6,9 @@
 //	h, err := host.New(host.Config{Store: store, NewRunner: support.New, Pool: "support"})
 //	defer h.Close(ctx)
 //
-//	session, err := h.Start(ctx, host.StartOptions{Labels: host.Labels{"tenant": "north"}})
-//	ack, err := h.Submit(ctx, session.ID(), host.CommandID(key), host.StartTurn{Input: host.Input{Text: "hello"}})
-//	result, err := h.Await(ctx, session.ID(), ack.Subject)
+//	session, err := h.Create(ctx, host.StartOptions{Labels: host.Labels{"tenant": "north"}})
+//	ack, err := h.Submit(ctx, session, host.CommandID(key), host.StartTurn{Input: host.Input{Text: "hello"}})
+//	result, err := h.Await(ctx, session, ack.Subject)
 //
 // # Commands
 //
