@@ -75,7 +75,7 @@ func (t *Transcript) release(n int) []Entry {
 		delete(t.index, entry.ID)
 	}
 	t.held = t.held[n:]
-	t.released = t.released + n
+	t.released += n
 	return entries
 }
 

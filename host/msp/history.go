@@ -64,7 +64,7 @@ func (mode historyMode) start(view *host.View) (after host.Cursor, possible bool
 			return after, false
 		}
 		after = host.Cursor{Session: view.Session, Seq: boundary.Started - 1}
-		items = items - boundary.Items
+		items -= boundary.Items
 	}
 	return after, items*minItemBytes <= maxFrameBytes && view.Floor() <= 1
 }

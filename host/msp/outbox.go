@@ -120,25 +120,25 @@ func (w *frameWriter) failed() bool {
 }
 
 // run is the connection's writer. It flushes whenever the queue is empty.
-func (options *outbox) run(w *frameWriter) {
-	defer close(options.done)
+func (o *outbox) run(w *frameWriter) {
+	defer close(o.done)
 	for !w.failed() {
-		next, found := options.take()
+		next, found := o.take()
 		if found {
 			next.write(w)
-			options.noteWritten(next.class, next.size)
+			o.noteWritten(next.class, next.size)
 			continue
 		}
 		if w.Buffered() > 0 {
 			_ = w.Flush()
 			continue
 		}
-		more := options.awaitEntry()
+		more := o.awaitEntry()
 		if !more {
 			return
 		}
 	}
-	options.abandon(nil)
+	o.abandon(nil)
 }
 
 // take removes the first entry from the queue, if there is one.

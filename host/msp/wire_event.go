@@ -30,8 +30,8 @@ func (n notification) encodeOrGap(o outgoingFrame) []byte {
 	frame := o.encode()
 	if len(frame) > maxFrameBytes {
 		before, after := n.cursor, n.cursor
-		before.Seq = before.Seq - 1
-		after.Seq = after.Seq + 1
+		before.Seq--
+		after.Seq++
 		return gapFrame(before, after, n.at).encode()
 	}
 	return frame

@@ -49,8 +49,8 @@ func appendFolded(dst, text []byte, leads *leadSet) []byte {
 				break
 			}
 			binary.LittleEndian.PutUint64(dst[written:], lowerASCII(word))
-			read = read + wordSize
-			written = written + wordSize
+			read += wordSize
+			written += wordSize
 		}
 		// Go through that word by characters, and further while characters that must be folded keep coming.
 		for stop := read + wordSize; read < stop && read < len(text); {
@@ -65,8 +65,8 @@ func appendFolded(dst, text []byte, leads *leadSet) []byte {
 			}
 			if size == 1 {
 				dst[written] = byte(lowerASCII(uint64(text[read])))
-				read = read + 1
-				written = written + 1
+				read++
+				written++
 				continue
 			}
 			read += size
