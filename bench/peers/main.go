@@ -42,6 +42,7 @@ var parts = []part{
 	{name: "postgres", measure: (*suite).measurePostgres},
 	{name: "postgres-turns", measure: (*suite).measurePostgresTurns},
 	{name: "crash", measure: (*suite).measureCrashes},
+	{name: "features", measure: (*suite).measureFeatures, needsBinary: true},
 	{name: "eviction", measure: (*suite).measureEviction},
 	{name: "log", measure: (*suite).measureLongLog, needsBinary: true},
 	{name: "list", measure: (*suite).measureLists, needsBinary: true},

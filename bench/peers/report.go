@@ -99,9 +99,10 @@ var (
 	journalTable  = tableByShape("The journal", "Times filled in a run")
 	turnsTable    = &table{"Whole turns", []string{"Load", "Runtime", "Turns a second", "Disk for each turn"}}
 	crashTable    = &table{"A kill just after a tool's effect", []string{"Runtime", "The turn finished", "Effects", "Carried on unasked", "Effects once the request is sent again"}}
+	featuresTable = &table{"Features, in milliseconds: small / large", append([]string{"Store", "Interface"}, featureNames...)}
 	floodTable    = &table{"Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident", "Target", ""}}
 
-	tables = []*table{targetsTable, acksTable, slowAcksTable, diskUseTable, journalTable, turnsTable, crashTable, floodTable}
+	tables = []*table{targetsTable, acksTable, slowAcksTable, diskUseTable, journalTable, turnsTable, crashTable, featuresTable, floodTable}
 )
 
 func tableByShape(title, corner string) *table {

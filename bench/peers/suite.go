@@ -29,6 +29,8 @@ type scale struct {
 	sessions          int
 	ring              int64 // the budget that eviction is measured under
 	floods            []bench.Flood
+
+	smallInputs, largeInputs featureSize
 }
 
 var (
@@ -36,6 +38,7 @@ var (
 		rounds: 5, load: 300 * time.Millisecond, longLoad: 2 * time.Second, settles: true,
 		turnLoads: []turnLoad{{1, 200}, {64, 20}}, longSession: 5000, pause: 2 * time.Second, unaskedWait: 2 * time.Second,
 		shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
+		smallInputs: featureSize{300, 10, 10}, largeInputs: featureSize{1 << 20, 1000, 1000},
 		floods: append(bench.Floods(16<<20, 16<<10),
 			bench.Flood{Limit: 64 << 20, PromptBytes: 64 << 10, InFlight: 256},
 			bench.Flood{Limit: 64 << 20, PromptBytes: 64 << 10, Turns: 4, InFlight: 256}),
@@ -44,6 +47,7 @@ var (
 		rounds: 1, load: 10 * time.Millisecond, longLoad: 10 * time.Millisecond,
 		turnLoads: []turnLoad{{1, 5}, {4, 2}}, longSession: 20, pause: 10 * time.Millisecond, unaskedWait: 500 * time.Millisecond,
 		shortLog: 1000, longLog: 10_000, sessions: 20, ring: 1 << 20,
+		smallInputs: featureSize{300, 1, 1}, largeInputs: featureSize{1000, 3, 3},
 		floods: bench.Floods(1<<20, 16<<10),
 	}
 )
