@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 
 	"github.com/refold/refold/host"
@@ -14,7 +15,7 @@ type goClient struct{ host *host.Host }
 func connectGo(h *host.Host, _ storage) (client, error) { return goClient{h}, nil }
 
 func (c goClient) start(prompt string) (string, error) {
-	id, err := c.host.Create(context.Background(), host.StartOptions{})
+	id, err := c.host.Create(context.Background(), host.StartOptions{Workspace: os.TempDir()})
 	if err != nil {
 		return "", err
 	}
