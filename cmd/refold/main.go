@@ -42,7 +42,10 @@ const description = `Refold keeps AI-agent sessions as append-only event logs.
 
 A session can be named by its id, by a unique prefix or suffix of that, or by its name. A setting such as --data-dir can also be REFOLD_DATA_DIR in the environment, or data-dir in the config file; a flag beats the environment, which beats the file.`
 
-func main() { os.Exit(run()) }
+func main() {
+	putOffFirstCollection()
+	os.Exit(run())
+}
 
 func run() int {
 	var c cli

@@ -5,10 +5,10 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"regexp"
 
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 // Config says where a model is. Only URL is required.
@@ -52,13 +52,13 @@ func header(key string) http.Header {
 var (
 	// Older models take a budget of thinking tokens, which newer ones refuse.
 	wantsThinkingBudget = &endpoint.Quirk{
-		Refusal: regexp.MustCompile(`(?i)adaptive|effort parameter|output_config: `),
+		Refusal: lazyregexp.New(`(?i)adaptive|effort parameter|output_config: `),
 		Remedy:  "effort is sent as a budget of thinking tokens",
 		Level:   slog.LevelDebug,
 	}
 	// A server that does not list a model's limit on a reply refuses a request above it.
 	wantsShortReplies = &endpoint.Quirk{
-		Refusal: regexp.MustCompile(`max_tokens`),
+		Refusal: lazyregexp.New(`max_tokens`),
 		Remedy:  "the model refuses the default limit on a reply, so replies are limited to 4096 tokens",
 		Level:   slog.LevelInfo,
 	}

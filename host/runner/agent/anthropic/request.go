@@ -2,13 +2,13 @@ package anthropic
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 // userMessage holds what the user said, or the results of calls.
@@ -42,7 +42,7 @@ type assistantMessage struct {
 
 var (
 	cacheMark   = json.RawMessage(`{"type":"ephemeral"}`)
-	validCallID = regexp.MustCompile(`^[\w-]{1,64}$`)
+	validCallID = lazyregexp.New(`^[\w-]{1,64}$`)
 )
 
 // blankText stands for a message of white space alone, which the API refuses.

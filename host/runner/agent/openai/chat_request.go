@@ -2,12 +2,12 @@ package openai
 
 import (
 	"encoding/json"
-	"regexp"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 type chatSettings struct {
@@ -91,9 +91,9 @@ func content(text string, images []event.Image, marksCache bool) any {
 }
 
 var (
-	anyCallID   = regexp.MustCompile(`.`)
-	usualCallID = regexp.MustCompile(`^[\w.:-]{1,40}$`)
-	shortCallID = regexp.MustCompile(`^[A-Za-z0-9]{9}$`)
+	anyCallID   = lazyregexp.New(`.`)
+	usualCallID = lazyregexp.New(`^[\w.:-]{1,40}$`)
+	shortCallID = lazyregexp.New(`^[A-Za-z0-9]{9}$`)
 )
 
 // placeholderSignature is what Gemini accepts on a call that it did not make.

@@ -12,13 +12,13 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 // Config says where a model is. Only URL is required.
@@ -49,7 +49,7 @@ func bearer(key string) http.Header {
 const maxTools = 128
 
 var limitsTools = &endpoint.Quirk{
-	Refusal: regexp.MustCompile(`(?is)tools.*\b128\b|\b128\b.*tools`),
+	Refusal: lazyregexp.New(`(?is)tools.*\b128\b|\b128\b.*tools`),
 	Remedy:  "the model takes only 128 tools, so the last MCP tools are not offered: turn off those that you do not need",
 	Level:   slog.LevelWarn,
 }

@@ -3,10 +3,10 @@ package openai
 import (
 	"context"
 	"log/slog"
-	"regexp"
 
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 // Responses returns a model that is called through the Responses API. It contacts nothing.
@@ -25,18 +25,18 @@ func Responses(cfg Config) agent.Model {
 var (
 	// OpenAI gives summaries only to organizations that it has verified.
 	refusesSummaries = &endpoint.Quirk{
-		Refusal: regexp.MustCompile(`(?i)reasoning.summar`),
+		Refusal: lazyregexp.New(`(?i)reasoning.summar`),
 		Remedy:  "the endpoint refuses to summarise its reasoning, so none is shown",
 		Level:   slog.LevelInfo,
 	}
 	// A model that does not reason may refuse to be asked for encrypted reasoning.
 	refusesEncryption = &endpoint.Quirk{
-		Refusal: regexp.MustCompile(`(?i)encrypted content is not supported`),
+		Refusal: lazyregexp.New(`(?i)encrypted content is not supported`),
 		Remedy:  "encrypted reasoning is not asked for",
 		Level:   slog.LevelDebug,
 	}
 	refusesCacheKey = &endpoint.Quirk{
-		Refusal: regexp.MustCompile(`prompt_cache_key`),
+		Refusal: lazyregexp.New(`prompt_cache_key`),
 		Remedy:  "no key is sent for the prompt cache",
 		Level:   slog.LevelDebug,
 	}

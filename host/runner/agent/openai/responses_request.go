@@ -2,12 +2,12 @@ package openai
 
 import (
 	"encoding/json"
-	"regexp"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/internal/endpoint"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 type responsesSettings struct {
@@ -55,7 +55,7 @@ type callOutput struct {
 	Output string `json:"output"`
 }
 
-var responsesCallID = regexp.MustCompile(`^[\w-]{1,64}$`)
+var responsesCallID = lazyregexp.New(`^[\w-]{1,64}$`)
 
 func responsesBody(request *agent.Request, quirks endpoint.Quirks) endpoint.Body {
 	settings := responsesSettings{

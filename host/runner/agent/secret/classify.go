@@ -1,10 +1,11 @@
 package secret
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 const (
@@ -15,24 +16,24 @@ const (
 
 var (
 	// camelWord matches a capitalised word, which no separator needs to precede, as in APIKey.
-	camelWord = regexp.MustCompile(`[A-Z][a-z]+`)
+	camelWord = lazyregexp.New(`[A-Z][a-z]+`)
 	// credentialWord matches a word that marks a credential. Its second half covers run-on names, such as PGPASSWORD.
-	credentialWord = regexp.MustCompile(`^(?:keys?|pass|pwd?|pat|jwt|auth|authorization|bearer|creds|credentials?|secrets|cookies?|dsn|sig|signature|` +
+	credentialWord = lazyregexp.New(`^(?:keys?|pass|pwd?|pat|jwt|auth|authorization|bearer|creds|credentials?|secrets|cookies?|dsn|sig|signature|` +
 		`(?:db|pg|ssh|smtp)pass|(?:api|access|account|app|auth|license|master|private|secret)key|\w*(?:password|passwd|passphrase|secret|token))$`)
 	// attributeWord matches the last word of a name that describes a credential and does not hold it, as in AUTH_MODE.
-	attributeWord = regexp.MustCompile(`^(?:file|path|dir|mode|type|method|provider|name|user|username|email|host|domain|region|scopes?|prefix|limit)$`)
+	attributeWord = lazyregexp.New(`^(?:file|path|dir|mode|type|method|provider|name|user|username|email|host|domain|region|scopes?|prefix|limit)$`)
 
 	// lookupKey matches a name in which a key is something to look up by, and no credential.
-	lookupKey = regexp.MustCompile(`\b(?:public|sort|partition|foreign|cache|config|project|routing|idempotency) key\b`)
+	lookupKey = lazyregexp.New(`\b(?:public|sort|partition|foreign|cache|config|project|routing|idempotency) key\b`)
 
 	// issuedToken matches the tokens of well-known services, which are credentials under any name.
-	issuedToken = regexp.MustCompile(`^(?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|xox[abpr]-)[\w-]{20,}$`)
+	issuedToken = lazyregexp.New(`^(?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|xox[abpr]-)[\w-]{20,}$`)
 
-	plainWord   = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,11}|[A-Z]{1,12}|[a-z_-]{1,10}|[\d.]{1,10})$`)
-	plainPath   = regexp.MustCompile(`^(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\pL\w .@/\\-]*$`)
-	startsAsURL = regexp.MustCompile(`^[a-z][a-z\d+.-]*://`)
+	plainWord   = lazyregexp.New(`^(?:[A-Za-z][a-z]{0,11}|[A-Z]{1,12}|[a-z_-]{1,10}|[\d.]{1,10})$`)
+	plainPath   = lazyregexp.New(`^(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\pL\w .@/\\-]*$`)
+	startsAsURL = lazyregexp.New(`^[a-z][a-z\d+.-]*://`)
 	// base64Key matches an encoded key, which may start with a slash as a path does.
-	base64Key = regexp.MustCompile(`^[A-Za-z\d+/]{32,}=*$`)
+	base64Key = lazyregexp.New(`^[A-Za-z\d+/]{32,}=*$`)
 )
 
 // namesCredential judges a name by its whole words, so that MAX_TOKENS and AUTHOR mark nothing.

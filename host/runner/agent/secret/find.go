@@ -5,18 +5,19 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 var (
 	// userInfo matches the user and the optional password of a URL.
-	userInfo = regexp.MustCompile(`://([^\s:/?#"]*)(?::([^\s/"]*))?@`)
+	userInfo = lazyregexp.New(`://([^\s:/?#"]*)(?::([^\s/"]*))?@`)
 	// assignment matches name=value and "name": "value", as in a query, a connection string or JSON.
-	assignment = regexp.MustCompile(`([\w-]+)(?:=|"\s*:\s*)(?:"([^"]*)"|'([^']*)'|([^\s&;"']+))`)
+	assignment = lazyregexp.New(`([\w-]+)(?:=|"\s*:\s*)(?:"([^"]*)"|'([^']*)'|([^\s&;"']+))`)
 	// authorization matches the scheme and the credential of an Authorization header.
-	authorization = regexp.MustCompile(`(?i)^(bearer|basic|token) +(\S+)$`)
+	authorization = lazyregexp.New(`(?i)^(bearer|basic|token) +(\S+)$`)
 )
 
 // Values returns a set of values that are known to be credentials, such as an API key.

@@ -5,33 +5,33 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 const checkURL = "check the URL (--base-url), which usually ends in /v1"
 
 // Servers agree on few codes, so most failures can be told only by their words.
 var (
-	saysOverflow = regexp.MustCompile(`(?i)context_length_exceeded|exceed_context_size_error|prompt is too long|input is too long|` +
+	saysOverflow = lazyregexp.New(`(?i)context_length_exceeded|exceed_context_size_error|prompt is too long|input is too long|` +
 		`maximum (context|prompt|model) length|exceeds the maximum number of tokens|exceeds? (the )?context (window|limit)|exceeded model token limit`)
-	statedWindow = regexp.MustCompile(`(?i)maximum (?:context|prompt|model) length (?:is|of) (\d+)|(\d+) maximum context length|` +
+	statedWindow = lazyregexp.New(`(?i)maximum (?:context|prompt|model) length (?:is|of) (\d+)|(\d+) maximum context length|` +
 		`> (\d+) maximum|tokens allowed \(?(\d+)|context limit: [\d +]+> (\d+)|model token limit: (\d+)`)
 	// statedOutput matches the tokens that a server has set aside for the reply, within the stated window.
-	statedOutput = regexp.MustCompile(`(\d+) in the (?:completion|output)|requested (\d+) output tokens|context limit: \d+ \+ (\d+)`)
+	statedOutput = lazyregexp.New(`(\d+) in the (?:completion|output)|requested (\d+) output tokens|context limit: \d+ \+ (\d+)`)
 
-	saysBadKey       = regexp.MustCompile(`(?i)API key not valid|pass a valid API key`)
-	saysNoCredit     = regexp.MustCompile(`insufficient_quota`)
-	saysNeedsAPI     = regexp.MustCompile(`(?i)(use|supported in) (the )?/?v1/responses`)
-	saysNoTools      = regexp.MustCompile(`(?i)not support (tool|function)|support tool use|tools? (use |calling )?(is|are) not supported|tool choice requires|requires --jinja`)
-	mentionsImages   = regexp.MustCompile(`(?i)image|\bvision|multi-?modal`)
-	mentionsState    = regexp.MustCompile(`(?i)signature|encrypted|reasoning_(content|details)|extra_content|reasoning\W+item|thinking\W+blocks?`)
-	mentionsEffort   = regexp.MustCompile(`(?i)effort|\bthink|\breasoning\b`)
-	mentionsTemplate = regexp.MustCompile(`(?i)jinja|chat template|roles must alternate`)
+	saysBadKey       = lazyregexp.New(`(?i)API key not valid|pass a valid API key`)
+	saysNoCredit     = lazyregexp.New(`insufficient_quota`)
+	saysNeedsAPI     = lazyregexp.New(`(?i)(use|supported in) (the )?/?v1/responses`)
+	saysNoTools      = lazyregexp.New(`(?i)not support (tool|function)|support tool use|tools? (use |calling )?(is|are) not supported|tool choice requires|requires --jinja`)
+	mentionsImages   = lazyregexp.New(`(?i)image|\bvision|multi-?modal`)
+	mentionsState    = lazyregexp.New(`(?i)signature|encrypted|reasoning_(content|details)|extra_content|reasoning\W+item|thinking\W+blocks?`)
+	mentionsEffort   = lazyregexp.New(`(?i)effort|\bthink|\breasoning\b`)
+	mentionsTemplate = lazyregexp.New(`(?i)jinja|chat template|roles must alternate`)
 )
 
 // statusOfLabel gives the HTTP status that an error inside a stream stands for.
@@ -124,7 +124,7 @@ func (r *serverFailure) classify(request *agent.Request) (class agent.ErrorClass
 	status, text := r.effectiveStatus(), r.text()
 	hasImages := slices.ContainsFunc(request.Messages, func(m event.Message) bool { return len(m.Images) > 0 })
 	hasState := slices.ContainsFunc(request.Messages, func(m event.Message) bool { return m.State != nil })
-	says := func(pattern *regexp.Regexp) bool { return r.mayBlameRequest() && pattern.MatchString(text) }
+	says := func(pattern *lazyregexp.Regexp) bool { return r.mayBlameRequest() && pattern.MatchString(text) }
 
 	switch {
 	case status == http.StatusUnauthorized, says(saysBadKey):
@@ -158,7 +158,7 @@ func (r *serverFailure) classify(request *agent.Request) (class agent.ErrorClass
 }
 
 // numberIn returns the number that one of pattern's groups finds in text, or zero.
-func numberIn(pattern *regexp.Regexp, text string) int64 {
+func numberIn(pattern *lazyregexp.Regexp, text string) int64 {
 	groups := pattern.FindStringSubmatch(text)
 	if groups == nil {
 		return 0

@@ -3,11 +3,11 @@ package endpoint
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 // History returns the request's messages. If it offers no tools, earlier calls
@@ -61,7 +61,7 @@ type CallIDs map[string]bool
 
 // Claim returns id if it is valid and unused. Otherwise it returns nine letters
 // and digits, which suit every server and depend only on the earlier calls.
-func (used CallIDs) Claim(id string, valid *regexp.Regexp) string {
+func (used CallIDs) Claim(id string, valid *lazyregexp.Regexp) string {
 	if !valid.MatchString(id) {
 		id = ""
 	}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
 	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 const (
@@ -64,7 +64,7 @@ func (c *Client) lookUp(ctx context.Context, model string) (limits Limits, lifet
 	return limits, lifetime
 }
 
-var releaseDate = regexp.MustCompile(`-\d{8}$`)
+var releaseDate = lazyregexp.New(`-\d{8}$`)
 
 // findModel returns the entry that the server would use for name, or the zero entry.
 func findModel(models []listedModel, name string) listedModel {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"regexp"
 	"slices"
 	"sync"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/internal/lazyregexp"
 )
 
 // Quirk is a demand that some servers make and others would refuse, so that it
@@ -17,7 +17,7 @@ import (
 type Quirk struct {
 	// Refusal matches what such a server says. It may match too much: a quirk is
 	// tried only if it changes the request, and kept only if the request then succeeds.
-	Refusal *regexp.Regexp
+	Refusal *lazyregexp.Regexp
 	// Remedy says what is done about it. It is logged at Level.
 	Remedy string
 	Level  slog.Level
