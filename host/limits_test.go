@@ -145,7 +145,7 @@ func TestASlowRunnerCloseHoldsUpNeitherTheLoopNorTheLease(t *testing.T) {
 		if err := s.Close(ctx); !errors.Is(err, context.DeadlineExceeded) {
 			w.Fatalf("Close gave %v before its runner had closed", err)
 		}
-		refused[*host.NotLoadedError](w, w.try(s, say("late")))
+		_ = refused[*host.NotLoadedError](w, w.try(s, say("late")))
 		w.resume(s.ID())
 
 		closed := w.closing(w.Context())
@@ -228,7 +228,7 @@ func (failingProbe) Leased(context.Context, host.ID) (bool, error) {
 
 func TestSessionReportsAStorageErrorAsSuch(t *testing.T) {
 	onStore(t, failingProbe{newWatchedStore(t)}, func(w *world) {
-		refused[*host.StorageError](w, errorOf(w.Session(w.Context(), host.NewID())))
+		_ = refused[*host.StorageError](w, errorOf(w.Session(w.Context(), host.NewID())))
 	})
 }
 
