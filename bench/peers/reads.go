@@ -78,7 +78,7 @@ func (s *suite) measureLists() error {
 		if ending == bench.Killed {
 			measure += ", all crashed"
 		}
-		if err := s.race(measure, s.rounds+2, on(large, s.binary.List), on(small, s.binary.List), atMost(10)); err != nil {
+		if err := s.race(measure, s.rounds+2, on(large, s.binary.List), on(small, s.binary.List), atMost(3)); err != nil {
 			return err
 		}
 	}
