@@ -24,17 +24,18 @@ const cloudSync = syncDelay(2 * time.Millisecond)
 const noDelay = syncDelay(0)
 
 var (
-	refold    = &contender{"Refold", noDelay.openRefold}
-	sqlite    = &contender{"SQLite", noDelay.openSQLite}
-	grouped   = &contender{"SQLite, group commit", noDelay.openGroupedSQLite}
-	bolt      = &contender{"bbolt, group commit", noDelay.openBolt}
-	pebbleDB  = &contender{"Pebble", noDelay.openPebble}
-	floor     = &contender{"write + fsync, a file a session", openFloor}
-	jsonLines = &contender{"JSON Lines", openJSONLines}
-	stdio     = &contender{"Refold over stdio", bench.Stdio}
-	ephemeral = &contender{"Refold, ephemeral", bench.Ephemeral}
+	refold      = &contender{"Refold", noDelay.openRefold}
+	sqlite      = &contender{"SQLite", noDelay.openSQLite}
+	grouped     = &contender{"SQLite, group commit", noDelay.openGroupedSQLite}
+	bolt        = &contender{"bbolt, group commit", noDelay.openBolt}
+	pebbleDB    = &contender{"Pebble", noDelay.openPebble}
+	largePebble = &contender{"Pebble, 64 MiB memtable", noDelay.openLargePebble}
+	floor       = &contender{"write + fsync, a file a session", openFloor}
+	jsonLines   = &contender{"JSON Lines", openJSONLines}
+	stdio       = &contender{"Refold over stdio", bench.Stdio}
+	ephemeral   = &contender{"Refold, ephemeral", bench.Ephemeral}
 
-	peers = []*contender{sqlite, grouped, bolt, pebbleDB}
+	peers = []*contender{sqlite, grouped, bolt, pebbleDB, largePebble}
 	// charted do the same work at the same durability, in the caller's process.
 	charted    = slices.Concat([]*contender{refold}, peers, []*contender{floor, jsonLines})
 	contenders = slices.Concat(charted, []*contender{stdio, ephemeral})
@@ -45,7 +46,7 @@ var (
 	slowPeers   = []*contender{{sqlite.name, cloudSync.openSQLite}, slowGrouped, {bolt.name, cloudSync.openBolt}, slowPebble}
 
 	// frontRunners get the long runs. The others get short ones, which flatter them, since their stores stay small.
-	frontRunners = []*contender{refold, grouped, pebbleDB, slowRefold, slowGrouped, slowPebble}
+	frontRunners = []*contender{refold, grouped, pebbleDB, largePebble, slowRefold, slowGrouped, slowPebble}
 )
 
 var (
@@ -117,8 +118,10 @@ func (s *suite) measureAcks() (err error) {
 		shape := shapes[i]
 		s.compareAcks(s.acks, "Acks a second", shape, refold, s.acks.fastest(shape, peers), atLeast(bound))
 	}
-	if ours, theirs := s.acks[many][refold], s.acks[many][pebbleDB]; ours != nil && theirs != nil {
-		s.compare("p99 of an ack, 256 sessions: Refold against Pebble", duration, ours.p99, theirs.p99, atMost(1.5))
+	for _, peer := range []*contender{pebbleDB, largePebble} {
+		if ours, theirs := s.acks[many][refold], s.acks[many][peer]; ours != nil && theirs != nil {
+			s.compare("p99 of an ack, 256 sessions: Refold against "+peer.name, duration, ours.p99, theirs.p99, atMost(1.5))
+		}
 	}
 	for _, target := range []struct {
 		shape bench.Shape

@@ -24,8 +24,18 @@ type quietLogger struct{ pebble.Logger }
 
 func (quietLogger) Infof(string, ...any) {}
 
-func (d syncDelay) openPebble(dir string) (bench.Store, error) {
-	opts := &pebble.Options{FormatMajorVersion: pebble.FormatNewest, CacheSize: 128 << 20, Logger: quietLogger{pebble.DefaultLogger}}
+// openPebble has the default memtable, with which Pebble soon reuses its log files, and so syncs faster.
+func (d syncDelay) openPebble(dir string) (bench.Store, error) { return d.openPebbleWith(dir, 4<<20) }
+
+// openLargePebble has a larger memtable, with which Pebble compacts less.
+func (d syncDelay) openLargePebble(dir string) (bench.Store, error) {
+	return d.openPebbleWith(dir, 64<<20)
+}
+
+func (d syncDelay) openPebbleWith(dir string, memTableSize uint64) (bench.Store, error) {
+	opts := &pebble.Options{
+		FormatMajorVersion: pebble.FormatNewest, CacheSize: 128 << 20, MemTableSize: memTableSize, Logger: quietLogger{pebble.DefaultLogger},
+	}
 	// Nearly every lookup is of an id that is not there. Later levels inherit the filter.
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	if d > 0 {
