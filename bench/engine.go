@@ -29,7 +29,8 @@ func consumeSteers(ctx context.Context, step *host.Step) (host.Reply, error) {
 type engine struct{ host *host.Host }
 
 func newEngine(store eventlog.Store) (engine, error) {
-	h, err := host.New(host.Config{Store: store, NewRunner: host.StepFunc(consumeSteers).New})
+	// The runner's calls never end, so closing does not wait for them.
+	h, err := host.New(host.Config{Store: store, NewRunner: host.StepFunc(consumeSteers).New, DrainTimeout: -1})
 	return engine{h}, err
 }
 
