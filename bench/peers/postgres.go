@@ -45,12 +45,18 @@ func (s *suite) measurePostgres() (err error) {
 		for round := range s.rounds {
 			for turn := range pair {
 				i := (turn + round) % len(pair)
+				if !s.selects(shapeName(measure.shape), pair[i].name) {
+					continue
+				}
 				result, err := s.drive(pair[i], measure.shape)
 				if err := errors.Join(err, s.stopped()); err != nil {
 					return fmt.Errorf("%s, %s: %w", pair[i].name, shapeName(measure.shape), err)
 				}
 				rates[i] = append(rates[i], result.Rate())
 			}
+		}
+		if rates[0] == nil || rates[1] == nil {
+			continue
 		}
 		name := fmt.Sprintf("Acks a second on PostgreSQL, %s: %s against %s", shapeName(measure.shape), pair[0].name, pair[1].name)
 		s.compare(name, perSecond, rates[0], rates[1], measure.goal)
