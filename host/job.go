@@ -78,6 +78,7 @@ func (s *Session) startJob(work fold.Work) {
 
 // whileLeased calls run, unless another host may have taken the session over. The session then closes, so there is nothing to report.
 func (j *job) whileLeased(run func()) {
+	reserveStack()
 	if log, expires := j.session.log.(eventlog.Expiring); expires && log.CheckLease(j.ctx) != nil {
 		return
 	}
