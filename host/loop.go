@@ -32,6 +32,7 @@ type batch struct {
 }
 
 func (s *Session) loop() {
+	reserveStack()
 	for {
 		tasks := s.takeInbox()
 		if len(tasks) == 0 {

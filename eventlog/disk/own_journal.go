@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -58,6 +59,15 @@ func (o *ownJournal) logClosed() {
 	}
 }
 
+// defaultSize grows with the open logs, because each of them syncs its own segment once
+// or twice in a lap. A larger journal takes longer to fill with zeros, and to read after a crash.
+func (o *ownJournal) defaultSize() int {
+	const perLog, least, most = 512 << 10, 16 << 20, 64 << 20
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return max(least, min(o.openLogs, most/perLog)*perLog)
+}
+
 // journalForCommit counts a commit of a log that is in no journal. It returns the
 // store's journal, which it makes if that commit shows the store to be busy, or nil.
 func (s *Store) journalForCommit() *liveJournal {
@@ -112,7 +122,7 @@ func (s *Store) makeJournal() (*liveJournal, error) {
 	if err != nil {
 		return nil, errors.Join(err, j.file.Close(), fsys.RemoveAll(j.path))
 	}
-	j.Writer, err = journal.NewWriter(j, int64(s.opts.JournalSize))
+	j.Writer, err = journal.NewWriter(j, int64(cmp.Or(s.opts.JournalSize, s.ownJournal.defaultSize())))
 	if err == nil {
 		err = fsys.Sync(s.journals.dir)
 	}

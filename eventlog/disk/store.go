@@ -31,7 +31,8 @@ type Options struct {
 	OnTornTail  func()       // called for each torn tail that is set aside
 
 	// JournalSize is the size of the file through which a busy store's sessions share
-	// their syncs. The default is 16 MiB. If it is negative, each session syncs its own log.
+	// their syncs. The default is from 16 to 64 MiB, by the number
+	// of sessions that are open when it is made. If it is negative, each session syncs its own log.
 	JournalSize int
 	// JournalAfter is how many commits in five seconds make a store busy. The default is 256.
 	JournalAfter int
@@ -65,7 +66,6 @@ func New(dir string, opts Options) (*Store, error) {
 	}
 	opts.FS = cmp.Or[FS](opts.FS, OS{})
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 1<<20)
-	opts.JournalSize = cmp.Or(opts.JournalSize, 16<<20)
 	opts.JournalAfter = cmp.Or(opts.JournalAfter, 256)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	s := &Store{
