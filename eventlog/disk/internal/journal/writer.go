@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -144,6 +145,7 @@ func (w *Writer) stopFilling() {
 // flush writes a batch after the one before it. Until then the batch goes on taking records.
 func (w *Writer) flush(b *batch) {
 	<-b.previous
+	w.gather(b)
 	w.mu.Lock()
 	if w.filling == b {
 		w.stopFilling()
@@ -163,6 +165,22 @@ func (w *Writer) flush(b *batch) {
 	w.spare = append(w.spare, b.data)
 	w.mu.Unlock()
 	close(b.done)
+}
+
+// gather yields the processor for as long as that brings a batch more records. The logs that
+// the last batch released are about to append again, and would otherwise wait for a whole further write.
+func (w *Writer) gather(b *batch) {
+	const maxYields = 8
+	for yields, before := 0, 0; yields < maxYields; yields++ {
+		w.mu.Lock()
+		size, isAlone := len(b.data), len(w.members) == 1
+		w.mu.Unlock()
+		if isAlone || size == before {
+			return
+		}
+		before = size
+		runtime.Gosched()
+	}
 }
 
 // Size returns the size of the file.
