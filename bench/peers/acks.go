@@ -67,9 +67,6 @@ func shapeName(s bench.Shape) string {
 	return "1 session"
 }
 
-// journalSize is the disk store's default.
-const journalSize = 16 << 20
-
 // refoldOnDisk is a host on the disk store, with default settings.
 type refoldOnDisk struct {
 	bench.Store
@@ -86,12 +83,13 @@ func (d syncDelay) openRefold(dir string) (bench.Store, error) {
 	return refoldOnDisk{engine, fs}, err
 }
 
-// journalBytes returns how much a store has written to Refold's journal.
-func journalBytes(store bench.Store) int64 {
-	if r, isRefold := store.(refoldOnDisk); isRefold {
-		return r.fs.journalBytes.Load()
+// journalLaps returns how many times a store has filled Refold's journal, the first time with zeros.
+func journalLaps(store bench.Store) float64 {
+	r, isRefold := store.(refoldOnDisk)
+	if !isRefold || r.fs.journalSize.Load() == 0 {
+		return 0
 	}
-	return 0
+	return float64(r.fs.journalBytes.Load()) / float64(r.fs.journalSize.Load())
 }
 
 // acks is one store's figures under one shape. Latencies are in seconds.
@@ -220,6 +218,9 @@ func (s *suite) drive(c *contender, shape bench.Shape) (run ackRun, err error) {
 	warmFor, runFor := s.load/2, s.load
 	if slices.Contains(frontRunners, c) {
 		warmFor, runFor = s.load, s.longLoad
+		if shape == many {
+			runFor *= 2 // The journal is at its largest.
+		}
 	}
 	var warmUp bench.Result
 	bytes, err := s.inNewDir(func(dir string) (err error) {
@@ -237,9 +238,9 @@ func (s *suite) drive(c *contender, shape bench.Shape) (run ackRun, err error) {
 		if err != nil {
 			return err
 		}
-		before := journalBytes(store)
+		before := journalLaps(store)
 		run.Result, err = bench.Drive(sessions, shape.InFlight, limit(runFor))
-		run.journalLaps = float64(journalBytes(store)-before) / journalSize
+		run.journalLaps = journalLaps(store) - before
 		return err
 	})
 	run.bytesPerAck = float64(bytes) / float64(len(warmUp.Latencies)+len(run.Latencies))

@@ -36,6 +36,7 @@ type refoldFS struct {
 	disk.OS
 	delay        syncDelay
 	journalBytes atomic.Int64
+	journalSize  atomic.Int64 // known from the zeros that the journal is first filled with
 }
 
 func (f *refoldFS) Sync(path string) error { return f.delay.after(f.OS.Sync(path)) }
@@ -82,6 +83,7 @@ type countedJournal struct {
 
 func (j countedJournal) WriteSynced(offset int64, data []byte) error {
 	j.fs.journalBytes.Add(int64(len(data)))
+	j.fs.journalSize.Store(max(j.fs.journalSize.Load(), offset+int64(len(data))))
 	return j.fs.delay.after(j.JournalFile.WriteSynced(offset, data))
 }
 
