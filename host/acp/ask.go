@@ -29,6 +29,12 @@ func (s *session) askUser(request func(context.Context)) {
 	go request(ctx)
 }
 
+// lostWithClient reports whether a request to the user failed with the client gone. The request then stays
+// pending, and the host's close decides whether its turn ends or is left for the next host.
+func (s *session) lostWithClient(err error) bool {
+	return err != nil && s.server.transport.ended.Err() != nil
+}
+
 // requestPermission puts an approval to the user, and submits the choice. If the client chooses
 // no option, it cancels the turn, so that nothing is logged as a decision that nobody made.
 func (s *session) requestPermission(ctx context.Context, approval *event.ApprovalRequested) {
@@ -45,9 +51,7 @@ func (s *session) requestPermission(ctx context.Context, approval *event.Approva
 		err = s.submit(ctx, host.DecideApproval{Approval: approval.Approval, Choice: fold.Choice(selected.OptionId)})
 	}
 	decided := err == nil && selected != nil
-	// If the client has gone, it is the host's close that decides whether the turn ends or is left for the next host.
-	clientGone := err != nil && s.server.transport.ended.Err() != nil
-	if decided || clientGone || ctx.Err() != nil {
+	if decided || s.lostWithClient(err) || ctx.Err() != nil {
 		return
 	}
 	if err != nil {
@@ -59,11 +63,13 @@ func (s *session) requestPermission(ctx context.Context, approval *event.Approva
 // elicit puts a prompt's questions to the user. If that gives no answer, the prompt is declined and the turn goes on.
 func (s *session) elicit(ctx context.Context, prompt *event.PromptRequested) {
 	err := s.answerPrompt(ctx, prompt)
-	if err == nil || ctx.Err() != nil {
+	// A user's own refusal stands, even if the client leaves right after it.
+	declined := errors.Is(err, errDeclined)
+	if err == nil || (!declined && s.lostWithClient(err)) || ctx.Err() != nil {
 		return
 	}
 	decline := host.CancelPrompt{Prompt: prompt.Prompt}
-	if !errors.Is(err, errDeclined) {
+	if !declined {
 		decline.Reason = fold.Clean("no answer could be taken: "+err.Error(), fold.MaxNameBytes)
 	}
 	_ = s.submit(ctx, decline) // it fails only if the prompt is gone

@@ -195,18 +195,25 @@ func TestPromptContent(t *testing.T) {
 	}
 }
 
+const eliciting = "elicitation/create"
+
+// showsForms is the capabilities of a client that can put a question to its user.
+var showsForms = object{"elicitation": object{"form": object{}}}
+
+// asker asks one question, and repeats the answer.
+var asker = agent.Agent{Model: agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
+	if c.Replies == 0 {
+		return agenttest.Call("ask_user", `{"question":"Which store?","options":["disk","ring"]}`)
+	}
+	return agenttest.Say(c.LastOutput())
+})}
+
 func TestQuestions(t *testing.T) {
-	asker := agent.Agent{Model: agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
-		if c.Replies == 0 {
-			return agenttest.Call("ask_user", `{"question":"Which store?","options":["disk","ring"]}`)
-		}
-		return agenttest.Say(c.LastOutput())
-	})}
 	lastUpdate := func(e *editor) string {
 		contains(t, e.response(), endTurn)
 		return e.updates[len(e.updates)-1]
 	}
-	e := connect(t, host.Config{NewRunner: asker.New}, acp.Options{}, object{"elicitation": object{"form": object{}}})
+	e := connect(t, host.Config{NewRunner: asker.New}, acp.Options{}, showsForms)
 	session := e.newSession()
 	for want, answer := range map[string]object{
 		"chunk disk":        {"action": "accept", "content": object{"q1": "disk"}},
@@ -216,7 +223,7 @@ func TestQuestions(t *testing.T) {
 		"declined":          {"action": "decline"},
 	} {
 		e.startPrompt(session, text("go"))
-		request := e.request("elicitation/create")
+		request := e.request(eliciting)
 		contains(t, string(request.Params), `"message":"Which store?"`, `"mode":"form"`, `"enum":["disk","ring"]`, session)
 		e.reply(request, answer)
 		contains(t, lastUpdate(e), want)

@@ -76,7 +76,7 @@ func (c *client) find(ctx context.Context, name string) (agent.Tool, error) {
 	return c.tools[i], nil
 }
 
-// acquireConnection returns a live connection, which is not closed before the caller has called its calls.Done.
+// acquireConnection returns a live connection, which is not closed before the caller has called its callsUnderWay.Done.
 func (c *client) acquireConnection(ctx context.Context) (*connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

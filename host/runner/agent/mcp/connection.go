@@ -26,7 +26,7 @@ type connection struct {
 	session       *sdk.ClientSession
 	transport     *watchedConnection
 	identity      string
-	callsUnderWay sync.WaitGroup // counts the calls under way
+	callsUnderWay sync.WaitGroup
 }
 
 // dial starts or contacts a server from [Server.inWorkspace], and greets it.
