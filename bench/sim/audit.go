@@ -22,13 +22,13 @@ type history struct {
 
 func (h *history) head() event.Seq { return event.Seq(len(h.events)) }
 
-// truncate never lets a later append overwrite events, since a fork may share them.
+// truncate drops the events after head. It clips the slice so that a later append cannot overwrite them, since a fork may share them.
 func (h *history) truncate(head event.Seq) { h.events = slices.Clip(h.events[:head]) }
 
-// lookOnly is the auditor's file system. A reader syncs what it shows, which would hide a sync that a writer forgot.
-type lookOnly struct{ disk.FS }
+// noSyncFS is the auditor's file system, which skips every sync. A reader syncs what it shows, and that would hide a sync that a writer forgot.
+type noSyncFS struct{ disk.FS }
 
-func (lookOnly) Sync(string) error { return nil }
+func (noSyncFS) Sync(string) error { return nil }
 
 // auditor reads the data directory, and meets no fault.
 type auditor struct {
@@ -37,7 +37,7 @@ type auditor struct {
 }
 
 func (w *world) newAuditor() auditor {
-	store, err := disk.New(w.data, disk.Options{FS: lookOnly{}})
+	store, err := disk.New(w.data, disk.Options{FS: noSyncFS{}})
 	w.must("open the auditor's store", err)
 	h, err := host.New(host.Config{Store: store})
 	w.must("build the auditor", err)
@@ -48,22 +48,22 @@ func (w *world) newAuditor() auditor {
 func (w *world) audit(ctx context.Context, s *session) {
 	log, err := w.auditor.store.Read(ctx, s.id)
 	switch gone := is[*host.NotFoundError](err); {
-	case gone && (s.promised == 0 || s.retired):
+	case gone && (s.promised == 0 || s.mayBeGone):
 		s.truncate(s.promised)
 		w.replay(s)
 		return
 	case s.deleted:
 		w.violated("%s was deleted, and is back", s)
 	}
-	w.Stats[Audits]++
+	w.stats[Audits]++
 	w.must("read "+s.String(), err)
-	w.learn(ctx, s, log, 1)
+	w.reconcileHistory(ctx, s, log, 1)
 	_, err = w.auditor.host.Verify(ctx, s.id)
 	w.must("verify "+s.String(), err)
 }
 
-// learn compares a log with the history from a position on, and finds out which of the commits that failed are stored.
-func (w *world) learn(ctx context.Context, s *session, log eventlog.Reader, from event.Seq) {
+// reconcileHistory compares a log with the history from a position on, and finds out which of the commits that failed are stored.
+func (w *world) reconcileHistory(ctx context.Context, s *session, log eventlog.Reader, from event.Seq) {
 	head := log.Head()
 	if head < s.promised {
 		w.violated("%s ends at position %d, though %d was promised", s, head, s.promised)
@@ -133,8 +133,8 @@ func (w *world) require(s *session, e event.Event, problem problem) {
 	}
 }
 
-// judge holds each event of a commit to the model, before the store is given it.
-func (w *world) judge(p *process, s *session, events []event.Event) {
+// reviewCommit checks each event of a commit against the model, before the store is given it.
+func (w *world) reviewCommit(p *process, s *session, events []event.Event) {
 	r := review{world: w, session: s, host: p}
 	for _, e := range events {
 		w.require(s, e, r.check(e))
@@ -155,7 +155,9 @@ func (w *world) beforeCreate(p *process, id host.ID, commits []eventlog.Commit) 
 	if s.promised > 0 {
 		w.violated("%s is made a second time", s)
 	}
-	s.events, s.floor, s.changed = nil, max(s.floor, commits[0].First), true
+	s.events = nil
+	s.floor = max(s.floor, commits[0].First)
+	s.changed = true
 	for _, commit := range commits {
 		w.extend(s, commit)
 	}

@@ -76,7 +76,7 @@ func (r *catalogRun) writeUntil(what fault) {
 	r.fs = &faultyFS{medium: r.medium}
 	r.writer, r.logs = r.newStore(r.fs), map[event.ID]eventlog.Log{}
 	r.fs.arm(what, r.rng.IntN(120), 0)
-	for step := 0; step < 60 && r.fs.die(noFault) == noFault; step++ {
+	for step := 0; step < 60 && r.fs.causeOfDeath() == noFault; step++ {
 		r.step(event.ID{0: 1, 15: byte(r.rng.IntN(5))})
 	}
 	r.fs.die(kill)

@@ -18,8 +18,8 @@ func (w *world) linkChild(p *process, child *session, created *event.SessionCrea
 	}
 	child.parent, child.call = parent, created.Call
 	w.children[created.Call] = child
-	w.Stats[Children]++
-	w.Stats.addIf(Grandchildren, parent.parent != nil)
+	w.stats[Children]++
+	w.stats.addIf(Grandchildren, parent.parent != nil)
 	w.note("%s: %s makes it as a child of %s, in mode %s", child, p, parent, created.Mode)
 }
 
@@ -59,11 +59,11 @@ func (w *world) workingChild(s *session) *session {
 }
 
 // exists reports whether the session is sure to be in the store.
-func (s *session) exists() bool { return s.promised > 0 && !s.retired }
+func (s *session) exists() bool { return s.promised > 0 && !s.mayBeGone }
 
 // ancestors returns the sessions above a child, up to the first that may be gone.
 func (s *session) ancestors() (ancestors []*session) {
-	for above := s.parent; above != nil && !above.retired; above = above.parent {
+	for above := s.parent; above != nil && !above.mayBeGone; above = above.parent {
 		ancestors = append(ancestors, above)
 	}
 	return ancestors
@@ -71,7 +71,7 @@ func (s *session) ancestors() (ancestors []*session) {
 
 // awaited reports whether the session is a child whose parent still waits for it.
 func (s *session) awaited() bool {
-	return s.parent != nil && !s.parent.retired && s.parent.model.call(s.call) != nil
+	return s.parent != nil && !s.parent.mayBeGone && s.parent.model.call(s.call) != nil
 }
 
 // abandoned reports whether turn carries out a call that the session's parent no longer waits for.

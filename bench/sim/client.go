@@ -11,33 +11,33 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// converse has clients and the runner say a few things. If a client has the session open, those share one commit.
-func (w *world) converse(ctx context.Context, s *session) {
+// sendSomeInput sends a session a few commands and runner replies. If a client has the session open, those share one commit.
+func (w *world) sendSomeInput(ctx context.Context, s *session) {
 	runnerWaits := len(s.waitingRunners()) > 0
 	switch {
 	case s.handle != nil:
-		w.together(s, func() {
+		w.inOneCommit(s, func() {
 			for range pick(w, 1, 1, 2, 4) {
-				w.speak(s)
+				w.sendOneInput(s)
 			}
 		})
 		if len(s.commands) > 0 && w.oneIn(12) {
-			w.misuse(ctx, s, pick(w, s.commands...))
+			w.reuseCommandID(ctx, s, pick(w, s.commands...))
 		}
 	case runnerWaits && !w.oneIn(6):
-		w.cueSomeRunner(s)
-	case s.exists() && (s.born || s.parent != nil) && w.oneIn(3):
+		w.instructSomeRunner(s)
+	case s.exists() && (s.wasOpened || s.parent != nil) && w.oneIn(3):
 		w.submitByID(ctx, s, w.newCommand(s, w.someCommand(s)))
 	default:
 		w.resume(ctx, s)
 	}
 }
 
-func (w *world) speak(s *session) {
+func (w *world) sendOneInput(s *session) {
 	unanswered := slices.IndexFunc(s.commands, func(c *command) bool { return c.first == nil })
 	switch {
 	case len(s.waitingRunners()) > 0 && !w.oneIn(4):
-		w.cueSomeRunner(s)
+		w.instructSomeRunner(s)
 	case unanswered >= 0 && w.oneIn(4):
 		w.send(s, s.commands[unanswered])
 	case len(s.commands) > 0 && w.oneIn(8):
@@ -47,8 +47,8 @@ func (w *world) speak(s *session) {
 	}
 }
 
-// together holds the session's loop while post runs, so that the loop finds all of it waiting.
-func (w *world) together(s *session, post func()) {
+// inOneCommit blocks the session's loop while post runs, so that all that post sends shares one commit.
+func (w *world) inOneCommit(s *session, post func()) {
 	posted, handle := make(chan struct{}), s.handle
 	go func() { _ = handle.Follow(nil, func(*host.View) { <-posted }) }()
 	synctest.Wait()
@@ -71,9 +71,9 @@ func (w *world) submit(s *session, body host.Command) { w.send(s, w.newCommand(s
 func (w *world) send(s *session, c *command) { s.handle.Enqueue(c.id, c.body, w.answerTo(s, c)) }
 
 func (w *world) answerTo(s *session, c *command) func(host.Ack, error) {
-	wt := w.witness
+	rec := w.recorder
 	return func(ack host.Ack, err error) {
-		wt.record(func() { wt.answers = append(wt.answers, answered{s, c, answer{ack, err}}) })
+		rec.record(func() { rec.answers = append(rec.answers, submissionResult{s, c, answer{ack, err}}) })
 	}
 }
 
@@ -86,8 +86,8 @@ func (w *world) submitByID(ctx context.Context, s *session, c *command) {
 	w.request(s, func() { w.answerTo(s, c)(p.host.Submit(ctx, s.id, c.id, c.body)) })
 }
 
-// misuse sends another payload under an id that has been answered.
-func (w *world) misuse(ctx context.Context, s *session, c *command) {
+// reuseCommandID sends another payload under an id that has been answered.
+func (w *world) reuseCommandID(ctx context.Context, s *session, c *command) {
 	if c.first == nil || s.handle == nil {
 		return
 	}
@@ -109,7 +109,7 @@ func (w *world) flood(_ context.Context, s *session) {
 		w.submit(s, host.StartTurn{Input: host.Input{Text: strings.Repeat(".", 1<<20)}})
 		return
 	}
-	w.together(s, func() {
+	w.inOneCommit(s, func() {
 		for range pick(w, 100, 260) {
 			w.submit(s, host.SetEffort{Effort: "low"})
 		}
@@ -117,7 +117,7 @@ func (w *world) flood(_ context.Context, s *session) {
 }
 
 func (w *world) someText() string {
-	return short(w.newID()) + strings.Repeat(".", w.rng.IntN(w.padding+1))
+	return shortID(w.newID()) + strings.Repeat(".", w.rng.IntN(w.padding+1))
 }
 
 // someTurn returns one of the last turns that were asked for, whatever became of it.
@@ -150,7 +150,7 @@ func (w *world) someCommand(s *session) host.Command {
 	case 6, 7:
 		return host.SetFactsIfUnset{Plugins: w.someFacts()}
 	case 8:
-		return host.Rename{Name: short(w.newID())}
+		return host.Rename{Name: shortID(w.newID())}
 	}
 	// A turn of a client's own could hold up the one that a parent waits for, and so keep the end of the schedule from judging that.
 	if s.awaited() || w.oneIn(5) {

@@ -60,7 +60,8 @@ func (c *clock) pending() []*timer {
 
 // fire runs a timer whatever its deadline, unless it has been stopped.
 func (c *clock) fire(t *timer) {
-	if c.stop(t) {
+	wasPending := c.stop(t)
+	if wasPending {
 		go t.fire()
 	}
 }

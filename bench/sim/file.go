@@ -9,10 +9,10 @@ import (
 
 // content is one file's bytes, in the page cache and on the medium.
 type content struct {
-	cached []byte
-	stable []byte
-	dirty  []span // written since the last fsync
-	shrunk *int   // the least size since the last good fsync, if it was truncated
+	cached      []byte
+	stable      []byte
+	dirty       []span // written since the last fsync
+	truncatedTo *int   // the least size since the last good fsync, if it was truncated
 }
 
 // span is the bytes from its first offset up to its second.
@@ -34,17 +34,17 @@ func (c *content) write(offset int, data []byte) {
 
 func (c *content) truncate(size int) {
 	c.cached = resize(c.cached, size)
-	if c.shrunk == nil || size < *c.shrunk {
-		c.shrunk = &size
+	if c.truncatedTo == nil || size < *c.truncatedTo {
+		c.truncatedTo = &size
 	}
 }
 
-// flush writes the dirty bytes below limit, and marks all of them clean. With
-// a limit it is Linux's failed fsync: the rest stays readable, and no later
-// fsync stores it unless it is written again.
+// flush stores the dirty bytes below the offset limit, and marks all dirty bytes clean.
+// A limit inside them models a failed fsync on Linux: the rest stays readable,
+// and no later fsync stores it unless it is written again.
 func (c *content) flush(limit int) {
-	if c.shrunk != nil {
-		c.stable = c.stable[:min(*c.shrunk, len(c.stable))]
+	if c.truncatedTo != nil {
+		c.stable = c.stable[:min(*c.truncatedTo, len(c.stable))]
 	}
 	c.stable = resize(c.stable, len(c.cached))
 	for _, s := range c.dirty {
@@ -52,24 +52,24 @@ func (c *content) flush(limit int) {
 			copy(c.stable[s.from:to], c.cached[s.from:])
 		}
 	}
-	c.dirty, c.shrunk = nil, nil
+	c.dirty, c.truncatedTo = nil, nil
 }
 
 func (c *content) sync() { c.flush(math.MaxInt) }
 
-// lost reports whether a failed fsync has left bytes that are readable, clean and not stored.
-func (c *content) lost() bool {
-	return len(c.dirty) == 0 && c.shrunk == nil && !bytes.Equal(c.cached, c.stable)
+// hasLostBytes reports whether a failed fsync has left bytes that are readable, clean and not stored.
+func (c *content) hasLostBytes() bool {
+	return len(c.dirty) == 0 && c.truncatedTo == nil && !bytes.Equal(c.cached, c.stable)
 }
 
-// cut leaves the file as a power cut might, and reports whether that differs from what could be read before.
-func (c *content) cut(rng *rand.Rand) (changed bool) {
+// applyPowerCut leaves the file as a power cut might, and reports whether that differs from what could be read before.
+func (c *content) applyPowerCut(rng *rand.Rand) (changed bool) {
 	if bytes.Equal(c.cached, c.stable) {
-		c.dirty, c.shrunk = nil, nil
+		c.dirty, c.truncatedTo = nil, nil
 		return false
 	}
-	if c.shrunk != nil && rng.IntN(2) == 0 {
-		c.stable = c.stable[:min(*c.shrunk, len(c.stable))]
+	if c.truncatedTo != nil && rng.IntN(2) == 0 {
+		c.stable = c.stable[:min(*c.truncatedTo, len(c.stable))]
 	}
 	if rng.IntN(3) == 0 {
 		c.keepSomePages(choose(rng, 512, 4096), rng)

@@ -31,7 +31,7 @@ func (w *world) finish(ctx context.Context) {
 	w.workUntilNone(ctx, "with a client", (*session).hasWork, func(s *session) {
 		w.finishRunners(s)
 		if s.hasWork() && !s.awaited() {
-			w.attend(ctx, s)
+			w.answerPending(ctx, s)
 		}
 	})
 	for _, s := range w.sessions {
@@ -85,7 +85,7 @@ func (w *world) workUntilNone(ctx context.Context, how string, unfinished func(*
 // finishRunners has each of a session's waiting runners return, and ask for nothing more.
 func (w *world) finishRunners(s *session) {
 	for len(s.waitingRunners()) > 0 {
-		w.cue(s, s.waitingRunners()[0], cue{reply: host.Reply{Answer: "done"}})
+		w.instruct(s, s.waitingRunners()[0], instruction{reply: host.Reply{Answer: "done"}})
 		w.runHosts()
 	}
 }
@@ -98,7 +98,7 @@ func (w *world) attach(ctx context.Context, s *session) {
 
 func (w *world) retryUnanswered(ctx context.Context, s *session) {
 	w.attach(ctx, s)
-	w.together(s, func() {
+	w.inOneCommit(s, func() {
 		for _, c := range s.commands {
 			if c.first == nil {
 				w.send(s, c)
@@ -107,8 +107,8 @@ func (w *world) retryUnanswered(ctx context.Context, s *session) {
 	})
 }
 
-// attend has a client load a session, and answer what it asks.
-func (w *world) attend(ctx context.Context, s *session) {
+// answerPending has a client load a session, and answer what it asks.
+func (w *world) answerPending(ctx context.Context, s *session) {
 	w.attach(ctx, s)
 	if s.handle == nil || !s.model.turn.parked() {
 		return

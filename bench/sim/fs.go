@@ -31,39 +31,47 @@ type faultyFS struct {
 	*medium
 	real disk.OS
 
-	armed  fault
-	fuse   int   // system calls before it strikes
-	repeat int   // further calls that fail with it, as they do on a full disk
-	died   fault // kill or powerCut
+	armed            fault
+	callsBeforeFault int   // system calls that succeed before the armed fault strikes
+	extraFailures    int   // further calls that then fail, as they do on a full disk
+	died             fault // kill or powerCut
 }
 
-func (f *faultyFS) arm(what fault, fuse, repeat int) {
+func (f *faultyFS) arm(what fault, callsBeforeFault, extraFailures int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.armed, f.fuse, f.repeat = what, fuse, repeat
+	f.armed, f.callsBeforeFault, f.extraFailures = what, callsBeforeFault, extraFailures
 }
 
-// die ends the process, unless cause is noFault, and returns what first did.
-func (f *faultyFS) die(cause fault) fault {
+// die ends the process, unless it has already died.
+func (f *faultyFS) die(cause fault) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.died == noFault {
 		f.died = cause
 	}
+}
+
+// causeOfDeath returns noFault while the process lives.
+func (f *faultyFS) causeOfDeath() fault {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	return f.died
 }
 
-// call stands for one system call of the given size. It hands do the part that
-// takes effect, if any does: all of it, unless a fault strikes.
+// call simulates one system call that writes size bytes. It calls do with the number of
+// bytes that take effect. That is all of them unless a fault strikes, and then do may not be called.
 func (f *faultyFS) call(size int, do func(part int) error) error {
 	if f.died != noFault {
 		return fmt.Errorf("%w: dead of %s", errInjected, f.died)
 	}
-	if f.fuse--; f.armed == noFault || f.fuse >= 0 {
+	f.callsBeforeFault--
+	if f.armed == noFault || f.callsBeforeFault >= 0 {
 		return do(size)
 	}
 	struck := f.armed
-	if f.repeat--; f.repeat < 0 {
+	f.extraFailures--
+	if f.extraFailures < 0 {
 		f.armed = noFault
 	}
 	var err error
@@ -178,7 +186,8 @@ func (f *faultyFS) OpenWAL(dir string, segmentSize int) (disk.WAL, error) {
 	defer f.mu.Unlock()
 	w := &faultyWAL{fs: f, dir: dir, segmentSize: segmentSize}
 	err := f.call(0, func(int) (err error) {
-		if w.real, err = f.real.OpenWAL(dir, segmentSize); err == nil {
+		w.real, err = f.real.OpenWAL(dir, segmentSize)
+		if err == nil {
 			names := slices.AppendSeq([]string{segmentName(1)}, maps.Keys(f.find(dir).entries))
 			w.tail = filepath.Join(dir, slices.Max(names))
 			w.failuresSeen = f.file(w.tail).failedSyncs

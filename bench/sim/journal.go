@@ -17,14 +17,14 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// The schedules of [Run] have few sessions and commits, so they seldom wear a journal
-// out. Those of [RunJournal] drive two disk stores directly: many logs append at once,
+// The schedules of [Run] have few sessions and commits, so they seldom fill a
+// journal. Those of [RunJournal] drive two disk stores directly: many logs append at once,
 // through journals so small that they are reused every dozen batches.
 
 // Reach is a kind of thing that a schedule of [RunJournal] can reach.
 type Reach string
 
-// What the schedules reach. One that many schedules never do is a blind spot.
+// The situations that are counted. If many schedules never reach one, it is untested.
 const (
 	Acks                Reach = "commits acknowledged"
 	SharedBatches       Reach = "batches shared by sessions"
@@ -56,19 +56,19 @@ type JournalResult struct {
 
 // journalWorld is one schedule in progress.
 type journalWorld struct {
-	seed      uint64
-	rng       *rand.Rand
-	data      string
-	medium    *medium
-	turnstile turnstile
-	stores    [2]*storeProcess
-	auditor   *disk.Store
-	logs      []*modelLog
-	serial    int // of the last payload
+	tracer
+	rng           *rand.Rand
+	data          string
+	medium        *medium
+	callScheduler callScheduler
+	stores        [2]*storeProcess
+	auditor       *disk.Store
+	logs          []*modelLog
+	serial        int // of the last payload
 
-	mu       sync.Mutex // guards Reached and warnings
+	mu       sync.Mutex // guards reached and warnings
 	warnings bytes.Buffer
-	JournalResult
+	reached  map[Reach]int
 }
 
 // storeProcess is one life of a process that has a store.
@@ -95,31 +95,26 @@ type modelLog struct {
 func (l *modelLog) String() string { return fmt.Sprint("log ", l.id[0]) }
 
 // RunJournal plays the schedule of a seed in dir, which must be empty. It must be called in a bubble
-// of [synctest.Test], and repeats exactly if crypto/rand does. A broken promise is a [*Violation].
+// of [synctest.Test], and repeats exactly if crypto/rand does. A broken guarantee is a [*Violation].
 func RunJournal(ctx context.Context, dir string, seed uint64) (result JournalResult, err error) {
 	w := &journalWorld{
-		seed: seed, rng: rand.New(rand.NewPCG(seed, 2)), data: filepath.Join(dir, "data"),
-		medium: newMedium(dir, rand.New(rand.NewPCG(seed, 3))), JournalResult: JournalResult{Reached: map[Reach]int{}},
+		tracer: tracer{seed: seed}, rng: rand.New(rand.NewPCG(seed, 2)), data: filepath.Join(dir, "data"),
+		medium: newMedium(dir, rand.New(rand.NewPCG(seed, 3))), reached: map[Reach]int{},
 	}
 	defer func() {
-		cause := recover()
-		if violation, ok := cause.(*Violation); ok {
-			err = violation
-		} else if cause != nil {
-			panic(cause)
-		}
+		err = violationOf(recover())
 		for _, p := range w.stores {
 			p.fs.die(kill)
 			w.closeLogsOf(p)
 		}
-		result = w.JournalResult
+		result = JournalResult{Reached: w.reached, Trace: w.trace}
 	}()
 	w.play(ctx)
 	return result, nil
 }
 
 func (w *journalWorld) play(ctx context.Context) {
-	w.auditor = w.newStore(disk.Options{FS: lookOnly{}})
+	w.auditor = w.newStore(disk.Options{FS: noSyncFS{}})
 	for slot := range w.stores {
 		w.boot(slot)
 	}
@@ -130,18 +125,18 @@ func (w *journalWorld) play(ctx context.Context) {
 		weight int
 		take   func(context.Context, *modelLog)
 	}{
-		{20, w.appendTogether}, {8, w.appendMany}, {1, w.crowdThenRush}, {8, w.open}, {2, w.rest}, {2, w.close}, {3, w.putCache},
+		{20, w.appendTogether}, {8, w.appendMany}, {1, w.fillJournalPastIdleLogs}, {8, w.open}, {2, w.rest}, {2, w.close}, {3, w.putCache},
 		{4, w.read}, {1, w.prune}, {1, w.remove}, {1, w.loseJournal}, {5, w.armFault}, {2, w.crashNow},
 	}
-	var deck []func(context.Context, *modelLog)
+	var stepMix []func(context.Context, *modelLog)
 	for _, step := range steps {
 		for range step.weight * choose(w.rng, 1, 1, 1, 3) {
-			deck = append(deck, step.take)
+			stepMix = append(stepMix, step.take)
 		}
 	}
 	for range minSteps + w.rng.IntN(maxSteps-minSteps) {
-		choose(w.rng, deck...)(ctx, choose(w.rng, w.logs...))
-		w.bury(ctx)
+		choose(w.rng, stepMix...)(ctx, choose(w.rng, w.logs...))
+		w.replaceDeadStores(ctx)
 	}
 	w.finish(ctx)
 }
@@ -149,7 +144,7 @@ func (w *journalWorld) play(ctx context.Context) {
 // finish cuts the power, and checks that one healthy writer then leaves whole folders and no journal.
 func (w *journalWorld) finish(ctx context.Context) {
 	w.stores[0].fs.die(powerCut)
-	w.bury(ctx)
+	w.replaceDeadStores(ctx)
 	w.boot(0)
 	last := &modelLog{id: event.ID{0xff}}
 	w.create(ctx, w.stores[0], last)
@@ -158,7 +153,7 @@ func (w *journalWorld) finish(ctx context.Context) {
 		w.violated("a writer left the journals %v", left)
 	}
 	w.stores[0].fs.die(powerCut)
-	w.bury(ctx)
+	w.replaceDeadStores(ctx)
 }
 
 func (w *journalWorld) newStore(opts disk.Options) *disk.Store {
@@ -187,15 +182,15 @@ func (w *journalWorld) boot(slot int) {
 	w.note("store %d boots: segments of %d, a journal of %d", slot, opts.SegmentSize, opts.JournalSize)
 }
 
-// bury replaces each dead process. After a power cut it audits what is left.
-func (w *journalWorld) bury(ctx context.Context) {
+// replaceDeadStores replaces each dead process. After a power cut it audits what is left.
+func (w *journalWorld) replaceDeadStores(ctx context.Context) {
 	synctest.Wait()
-	cut := slices.ContainsFunc(w.stores[:], func(p *storeProcess) bool { return p.fs.die(noFault) == powerCut })
+	cut := slices.ContainsFunc(w.stores[:], func(p *storeProcess) bool { return p.fs.causeOfDeath() == powerCut })
 	for slot, p := range w.stores {
 		if cut {
 			p.fs.die(powerCut)
 		}
-		cause := p.fs.die(noFault)
+		cause := p.fs.causeOfDeath()
 		if cause == noFault {
 			continue
 		}
@@ -269,22 +264,7 @@ func (w *journalWorld) segmentsLack(l *modelLog, payload []byte) bool {
 func (w *journalWorld) reach(what Reach) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.Reached[what]++
-}
-
-func (w *journalWorld) note(format string, args ...any) {
-	w.Trace = append(w.Trace, fmt.Sprintf(format, args...))
-}
-
-// violated ends the schedule. It is called only from the goroutine of [RunJournal].
-func (w *journalWorld) violated(format string, args ...any) {
-	panic(&Violation{w.seed, fmt.Sprintf(format, args...), w.Trace})
-}
-
-func (w *journalWorld) must(what string, err error) {
-	if err != nil {
-		w.violated("%s: %v", what, err)
-	}
+	w.reached[what]++
 }
 
 func choose[T any](rng *rand.Rand, options ...T) T { return options[rng.IntN(len(options))] }

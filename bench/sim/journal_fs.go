@@ -51,11 +51,11 @@ func (j *faultyJournal) WriteSynced(offset int64, data []byte) error {
 
 func (*faultyJournal) Close() error { return nil }
 
-// turnstile holds each call to a wal or a journal until the schedule lets it pass.
+// callScheduler holds each call to a wal or a journal until the schedule lets it pass.
 // That puts concurrent appends in an order that follows from the seed.
-type turnstile struct {
+type callScheduler struct {
 	mu      sync.Mutex
-	closed  bool
+	holding bool
 	waiting []waitingCall
 }
 
@@ -64,15 +64,15 @@ type waitingCall struct {
 	pass chan struct{}
 }
 
-func (t *turnstile) setClosed(closed bool) {
+func (t *callScheduler) setHolding(holding bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.closed = closed
+	t.holding = holding
 }
 
-func (t *turnstile) wait(file string) {
+func (t *callScheduler) wait(file string) {
 	t.mu.Lock()
-	if !t.closed {
+	if !t.holding {
 		t.mu.Unlock()
 		return
 	}
@@ -82,32 +82,34 @@ func (t *turnstile) wait(file string) {
 	<-call.pass
 }
 
-// passOne lets a call go on, and reports whether any was waiting.
-func (t *turnstile) passOne(rng *rand.Rand) bool {
+func (t *callScheduler) hasWaiting() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.waiting) == 0 {
-		return false
-	}
+	return len(t.waiting) > 0
+}
+
+// releaseOne lets one of the waiting calls go on.
+func (t *callScheduler) releaseOne(rng *rand.Rand) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	slices.SortFunc(t.waiting, func(a, b waitingCall) int { return strings.Compare(a.file, b.file) })
 	// A journal sorts before the wals. It is mostly left for last, so that its next batch grows.
 	i := choose(rng, rng.IntN(len(t.waiting)), len(t.waiting)-1)
 	close(t.waiting[i].pass)
 	t.waiting = slices.Delete(t.waiting, i, i+1)
-	return true
 }
 
-// watchedFS sends a process's calls through the turnstile, and notes what the store was doing when a fault struck.
+// watchedFS sends a process's calls through the call scheduler, and notes what the store was doing when a fault struck.
 type watchedFS struct {
 	*faultyFS
 	world *journalWorld
 }
 
-// watch makes a call on behalf of an activity.
+// watch makes a call, and counts a power cut that strikes during it under the given activity.
 func (f watchedFS) watch(doing activity, call func() error) error {
-	wasAlive := f.die(noFault) == noFault
+	wasAlive := f.causeOfDeath() == noFault
 	err := call()
-	if wasAlive && f.die(noFault) == powerCut && doing != "" {
+	if wasAlive && f.causeOfDeath() == powerCut && doing != "" {
 		f.world.reach(Reach("power cuts while " + doing))
 	}
 	return err
@@ -154,12 +156,12 @@ func (w *watchedWAL) Write(index uint64, frame []byte) error {
 	default:
 		w.doing = ""
 	}
-	w.fs.world.turnstile.wait(w.dir)
+	w.fs.world.callScheduler.wait(w.dir)
 	return w.fs.watch(w.doing, func() error { return w.WAL.Write(index, frame) })
 }
 
 func (w *watchedWAL) Sync() error {
-	w.fs.world.turnstile.wait(w.dir)
+	w.fs.world.callScheduler.wait(w.dir)
 	return w.fs.watch(w.doing, w.WAL.Sync)
 }
 
@@ -184,9 +186,9 @@ func (j *watchedJournal) WriteSynced(offset int64, data []byte) error {
 		doing = reusingSpace
 		j.fs.world.reach(ReusedBlocks)
 	}
-	j.fs.world.turnstile.wait(j.path)
+	j.fs.world.callScheduler.wait(j.path)
 	err := j.fs.watch(doing, func() error { return j.JournalFile.WriteSynced(offset, data) })
-	if errors.Is(err, errInjected) && j.passes > 1 && j.fs.die(noFault) == noFault {
+	if errors.Is(err, errInjected) && j.passes > 1 && j.fs.causeOfDeath() == noFault {
 		j.fs.world.reach(FailedJournalWrites)
 	}
 	if j.fs.world.sessionsIn(data) > 1 {

@@ -17,13 +17,12 @@ import (
 // payloadPrefix starts every payload, so that a search of a journal for it finds any that is readable.
 const payloadPrefix = "words of commit "
 
-// succeeded notes an outcome. Only a fault of the simulation's may make a step fail.
-func (w *journalWorld) succeeded(l *modelLog, what string, err error) bool {
+// noteOutcome adds a step's outcome to the trace. Any error but an injected fault is a violation.
+func (w *journalWorld) noteOutcome(l *modelLog, what string, err error) {
 	if err != nil && !errors.Is(err, errInjected) {
 		w.violated("%s: %s: %v", l, what, err)
 	}
 	w.note("%s: %s: %s", l, what, outcome(err))
-	return err == nil
 }
 
 // nextCommit makes up a commit that no other equals. A few are too large for the journal.
@@ -70,8 +69,11 @@ func (w *journalWorld) create(ctx context.Context, p *storeProcess, l *modelLog)
 	*l = modelLog{id: l.id, inDoubt: true}
 	first := w.nextCommit(l)
 	log, err := p.store.Create(ctx, l.id, func(yield func(eventlog.Commit, error) bool) { yield(first, nil) })
-	if w.succeeded(l, fmt.Sprint("create in store ", p.slot), err) {
-		l.holder, l.log, l.lastSlot, l.promised, l.inDoubt = p, log, p.slot, 1, false
+	w.noteOutcome(l, fmt.Sprint("create in store ", p.slot), err)
+	if err == nil {
+		l.holder, l.log, l.lastSlot = p, log, p.slot
+		l.promised = 1
+		l.inDoubt = false
 	}
 }
 
@@ -93,7 +95,7 @@ func (w *journalWorld) appendTogether(ctx context.Context, first *modelLog) {
 	}))
 }
 
-// appendMany has one log take the journal round while the others are idle.
+// appendMany has one log append enough to wrap around the journal, while the others are idle.
 func (w *journalWorld) appendMany(ctx context.Context, l *modelLog) {
 	w.open(ctx, l)
 	for n := w.rng.IntN(24); n > 0 && l.holder != nil; n-- {
@@ -101,15 +103,15 @@ func (w *journalWorld) appendMany(ctx context.Context, l *modelLog) {
 	}
 }
 
-// crowdThenRush has all logs append and fall idle together. One then fills the journal faster than they can be made to leave.
-func (w *journalWorld) crowdThenRush(ctx context.Context, rushing *modelLog) {
+// fillJournalPastIdleLogs has all logs append and fall idle together. One then fills the journal faster than the others can be moved out of it.
+func (w *journalWorld) fillJournalPastIdleLogs(ctx context.Context, busy *modelLog) {
 	for _, l := range w.logs {
 		w.open(ctx, l)
 	}
 	for range 3 {
 		w.appendTo(ctx, w.heldLogs())
 	}
-	w.appendMany(ctx, rushing)
+	w.appendMany(ctx, busy)
 }
 
 func (w *journalWorld) heldLogs() []*modelLog {
@@ -121,38 +123,45 @@ func (w *journalWorld) appendTo(ctx context.Context, logs []*modelLog) {
 	for _, l := range logs {
 		l.appending = true
 	}
-	w.turnstile.setClosed(true)
+	w.callScheduler.setHolding(true)
 	for i, l := range logs {
 		commit := w.nextCommit(l)
 		go func() { errs[i] = l.log.Append(ctx, commit) }()
 		synctest.Wait()
 	}
-	for w.turnstile.passOne(w.rng) {
+	for w.callScheduler.hasWaiting() {
+		w.callScheduler.releaseOne(w.rng)
 		synctest.Wait()
 	}
-	w.turnstile.setClosed(false)
+	w.callScheduler.setHolding(false)
 	for i, l := range logs {
 		l.appending = false
-		if w.succeeded(l, fmt.Sprint("append ", len(l.sent)), errs[i]) {
+		w.noteOutcome(l, fmt.Sprint("append ", len(l.sent)), errs[i])
+		if errs[i] == nil {
 			l.promised, l.inDoubt = len(l.sent), false
 			w.reach(Acks)
-		} else if l.holder.fs.die(noFault) == noFault {
+		} else if l.holder.fs.causeOfDeath() == noFault {
 			w.close(ctx, l)
 		}
 	}
 	// A log whose process has died takes no more commits.
-	w.bury(ctx)
+	w.replaceDeadStores(ctx)
 }
 
 func (w *journalWorld) rest(ctx context.Context, l *modelLog) {
-	if l.holder != nil && !w.succeeded(l, "rest", l.log.(eventlog.Rester).Rest()) {
+	if l.holder == nil {
+		return
+	}
+	err := l.log.(eventlog.Rester).Rest()
+	w.noteOutcome(l, "rest", err)
+	if err != nil {
 		w.close(ctx, l)
 	}
 }
 
 func (w *journalWorld) close(_ context.Context, l *modelLog) {
 	if l.holder != nil {
-		w.succeeded(l, "close", l.log.Close())
+		w.noteOutcome(l, "close", l.log.Close())
 		l.holder, l.log = nil, nil
 	}
 }
@@ -161,7 +170,7 @@ func (w *journalWorld) close(_ context.Context, l *modelLog) {
 func (w *journalWorld) putCache(ctx context.Context, l *modelLog) {
 	at := l.promised - choose(w.rng, 0, 0, 1, 5)
 	if l.holder != nil && at >= max(1, l.prunable) {
-		w.succeeded(l, fmt.Sprint("cache ", at), l.log.PutCache(ctx, eventlog.SummaryCache, eventlog.Cache{At: event.Seq(at), Data: l.sent[at-1]}))
+		w.noteOutcome(l, fmt.Sprint("cache ", at), l.log.PutCache(ctx, eventlog.SummaryCache, eventlog.Cache{At: event.Seq(at), Data: l.sent[at-1]}))
 	}
 }
 
@@ -171,7 +180,9 @@ func (w *journalWorld) prune(ctx context.Context, l *modelLog) {
 	}
 	floor := 1 + w.rng.IntN(l.promised)
 	l.prunable = max(l.prunable, floor)
-	if !w.succeeded(l, fmt.Sprint("prune before ", floor), l.log.Prune(ctx, event.Seq(floor))) {
+	err := l.log.Prune(ctx, event.Seq(floor))
+	w.noteOutcome(l, fmt.Sprint("prune before ", floor), err)
+	if err != nil {
 		w.close(ctx, l)
 	}
 }
@@ -182,7 +193,9 @@ func (w *journalWorld) remove(ctx context.Context, l *modelLog) {
 		return
 	}
 	l.inDoubt = true
-	if w.succeeded(l, "delete", w.anyStore().store.Delete(ctx, l.id)) {
+	err := w.anyStore().store.Delete(ctx, l.id)
+	w.noteOutcome(l, "delete", err)
+	if err == nil {
 		*l = modelLog{id: l.id, sent: [][]byte{}}
 	}
 	for _, path := range w.journals() {
@@ -196,7 +209,7 @@ func (w *journalWorld) remove(ctx context.Context, l *modelLog) {
 // What it had acknowledged before is first synced, since nothing else could keep that promise.
 func (w *journalWorld) loseJournal(ctx context.Context, _ *modelLog) {
 	held := w.heldLogs()
-	healthy := w.medium.stats[FailedSyncs] == 0 && w.Reached[LostJournals] == 0
+	healthy := w.medium.stats[FailedSyncs] == 0 && w.reached[LostJournals] == 0
 	if len(w.journals()) != 1 || len(held) != len(w.logs) || !healthy {
 		return
 	}
@@ -221,9 +234,9 @@ func (w *journalWorld) armFault(_ context.Context, l *modelLog) {
 	if l.holder != nil {
 		p = l.holder
 	}
-	what, fuse := choose(w.rng, ioError, ioError, kill, powerCut, powerCut), w.rng.IntN(choose(w.rng, 3, 12, 60))
-	p.fs.arm(what, fuse, choose(w.rng, 0, 0, 0, 1, 5))
-	w.note("store %d will meet %s in %d calls", p.slot, what, fuse)
+	what, callsBeforeFault := choose(w.rng, ioError, ioError, kill, powerCut, powerCut), w.rng.IntN(choose(w.rng, 3, 12, 60))
+	p.fs.arm(what, callsBeforeFault, choose(w.rng, 0, 0, 0, 1, 5))
+	w.note("store %d will meet %s in %d calls", p.slot, what, callsBeforeFault)
 }
 
 func (w *journalWorld) crashNow(context.Context, *modelLog) {
@@ -239,11 +252,12 @@ func (w *journalWorld) read(ctx context.Context, l *modelLog) {
 		w.reach(ReadsBeforeRecovery)
 	}
 	reader, err := w.anyStore().store.Read(ctx, l.id)
-	if !w.succeeded(l, "read", err) {
+	w.noteOutcome(l, "read", err)
+	if err != nil {
 		return
 	}
 	w.compare(ctx, l, reader)
-	// The one exception: a reader cannot tell that a writer's fsync failed.
+	// A reader cannot tell that a writer's fsync failed, so what it shows after one is no promise.
 	if !w.medium.hasLostBytes(filepath.Join(w.folder(l), "wal")) {
 		l.promised = int(reader.Head())
 	}
@@ -269,13 +283,13 @@ func (w *journalWorld) audit(ctx context.Context, l *modelLog) {
 		w.violated("%s is salvaged up to commit %d, and %d were promised", l, salvaged, l.promised)
 	}
 	// A failed fsync can lose the record that closed a marker, after the journal was rightly removed.
-	mayLackJournal := w.medium.stats[FailedSyncs] > 0 || w.Reached[LostJournals] > 0
+	mayLackJournal := w.medium.stats[FailedSyncs] > 0 || w.reached[LostJournals] > 0
 	if warnings := w.warnings.Bytes(); !mayLackJournal && bytes.Contains(warnings, []byte("journal=")) {
 		w.violated("a journal was missed: %s", warnings)
 	}
 }
 
-// compare holds a log to all that was promised of it, and to nothing but what was sent.
+// compare requires that a log has every commit that was promised, and none that was not sent.
 func (w *journalWorld) compare(ctx context.Context, l *modelLog, reader eventlog.Reader) {
 	head := int(reader.Head())
 	if head < l.promised || head > len(l.sent) {

@@ -11,8 +11,8 @@ import (
 	"sync"
 )
 
-// medium shadows a real directory tree, which stands for the page cache, and
-// knows what of it would survive a power cut.
+// medium is a model of the disk under a real directory tree. The real tree stands for
+// the page cache, and the model knows which parts of it would survive a power cut.
 type medium struct {
 	path string
 
@@ -113,7 +113,9 @@ func (mv move) store() {
 	if at := n.storedAt; at.dir != nil && at.dir.stored[at.name] == n {
 		delete(at.dir.stored, at.name)
 	}
-	if n.storedAt, n.storedBy = mv.to, mv.serial; mv.to.dir != nil {
+	n.storedAt = mv.to
+	n.storedBy = mv.serial
+	if mv.to.dir != nil {
 		mv.to.dir.stored[mv.to.name] = n
 	}
 }
@@ -150,7 +152,7 @@ func (m *medium) hasLostBytes(dir string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	n := m.find(dir)
-	return n != nil && slices.ContainsFunc(slices.Collect(maps.Values(n.entries)), (*node).lost)
+	return n != nil && slices.ContainsFunc(slices.Collect(maps.Values(n.entries)), (*node).hasLostBytes)
 }
 
 // powerCut keeps a random part of what is not synced, and makes the real tree match.
@@ -168,7 +170,7 @@ func (m *medium) powerCut() error {
 	return m.restore(m.path, m.root)
 }
 
-// restore rewrites only what differs, which keeps a cut cheap.
+// restore makes a real directory match what is stored of it. It rewrites only what differs, which keeps a power cut cheap.
 func (m *medium) restore(path string, dir *node) (err error) {
 	for name, n := range dir.entries {
 		if dir.stored[name] != n {
@@ -184,8 +186,11 @@ func (m *medium) restore(path string, dir *node) (err error) {
 			err = errors.Join(err, os.Mkdir(path, 0o700), m.restore(path, n))
 		case n.entries != nil:
 			err = errors.Join(err, m.restore(path, n))
-		case n.cut(m.rng) || missing:
-			err = errors.Join(err, os.WriteFile(path, n.cached, 0o600))
+		default:
+			changed := n.applyPowerCut(m.rng)
+			if changed || missing {
+				err = errors.Join(err, os.WriteFile(path, n.cached, 0o600))
+			}
 		}
 	}
 	dir.entries = maps.Clone(dir.stored)

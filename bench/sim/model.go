@@ -193,7 +193,8 @@ func (m *model) applyToTurn(e event.Event) problem {
 		if e.Turn != t.Turn || len(m.open) > 0 {
 			return "the turn ended twice, or before its items"
 		}
-		m.turn, m.terminals[e.Turn] = nil, e.Terminal
+		m.turn = nil
+		m.terminals[e.Turn] = e.Terminal
 	}
 	return ""
 }

@@ -37,7 +37,7 @@ func (w *world) checkAdoption(p *process, s *session) {
 	if p.pool == "" || !s.model.pools[p.pool] {
 		w.violated("%s is loaded unasked by %s, which is not of its pool", s, p)
 	}
-	w.Stats[Adoptions]++
+	w.stats[Adoptions]++
 	w.note("%s: %s adopts it", s, p)
 }
 
@@ -59,7 +59,7 @@ type opening struct {
 // open resumes a session, or sends its start or fork, for the first time or again.
 func (w *world) open(ctx context.Context, p *process, s *session) {
 	wasLoaded, elsewhere, leases := s.holder != nil, s.holder != nil && s.holder != p, s.leases
-	if !s.born && !w.finishing && w.oneIn(4) { // A birth has many steps and is rare, so chance alone would seldom break its last ones.
+	if !s.wasOpened && !w.finishing && w.oneIn(4) { // Creating a session has many steps and is rare, so chance alone would seldom break its last ones.
 		w.arm(p, 5+w.rng.IntN(15))
 	}
 	how := w.chooseOpening(ctx, p, s)
@@ -67,30 +67,30 @@ func (w *world) open(ctx context.Context, p *process, s *session) {
 	var err error
 	w.request(s, func() { handle, err = how.call() })
 	w.note("%s: %s in %s: %s", s, how.name, p, outcome(err))
-	w.Stats.addIf(CutsInRecovery, s.born && !wasLoaded && p.causeOfDeath() == powerCut)
+	w.stats.addIf(CutsInRecovery, s.wasOpened && !wasLoaded && p.causeOfDeath() == powerCut)
 	resumed := how.name == "resume"
 	switch {
 	case err == nil:
 		w.opened(s, p, handle, s.leases > leases)
 	case is[*host.InUseError](err) && elsewhere:
-		w.Stats[LeaseConflicts]++
+		w.stats[LeaseConflicts]++
 	case errors.Is(err, host.ErrClosed) && p.closing != nil:
 	case resumed && is[*host.NotFoundError](err) && !s.exists():
 	case resumed && (is[*host.RlmSessionConfigConflict](err) || is[*fold.FactConflict](err)):
-	case !s.born && (is[*fold.CeilingError](err) || is[*host.TurnNotFoundError](err) || is[*host.OverloadedError](err)):
-		s.retired = true
+	case !s.wasOpened && (is[*fold.CeilingError](err) || is[*host.TurnNotFoundError](err) || is[*host.OverloadedError](err)):
+		s.mayBeGone = true
 	default:
 		w.injected(how.name+" "+s.String(), err)
 	}
 }
 
 func (w *world) chooseOpening(ctx context.Context, p *process, s *session) opening {
-	options := s.birth
+	options := s.createOptions
 	if w.oneIn(2) { // A session with no follower can be unloaded.
-		options.Follower = w.witness
+		options.Follower = w.recorder
 	}
 	// Some clients look for their session before they start it, and some start it again.
-	resumes := s.parent != nil || s.born != w.oneIn(4)
+	resumes := s.parent != nil || s.wasOpened != w.oneIn(4)
 	switch {
 	case w.ephemeral && s.parent != nil:
 		return opening{"look up", func() (*host.Session, error) { return p.host.Session(ctx, s.id) }}
@@ -105,21 +105,21 @@ func (w *world) chooseOpening(ctx context.Context, p *process, s *session) openi
 			return p.host.Start(ctx, host.StartOptions{OpenOptions: options, Mode: s.mode})
 		}}
 	}
-	if !s.born {
-		s.bequest = slices.DeleteFunc(slices.Clone(s.source.commands), func(c *command) bool { return c.first == nil })
+	if !s.wasOpened {
+		s.inheritedCommands = slices.DeleteFunc(slices.Clone(s.source.commands), func(c *command) bool { return c.first == nil })
 	}
 	return opening{"fork", func() (*host.Session, error) {
 		return p.host.Fork(ctx, s.source.id, host.ForkOptions{OpenOptions: options, Turn: s.lastTurn})
 	}}
 }
 
-// opened has a client that finds its session newly loaded send again all that was ever answered.
+// opened records a successful open. If that loaded the session, the client sends every answered command again.
 func (w *world) opened(s *session, p *process, handle *host.Session, newlyLoaded bool) {
-	if !s.born && s.source != nil {
-		w.Stats[Forks]++
-		s.commands = slices.DeleteFunc(s.bequest, func(c *command) bool { return s.model.settled[c.id].seq == 0 })
+	if !s.wasOpened && s.source != nil {
+		w.stats[Forks]++
+		s.commands = slices.DeleteFunc(s.inheritedCommands, func(c *command) bool { return s.model.settled[c.id].seq == 0 })
 	}
-	s.born = true
+	s.wasOpened = true
 	if s.holder != p { // A fault has closed it since.
 		return
 	}
@@ -127,7 +127,7 @@ func (w *world) opened(s *session, p *process, handle *host.Session, newlyLoaded
 	if !newlyLoaded {
 		return
 	}
-	w.together(s, func() {
+	w.inOneCommit(s, func() {
 		for _, c := range s.commands {
 			if c.first != nil {
 				w.send(s, c)
@@ -160,11 +160,11 @@ func (w *world) release(ctx context.Context, s *session) {
 	go func() { _ = handle.Release(ctx) }() // An append that fails is judged where it is made.
 	w.runHosts()
 	s.draining = s.holder != nil && s.handle == handle
-	w.Stats[Drains]++
+	w.stats[Drains]++
 }
 
 func (w *world) fork(ctx context.Context, source *session) {
-	if !source.born || source.parent != nil || len(w.sessions)-len(w.children) >= maxRoots {
+	if !source.wasOpened || source.parent != nil || len(w.sessions)-len(w.children) >= maxRoots {
 		return
 	}
 	s := w.addRoot(host.OpenOptions{Command: w.newID()})
@@ -175,8 +175,8 @@ func (w *world) fork(ctx context.Context, source *session) {
 	w.resume(ctx, s)
 }
 
-// exclusive runs an operation that needs the session's lease, and reports whether it succeeded. It may need those of others too.
-func (w *world) exclusive(s *session, others []*session, what string, do func(*host.Host) error) bool {
+// runWithLease runs an operation that needs the session's lease, and reports whether it succeeded. It may need those of others too.
+func (w *world) runWithLease(s *session, others []*session, what string, do func(*host.Host) error) bool {
 	p, held := w.anyProcess(), s.holder != nil
 	otherIsHeld := slices.ContainsFunc(others, func(other *session) bool { return other.holder != nil && other.holder != p })
 	var err error
@@ -204,22 +204,22 @@ func (w *world) unload(ctx context.Context, s *session) {
 }
 
 func (w *world) prune(ctx context.Context, s *session) {
-	if !s.born {
+	if !s.wasOpened {
 		return
 	}
 	w.unload(ctx, s)
 	turns, options := 0, host.PruneOptions{KeepTurns: w.rng.IntN(3)}
-	pruned := w.exclusive(s, nil, "prune", func(h *host.Host) (err error) {
+	pruned := w.runWithLease(s, nil, "prune", func(h *host.Host) (err error) {
 		turns, err = h.Prune(ctx, s.id, options)
 		return err
 	})
-	w.Stats.addIf(Prunes, pruned && turns > 0)
+	w.stats.addIf(Prunes, pruned && turns > 0)
 }
 
 // remove deletes a root session, which must take its descendants with it.
 func (w *world) remove(ctx context.Context, root *session) {
-	needed := slices.ContainsFunc(w.sessions, func(fork *session) bool { return fork.source == root && !fork.born && !fork.retired })
-	if !root.born || root.parent != nil || needed || !w.oneIn(3) {
+	needed := slices.ContainsFunc(w.sessions, func(fork *session) bool { return fork.source == root && !fork.wasOpened && !fork.mayBeGone })
+	if !root.wasOpened || root.parent != nil || needed || !w.oneIn(3) {
 		return
 	}
 	w.unload(ctx, root)
@@ -227,8 +227,8 @@ func (w *world) remove(ctx context.Context, root *session) {
 	for _, s := range family {
 		s.closingByClient = true
 	}
-	deleted := w.exclusive(root, family, "delete", func(h *host.Host) error { return h.Delete(ctx, root.id) })
-	w.Stats.addIf(Deletes, deleted)
+	deleted := w.runWithLease(root, family, "delete", func(h *host.Host) error { return h.Delete(ctx, root.id) })
+	w.stats.addIf(Deletes, deleted)
 	for _, s := range family {
 		s.closingByClient = false
 		if deleted && s.exists() {
@@ -245,7 +245,7 @@ func (w *world) readThenCrash(ctx context.Context, s *session) {
 
 // read pages through a session with no lease. What it is shown must last.
 func (w *world) read(ctx context.Context, s *session) {
-	if !s.born {
+	if !s.wasOpened {
 		return
 	}
 	p := w.anyProcess()
@@ -253,7 +253,7 @@ func (w *world) read(ctx context.Context, s *session) {
 	var err error
 	w.await(func() { view, err = p.host.Read(ctx, s.id) })
 	w.note("%s: read in %s: %s", s, p, outcome(err))
-	// The one exception: a reader cannot tell that the writer's fsync failed.
+	// A reader cannot tell that the writer's fsync failed, so what it shows after one is no promise.
 	if w.injected("read "+s.String(), err) || w.medium.hasLostBytes(filepath.Join(w.folder(s), "wal")) {
 		return
 	}
@@ -268,6 +268,6 @@ func (w *world) read(ctx context.Context, s *session) {
 	w.must("find the earliest cursor of "+s.String(), err)
 	for e, err := range view.After(ctx, earliest) {
 		w.must("page through "+s.String(), err)
-		w.hearEvent(e)
+		w.checkShownEvent(e)
 	}
 }

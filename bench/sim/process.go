@@ -51,7 +51,7 @@ type process struct {
 
 func (p *process) String() string { return string(rune('A' + p.slot)) }
 
-func (p *process) causeOfDeath() fault { return p.fs.die(noFault) }
+func (p *process) causeOfDeath() fault { return p.fs.causeOfDeath() }
 
 func (p *process) dead() bool { return p.causeOfDeath() != noFault }
 
@@ -72,11 +72,11 @@ func (w *world) boot(slot int) *process {
 	w.note("%s boots: mode %s, ceiling %s, turns %s, pool %q", p, mode, p.ceiling, interrupted, p.pool)
 	var err error
 	p.host, err = host.New(host.Config{
-		Store: w.newStore(p), NewRunner: w.witness.newRunner, Approval: host.Policy{Mode: mode, Ceiling: p.ceiling},
+		Store: w.newStore(p), NewRunner: w.recorder.newRunner, Approval: host.Policy{Mode: mode, Ceiling: p.ceiling},
 		Interrupted: interrupted, Pool: p.pool, Clock: p.clock, IdleTimeout: time.Minute, DrainTimeout: drainTimeout,
 	})
 	w.must("build the host", err)
-	p.host.Watch(w.witness.notice)
+	p.host.Watch(w.recorder.notice)
 	w.processes[slot] = p
 	synctest.Wait()
 	return p
@@ -87,7 +87,7 @@ func (w *world) newStore(p *process) eventlog.Store {
 		return p.inMemory(ring.New(pick[int64](w, 48<<10, 64<<20)))
 	}
 	store, err := disk.New(w.data, disk.Options{
-		FS: p.fs, SegmentSize: pick(w, w.segmentSizes...), OnTornTail: func() { w.Stats[TornTails]++ },
+		FS: p.fs, SegmentSize: pick(w, w.segmentSizes...), OnTornTail: func() { w.stats[TornTails]++ },
 		JournalSize: pick(w, -1, 64<<10, 64<<10), JournalAfter: pick(w, 1, 1, 6),
 	})
 	w.must("open the store", err)
@@ -127,10 +127,10 @@ func (w *world) armFault(_ context.Context, s *session) {
 	w.arm(w.processOf(s), w.rng.IntN(pick(w, 2, 6, 20)))
 }
 
-func (w *world) arm(p *process, fuse int) {
+func (w *world) arm(p *process, callsBeforeFault int) {
 	what := pick(w, ioError, ioError, kill, powerCut)
-	p.fs.arm(what, fuse, pick(w, 0, 0, 0, 1, 5))
-	w.note("%s will meet %s in %d calls", p, what, fuse)
+	p.fs.arm(what, callsBeforeFault, pick(w, 0, 0, 0, 1, 5))
+	w.note("%s will meet %s in %d calls", p, what, callsBeforeFault)
 }
 
 func (w *world) crashNow(_ context.Context, s *session) {
@@ -145,7 +145,7 @@ func (w *world) crashAgainAndAgain(ctx context.Context, s *session) {
 	for i := 0; i <= survivedCrashes && len(s.waitingRunners()) > 0; i++ {
 		s.holder.fs.die(kill)
 		w.settle(ctx)
-		if s.holder == nil && !s.retired {
+		if s.holder == nil && !s.mayBeGone {
 			w.resume(ctx, s)
 		}
 	}
@@ -158,7 +158,7 @@ func (w *world) shutDown(ctx context.Context, s *session) {
 		return
 	}
 	w.note("%s shuts down", p)
-	w.Stats[Drains]++
+	w.stats[Drains]++
 	p.beginClose(ctx)
 	w.runHosts()
 	for _, s := range w.sessions {
@@ -210,7 +210,7 @@ func (w *world) replaceStopped(ctx context.Context) bool {
 		}
 	}
 	for _, p := range stopped {
-		w.bury(ctx, p)
+		w.awaitStopped(ctx, p)
 	}
 	if cut {
 		w.cutPower(ctx)
@@ -224,10 +224,10 @@ func (w *world) replaceStopped(ctx context.Context) bool {
 	return len(stopped) > 0
 }
 
-func (w *world) bury(ctx context.Context, p *process) {
+func (w *world) awaitStopped(ctx context.Context, p *process) {
 	if p.dead() {
 		w.note("%s dies of %s", p, p.causeOfDeath())
-		w.Stats.addIf(Kills, p.causeOfDeath() == kill)
+		w.stats.addIf(Kills, p.causeOfDeath() == kill)
 		w.closeDead(ctx, p)
 	}
 	if len(p.closing) == 0 {
@@ -235,7 +235,7 @@ func (w *world) bury(ctx context.Context, p *process) {
 	}
 	w.injected("close "+p.String(), <-p.closing)
 	for _, s := range w.sessions {
-		s.retired = s.retired || w.ephemeral
+		s.mayBeGone = s.mayBeGone || w.ephemeral
 	}
 }
 
@@ -243,7 +243,7 @@ func (w *world) cutPower(ctx context.Context) {
 	if w.ephemeral {
 		return
 	}
-	w.Stats[PowerCuts]++
+	w.stats[PowerCuts]++
 	w.must("build the image of a power cut", w.medium.powerCut())
 	// Whoever settles a journal writes to the folders of all its sessions.
 	journals := w.medium.find(filepath.Join(w.data, "journals"))
@@ -281,7 +281,7 @@ func (w *world) spoilCache(_ context.Context, s *session) {
 		w.must("delete a cache", fs.RemoveAll(path))
 	}
 	s.changed = true
-	w.Stats[SpoiledCaches]++
+	w.stats[SpoiledCaches]++
 	w.note("%s: %s is %s", s, filepath.Base(path), how)
 }
 

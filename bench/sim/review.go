@@ -8,7 +8,7 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// review holds the events of one commit to what the log does not show: the settings of the host
+// review checks the events of one commit against what the log does not show: the settings of the host
 // that writes them, the session's ancestors, and what clients and the runner have really done.
 // Each event is checked before the model takes it.
 type review struct {
@@ -191,7 +191,7 @@ func (r *review) checkResult(e *event.ItemEnded) problem {
 
 // count adds an event to the counts of what schedules reach.
 func (r *review) count(e event.Event) {
-	stats, m := &r.world.Stats, r.session.model
+	stats, m := &r.world.stats, r.session.model
 	switch e := e.(type) {
 	case *event.SessionResumed:
 		stats.addIf(ParkedReloads, m.turn.parked() && m.turn.Continues)
@@ -221,7 +221,7 @@ func (r *review) count(e event.Event) {
 }
 
 func (r *review) countEnd(call *modelCall, e *event.ItemEnded) {
-	stats, turn := &r.world.Stats, r.session.model.turn
+	stats, turn := &r.world.stats, r.session.model.turn
 	stats.addIf(UnknownOutcomes, e.OutcomeUnknown && call.cutShort && call.Effect == event.Undeclared)
 	stats.addIf(RerunsRefused, e.OutcomeUnknown && call.cutShort && call.Effect != event.Undeclared && e.Status == event.Failed && e.Failure != "crash")
 	stats.addIf(RepeatsRefused, e.Status == event.Failed && call.permits == 0 && turn.unknown[useOf(&call.Call)])

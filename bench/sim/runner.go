@@ -17,61 +17,61 @@ const maxChildren = 4
 
 var errRunner = errors.New("the runner was told to fail")
 
-// puppet is a runner that moves only on a cue.
-type puppet struct {
-	witness *witness
-	session host.ID
+// steppedRunner is a runner that waits for the schedule to tell it what to do.
+type steppedRunner struct {
+	recorder *recorder
+	session  host.ID
 }
 
-func (wt *witness) newRunner(_ context.Context, b host.Binding) (host.Runner, error) {
-	return puppet{wt, b.Session}, nil
+func (rec *recorder) newRunner(_ context.Context, b host.Binding) (host.Runner, error) {
+	return steppedRunner{rec, b.Session}, nil
 }
 
-func (p puppet) Step(ctx context.Context, step *host.Step) (host.Reply, error) {
+func (p steppedRunner) Step(ctx context.Context, step *host.Step) (host.Reply, error) {
 	return p.perform(ctx, &runnerCall{step: step})
 }
 
-func (p puppet) Act(ctx context.Context, action host.Action) (string, error) {
+func (p steppedRunner) Act(ctx context.Context, action host.Action) (string, error) {
 	reply, err := p.perform(ctx, &runnerCall{action: action})
 	return reply.Answer, err
 }
 
-func (p puppet) perform(ctx context.Context, c *runnerCall) (host.Reply, error) {
-	c.session, c.over, c.cues = p.session, ctx.Done(), make(chan cue)
-	p.witness.record(func() { p.witness.runnerCalls = append(p.witness.runnerCalls, c) })
+func (p steppedRunner) perform(ctx context.Context, c *runnerCall) (host.Reply, error) {
+	c.session, c.done, c.instructions = p.session, ctx.Done(), make(chan instruction)
+	p.recorder.record(func() { p.recorder.runnerCalls = append(p.recorder.runnerCalls, c) })
 	for {
 		select {
 		case <-ctx.Done():
 			return host.Reply{}, ctx.Err()
-		case cue := <-c.cues:
-			if cue.say == "" {
-				return cue.reply, cue.err
+		case next := <-c.instructions:
+			if next.say == "" {
+				return next.reply, next.err
 			}
-			c.step.Say(cue.say)
+			c.step.Say(next.say)
 		}
 	}
 }
 
 // runnerCall is a runner that has been called, and waits to be told what to do.
 type runnerCall struct {
-	session host.ID
-	step    *host.Step // nil for an action
-	action  host.Action
-	over    <-chan struct{}
-	cues    chan cue
+	session      host.ID
+	step         *host.Step // nil for an action
+	action       host.Action
+	done         <-chan struct{}
+	instructions chan instruction
 }
 
 func (c *runnerCall) cancelled() bool {
 	select {
-	case <-c.over:
+	case <-c.done:
 		return true
 	default:
 		return false
 	}
 }
 
-// cue is one thing for a runner to do: say something and go on waiting, or return.
-type cue struct {
+// instruction is one thing for a runner to do: say something and go on waiting, or return.
+type instruction struct {
 	say   string
 	reply host.Reply
 	err   error
@@ -100,44 +100,44 @@ type attempt struct {
 	step, compactions, suspensions int
 }
 
-// waitingRunners returns the session's runner calls that can take a cue, in the order of the reply that asked for them.
+// waitingRunners returns the session's runner calls that can take an instruction, in the order of the reply that asked for them.
 func (s *session) waitingRunners() []*runnerCall {
 	s.runnerCalls = slices.DeleteFunc(s.runnerCalls, (*runnerCall).cancelled)
 	return s.runnerCalls
 }
 
-func (w *world) hearRunnerCall(c *runnerCall) {
+func (w *world) registerRunnerCall(c *runnerCall) {
 	s := w.session(c.session)
 	if s.promised < s.head() {
 		w.violated("%s: the runner is called before the commit that asks for it is stored", s)
 	}
 	switch {
 	case c.step == nil:
-		w.hearAction(s, c.action)
+		w.checkAction(s, c.action)
 	case !c.step.Summarize:
-		w.hearStep(s, c.step)
+		w.checkStep(s, c.step)
 	}
 	s.runnerCalls = append(s.waitingRunners(), c)
 	slices.SortFunc(s.runnerCalls, func(a, b *runnerCall) int { return cmp.Compare(a.action.ID, b.action.ID) })
 }
 
-func (w *world) hearStep(s *session, step *host.Step) {
+func (w *world) checkStep(s *session, step *host.Step) {
 	t := s.model.turn
 	if !s.model.running(step.Turn) || step.Number != t.steps+1 || len(t.calls) > 0 {
-		w.violated("%s: the model is called for step %d of turn %s, which is not where the log is", s, step.Number, short(step.Turn))
+		w.violated("%s: the model is called for step %d of turn %s, which is not where the log is", s, step.Number, shortID(step.Turn))
 	}
 	if step.Number == 1 && len(step.Input) == 0 {
-		w.violated("%s: the first step of turn %s is not given its input", s, short(step.Turn))
+		w.violated("%s: the first step of turn %s is not given its input", s, shortID(step.Turn))
 	}
 	this := attempt{step.Turn, step.Number, t.compactions, t.suspensions}
 	if s.lastAttempt == this {
-		w.violated("%s: the model is called twice for step %d of turn %s", s, step.Number, short(step.Turn))
+		w.violated("%s: the model is called twice for step %d of turn %s", s, step.Number, shortID(step.Turn))
 	}
 	s.lastAttempt, s.lastReply = this, noReply
 }
 
-// hearAction counts an effect. The schedule gives each call a name of its own, so it does not depend on the engine's keys.
-func (w *world) hearAction(s *session, action host.Action) {
+// checkAction counts an effect. The schedule gives each call a name of its own, so it does not depend on the engine's keys.
+func (w *world) checkAction(s *session, action host.Action) {
 	if w.effects[action.ID] == nil {
 		w.effects[action.ID] = &effect{key: action.Item}
 	}
@@ -153,29 +153,29 @@ func (w *world) hearAction(s *session, action host.Action) {
 	case useOf(&action.Call) != useOf(&call.Call):
 		w.violated("%s: call %s runs with %s, and the log has %s", s, action.ID, action.Args, call.Args)
 	}
-	w.Stats.addIf(UndeclaredCalls, action.Effect == event.Undeclared)
-	w.Stats.addIf(IdempotentCalls, action.Effect == event.Idempotent)
-	w.Stats.addIf(ReadOnlyCalls, action.Effect == event.ReadOnly)
-	w.Stats.addIf(ParallelCalls, len(s.waitingRunners()) > 0)
-	w.Stats.addIf(Reruns, effect.runs > 1)
+	w.stats.addIf(UndeclaredCalls, action.Effect == event.Undeclared)
+	w.stats.addIf(IdempotentCalls, action.Effect == event.Idempotent)
+	w.stats.addIf(ReadOnlyCalls, action.Effect == event.ReadOnly)
+	w.stats.addIf(ParallelCalls, len(s.waitingRunners()) > 0)
+	w.stats.addIf(Reruns, effect.runs > 1)
 }
 
-// cueSomeRunner has one of the session's waiting runners take a random step.
-func (w *world) cueSomeRunner(s *session) {
+// instructSomeRunner has one of the session's waiting runners take a random step.
+func (w *world) instructSomeRunner(s *session) {
 	c := pick(w, s.waitingRunners()...)
 	switch {
 	case w.oneIn(20):
-		w.cue(s, c, cue{err: errRunner})
+		w.instruct(s, c, instruction{err: errRunner})
 	case c.step != nil && w.oneIn(6):
-		w.cue(s, c, cue{say: w.someText()})
+		w.instruct(s, c, instruction{say: w.someText()})
 	case c.step == nil || c.step.Summarize || w.oneIn(3):
-		w.cue(s, c, cue{reply: host.Reply{Answer: w.someText()}})
+		w.instruct(s, c, instruction{reply: host.Reply{Answer: w.someText()}})
 	case w.oneIn(8) || c.step.Compactions > 0 && w.oneIn(2):
-		w.cue(s, c, cue{reply: host.Reply{Compact: true}})
+		w.instruct(s, c, instruction{reply: host.Reply{Compact: true}})
 	case s.model.turn != nil && len(s.model.turn.unknown) > 0 && w.oneIn(2): // A model may take no notice of an unknown outcome.
-		w.cue(s, c, cue{reply: host.Reply{Calls: []event.Call{w.newPayment()}}})
+		w.instruct(s, c, instruction{reply: host.Reply{Calls: []event.Call{w.newPayment()}}})
 	default:
-		w.cue(s, c, cue{reply: host.Reply{Calls: w.someCalls()}})
+		w.instruct(s, c, instruction{reply: host.Reply{Calls: w.someCalls()}})
 	}
 }
 
@@ -213,17 +213,17 @@ func (w *world) newPayment() event.Call {
 	}
 }
 
-// cue has a waiting runner take one step.
-func (w *world) cue(s *session, c *runnerCall, next cue) {
+// instruct has a waiting runner take one step.
+func (w *world) instruct(s *session, c *runnerCall, next instruction) {
 	if next.say == "" {
 		s.runnerCalls = slices.DeleteFunc(s.runnerCalls, func(other *runnerCall) bool { return other == c })
 		w.noteReturn(s, c, next)
 	}
-	c.cues <- next
+	c.instructions <- next
 	synctest.Wait()
 }
 
-func (w *world) noteReturn(s *session, c *runnerCall, last cue) {
+func (w *world) noteReturn(s *session, c *runnerCall, last instruction) {
 	if c.step == nil {
 		w.effects[c.action.ID].returned = true
 		w.note("%s: %s returns, error: %v", s, c.action.ID, last.err)

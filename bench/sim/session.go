@@ -13,23 +13,23 @@ import (
 
 // session is all that the outside world knows of one session. No crash erases it.
 type session struct {
-	id    host.ID
-	name  string // by its position among the schedule's sessions
-	birth host.OpenOptions
-	mode  event.Mode // that its start asks for
+	id            host.ID
+	name          string           // by its position among the schedule's sessions
+	createOptions host.OpenOptions // of its start or its fork
+	mode          event.Mode       // that its start asks for
 
 	// A fork's source, its last turn, and the commands that the source had answered when the fork was last tried.
-	source   *session
-	lastTurn host.ID
-	bequest  []*command
+	source            *session
+	lastTurn          host.ID
+	inheritedCommands []*command
 
 	// A child's parent, and the call there that made it.
 	parent *session
 	call   host.ID
 
-	born    bool // an open was acknowledged
-	retired bool // it may be gone: a delete was tried, its start was refused, or it was ephemeral and has closed
-	deleted bool // a delete was acknowledged
+	wasOpened bool // an open was acknowledged
+	mayBeGone bool // it may be gone: a delete was tried, its start was refused, or it was ephemeral and has closed
+	deleted   bool // a delete was acknowledged
 
 	holder          *process      // of its lease
 	leases          int           // how many it has had
@@ -57,7 +57,7 @@ type session struct {
 type command struct {
 	id    host.ID
 	body  host.Command
-	first *answer // nil until a lasting one arrives
+	first *answer // nil until an answer arrives that the log must keep
 }
 
 type answer struct {
@@ -82,7 +82,7 @@ func (a answer) String() string {
 
 func (s *session) String() string { return s.name }
 
-func (c *command) String() string { return string(c.body.Method()) + " " + short(c.id) }
+func (c *command) String() string { return string(c.body.Method()) + " " + shortID(c.id) }
 
 func (w *world) addSession(id host.ID) *session {
 	s := &session{
@@ -94,9 +94,9 @@ func (w *world) addSession(id host.ID) *session {
 }
 
 // addRoot adds a session that a client is about to start or fork.
-func (w *world) addRoot(birth host.OpenOptions) *session {
-	s := w.addSession(host.SessionFor(birth.Command))
-	s.birth = birth
+func (w *world) addRoot(createOptions host.OpenOptions) *session {
+	s := w.addSession(host.SessionFor(createOptions.Command))
+	s.createOptions = createOptions
 	return s
 }
 
@@ -115,7 +115,7 @@ func (w *world) session(id host.ID) *session {
 
 // liveRoots returns the sessions that clients have started or forked, and can still use.
 func (w *world) liveRoots() []*session {
-	return slices.DeleteFunc(slices.Clone(w.sessions), func(s *session) bool { return s.retired || s.parent != nil })
+	return slices.DeleteFunc(slices.Clone(w.sessions), func(s *session) bool { return s.mayBeGone || s.parent != nil })
 }
 
 // chooseSession returns a session to work on. That is often the child that a root waits for, and now and then one yet to be started.
@@ -126,7 +126,7 @@ func (w *world) chooseSession() *session {
 		s.mode = pick(w, "", "", "", pick(w, modes...))
 		return s
 	}
-	if s := pick(w, w.sessions...); w.oneIn(10) && s.born && !s.retired {
+	if s := pick(w, w.sessions...); w.oneIn(10) && s.wasOpened && !s.mayBeGone {
 		return s
 	}
 	s := pick(w, roots...)
@@ -136,28 +136,28 @@ func (w *world) chooseSession() *session {
 	return s
 }
 
-// hear takes in what the witness has collected.
-func (w *world) hear() {
-	heard := w.witness.take()
-	w.storeCalls = append(w.storeCalls, heard.storeCalls...)
-	if w.over {
+// checkObservations checks all that the recorder has collected, and queues the store calls among it.
+func (w *world) checkObservations() {
+	observed := w.recorder.take()
+	w.storeCalls = append(w.storeCalls, observed.storeCalls...)
+	if w.checksOff {
 		return
 	}
-	for _, notice := range heard.unloads {
-		w.hearUnload(notice)
+	for _, notice := range observed.unloads {
+		w.checkUnload(notice)
 	}
-	for _, a := range heard.answers {
-		w.hearAnswer(a)
+	for _, a := range observed.answers {
+		w.checkAnswer(a)
 	}
-	for _, e := range heard.events {
-		w.hearEvent(e)
+	for _, e := range observed.events {
+		w.checkShownEvent(e)
 	}
-	for _, c := range heard.runnerCalls {
-		w.hearRunnerCall(c)
+	for _, c := range observed.runnerCalls {
+		w.registerRunnerCall(c)
 	}
 }
 
-func (w *world) hearUnload(notice host.Notice) {
+func (w *world) checkUnload(notice host.Notice) {
 	s := w.session(notice.Session.Session)
 	if notice.Kind == host.ClosedByFailure {
 		s.hostFailed = true
@@ -166,10 +166,10 @@ func (w *world) hearUnload(notice host.Notice) {
 	if s.hasWork() && !s.model.turn.parked() {
 		w.violated("%s is unloaded as idle, with work to do", s)
 	}
-	w.Stats.addIf(ParkedUnloads, s.model.turn.parked())
+	w.stats.addIf(ParkedUnloads, s.model.turn.parked())
 }
 
-func (w *world) hearAnswer(a answered) {
+func (w *world) checkAnswer(a submissionResult) {
 	s, c, replayed := a.session, a.command, a.ack.Replayed
 	a.ack.Replayed = false
 	switch {
@@ -178,14 +178,14 @@ func (w *world) hearAnswer(a answered) {
 			w.note("%s: %s gets no answer", s, c)
 		}
 	case c.first != nil:
-		w.Stats[Replays]++
+		w.stats[Replays]++
 		if !replayed || !reflect.DeepEqual(a.answer, *c.first) {
 			w.violated("%s: %s was answered %s, and now %s (as a replay: %t)", s, c, *c.first, a.answer, replayed)
 		}
 	case is[*fold.RequestError](a.err), w.ephemeral && (is[*host.OverloadedError](a.err) || is[*host.EphemeralError](a.err)):
 		// Nothing was recorded, so a retry is judged anew.
 	case a.err == nil, is[*host.Rejection](a.err):
-		w.Stats[Answers]++
+		w.stats[Answers]++
 		c.first = &a.answer
 		w.note("%s: %s is answered %s", s, c, a.outcome())
 		logged := s.model.settled[c.id]
@@ -197,15 +197,15 @@ func (w *world) hearAnswer(a answered) {
 	}
 }
 
-// hearEvent requires that what a client is shown is stored. An audit then holds the log to it.
-func (w *world) hearEvent(e host.ViewEvent) {
+// checkShownEvent requires that what a client is shown is stored. A later audit checks that it stays so.
+func (w *world) checkShownEvent(e host.ViewEvent) {
 	s, seq := w.session(e.Cursor.Session), e.Cursor.Seq
 	if seq > s.promised || e.Fact != nil && !sameEvent(s.events[seq-1], e.Fact) {
 		w.violated("%s: position %d was shown as %+v, which is not stored", s, seq, e.Fact)
 	}
 }
 
-// checkLoaded holds each loaded session to its host's ceiling, and to the pins that it has shown.
+// checkLoaded requires that each loaded session is within its host's ceiling, and keeps the pins that it has shown.
 func (w *world) checkLoaded(p *process) {
 	for _, summary := range p.host.Loaded() {
 		s := w.session(summary.Session)

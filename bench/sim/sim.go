@@ -3,8 +3,8 @@
 //
 // Two hosts share a data directory, or one is ephemeral. Each step of a schedule does one thing,
 // and the hosts' calls to their stores are then made one at a time, so the seed decides the
-// order of events. The model judges each commit before it is stored, and audits hold the disk
-// to those that were acknowledged.
+// order of events. The model checks each commit before it is stored, and audits check that the
+// disk has every commit that was acknowledged.
 //
 // The store writes through a shadow of the file system that knows what
 // is synced, can fail any system call, and builds what a power cut would leave.
@@ -14,10 +14,8 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"math/rand/v2"
 	"path/filepath"
-	"strings"
 
 	"github.com/refold/refold/host"
 )
@@ -25,7 +23,6 @@ import (
 const (
 	minSteps, maxSteps = 30, 90
 	maxRoots           = 3
-	shownSteps         = 40
 )
 
 // Result is what a schedule did.
@@ -34,21 +31,9 @@ type Result struct {
 	Trace []string
 }
 
-// Violation is a broken promise.
-type Violation struct {
-	Seed    uint64
-	Problem string
-	Trace   []string
-}
-
-func (v *Violation) Error() string {
-	last := v.Trace[max(0, len(v.Trace)-shownSteps):]
-	return fmt.Sprintf("seed %d: %s\nafter:\n  %s", v.Seed, v.Problem, strings.Join(last, "\n  "))
-}
-
 // world is one schedule in progress.
 type world struct {
-	seed uint64
+	tracer
 	rng  *rand.Rand
 	data string
 
@@ -60,7 +45,7 @@ type world struct {
 	medium     *medium
 	processes  []*process
 	auditor    auditor
-	witness    *witness
+	recorder   *recorder
 	storeCalls []*storeCall // that wait for their turn
 
 	sessions []*session
@@ -73,26 +58,21 @@ type world struct {
 	childCallsLeft int
 
 	finishing bool // no more faults are caused
-	over      bool // nothing more is checked
+	checksOff bool // nothing more is checked
 
-	Result
+	stats Stats
 }
 
 // Run plays the schedule of a seed in dir, which must be empty. It must be called in a bubble of
-// [synctest.Test]. A seed repeats if crypto/rand does, and GOMAXPROCS is 1. A broken promise is a [*Violation].
+// [synctest.Test]. A seed repeats if crypto/rand does, and GOMAXPROCS is 1. A broken guarantee is a [*Violation].
 func Run(ctx context.Context, dir string, seed uint64) (result Result, err error) {
 	w := &world{
-		seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), data: filepath.Join(dir, "data"),
-		medium: newMedium(dir, rand.New(rand.NewPCG(seed, 1))), witness: &witness{}, childCallsLeft: maxChildren,
+		tracer: tracer{seed: seed}, rng: rand.New(rand.NewPCG(seed, 0)), data: filepath.Join(dir, "data"),
+		medium: newMedium(dir, rand.New(rand.NewPCG(seed, 1))), recorder: &recorder{}, childCallsLeft: maxChildren,
 		children: map[host.ID]*session{}, sent: map[host.ID]host.Command{}, effects: map[string]*effect{},
 	}
 	defer func() {
-		cause := recover()
-		if violation, ok := cause.(*Violation); ok {
-			err = violation
-		} else if cause != nil {
-			panic(cause)
-		}
+		err = violationOf(recover())
 		result = w.result()
 		w.stopHosts(ctx)
 	}()
@@ -101,7 +81,7 @@ func Run(ctx context.Context, dir string, seed uint64) (result Result, err error
 }
 
 func (w *world) stopHosts(ctx context.Context) {
-	w.over = true
+	w.checksOff = true
 	for _, p := range w.processes {
 		p.fs.die(kill)
 	}
@@ -123,9 +103,9 @@ func (w *world) play(ctx context.Context) {
 	for slot := range w.processes {
 		w.boot(slot)
 	}
-	deck := w.deal()
+	stepMix := w.chooseStepMix()
 	for range minSteps + w.rng.IntN(maxSteps-minSteps) {
-		take, s := pick(w, deck...), w.chooseSession()
+		take, s := pick(w, stepMix...), w.chooseSession()
 		if s.promised < s.head() && !w.ephemeral && w.oneIn(5) {
 			take = w.readThenCrash
 		}
@@ -138,13 +118,13 @@ func (w *world) play(ctx context.Context) {
 // step is one thing that a schedule can do to a session.
 type step func(context.Context, *session)
 
-// deal returns the steps that a schedule draws from. Each schedule has its own mix, which reaches corners that one fixed mix seldom does.
-func (w *world) deal() (deck []step) {
+// chooseStepMix returns the steps that a schedule draws from. Each schedule has its own mix, which reaches cases that one fixed mix seldom does.
+func (w *world) chooseStepMix() (stepMix []step) {
 	type weighted struct {
 		weight int
 		take   step
 	}
-	steps := []weighted{{80, w.converse}, {2, w.resume}, {1, w.closeSession}, {1, w.release}, {1, w.flood}, {6, w.passTime}, {2, w.crashNow}, {2, w.shutDown}}
+	steps := []weighted{{80, w.sendSomeInput}, {2, w.resume}, {1, w.closeSession}, {1, w.release}, {1, w.flood}, {6, w.passTime}, {2, w.crashNow}, {2, w.shutDown}}
 	if !w.ephemeral {
 		steps = append(steps, []weighted{
 			{2, w.fork}, {3, w.prune}, {1, w.remove}, {3, w.read}, {2, w.spoilCache}, {8, w.armFault}, {1, w.crashAgainAndAgain},
@@ -152,18 +132,22 @@ func (w *world) deal() (deck []step) {
 	}
 	for _, step := range steps {
 		for range step.weight * pick(w, 1, 1, 1, 3) {
-			deck = append(deck, step.take)
+			stepMix = append(stepMix, step.take)
 		}
 	}
-	return deck
+	return stepMix
 }
 
 // settle lets the hosts run until nothing moves, checks what they show, and replaces those that have stopped.
 func (w *world) settle(ctx context.Context) {
-	for moving := true; moving; moving = w.replaceStopped(ctx) {
+	for {
 		w.runHosts()
 		for _, p := range w.processes {
 			w.checkLoaded(p)
+		}
+		replacedAny := w.replaceStopped(ctx)
+		if !replacedAny {
+			break
 		}
 	}
 	for _, s := range w.sessions {
@@ -191,36 +175,21 @@ func (w *world) await(call func()) {
 }
 
 func (w *world) result() Result {
-	w.Stats.Add(w.medium.stats)
+	w.stats.Add(w.medium.stats)
 	for path, versions := range w.medium.written {
 		switch filepath.Base(path) {
 		case "state.cache":
-			w.Stats[Snapshots] += len(versions)
+			w.stats[Snapshots] += len(versions)
 		case "ledger.cache":
-			w.Stats[LedgerMerges] += len(versions)
+			w.stats[LedgerMerges] += len(versions)
 		}
 	}
-	return w.Result
-}
-
-func (w *world) note(format string, args ...any) {
-	w.Trace = append(w.Trace, fmt.Sprintf(format, args...))
-}
-
-// violated ends the schedule. It is called only from the goroutine of [Run].
-func (w *world) violated(format string, args ...any) {
-	panic(&Violation{w.seed, fmt.Sprintf(format, args...), w.Trace})
-}
-
-func (w *world) must(what string, err error) {
-	if err != nil {
-		w.violated("%s: %v", what, err)
-	}
+	return Result{Stats: w.stats, Trace: w.trace}
 }
 
 func (w *world) oneIn(n int) bool { return w.rng.IntN(n) == 0 }
 
-func pick[T any](w *world, options ...T) T { return options[w.rng.IntN(len(options))] }
+func pick[T any](w *world, options ...T) T { return choose(w.rng, options...) }
 
 func (w *world) newID() (id host.ID) {
 	binary.BigEndian.PutUint64(id[:], w.rng.Uint64())
@@ -228,5 +197,5 @@ func (w *world) newID() (id host.ID) {
 	return id
 }
 
-// short is enough of an id to follow it through a trace.
-func short(id host.ID) string { return hex.EncodeToString(id[:3]) }
+// shortID is enough of an id to follow it through a trace.
+func shortID(id host.ID) string { return hex.EncodeToString(id[:3]) }

@@ -8,7 +8,7 @@ import (
 // Counter is a kind of thing that a schedule can reach.
 type Counter int
 
-// The counters. One that stays at zero over many schedules is a blind spot.
+// The counters. If one stays at zero over many schedules, its situation is untested.
 const (
 	Answers Counter = iota
 	Replays
@@ -59,10 +59,10 @@ const (
 	ChildRequests
 	ChildrenAcrossHosts
 	CancelsPassedDown
-	counters
+	counterCount
 )
 
-var counterNames = [counters]string{
+var counterNames = [counterCount]string{
 	Answers: "commands answered", Replays: "replays compared", Kills: "kills", PowerCuts: "power cuts",
 	CutsInRecovery: "cuts during a load", DroppedEntries: "directory entries dropped", TornTails: "torn tails set aside",
 	ShortWrites: "short writes", FailedSyncs: "failed fsyncs", LeaseConflicts: "lease conflicts",
@@ -88,7 +88,7 @@ var counterNames = [counters]string{
 func (c Counter) String() string { return counterNames[c] }
 
 // Stats counts what schedules reached.
-type Stats [counters]int
+type Stats [counterCount]int
 
 // Add adds other's counts.
 func (s *Stats) Add(other Stats) {

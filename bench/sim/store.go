@@ -48,8 +48,8 @@ const (
 // callStore waits until the schedule has called perform, and returns its error.
 func (p *process) callStore(kind storeCallKind, session host.ID, perform func() error) error {
 	call := &storeCall{process: p, session: session, kind: kind, perform: perform, err: errDead, done: make(chan struct{})}
-	wt := p.world.witness
-	wt.record(func() { wt.storeCalls = append(wt.storeCalls, call) })
+	rec := p.world.recorder
+	rec.record(func() { rec.storeCalls = append(rec.storeCalls, call) })
 	<-call.done
 	return call.err
 }
@@ -60,7 +60,7 @@ var errDead = fmt.Errorf("%w: the process is dead", errInjected)
 func (w *world) runHosts() {
 	for {
 		synctest.Wait()
-		w.hear()
+		w.checkObservations()
 		if len(w.storeCalls) == 0 {
 			return
 		}
@@ -76,7 +76,7 @@ func (w *world) takeStoreCall() *storeCall {
 			return cmp.Or(a.process.slot-b.process.slot, w.position(a.session)-w.position(b.session), int(a.kind)-int(b.kind))
 		})
 		i = w.rng.IntN(len(w.storeCalls))
-		w.Stats[Interleavings]++
+		w.stats[Interleavings]++
 	}
 	call := w.storeCalls[i]
 	w.storeCalls = slices.Delete(w.storeCalls, i, i+1)
@@ -164,7 +164,7 @@ func (st scheduledStore) Open(ctx context.Context, id host.ID) (log eventlog.Log
 		}
 		s := w.session(id)
 		log = p.lease(s, opened)
-		w.learn(ctx, s, opened, s.promised+1)
+		w.reconcileHistory(ctx, s, opened, s.promised+1)
 		w.checkAdoption(p, s)
 		return nil
 	})
@@ -185,7 +185,9 @@ func (st scheduledStore) Delete(ctx context.Context, id host.ID) error {
 		s := st.process.world.session(id)
 		err := st.Store.Delete(ctx, id)
 		if !is[*host.InUseError](err) {
-			s.retired, s.deleted, s.changed = true, err == nil, true
+			s.mayBeGone = true
+			s.deleted = err == nil
+			s.changed = true
 		}
 		return err
 	})
@@ -220,7 +222,7 @@ func (l scheduledLog) Append(ctx context.Context, commit eventlog.Commit) error 
 		}
 		events := w.extend(s, commit)
 		isChildStage := s.hasChildStage(events)
-		w.judge(l.process, s, events)
+		w.reviewCommit(l.process, s, events)
 		err := l.Log.Append(ctx, commit)
 		if w.injected("append to "+s.String(), err) {
 			s.hostFailed = true
@@ -262,9 +264,11 @@ func (l scheduledLog) Hold(from event.Seq, liveBytes int64) {
 func (l scheduledLog) Close() error {
 	s := l.session
 	return l.call(closeCall, func() error {
-		s.holder, s.handle, s.draining, s.changed = nil, nil, false, true
+		s.holder, s.handle = nil, nil
+		s.draining = false
+		s.changed = true
 		s.hostFailed = s.hostFailed || l.process.dead()
-		s.retired = s.retired || l.process.world.ephemeral
+		s.mayBeGone = s.mayBeGone || l.process.world.ephemeral
 		return l.Log.Close()
 	})
 }
