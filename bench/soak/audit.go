@@ -93,7 +93,7 @@ func (s *session) awaitTurns(ctx context.Context, c *client.Client) (view []*vie
 	}
 }
 
-// check holds a finished session's view to all that clients were told.
+// check compares a finished session's view with all that clients were told.
 func (s *session) check(view []*viewEvent) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -116,10 +116,11 @@ func (s *session) check(view []*viewEvent) error {
 			return err
 		}
 	}
-	return errors.Join(s.changed, t.checkPairs())
+	return errors.Join(s.inconsistency, t.checkPairs())
 }
 
-// endsForItsOwnReason cannot tell a fourth crash from an earlier one. The simulation can.
+// endsForItsOwnReason reports whether a turn ended in a way that a lost host does not explain.
+// It accepts any crash, since a client cannot tell the fourth from an earlier one. The simulation can.
 func endsForItsOwnReason(end *viewEvent) bool {
 	return end.Terminal == "completed" || end.Reason == "replaced" || end.Reason == "crash" || end.Error.Kind == "contextOverflow"
 }

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -29,18 +30,18 @@ func (r *round) workerFlags() []string {
 	}
 }
 
-// exitCodes say that a host was ended by a signal, or that it drained and then exited.
+// exitCodes are what a host must exit with after each signal: -1 if it was killed, and 143 if it drained.
 var exitCodes = map[syscall.Signal]int64{syscall.SIGKILL: -1, syscall.SIGTERM: 143}
 
 // hostProcess is a running `refold serve`.
 type hostProcess struct {
 	*client.Client
-	process  *os.Process
-	exitCode atomic.Int64 // that the signal which it was sent calls for; zero until then
+	process      *os.Process
+	wantExitCode atomic.Int64 // the one to expect; zero until the host is sent a signal
 }
 
 func (h *hostProcess) stop(signal syscall.Signal) {
-	h.exitCode.Store(exitCodes[signal])
+	h.wantExitCode.Store(exitCodes[signal])
 	_ = h.process.Signal(signal) // If it has ended by itself, waiting for it says so.
 }
 
@@ -49,7 +50,7 @@ func (r *round) serve(ctx context.Context, flags []string, use func(*hostProcess
 	var log strings.Builder // complete once the host has been waited for
 	cmd := r.refold(ctx, append([]string{"serve"}, flags...)...)
 	cmd.Stderr = &log
-	c, err := client.Spawn(ctx, cmd, client.Options{Name: "soak", OnMessage: r.hear})
+	c, err := client.Spawn(ctx, cmd, client.Options{Name: "soak", OnMessage: r.handleNotification})
 	if err != nil {
 		return fmt.Errorf("start a host: %w", err)
 	}
@@ -59,8 +60,8 @@ func (r *round) serve(ctx context.Context, flags []string, use func(*hostProcess
 		h.stop(syscall.SIGKILL)
 	}
 	exit := c.Close(context.WithoutCancel(ctx))
-	if err == nil && int64(cmd.ProcessState.ExitCode()) != h.exitCode.Load() {
-		err = exit
+	if got, want := int64(cmd.ProcessState.ExitCode()), h.wantExitCode.Load(); err == nil && got != want {
+		err = errors.Join(fmt.Errorf("a host exited with code %d, want %d", got, want), exit)
 	}
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, &log)

@@ -48,8 +48,8 @@ func parseEvent(method string, params json.RawMessage) *viewEvent {
 	return e
 }
 
-// hear takes a notification from any host.
-func (r *round) hear(method string, params json.RawMessage) {
+// handleNotification takes a notification from any host.
+func (r *round) handleNotification(method string, params json.RawMessage) {
 	e := parseEvent(method, params)
 	// A request for an approval repeats the event that asked, cursor included.
 	if e == nil || method == "approval/request" {
@@ -57,20 +57,20 @@ func (r *round) hear(method string, params json.RawMessage) {
 	}
 	for _, s := range r.sessions {
 		if s.id == e.Session {
-			s.see(e)
+			s.noteShown(e)
 		}
 	}
 }
 
-// see notes that a client was shown an event. A cursor must always show the same one.
-func (s *session) see(e *viewEvent) {
+// noteShown notes that a client was shown an event. A cursor must always show the same one.
+func (s *session) noteShown(e *viewEvent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.shown[e.Cursor]
 	if before == nil {
 		s.progress.add(e)
-	} else if before.digest != e.digest && s.changed == nil {
-		s.changed = fmt.Errorf("cursor %s showed a %s, and then a different %s", e.Cursor, before.method, e.method)
+	} else if before.digest != e.digest && s.inconsistency == nil {
+		s.inconsistency = fmt.Errorf("cursor %s showed a %s, and then a different %s", e.Cursor, before.method, e.method)
 	}
 	s.shown[e.Cursor] = e
 }
@@ -97,7 +97,7 @@ func (s *session) page(ctx context.Context, c *client.Client, after string) (eve
 			if e == nil || e.Cursor <= after {
 				return nil, fmt.Errorf("cursor %s is followed by %.300s", after, paged.Params)
 			}
-			s.see(e)
+			s.noteShown(e)
 			events, after = append(events, e), e.Cursor
 		}
 		next = page.Next
@@ -120,9 +120,9 @@ func (r *round) read(ctx context.Context, writing <-chan struct{}) error {
 			case <-time.After(readPause):
 			}
 			s := r.sessions[i%len(r.sessions)]
-			born := s.born.Load()
+			started := s.started.Load()
 			events, err := s.page(ctx, c, cursors[s])
-			if !born && refusedAs(err, "sessionNotFound") {
+			if !started && refusedAs(err, "sessionNotFound") {
 				continue
 			}
 			if err = errors.Join(err, c.Call(ctx, "session/read", params{"sessionId": s.id}, nil)); err != nil {
@@ -144,7 +144,7 @@ func (r *round) verifyAfterKills(ctx context.Context, writing <-chan struct{}) e
 			return nil
 		case <-r.killed:
 		}
-		if s := r.sessions[i%len(r.sessions)]; s.born.Load() {
+		if s := r.sessions[i%len(r.sessions)]; s.started.Load() {
 			if err := r.verify(ctx, s); err != nil {
 				return err
 			}

@@ -25,17 +25,17 @@ type params map[string]any
 
 // session is all that clients know of one session.
 type session struct {
-	id    string
-	start *command
-	born  atomic.Bool // its start was acknowledged
-	stats *Stats
+	id      string
+	start   *command
+	started atomic.Bool // its start was acknowledged
+	stats   *Stats
 
-	mu       sync.Mutex
-	commands []*command
-	retries  []*command            // that have no answer, and are not in flight
-	shown    map[string]*viewEvent // by cursor
-	progress progress
-	changed  error // the first event that was shown in two ways
+	mu            sync.Mutex
+	commands      []*command
+	retries       []*command            // that have no answer, and are not in flight
+	shown         map[string]*viewEvent // by cursor
+	progress      progress
+	inconsistency error // the first event that was shown in two ways
 }
 
 // command is one that has been sent at least once.
@@ -91,7 +91,7 @@ func (s *session) nextCommand() (c *command) {
 	return s.newTurn([]string{"queue", "queue", "queue", "queue", "queue", "queue", "queue", "steer", "steer", "replace"}[rand.N(10)])
 }
 
-// send holds a command's answer to the first that it got.
+// send sends a command, and requires that a repeat gets the same answer as the first time.
 func (s *session) send(ctx context.Context, to *client.Client, c *command) error {
 	var answer json.RawMessage
 	err := to.Call(ctx, c.method, c.params, &answer)
@@ -135,12 +135,12 @@ func (s *session) approve(ctx context.Context, c *client.Client) error {
 
 // open loads the session, by a resume or by sending its start again.
 func (s *session) open(ctx context.Context, c *client.Client) error {
-	if s.born.Load() && rand.N(4) > 0 {
+	if s.started.Load() && rand.N(4) > 0 {
 		return c.Call(ctx, "session/resume", params{"sessionId": s.id, "commandId": newID(), "excludeItems": true}, nil)
 	}
 	err := s.send(ctx, c, s.start)
 	if err == nil {
-		s.born.Store(true)
+		s.started.Store(true)
 	}
 	return err
 }

@@ -132,7 +132,7 @@ func loggedCalls(views []*viewEvent) (map[string]loggedCall, error) {
 	return calls, nil
 }
 
-// checkEffects holds what the tools did to the calls in the sessions' views.
+// checkEffects compares what the tools did with the calls in the sessions' views.
 func (r *round) checkEffects(views []*viewEvent) error {
 	runs, err := r.readEffects()
 	if err != nil {

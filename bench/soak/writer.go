@@ -23,7 +23,11 @@ const (
 
 // write runs one host after another, and stops each with a signal.
 func (r *round) write(ctx context.Context) error {
-	for r.killsLeft.Add(-1) >= 0 {
+	for {
+		killsLeft := r.killsLeft.Add(-1)
+		if killsLeft < 0 {
+			return nil
+		}
 		signal, count := syscall.SIGKILL, &r.stats.Kills
 		if rand.N(4) == 0 {
 			signal, count = syscall.SIGTERM, &r.stats.Drains
@@ -37,7 +41,6 @@ func (r *round) write(ctx context.Context) error {
 		default:
 		}
 	}
-	return nil
 }
 
 // load keeps a host busy until it stops. The signal comes a random moment after a
@@ -49,11 +52,12 @@ func (r *round) load(ctx context.Context, h *hostProcess, signal syscall.Signal)
 	for range requestsInFlight {
 		group.Go(func() error {
 			for {
-				if left.Add(-1) == 0 {
+				requestsLeft := left.Add(-1)
+				if requestsLeft == 0 {
 					time.AfterFunc(rand.N(maxKillDelay), func() { h.stop(signal) })
 				}
 				err := r.request(ctx, h.Client, r.sessions[rand.N(len(r.sessions))])
-				if hostIsGone(err) && h.exitCode.Load() != 0 {
+				if hostIsGone(err) && h.wantExitCode.Load() != 0 {
 					return nil
 				}
 				if err != nil {
