@@ -42,6 +42,9 @@ func diskEngine(dir string, opts disk.Options) (engine, error) {
 	return newEngine(store)
 }
 
+// On returns a host on any store. Closing the host leaves the store open.
+func On(store eventlog.Store) (Store, error) { return newEngine(store) }
+
 // Durable returns a durable host in dir.
 func Durable(dir string) (Store, error) { return diskEngine(dir, disk.Options{}) }
 
@@ -67,7 +70,7 @@ func (e engine) start() (*steeredTurn, error) {
 type steeredTurn struct {
 	session *host.Session
 	turn    host.ID
-	steers  int // that converse has sent
+	steers  int // that steerWhile has sent
 }
 
 func (s *steeredTurn) Submit(id host.ID, text string) error {
@@ -86,8 +89,8 @@ func (s *steeredTurn) nextTurn() error {
 	return err
 }
 
-// converse sends steers one at a time, in turns of steersPerTurn, while more is true.
-func (s *steeredTurn) converse(more func() bool) error {
+// steerWhile sends steers one at a time, in turns of steersPerTurn, while more is true.
+func (s *steeredTurn) steerWhile(more func() bool) error {
 	for more() {
 		if err := s.Submit(host.NewID(), commandText); err != nil {
 			return err
@@ -116,10 +119,10 @@ func AroundEviction(budget int64) (before, after float64, err error) {
 		return 0, 0, err
 	}
 	began := time.Now()
-	if err := s.converse(func() bool { return s.steers%steersPerTurn != 0 || store.Stats().Evicted == 0 }); err != nil {
+	if err := s.steerWhile(func() bool { return s.steers%steersPerTurn != 0 || store.Stats().Evicted == 0 }); err != nil {
 		return 0, 0, err
 	}
 	filling, n := time.Since(began), s.steers
-	evicting, err := timed(func() error { return s.converse(func() bool { return s.steers < 2*n }) })
+	evicting, err := timed(func() error { return s.steerWhile(func() bool { return s.steers < 2*n }) })
 	return float64(n) / filling.Seconds(), float64(n) / evicting.Seconds(), err
 }

@@ -52,7 +52,7 @@ func Fill(dir string, sessions, events int, ending Ending) (Stored, error) {
 func writeSession(e engine, files *fixtureFS, events int, ending Ending) (host.ID, error) {
 	s, err := e.start()
 	if err == nil {
-		err = s.converse(func() bool { return s.session.Summary().Seq < event.Seq(events) })
+		err = s.steerWhile(func() bool { return s.session.Summary().Seq < event.Seq(events) })
 	}
 	if err != nil {
 		return host.ID{}, err

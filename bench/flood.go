@@ -31,15 +31,15 @@ func Floods(limit int64, promptBytes int) []Flood {
 // Allowance returns what the process must stay under.
 func (f Flood) Allowance() int64 { return 2*f.Limit + 48<<20 }
 
-// Flooded is what a flood measured.
-type Flooded struct {
+// FloodResult is what a flood measured.
+type FloodResult struct {
 	Memory
 	// Refused is the share of the prompts that came when what cannot be evicted had filled the budget.
 	Refused float64
 }
 
 // Flood sends f to refold serve --no-session-log.
-func (b Binary) Flood(f Flood) (result Flooded, err error) {
+func (b Binary) Flood(f Flood) (result FloodResult, err error) {
 	err = b.serve([]string{"--no-session-log", "--memory-limit", fmt.Sprint(f.Limit)}, func(s *server) (err error) {
 		run := floodRun{Flood: f, server: s, prompt: prose(f.PromptBytes), total: 10 * f.Limit / int64(f.PromptBytes)}
 		run.first, err = s.start()
@@ -75,13 +75,15 @@ func (f *floodRun) client(int) error {
 		}
 		if f.Turns > 0 && turn%f.Turns == 0 {
 			// A full host starts no session, and the prompts go on to the last one.
-			if next, err := f.server.start(); err == nil {
+			next, err := f.server.start()
+			if err == nil {
 				session = next
 			} else if !isRefusal(err, "overloaded") {
 				return err
 			}
 		}
-		if err := f.send(session); isRefusal(err, "overloaded") {
+		err := f.send(session)
+		if isRefusal(err, "overloaded") {
 			f.refused.Add(1)
 		} else if err != nil {
 			return err

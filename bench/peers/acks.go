@@ -45,8 +45,8 @@ var (
 	slowPebble  = &contender{pebbleDB.name, cloudSync.openPebble}
 	slowPeers   = []*contender{{sqlite.name, cloudSync.openSQLite}, slowGrouped, {bolt.name, cloudSync.openBolt}, slowPebble}
 
-	// frontRunners get the long runs. The others get short ones, which flatter them, since their stores stay small.
-	frontRunners = []*contender{refold, grouped, pebbleDB, largePebble, slowRefold, slowGrouped, slowPebble}
+	// longRunContenders get the long runs. The others get short ones, which flatter them, since their stores stay small.
+	longRunContenders = []*contender{refold, grouped, pebbleDB, largePebble, slowRefold, slowGrouped, slowPebble}
 )
 
 var (
@@ -108,7 +108,7 @@ func (t ackTable) fastest(shape bench.Shape, among []*contender) *contender {
 }
 
 func (s *suite) measureAcks() (err error) {
-	s.acks, err = s.raceStores(contenders, s.rounds)
+	s.acks, err = s.measureStores(contenders, s.rounds)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (s *suite) measureAcks() (err error) {
 
 func (s *suite) measureSlowAcks() error {
 	stores := append([]*contender{slowRefold}, slowPeers...)
-	table, err := s.raceStores(stores, min(s.rounds, 3))
+	table, err := s.measureStores(stores, min(s.rounds, 3))
 	if err != nil {
 		return err
 	}
@@ -176,8 +176,8 @@ func (s *suite) addAckRows(to *table, t ackTable, stores []*contender, cell func
 	}
 }
 
-// raceStores gives each selected store a run in each round, under each shape.
-func (s *suite) raceStores(stores []*contender, rounds int) (ackTable, error) {
+// measureStores gives each selected store a run in each round, under each shape.
+func (s *suite) measureStores(stores []*contender, rounds int) (ackTable, error) {
 	table := ackTable{}
 	for _, shape := range shapes {
 		table[shape] = map[*contender]*acks{}
@@ -216,7 +216,7 @@ func (a *acks) add(run ackRun) {
 // drive measures a new store, once it is warm.
 func (s *suite) drive(c *contender, shape bench.Shape) (run ackRun, err error) {
 	warmFor, runFor := s.load/2, s.load
-	if slices.Contains(frontRunners, c) {
+	if slices.Contains(longRunContenders, c) {
 		warmFor, runFor = s.load, s.longLoad
 		if shape == many {
 			runFor *= 2 // The journal is at its largest.

@@ -49,7 +49,8 @@ func (s *boltStore) storeAll(commands []*command) error {
 		events.FillPercent = 1 // It is only appended to.
 		for _, c := range commands {
 			key := slices.Concat(c.session[:], c.id[:])
-			if c.seen = known.Get(key) != nil; c.seen {
+			c.seen = known.Get(key) != nil
+			if c.seen {
 				continue
 			}
 			seq, err := events.NextSequence()

@@ -21,7 +21,7 @@ type files struct {
 // format adds a command to a session's next write.
 type format func(*bytes.Buffer, *command) error
 
-// openFloor writes each command's bytes and checks nothing.
+// openFloor is the least that a durable store with a file a session must do. It writes each command's bytes and checks nothing.
 func openFloor(dir string) (bench.Store, error) {
 	bare := func(out *bytes.Buffer, c *command) error {
 		_, err := out.WriteString(c.text)
@@ -40,7 +40,8 @@ func openJSONLines(dir string) (bench.Store, error) {
 	return &files{dir: dir, newFormat: func() format {
 		seen := map[host.ID]bool{}
 		return func(out *bytes.Buffer, c *command) error {
-			if c.seen = seen[c.id]; c.seen {
+			c.seen = seen[c.id]
+			if c.seen {
 				return nil
 			}
 			seen[c.id] = true

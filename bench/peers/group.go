@@ -10,7 +10,7 @@ import (
 // errSeen is a peer's answer to a command that it already has.
 var errSeen = errors.New("the command was seen before")
 
-// command is one submission. Whoever stores it sets seen.
+// command is one submission. The store sets seen if it already had the command's id.
 type command struct {
 	session, id host.ID
 	text        string

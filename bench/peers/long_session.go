@@ -8,8 +8,8 @@ import (
 	"github.com/refold/refold/eventlog/ring"
 )
 
-// youngTurns is the length of the session that a long one is compared with, and how many turns are timed at a stretch.
-const youngTurns = 10
+// shortSessionTurns is the length of the session that a long one is compared with, and how many turns are timed at a stretch.
+const shortSessionTurns = 10
 
 // measureLongSession compares a model call late in a session with one early in it.
 // The ring is the stricter test, since no sync hides the engine's own work there.
@@ -20,7 +20,7 @@ func (s *suite) measureLongSession() error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(s.raceSessionLengths("on disk", runtime), runtime.Close())
+		return errors.Join(s.compareSessionLengths("on disk", runtime), runtime.Close())
 	})
 	if err != nil {
 		return err
@@ -29,11 +29,11 @@ func (s *suite) measureLongSession() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.raceSessionLengths("on the ring", runtime), runtime.Close())
+	return errors.Join(s.compareSessionLengths("on the ring", runtime), runtime.Close())
 }
 
-// raceSessionLengths takes the cost of a model call to be half of the mean time of a turn.
-func (s *suite) raceSessionLengths(where string, runtime agentRuntime) error {
+// compareSessionLengths takes the cost of a model call to be half of the mean time of a turn.
+func (s *suite) compareSessionLengths(where string, runtime agentRuntime) error {
 	const stretches, callsPerTurn = 10, 2
 	long, err := growSession(runtime, s.longSession)
 	if err != nil {
@@ -43,23 +43,23 @@ func (s *suite) raceSessionLengths(where string, runtime agentRuntime) error {
 	for range s.rounds {
 		var lateTotal, earlyTotal time.Duration
 		for range stretches {
-			young, err := growSession(runtime, youngTurns-1)
+			young, err := growSession(runtime, shortSessionTurns-1)
 			if err != nil {
 				return err
 			}
-			earlyTook, earlyErr := timed(func() error { return runTurns(runtime, young, youngTurns) })
-			lateTook, lateErr := timed(func() error { return runTurns(runtime, long, youngTurns) })
+			earlyTook, earlyErr := timed(func() error { return runTurns(runtime, young, shortSessionTurns) })
+			lateTook, lateErr := timed(func() error { return runTurns(runtime, long, shortSessionTurns) })
 			if err := errors.Join(earlyErr, lateErr); err != nil {
 				return err
 			}
 			earlyTotal += earlyTook
 			lateTotal += lateTook
 		}
-		const calls = stretches * youngTurns * callsPerTurn
+		const calls = stretches * shortSessionTurns * callsPerTurn
 		late = append(late, lateTotal.Seconds()/calls)
 		early = append(early, earlyTotal.Seconds()/calls)
 	}
-	measure := fmt.Sprintf("A model call %s: from turn %s against from turn %d", where, count(s.longSession), youngTurns)
+	measure := fmt.Sprintf("A model call %s: from turn %s against from turn %d", where, count(s.longSession), shortSessionTurns)
 	s.compare(measure, duration, late, early, atMost(2))
 	return nil
 }

@@ -23,12 +23,12 @@ func (s *suite) measurePause() error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(s.racePausedSessions(dir, runtime), runtime.Close())
+		return errors.Join(s.comparePausedSessions(dir, runtime), runtime.Close())
 	})
 	return err
 }
 
-func (s *suite) racePausedSessions(dir string, runtime *refoldAgent) error {
+func (s *suite) comparePausedSessions(dir string, runtime *refoldAgent) error {
 	pairs := 4*s.rounds - 3
 	var full, fresh []host.ID
 	for range pairs {

@@ -16,7 +16,7 @@ type samples []float64
 
 func (s samples) median() float64 { return slices.Sorted(slices.Values(s))[len(s)/2] }
 
-// over divides round by round, since the two figures of a round met the same machine.
+// over returns the ratio of s to base in each round. The two figures of a round were taken under the same conditions.
 func (s samples) over(base samples) samples {
 	ratios := make(samples, len(s))
 	for i := range s {

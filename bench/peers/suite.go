@@ -18,24 +18,24 @@ import (
 
 // scale is the size of every workload.
 type scale struct {
-	rounds            int           // odd, so that a median is a sample
-	load, longLoad    time.Duration // of one store in one round; the long one fills the journal several times
-	settles           bool          // collects garbage and flushes the disk after each store, so that the next does not pay for that
-	turnLoads         []turnLoad
-	longSession       int           // turns
-	pause             time.Duration // before an ack of an idle session
-	unaskedWait       time.Duration // for a restarted runtime to carry a turn on
-	shortLog, longLog int           // events
-	sessions          int
-	ring              int64 // the budget that eviction is measured under
-	floods            []bench.Flood
+	rounds               int           // odd, so that a median is a sample
+	load, longLoad       time.Duration // of one store in one round; the long one fills the journal several times
+	flushesBetweenStores bool          // collects garbage and flushes the disk after each store, so that the next does not pay for that
+	turnLoads            []turnLoad
+	longSession          int           // turns
+	pause                time.Duration // before an ack of an idle session
+	unaskedWait          time.Duration // for a restarted runtime to carry a turn on
+	shortLog, longLog    int           // events
+	sessions             int
+	ring                 int64 // the budget that eviction is measured under
+	floods               []bench.Flood
 
 	smallInputs, largeInputs featureSize
 }
 
 var (
 	full = scale{
-		rounds: 5, load: 300 * time.Millisecond, longLoad: 2 * time.Second, settles: true,
+		rounds: 5, load: 300 * time.Millisecond, longLoad: 2 * time.Second, flushesBetweenStores: true,
 		turnLoads: []turnLoad{{1, 200}, {64, 20}}, longSession: 5000, pause: 2 * time.Second, unaskedWait: 2 * time.Second,
 		shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
 		smallInputs: featureSize{300, 10, 10}, largeInputs: featureSize{1 << 20, 1000, 1000},
@@ -90,7 +90,7 @@ func (s *suite) inNewDir(use func(dir string) error) (bytes int64, err error) {
 	useErr := use(dir)
 	bytes, sizeErr := diskUse(dir)
 	err = errors.Join(useErr, sizeErr, os.RemoveAll(dir))
-	if !s.settles {
+	if !s.flushesBetweenStores {
 		return bytes, err
 	}
 	runtime.GC()

@@ -34,7 +34,7 @@ type turnFigures struct{ rate, bytesPerTurn samples }
 func (s *suite) measureTurns() error {
 	runtimes := []*runtimeContender{refoldRuntime, dbosRuntime, adkRuntime}
 	for _, load := range s.turnLoads {
-		figures, err := s.raceRuntimes(runtimes, load, s.longLoad)
+		figures, err := s.measureRuntimes(runtimes, load, s.longLoad)
 		if err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (s *suite) measurePostgresTurns() (err error) {
 	}
 	ours, theirs := inNewDatabase("Refold", openPostgresAgent), inNewDatabase("DBOS", openPostgresDBOS)
 	for _, load := range s.turnLoads {
-		figures, err := s.raceRuntimes([]*runtimeContender{ours, theirs}, load, s.load)
+		figures, err := s.measureRuntimes([]*runtimeContender{ours, theirs}, load, s.load)
 		if err != nil {
 			return err
 		}
@@ -83,8 +83,8 @@ func (s *suite) compareTurns(where string, load turnLoad, figures map[*runtimeCo
 	}
 }
 
-// raceRuntimes gives each selected runtime a run in each round.
-func (s *suite) raceRuntimes(runtimes []*runtimeContender, load turnLoad, atLeast time.Duration) (map[*runtimeContender]*turnFigures, error) {
+// measureRuntimes gives each selected runtime a run in each round.
+func (s *suite) measureRuntimes(runtimes []*runtimeContender, load turnLoad, atLeast time.Duration) (map[*runtimeContender]*turnFigures, error) {
 	figures := map[*runtimeContender]*turnFigures{}
 	for c := range interleaved(runtimes, s.rounds) {
 		if !s.selects(load.String(), c.name) {
