@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log"
 	"net/http"
 
 	"github.com/refold/refold/host"
@@ -57,12 +58,22 @@ func forStaff[Answer any](h *host.Host, handle func(staffRequest) (Answer, error
 		}
 		answer, err := handle(request)
 		if err != nil {
-			http.Error(w, err.Error(), agui.StatusOf(err))
+			writeError(w, err)
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(answer) // it fails only if the client has left
 	}
+}
+
+// writeError only logs a fault of the host, because its text may hold a path or an address.
+func writeError(w http.ResponseWriter, err error) {
+	status, message := agui.StatusOf(err), err.Error()
+	if status == http.StatusInternalServerError {
+		log.Printf("a staff request failed: %q", message)
+		message = "the server failed, and its log says why"
+	}
+	http.Error(w, message, status)
 }
 
 // session returns the session that the path names. Another tenant's is not found.
