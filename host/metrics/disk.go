@@ -11,7 +11,13 @@ import (
 // Disk returns options for a durable store whose syncs are timed and whose torn tails are counted.
 func (m *Metrics) Disk(opts disk.Options) disk.Options {
 	opts.FS = timedFS{cmp.Or[disk.FS](opts.FS, disk.OS{}), m.fsync}
-	opts.OnTornTail = m.tornTails.Inc
+	callersHook := opts.OnTornTail
+	opts.OnTornTail = func() {
+		m.tornTails.Inc()
+		if callersHook != nil {
+			callersHook()
+		}
+	}
 	return opts
 }
 

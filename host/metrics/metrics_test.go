@@ -126,3 +126,15 @@ func TestTheSeriesFollowARing(t *testing.T) {
 		t.Errorf("the ring shows as %v", all)
 	}
 }
+
+func TestDiskKeepsTheCallersHookForTornTails(t *testing.T) {
+	registry, calls := prometheus.NewPedanticRegistry(), 0
+	opts := metrics.New(registry).Disk(disk.Options{OnTornTail: func() { calls++ }})
+
+	opts.OnTornTail()
+
+	want(t, registry, map[string]float64{"torn_tails_total": 1})
+	if calls != 1 {
+		t.Errorf("the caller's hook was called %d times, want 1", calls)
+	}
+}
