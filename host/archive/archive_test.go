@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -136,5 +138,13 @@ func TestTheLineThatCannotBeReadIsNamed(t *testing.T) {
 		if err := refusedAt(t, h, file); !errors.Is(err, want) {
 			t.Errorf("%q: %v", file, err)
 		}
+	}
+}
+
+func TestAFailedReadAfterTheClosingLineIsReportedAsItself(t *testing.T) {
+	broken := errors.New("the pipe broke")
+	_, err := archive.Import(t.Context(), emptyHost(t), io.MultiReader(strings.NewReader(exported(t, 3)), iotest.ErrReader(broken)))
+	if !errors.Is(err, broken) {
+		t.Fatalf("got %v, want the reader's error", err)
 	}
 }

@@ -183,8 +183,8 @@ func (r *reader) nextRecord(last event.Seq) (eventlog.Record, error) {
 		return eventlog.Record{}, ErrCutShort
 	case l.End != 0:
 		_, err := r.nextLine()
-		if errors.Is(err, io.EOF) {
-			return eventlog.Record{}, io.EOF
+		if err != nil {
+			return eventlog.Record{}, err // It is io.EOF if nothing follows.
 		}
 		return eventlog.Record{}, errAfterEnd
 	case l.Restart && l.Session == r.header.Session:
