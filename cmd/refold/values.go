@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/dustin/go-humanize"
 
@@ -86,7 +87,8 @@ type durationValue time.Duration
 
 func (d *durationValue) UnmarshalText(text []byte) error {
 	number, unit := string(text), time.Duration(1)
-	if days, ok := strings.CutSuffix(number, "d"); ok {
+	// Go has no unit for days, so a plain number of them is parsed as hours and multiplied.
+	if days, ok := strings.CutSuffix(number, "d"); ok && !strings.ContainsFunc(days, unicode.IsLetter) {
 		number = days + "h"
 		unit = 24
 	}
