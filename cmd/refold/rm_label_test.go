@@ -1,6 +1,13 @@
 package main
 
-import "testing"
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/refold/refold/eventlog/disk"
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/echo"
+)
 
 func TestRmByLabelErasesOneCustomer(t *testing.T) {
 	t.Parallel()
@@ -20,4 +27,30 @@ func TestRmByLabelErasesOneCustomer(t *testing.T) {
 	}
 	u.prints(`^$`, "ls", "--json", "--label", "customer=north")
 	u.prints("three", "show", kept)
+}
+
+func TestRmByLabelTakesTheChildrenToo(t *testing.T) {
+	t.Parallel()
+	u := storeUser{t, shortHome(t), ""}
+	dir := filepath.Join(u.home, "data")
+	h := must(host.New(host.Config{Store: must(disk.New(dir, disk.Options{})), NewRunner: echo.New}))
+	create := func(options host.StartOptions) host.ID { return must(h.Create(t.Context(), options)) }
+	parent := create(host.StartOptions{Labels: host.Labels{"customer": "north"}})
+	child := create(host.StartOptions{Parent: parent})
+	grandchild := create(host.StartOptions{Parent: child})
+	otherParent := create(host.StartOptions{Labels: host.Labels{"customer": "south"}})
+	otherChild := create(host.StartOptions{Parent: otherParent})
+	if err := h.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+
+	// The children inherit the label, so each is chosen twice over. It must be deleted once, before its parent.
+	report := "^deleted " + grandchild.String() + "\ndeleted " + child.String() + "\ndeleted " + parent.String() + "\n$"
+	u.prints(report, "rm", "--data-dir", dir, "--yes", "--label", "customer=north")
+
+	for _, erased := range []host.ID{parent, child, grandchild} {
+		u.run(1, "", "show", "--data-dir", dir, erased.String())
+	}
+	u.prints("child of +"+otherParent.String(), "show", "--data-dir", dir, otherChild.String())
+	u.run(0, "", "show", "--data-dir", dir, otherParent.String())
 }
