@@ -62,7 +62,7 @@ func (h *Host) start() {
 	h.check("open the data directory", err)
 	h.process = newProcess()
 	config := h.Config
-	config.Store = mortalStore{Store: store, process: h.process}
+	config.Store = crashableStore{Store: store, process: h.process}
 	if config.NewRunner != nil {
 		config.NewRunner = h.process.runners(config.NewRunner)
 	}

@@ -124,7 +124,7 @@ func newConversation(request *agent.Request) Conversation {
 	c := Conversation{Request: request}
 	for _, message := range request.Messages {
 		if message.Role == event.User {
-			c.Prompt, c.Replies, c.Results = message.Text, 0, nil
+			c = Conversation{Request: request, Prompt: message.Text}
 			continue
 		}
 		c.Replies++

@@ -23,11 +23,11 @@ type process struct {
 
 	mu      sync.Mutex
 	crashAt Point
-	logs    map[*mortalLog]struct{} // that are open
+	logs    map[*crashableLog]struct{} // that are open
 }
 
 func newProcess() *process {
-	p := &process{logs: map[*mortalLog]struct{}{}}
+	p := &process{logs: map[*crashableLog]struct{}{}}
 	p.alive, p.end = context.WithCancelCause(context.Background())
 	return p
 }
@@ -53,8 +53,8 @@ func (p *process) setCrashPoint(point Point) {
 	p.crashAt = point
 }
 
-// pass notes that the host is at a moment, and kills it if that is its crash point. It returns [ErrCrashed] if the host is dead.
-func (p *process) pass(at moment, tool string) error {
+// reach notes that the host is at a moment, and kills it if that is its crash point. It returns [ErrCrashed] if the host is dead.
+func (p *process) reach(at moment, tool string) error {
 	p.mu.Lock()
 	reached := p.crashAt.moment == at && p.crashAt.tool == tool
 	if reached && at == afterCommit {
@@ -83,7 +83,7 @@ func (p *process) commit(change func() error) error {
 	if err := p.write(change); err != nil {
 		return err
 	}
-	return p.pass(afterCommit, "")
+	return p.reach(afterCommit, "")
 }
 
 // runners returns a factory whose runners stop with the process.
@@ -93,43 +93,43 @@ func (p *process) runners(build host.RunnerFactory) host.RunnerFactory {
 		if err != nil {
 			return nil, err
 		}
-		return &mortalRunner{runner: runner, process: p}, nil
+		return &crashableRunner{runner: runner, process: p}, nil
 	}
 }
 
-// mortalRunner is a runner that starts no call once its process is dead, and cancels those under way.
-type mortalRunner struct {
+// crashableRunner is a runner that starts no call once its process is dead, and cancels those under way.
+type crashableRunner struct {
 	runner  host.Runner
 	process *process
 }
 
-func (r *mortalRunner) Step(ctx context.Context, step *host.Step) (host.Reply, error) {
-	if err := r.process.pass(beforeModel, ""); err != nil {
+func (r *crashableRunner) Step(ctx context.Context, step *host.Step) (host.Reply, error) {
+	if err := r.process.reach(beforeModel, ""); err != nil {
 		return host.Reply{}, err
 	}
 	ctx, release := r.cancelAtKill(ctx)
 	defer release()
 	reply, err := r.runner.Step(ctx, step)
-	if crash := r.process.pass(afterModel, ""); crash != nil {
+	if crash := r.process.reach(afterModel, ""); crash != nil {
 		return host.Reply{}, crash
 	}
 	return reply, err
 }
 
-func (r *mortalRunner) Act(ctx context.Context, action host.Action) (string, error) {
-	if err := r.process.pass(beforeTool, action.Tool); err != nil {
+func (r *crashableRunner) Act(ctx context.Context, action host.Action) (string, error) {
+	if err := r.process.reach(beforeTool, action.Tool); err != nil {
 		return "", err
 	}
 	ctx, release := r.cancelAtKill(ctx)
 	defer release()
 	output, err := r.runner.Act(ctx, action)
-	if crash := r.process.pass(afterTool, action.Tool); crash != nil {
+	if crash := r.process.reach(afterTool, action.Tool); crash != nil {
 		return "", crash
 	}
 	return output, err
 }
 
-func (r *mortalRunner) cancelAtKill(ctx context.Context) (_ context.Context, release func()) {
+func (r *crashableRunner) cancelAtKill(ctx context.Context) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(r.process.alive, cancel)
 	return ctx, func() {
@@ -138,7 +138,7 @@ func (r *mortalRunner) cancelAtKill(ctx context.Context) (_ context.Context, rel
 	}
 }
 
-func (r *mortalRunner) Close() error {
+func (r *crashableRunner) Close() error {
 	if closer, ok := r.runner.(io.Closer); ok {
 		return closer.Close()
 	}

@@ -8,13 +8,13 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// mortalStore is a data directory as one process uses it. Nothing is written once the process is dead.
-type mortalStore struct {
+// crashableStore is a data directory as one process uses it. Nothing is written once the process is dead.
+type crashableStore struct {
 	*disk.Store
 	process *process
 }
 
-func (s mortalStore) Create(ctx context.Context, session event.ID, commits eventlog.Commits) (eventlog.Log, error) {
+func (s crashableStore) Create(ctx context.Context, session event.ID, commits eventlog.Commits) (eventlog.Log, error) {
 	var log eventlog.Log
 	err := s.process.commit(func() error {
 		created, err := s.Store.Create(ctx, session, commits)
@@ -29,7 +29,7 @@ func (s mortalStore) Create(ctx context.Context, session event.ID, commits event
 	return log, nil
 }
 
-func (s mortalStore) Open(ctx context.Context, session event.ID) (eventlog.Log, error) {
+func (s crashableStore) Open(ctx context.Context, session event.ID) (eventlog.Log, error) {
 	var log eventlog.Log
 	err := s.process.write(func() error {
 		opened, err := s.Store.Open(ctx, session)
@@ -41,41 +41,41 @@ func (s mortalStore) Open(ctx context.Context, session event.ID) (eventlog.Log, 
 	return log, err
 }
 
-func (s mortalStore) Delete(ctx context.Context, session event.ID) error {
+func (s crashableStore) Delete(ctx context.Context, session event.ID) error {
 	return s.process.write(func() error { return s.Store.Delete(ctx, session) })
 }
 
-func (s mortalStore) MendCatalog(ctx context.Context, describe eventlog.Describer) error {
+func (s crashableStore) MendCatalog(ctx context.Context, describe eventlog.Describer) error {
 	return s.process.write(func() error { return s.Store.MendCatalog(ctx, describe) })
 }
 
 // track returns a log whose lease a kill frees.
-func (s mortalStore) track(log eventlog.Log) *mortalLog {
-	tracked := &mortalLog{Log: log, process: s.process}
+func (s crashableStore) track(log eventlog.Log) *crashableLog {
+	tracked := &crashableLog{Log: log, process: s.process}
 	s.process.mu.Lock()
 	defer s.process.mu.Unlock()
 	s.process.logs[tracked] = struct{}{}
 	return tracked
 }
 
-type mortalLog struct {
+type crashableLog struct {
 	eventlog.Log
 	process *process
 }
 
-func (l *mortalLog) Append(ctx context.Context, commit eventlog.Commit) error {
+func (l *crashableLog) Append(ctx context.Context, commit eventlog.Commit) error {
 	return l.process.commit(func() error { return l.Log.Append(ctx, commit) })
 }
 
-func (l *mortalLog) Prune(ctx context.Context, floor event.Seq) error {
+func (l *crashableLog) Prune(ctx context.Context, floor event.Seq) error {
 	return l.process.write(func() error { return l.Log.Prune(ctx, floor) })
 }
 
-func (l *mortalLog) PutCache(ctx context.Context, kind eventlog.CacheKind, cache eventlog.Cache) error {
+func (l *crashableLog) PutCache(ctx context.Context, kind eventlog.CacheKind, cache eventlog.Cache) error {
 	return l.process.write(func() error { return l.Log.PutCache(ctx, kind, cache) })
 }
 
-func (l *mortalLog) Close() error {
+func (l *crashableLog) Close() error {
 	return l.process.write(func() error {
 		l.process.mu.Lock()
 		delete(l.process.logs, l)

@@ -93,7 +93,7 @@ func userBlocks(message event.Message) []block {
 
 // replyBlocks returns the content of an assistant's message, and the result of each of its calls.
 func replyBlocks(message event.Message, ids endpoint.CallIDs) (content []endpoint.Object, results []block) {
-	content = recordedBlocks(message)
+	content = endpoint.RecordedParts(message, "tool_use", func(b endpoint.Object) string { return b.Text("text") })
 	if content == nil {
 		content = []endpoint.Object{textBlock(message.Text)}
 		for range message.Results {
@@ -123,21 +123,4 @@ func textBlock(text string) endpoint.Object {
 	b := endpoint.Object{"type": json.RawMessage(`"text"`)}
 	b.SetText("text", text)
 	return b
-}
-
-// recordedBlocks returns the content in a message's provider state, or nil if it cannot be sent back.
-func recordedBlocks(message event.Message) []endpoint.Object {
-	blocks := endpoint.StateOf[[]endpoint.Object](message)
-	var text strings.Builder
-	calls := 0
-	for _, b := range blocks {
-		text.WriteString(b.Text("text"))
-		if b.Text("type") == "tool_use" {
-			calls++
-		}
-	}
-	if len(blocks) == 0 || !endpoint.Matches(message, text.String(), calls) {
-		return nil
-	}
-	return blocks
 }

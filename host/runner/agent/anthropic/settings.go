@@ -108,12 +108,12 @@ func replyTokens(request *agent.Request, limits endpoint.Limits, quirks endpoint
 // beganWithoutThinking reports whether the model is in a run of calls whose first
 // has no thinking to send back. A model that thinks on a budget cannot start there.
 func beganWithoutThinking(history []event.Message) bool {
-	began := false
+	firstLacksThinking := false
 	for _, message := range slices.Backward(history) {
 		if len(message.Results) == 0 {
 			break
 		}
-		began = message.State == nil
+		firstLacksThinking = message.State == nil
 	}
-	return began
+	return firstLacksThinking
 }

@@ -141,7 +141,7 @@ func (c *stdioConnection) Write(ctx context.Context, message jsonrpc.Message) er
 	} else {
 		data = append(data, '\n')
 	}
-	// A write to a full pipe ignores ctx, so it is made aside. It ends with the process at the latest.
+	// A write to a full pipe ignores ctx, so it is made in a goroutine. That ends with the process at the latest.
 	written := make(chan error, 1)
 	go func() { written <- c.writeUnlessCancelled(ctx, data) }()
 	select {

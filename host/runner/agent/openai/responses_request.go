@@ -2,7 +2,6 @@ package openai
 
 import (
 	"encoding/json"
-	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
@@ -106,7 +105,7 @@ func userItem(message event.Message) inputMessage {
 // replyItems returns the items of an assistant's message, and then the result of each of its calls.
 func replyItems(message event.Message, ids endpoint.CallIDs) []any {
 	var items, outputs []any
-	recorded := recordedItems(message)
+	recorded := endpoint.RecordedParts(message, "function_call", messageText)
 	if recorded == nil {
 		if message.Text != "" {
 			items = append(items, inputMessage{Type: "message", Role: "assistant", Content: []inputPart{{Type: "output_text", Text: message.Text}}})
@@ -129,21 +128,4 @@ func replyItems(message event.Message, ids endpoint.CallIDs) []any {
 		outputs = append(outputs, callOutput{Type: "function_call_output", CallID: id, Output: result.Output})
 	}
 	return append(items, outputs...)
-}
-
-// recordedItems returns the output items in a message's provider state, or nil if they cannot be sent back.
-func recordedItems(message event.Message) []endpoint.Object {
-	items := endpoint.StateOf[[]endpoint.Object](message)
-	var text strings.Builder
-	calls := 0
-	for _, item := range items {
-		text.WriteString(messageText(item))
-		if item.Text("type") == "function_call" {
-			calls++
-		}
-	}
-	if len(items) == 0 || !endpoint.Matches(message, text.String(), calls) {
-		return nil
-	}
-	return items
 }

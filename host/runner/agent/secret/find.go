@@ -159,7 +159,7 @@ func (s *Set) addLogin(user, password string) {
 	s.addCredential(unescape(password))
 	s.addCredential(base64.StdEncoding.EncodeToString([]byte(unescape(user) + ":" + unescape(password))))
 	// Even a plain password can be recognised where it follows its user in a URL.
-	s.credentials = append(s.credentials, replacement{"//" + user + ":" + password + "@", "//" + user + ":" + mark + "@"})
+	s.credentials = append(s.credentials, replacement{"//" + user + ":" + password + "@", "//" + user + ":" + redactedMark + "@"})
 }
 
 func unescape(text string) string {
@@ -182,7 +182,7 @@ func spellings(value string) []replacement {
 	slices.Sort(forms)
 	var all []replacement
 	for _, form := range slices.Compact(forms) {
-		all = append(all, replacement{form, mark})
+		all = append(all, replacement{form, redactedMark})
 	}
 	return all
 }

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	mark          = "[redacted]"
+	redactedMark  = "[redacted]"
 	maxQuoteBytes = 1 << 10
 )
 
@@ -43,7 +43,7 @@ func Join(sets ...Set) Set {
 }
 
 // String keeps the secrets out of a configuration that is printed.
-func (Set) String() string { return mark }
+func (Set) String() string { return redactedMark }
 
 // Redact replaces each credential in text by "[redacted]". Use it for a tool's result.
 func (s Set) Redact(text string) string { return replace(text, s.credentials) }

@@ -96,7 +96,7 @@ func TestASilentServerDelaysOneLookup(t *testing.T) {
 		mock.Equal(t, time.Since(began), lookupTimeout)
 
 		silent = false
-		time.Sleep(silenceLifetime)
+		time.Sleep(noAnswerLifetime)
 		mock.Equal(t, c.ContextWindow(t.Context(), "m"), 9)
 
 		// An answer outlasts a later silence.

@@ -45,14 +45,28 @@ func StateOf[T any](message event.Message) T {
 	return state
 }
 
-// Matches reports whether provider state that holds a whole reply, with this
-// text and this many calls, still stands for message. It does not if the calls
-// were never recorded, as when one of them gave the turn's final answer.
-func Matches(message event.Message, text string, calls int) bool {
-	if calls != len(message.Results) {
-		return false
+// RecordedParts returns the parts of a reply whose provider state lists them all. A part is
+// a call if its type is callType, and textOf returns what it says to the user.
+//
+// It returns nil if the parts no longer stand for the message, and so cannot be sent back.
+// That is so if the calls were never recorded, as when one of them gave the turn's final answer.
+func RecordedParts(message event.Message, callType string, textOf func(Object) string) []Object {
+	parts := StateOf[[]Object](message)
+	var text strings.Builder
+	calls := 0
+	for _, part := range parts {
+		text.WriteString(textOf(part))
+		if part.Text("type") == callType {
+			calls++
+		}
 	}
-	return calls > 0 || strings.TrimSpace(text) == strings.TrimSpace(message.Text)
+	if len(parts) == 0 || calls != len(message.Results) {
+		return nil
+	}
+	if calls == 0 && strings.TrimSpace(text.String()) != strings.TrimSpace(message.Text) {
+		return nil
+	}
+	return parts
 }
 
 // CallIDs gives each call in a request an id of its own. Servers omit ids,

@@ -16,8 +16,8 @@ import (
 const (
 	// limitsLifetime is how long a server's answer is believed.
 	limitsLifetime = 10 * time.Minute
-	// silenceLifetime is how long a server that gave no answer is not asked again.
-	silenceLifetime = 30 * time.Second
+	// noAnswerLifetime is how long a server that gave no answer is not asked again.
+	noAnswerLifetime = 30 * time.Second
 )
 
 // Limits are a model's limits in tokens. Each is zero if the server does not report it.
@@ -52,7 +52,7 @@ func (c *Client) Limits(ctx context.Context, model string) Limits {
 func (c *Client) lookUp(ctx context.Context, model string) (limits Limits, lifetime time.Duration) {
 	models, err := c.list(ctx)
 	if failure, ok := errors.AsType[*agent.ModelError](err); ok && failure.Class == agent.Transient {
-		return Limits{}, silenceLifetime
+		return Limits{}, noAnswerLifetime
 	}
 	m := findModel(models, model)
 	limits.Output = max(0, m.MaxTokens)

@@ -32,7 +32,7 @@ func (c *Client) ollamaWindow(ctx context.Context, model string) (window int64, 
 	}
 	window, _ = c.loadedWindow(ctx, model)
 	if window == 0 {
-		return 0, silenceLifetime
+		return 0, noAnswerLifetime
 	}
 	return window, limitsLifetime
 }
