@@ -51,7 +51,8 @@ func ActivityOf(s *fold.State) Activity {
 	activity := Activity{Status: Running, Turn: s.Turn.ID}
 	if waiting := s.Turn.Waiting; waiting != nil {
 		activity.Approval = waiting.Approval
-		activity.ApprovalPending, activity.InputPending = waiting.Approval != nil, waiting.Prompt != nil
+		activity.ApprovalPending = waiting.Approval != nil
+		activity.InputPending = waiting.Prompt != nil
 	}
 	return activity
 }

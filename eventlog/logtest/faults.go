@@ -9,7 +9,7 @@ import (
 
 // LeaseBreaker is a store under test whose leases can end without a Close.
 type LeaseBreaker interface {
-	// BreakLease frees a session's lease behind its writer's back, as a long pause
+	// BreakLease frees a session's lease without its writer's knowledge, as a long pause
 	// would. It returns another host's store of the same sessions.
 	BreakLease(session event.ID) eventlog.Store
 }
@@ -24,14 +24,14 @@ type AnswerLoser interface {
 const lossTimeout = time.Minute
 
 func (s *suite) closingIsNoLoss() {
-	log := s.filled(0)
+	log := s.createLog(0)
 	expiring, ok := log.(eventlog.Expiring)
 	if !ok {
 		s.Skip("the store's leases do not expire")
 	}
 	expiring.OnLeaseLost(func(err error) { s.Errorf("the writer was told: %v", err) })
-	s.ok(expiring.CheckLease(s.Context()))
-	s.ok(log.Close())
+	s.must(expiring.CheckLease(s.Context()))
+	s.must(log.Close())
 	if expiring.CheckLease(s.Context()) == nil {
 		s.Fatal("a closed log says that it holds its lease")
 	}
@@ -42,7 +42,7 @@ func (s *suite) lostLease() {
 	if !ok {
 		s.Skip("the store is no LeaseBreaker")
 	}
-	old := s.filled(2)
+	old := s.createLog(2)
 	losses := make(chan error, 2)
 	expiring, expires := old.(eventlog.Expiring)
 	if expires {
@@ -50,18 +50,18 @@ func (s *suite) lostLease() {
 	}
 	other := breaker.BreakLease(session)
 	successor, err := other.Open(s.Context(), session)
-	s.ok(err)
-	defer func() { s.ok(successor.Close()) }()
+	s.must(err)
+	defer func() { s.must(successor.Close()) }()
 
 	// The position is right, so only the lease can stop this commit.
 	stale := commit(3)
 	stale.Payload = []byte("from the old writer")
-	_ = refused[*eventlog.LeaseLostError](s, old.Append(s.Context(), stale))
-	_ = refused[*eventlog.LeaseLostError](s, old.Append(s.Context(), stale))
-	_ = refused[*eventlog.LeaseLostError](s, old.Prune(s.Context(), commit(2).First))
+	_ = wantError[*eventlog.LeaseLostError](s, old.Append(s.Context(), stale))
+	_ = wantError[*eventlog.LeaseLostError](s, old.Append(s.Context(), stale))
+	_ = wantError[*eventlog.LeaseLostError](s, old.Prune(s.Context(), commit(2).First))
 	_ = old.PutCache(s.Context(), eventlog.StateCache, eventlog.Cache{At: commit(2).Last(), Data: []byte("stale")})
 	if expires {
-		_ = refused[*eventlog.LeaseLostError](s, expiring.CheckLease(s.Context()))
+		_ = wantError[*eventlog.LeaseLostError](s, expiring.CheckLease(s.Context()))
 		expiring.OnLeaseLost(func(err error) { losses <- err })
 		s.awaitLoss(losses)
 		s.awaitLoss(losses)
@@ -74,15 +74,15 @@ func (s *suite) lostLease() {
 	if cache, ok := successor.Cache(s.Context(), eventlog.StateCache); ok {
 		s.Fatalf("the old writer stored the cache %q", cache.Data)
 	}
-	s.ok(successor.Append(s.Context(), commit(3)))
-	s.yields(successor.Forward(s.Context(), 1), span(0, 3))
+	s.must(successor.Append(s.Context(), commit(3)))
+	s.wantCommits(successor.Forward(s.Context(), 1), span(0, 3))
 }
 
 func (s *suite) awaitLoss(losses <-chan error) {
 	s.Helper()
 	select {
 	case err := <-losses:
-		_ = refused[*eventlog.LeaseLostError](s, err)
+		_ = wantError[*eventlog.LeaseLostError](s, err)
 	case <-time.After(lossTimeout):
 		s.Fatal("the writer was not told that it lost its lease")
 	}
@@ -94,23 +94,27 @@ func (s *suite) unknownOutcome() {
 	if !ok {
 		s.Skip("the store is no AnswerLoser")
 	}
-	log := s.filled(1)
+	log := s.createLog(1)
 	loser.LoseAnswer(commit(2).Payload)
-	if log.Append(s.Context(), commit(2)) != nil {
-		if log.Append(s.Context(), commit(2)) == nil || log.Append(s.Context(), commit(3)) == nil {
-			s.Fatal("a log took a commit after one whose outcome is unknown")
+	appendErr := log.Append(s.Context(), commit(2))
+	if appendErr != nil {
+		for _, next := range []eventlog.Commit{commit(2), commit(3)} {
+			err := log.Append(s.Context(), next)
+			if err == nil {
+				s.Fatal("a log took a commit after one whose outcome is unknown")
+			}
 		}
 		_ = log.Close()
 		reopened, err := s.store.Open(s.Context(), session)
-		s.ok(err)
-		defer func() { s.ok(reopened.Close()) }()
+		s.must(err)
+		defer func() { s.must(reopened.Close()) }()
 		log = reopened
 		if log.Head() == commit(1).Last() {
-			s.ok(log.Append(s.Context(), commit(2)))
+			s.must(log.Append(s.Context(), commit(2)))
 		}
 	}
-	s.ok(log.Append(s.Context(), commit(3)))
+	s.must(log.Append(s.Context(), commit(3)))
 	reader, err := s.store.Read(s.Context(), session)
-	s.ok(err)
-	s.yields(reader.Forward(s.Context(), 1), span(0, 3))
+	s.must(err)
+	s.wantCommits(reader.Forward(s.Context(), 1), span(0, 3))
 }

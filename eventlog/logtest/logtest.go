@@ -43,12 +43,12 @@ type suite struct {
 
 var session = event.ID{1}
 
-// eventsEach is the size of every commit here, so that commit n starts at a known position.
-const eventsEach = 3
+// eventsPerCommit is the size of every commit here, so that commit n starts at a known position.
+const eventsPerCommit = 3
 
 // commit returns commit n, from 0. A store does not look into payloads.
 func commit(n int) eventlog.Commit {
-	return eventlog.Commit{First: event.Seq(n*eventsEach + 1), Count: eventsEach, Time: event.Time(1000 - n), Payload: bytes.Repeat([]byte{byte(n)}, 50+n)}
+	return eventlog.Commit{First: event.Seq(n*eventsPerCommit + 1), Count: eventsPerCommit, Time: event.Time(1000 - n), Payload: bytes.Repeat([]byte{byte(n)}, 50+n)}
 }
 
 func commits(numbers ...int) eventlog.Commits {
@@ -73,14 +73,14 @@ func reversed(numbers []int) []int {
 	return numbers
 }
 
-func (s *suite) ok(err error) {
+func (s *suite) must(err error) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
 	}
 }
 
-func refused[E error](s *suite, err error) E {
+func wantError[E error](s *suite, err error) E {
 	s.Helper()
 	typed, ok := errors.AsType[E](err)
 	if !ok {
@@ -89,26 +89,26 @@ func refused[E error](s *suite, err error) E {
 	return typed
 }
 
-// filled returns a log of commits 0 to last.
-func (s *suite) filled(last int) eventlog.Log {
+// createLog returns a log of commits 0 to last.
+func (s *suite) createLog(last int) eventlog.Log {
 	s.Helper()
 	log, err := s.store.Create(s.Context(), session, commits(0))
-	s.ok(err)
+	s.must(err)
 	s.Cleanup(func() { _ = log.Close() })
 	for n := 1; n <= last; n++ {
-		s.ok(log.Append(s.Context(), commit(n)))
+		s.must(log.Append(s.Context(), commit(n)))
 	}
 	return log
 }
 
-// numbers checks each commit against what was appended, and returns which they were.
-func (s *suite) numbers(run eventlog.Commits) (numbers []int, err error) {
+// readNumbers checks each commit against what was appended, and returns which they were.
+func (s *suite) readNumbers(run eventlog.Commits) (numbers []int, err error) {
 	s.Helper()
 	for got, err := range run {
 		if err != nil {
 			return numbers, err
 		}
-		n := int(got.First) / eventsEach
+		n := int(got.First) / eventsPerCommit
 		if want := commit(n); got.First != want.First || got.Count != want.Count || got.Time != want.Time || !bytes.Equal(got.Payload, want.Payload) {
 			s.Errorf("read %+v, want %+v", got, want)
 		}
@@ -117,40 +117,40 @@ func (s *suite) numbers(run eventlog.Commits) (numbers []int, err error) {
 	return numbers, nil
 }
 
-func (s *suite) yields(run eventlog.Commits, want []int) {
+func (s *suite) wantCommits(run eventlog.Commits, want []int) {
 	s.Helper()
-	if got, err := s.numbers(run); err != nil || !slices.Equal(got, want) {
+	if got, err := s.readNumbers(run); err != nil || !slices.Equal(got, want) {
 		s.Fatalf("read commits %v and %v, want %v", got, err, want)
 	}
 }
 
 func (s *suite) readsBack() {
-	log := s.filled(20)
+	log := s.createLog(20)
 	s.rest(log)
-	s.ok(log.Append(s.Context(), commit(21)))
+	s.must(log.Append(s.Context(), commit(21)))
 	reader, err := s.store.Read(s.Context(), session)
-	s.ok(err)
+	s.must(err)
 	for _, r := range []eventlog.Reader{log, reader} {
 		if floor, err := r.Floor(s.Context()); floor != 1 || err != nil || r.Head() != commit(21).Last() {
 			s.Fatalf("the log spans %d to %d (%v)", floor, r.Head(), err)
 		}
 		for seq := event.Seq(1); seq <= r.Head(); seq++ {
-			n := int(seq-1) / eventsEach
-			s.yields(r.Forward(s.Context(), seq), span(n, 21))
-			s.yields(r.Backward(s.Context(), seq), reversed(span(0, n)))
+			n := int(seq-1) / eventsPerCommit
+			s.wantCommits(r.Forward(s.Context(), seq), span(n, 21))
+			s.wantCommits(r.Backward(s.Context(), seq), reversed(span(0, n)))
 		}
-		s.yields(r.Forward(s.Context(), r.Head()+1), nil)
-		s.yields(r.Backward(s.Context(), 0), nil)
+		s.wantCommits(r.Forward(s.Context(), r.Head()+1), nil)
+		s.wantCommits(r.Backward(s.Context(), 0), nil)
 	}
 }
 
 func (s *suite) appendNamesPosition() {
-	log := s.filled(1)
+	log := s.createLog(1)
 	for _, wrong := range []eventlog.Commit{commit(1), commit(3), {First: commit(2).First}} {
-		_ = refused[*eventlog.PositionError](s, log.Append(s.Context(), wrong))
+		_ = wantError[*eventlog.PositionError](s, log.Append(s.Context(), wrong))
 	}
-	s.ok(log.Append(s.Context(), commit(2)))
-	s.yields(log.Forward(s.Context(), 1), span(0, 2))
+	s.must(log.Append(s.Context(), commit(2)))
+	s.wantCommits(log.Forward(s.Context(), 1), span(0, 2))
 }
 
 func (s *suite) createIsWhole() {
@@ -163,12 +163,12 @@ func (s *suite) createIsWhole() {
 	}
 	for _, wrong := range []eventlog.Commits{commits(), commits(0, 2)} {
 		_, err = s.store.Create(s.Context(), session, wrong)
-		_ = refused[*eventlog.PositionError](s, err)
+		_ = wantError[*eventlog.PositionError](s, err)
 	}
 	if ids, err := s.store.List(s.Context()); len(ids) > 0 || err != nil {
 		s.Fatalf("a failed Create left %v (%v)", ids, err)
 	}
-	s.yields(s.filled(0).Forward(s.Context(), 1), span(0, 0))
+	s.wantCommits(s.createLog(0).Forward(s.Context(), 1), span(0, 0))
 }
 
 func (s *suite) createNeverReplaces() {
@@ -176,8 +176,9 @@ func (s *suite) createNeverReplaces() {
 	var wg sync.WaitGroup
 	for i := range errs {
 		wg.Go(func() {
-			var log eventlog.Log
-			if log, errs[i] = s.store.Create(s.Context(), session, commits(0, 1)); errs[i] == nil {
+			log, err := s.store.Create(s.Context(), session, commits(0, 1))
+			errs[i] = err
+			if err == nil {
 				s.Cleanup(func() { _ = log.Close() })
 			}
 		})
@@ -188,7 +189,7 @@ func (s *suite) createNeverReplaces() {
 		s.Fatalf("%d of 8 racing creators lost", len(losers))
 	}
 	for _, err := range losers {
-		_ = refused[*eventlog.ExistsError](s, err)
+		_ = wantError[*eventlog.ExistsError](s, err)
 	}
 	if ids, err := s.store.List(s.Context()); !slices.Equal(ids, []event.ID{session}) {
 		s.Fatalf("listed %v (%v)", ids, err)
@@ -197,19 +198,19 @@ func (s *suite) createNeverReplaces() {
 
 func (s *suite) createAnywhere() {
 	log, err := s.store.Create(s.Context(), session, commits(5, 6))
-	s.ok(err)
-	defer func() { s.ok(log.Close()) }()
-	s.truncatedAt(log, 5, 6)
+	s.must(err)
+	defer func() { s.must(log.Close()) }()
+	s.wantTruncated(log, 5, 6)
 }
 
-// truncatedAt checks a log that holds commits first to last, and has lost those before.
-func (s *suite) truncatedAt(log eventlog.Reader, first, last int) {
+// wantTruncated checks a log that holds commits first to last, and has lost those before.
+func (s *suite) wantTruncated(log eventlog.Reader, first, last int) {
 	s.Helper()
 	floor := commit(first).First
-	s.yields(log.Forward(s.Context(), floor), span(first, last))
-	_, forward := s.numbers(log.Forward(s.Context(), floor-1))
-	kept, backward := s.numbers(log.Backward(s.Context(), log.Head()))
-	if refused[*eventlog.TruncatedError](s, forward).Floor != floor || refused[*eventlog.TruncatedError](s, backward).Floor != floor ||
+	s.wantCommits(log.Forward(s.Context(), floor), span(first, last))
+	_, forward := s.readNumbers(log.Forward(s.Context(), floor-1))
+	kept, backward := s.readNumbers(log.Backward(s.Context(), log.Head()))
+	if wantError[*eventlog.TruncatedError](s, forward).Floor != floor || wantError[*eventlog.TruncatedError](s, backward).Floor != floor ||
 		!slices.Equal(kept, reversed(span(first, last))) {
 		s.Fatalf("with a floor of %d: forward gave %v, and backward %v and %v", floor, forward, kept, backward)
 	}
@@ -220,15 +221,15 @@ func (s *suite) notFound() {
 	_, reading := s.store.Read(s.Context(), session)
 	_, probing := s.store.Leased(s.Context(), session)
 	for _, err := range []error{opening, reading, probing, s.store.Delete(s.Context(), session)} {
-		_ = refused[*eventlog.NotFoundError](s, err)
+		_ = wantError[*eventlog.NotFoundError](s, err)
 	}
 }
 
 func (s *suite) oneWriter() {
-	s.rest(s.filled(0))
+	s.rest(s.createLog(0))
 	_, err := s.store.Open(s.Context(), session)
-	_ = refused[*eventlog.InUseError](s, err)
-	_ = refused[*eventlog.InUseError](s, s.store.Delete(s.Context(), session))
+	_ = wantError[*eventlog.InUseError](s, err)
+	_ = wantError[*eventlog.InUseError](s, s.store.Delete(s.Context(), session))
 	if leased, err := s.store.Leased(s.Context(), session); !leased {
 		s.Fatalf("a held log is not leased (%v)", err)
 	}
@@ -236,7 +237,7 @@ func (s *suite) oneWriter() {
 
 func (s *suite) readersBesideWriter() {
 	const last = 100
-	log, stop := s.filled(0), make(chan struct{})
+	log, stop := s.createLog(0), make(chan struct{})
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer close(stop)
@@ -251,7 +252,7 @@ func (s *suite) readersBesideWriter() {
 				reader, err := s.store.Read(s.Context(), session)
 				var got []int
 				if err == nil {
-					got, err = s.numbers(reader.Forward(s.Context(), 1))
+					got, err = s.readNumbers(reader.Forward(s.Context(), 1))
 				}
 				if err != nil || len(got) < seen || !slices.Equal(got, span(0, len(got)-1)) {
 					s.Errorf("after seeing %d commits, a reader got %v and %v", seen, got, err)
@@ -262,30 +263,30 @@ func (s *suite) readersBesideWriter() {
 		})
 	}
 	for n := 1; n <= last; n++ {
-		s.ok(log.Append(s.Context(), commit(n)))
+		s.must(log.Append(s.Context(), commit(n)))
 	}
 }
 
 func (s *suite) prune() {
-	log := s.filled(30)
+	log := s.createLog(30)
 	wanted := commit(20).First + 1
-	s.ok(log.Prune(s.Context(), wanted))
-	s.ok(log.Append(s.Context(), commit(31)))
+	s.must(log.Prune(s.Context(), wanted))
+	s.must(log.Append(s.Context(), commit(31)))
 	floor, err := log.Floor(s.Context())
 	if err != nil || floor > wanted {
 		s.Fatalf("pruning before %d left a floor of %d (%v)", wanted, floor, err)
 	}
 	if floor == 1 {
-		s.yields(log.Forward(s.Context(), 1), span(0, 31))
+		s.wantCommits(log.Forward(s.Context(), 1), span(0, 31))
 	} else {
-		s.truncatedAt(log, int(floor)/eventsEach, 31)
+		s.wantTruncated(log, int(floor)/eventsPerCommit, 31)
 	}
 }
 
 func (s *suite) caches() {
-	log := s.filled(10)
+	log := s.createLog(10)
 	want := eventlog.Cache{At: commit(4).Last(), Data: []byte("derived")}
-	s.ok(log.PutCache(s.Context(), eventlog.StateCache, want))
+	s.must(log.PutCache(s.Context(), eventlog.StateCache, want))
 	if got, ok := log.Cache(s.Context(), eventlog.StateCache); ok && (got.At != want.At || !bytes.Equal(got.Data, want.Data)) {
 		s.Fatalf("got the cache %+v, want %+v", got, want)
 	}
@@ -295,34 +296,35 @@ func (s *suite) caches() {
 }
 
 func (s *suite) closing() {
-	log := s.filled(3)
+	log := s.createLog(3)
 	if (log.Location() != "") != s.store.Durable() {
 		s.Fatalf("a store whose Durable is %v has the location %q", s.store.Durable(), log.Location())
 	}
-	s.ok(log.Close())
-	if log.Append(s.Context(), commit(4)) == nil {
+	s.must(log.Close())
+	err := log.Append(s.Context(), commit(4))
+	if err == nil {
 		s.Fatal("a closed log took a commit")
 	}
 	if s.store.Durable() {
 		again, err := s.store.Open(s.Context(), session)
-		s.ok(err)
-		s.ok(again.Append(s.Context(), commit(4)))
-		s.yields(again.Forward(s.Context(), 1), span(0, 4))
-		s.ok(again.Close())
-		s.ok(s.store.Delete(s.Context(), session))
+		s.must(err)
+		s.must(again.Append(s.Context(), commit(4)))
+		s.wantCommits(again.Forward(s.Context(), 1), span(0, 4))
+		s.must(again.Close())
+		s.must(s.store.Delete(s.Context(), session))
 	}
 	s.notFound()
 }
 
 func (s *suite) payloadIsCopied() {
-	log, c := s.filled(0), commit(1)
-	s.ok(log.Append(s.Context(), c))
+	log, c := s.createLog(0), commit(1)
+	s.must(log.Append(s.Context(), c))
 	clear(c.Payload)
-	s.yields(log.Forward(s.Context(), 1), span(0, 1))
+	s.wantCommits(log.Forward(s.Context(), 1), span(0, 1))
 }
 
 func (s *suite) rest(log eventlog.Log) {
 	if rester, ok := log.(eventlog.Rester); ok {
-		s.ok(rester.Rest())
+		s.must(rester.Rest())
 	}
 }

@@ -16,7 +16,9 @@ const entryOverhead = 160
 type entry struct{ eventlog.Commit }
 
 func newEntry(c eventlog.Commit) entry {
-	c.Payload, c.Origin, c.Listing = bytes.Clone(c.Payload), eventlog.Origin{}, nil
+	c.Payload = bytes.Clone(c.Payload)
+	c.Origin = eventlog.Origin{}
+	c.Listing = nil
 	return entry{Commit: c}
 }
 
@@ -27,48 +29,50 @@ type log struct {
 	store   *Store
 	session event.ID
 
-	entries   []entry
-	head      event.Seq
-	released  int   // leading entries that may be evicted
-	evictable int64 // their cost
-	dropped   int   // entries cut from the front of the slice's array
-	live      int64
-	slot      int // in store.largest, or -1
-	closed    bool
+	entries        []entry
+	head           event.Seq
+	evictableCount int   // leading entries that may be evicted
+	evictableBytes int64 // their cost
+	droppedCount   int   // entries cut from the front of the slice's array
+	liveBytes      int64 // the memory of the writer's own state, as Hold last stated it
+	heapIndex      int   // in store.evictionOrder, or -1
+	closed         bool
 }
 
 func (l *log) push(e entry) {
-	l.store.used += e.cost()
-	l.entries, l.head = append(l.entries, e), e.Last()
+	l.store.usedBytes += e.cost()
+	l.entries = append(l.entries, e)
+	l.head = e.Last()
 }
 
 // release makes the commits that end before from evictable.
 func (l *log) release(from event.Seq) {
-	for ; l.released < len(l.entries) && l.entries[l.released].Last() < from; l.released++ {
-		cost := l.entries[l.released].cost()
-		l.evictable += cost
-		l.store.evictable += cost
+	for ; l.evictableCount < len(l.entries) && l.entries[l.evictableCount].Last() < from; l.evictableCount++ {
+		cost := l.entries[l.evictableCount].cost()
+		l.evictableBytes += cost
+		l.store.evictableBytes += cost
 	}
-	l.store.rank(l)
+	l.store.updateEvictionOrder(l)
 }
 
 func (l *log) dropOldest() {
 	cost := l.entries[0].cost()
-	l.store.used -= cost
-	l.store.evictable -= cost
-	l.evictable -= cost
+	l.store.usedBytes -= cost
+	l.store.evictableBytes -= cost
+	l.evictableBytes -= cost
 	l.entries[0] = entry{}
 	l.entries = l.entries[1:]
-	l.released--
-	// A log that no longer grows must give its array back too.
-	l.dropped++
-	if l.dropped > len(l.entries) {
-		l.entries, l.dropped = slices.Clone(l.entries), 0
+	l.evictableCount--
+	// Cutting a slice keeps its whole array alive, so the entries are copied once half of it is unused.
+	l.droppedCount++
+	if l.droppedCount > len(l.entries) {
+		l.entries = slices.Clone(l.entries)
+		l.droppedCount = 0
 		if len(l.entries) == 0 {
 			l.entries = nil
 		}
 	}
-	l.store.rank(l)
+	l.store.updateEvictionOrder(l)
 }
 
 func (l *log) floor() event.Seq {
@@ -78,8 +82,8 @@ func (l *log) floor() event.Seq {
 	return l.entries[0].First
 }
 
-// at returns the commit that holds seq, which must not be past the head.
-func (l *log) at(ctx context.Context, seq event.Seq) (eventlog.Commit, error) {
+// commitAt returns the commit that holds seq, which must not be past the head.
+func (l *log) commitAt(ctx context.Context, seq event.Seq) (eventlog.Commit, error) {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	if seq < l.floor() {
@@ -106,7 +110,7 @@ func (l *log) Floor(context.Context) (event.Seq, error) {
 func (l *log) Forward(ctx context.Context, from event.Seq) eventlog.Commits {
 	return func(yield func(eventlog.Commit, error) bool) {
 		for seq, head := from, l.Head(); seq <= head; {
-			commit, err := l.at(ctx, seq)
+			commit, err := l.commitAt(ctx, seq)
 			if !yield(commit, err) || err != nil {
 				return
 			}
@@ -118,7 +122,7 @@ func (l *log) Forward(ctx context.Context, from event.Seq) eventlog.Commits {
 func (l *log) Backward(ctx context.Context, from event.Seq) eventlog.Commits {
 	return func(yield func(eventlog.Commit, error) bool) {
 		for seq := min(from, l.Head()); seq > 0; {
-			commit, err := l.at(ctx, seq)
+			commit, err := l.commitAt(ctx, seq)
 			if !yield(commit, err) || err != nil {
 				return
 			}
@@ -148,15 +152,15 @@ func (l *log) Hold(from event.Seq, liveBytes int64) {
 	if l.closed {
 		return
 	}
-	l.setLive(liveBytes)
+	l.setLiveBytes(liveBytes)
 	l.release(from)
 	l.store.evict()
 }
 
-func (l *log) setLive(size int64) {
-	l.store.used += size - l.live
-	l.store.live += size - l.live
-	l.live = size
+func (l *log) setLiveBytes(size int64) {
+	l.store.usedBytes += size - l.liveBytes
+	l.store.liveBytes += size - l.liveBytes
+	l.liveBytes = size
 }
 
 func (l *log) Prune(_ context.Context, floor event.Seq) error {
@@ -178,14 +182,14 @@ func (l *log) Close() error {
 	defer l.store.mu.Unlock()
 	if !l.closed {
 		l.prune(l.head + 1)
-		l.setLive(0)
+		l.setLiveBytes(0)
 		l.closed = true
 		delete(l.store.logs, l.session)
 	}
 	return nil
 }
 
-// Nothing is ever loaded from a ring, so it keeps no cache.
+// Cache finds nothing. No session is ever loaded from a ring, so it keeps no cache.
 
 func (*log) Cache(context.Context, eventlog.CacheKind) (eventlog.Cache, bool) {
 	return eventlog.Cache{}, false

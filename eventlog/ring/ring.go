@@ -19,13 +19,13 @@ import (
 type Store struct {
 	limit int64
 
-	mu        sync.Mutex
-	logs      map[event.ID]*log
-	largest   bySize // the logs that have a commit to evict
-	used      int64  // commits and the callers' live state
-	live      int64  // the part of used that is live state
-	evictable int64  // the part of used that no log holds
-	evicted   uint64
+	mu             sync.Mutex
+	logs           map[event.ID]*log
+	evictionOrder  evictionHeap // the logs that have a commit to evict
+	usedBytes      int64        // commits and the callers' live state
+	liveBytes      int64        // the part of usedBytes that is live state
+	evictableBytes int64        // the part of usedBytes that no log holds
+	evictedEvents  uint64
 }
 
 // New returns a store that uses at most limit bytes, unless more than that is held.
@@ -44,7 +44,7 @@ type Stats struct {
 func (s *Store) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Stats{s.limit, s.used, s.evicted}
+	return Stats{s.limit, s.usedBytes, s.evictedEvents}
 }
 
 // Durable returns false.
@@ -54,19 +54,19 @@ func (*Store) Durable() bool { return false }
 func (s *Store) Room() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.limit - s.used + s.evictable
+	return s.limit - s.usedBytes + s.evictableBytes
 }
 
 // RoomWhenIdle returns the budget less the callers' live state.
 func (s *Store) RoomWhenIdle() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.limit - s.live
+	return s.limit - s.liveBytes
 }
 
 // Create implements [eventlog.Store].
 func (s *Store) Create(ctx context.Context, session event.ID, commits eventlog.Commits) (eventlog.Log, error) {
-	l := &log{store: s, session: session, slot: -1}
+	l := &log{store: s, session: session, heapIndex: -1}
 	var entries []entry
 	for commit, err := range commits {
 		if len(entries) == 0 {
@@ -75,7 +75,8 @@ func (s *Store) Create(ctx context.Context, session event.ID, commits eventlog.C
 		if err := cmp.Or(err, ctx.Err(), eventlog.CheckPosition(l.head, commit)); err != nil {
 			return nil, err
 		}
-		entries, l.head = append(entries, newEntry(commit)), commit.Last()
+		entries = append(entries, newEntry(commit))
+		l.head = commit.Last()
 	}
 	if len(entries) == 0 {
 		return nil, &eventlog.PositionError{}
@@ -132,46 +133,46 @@ func (s *Store) List(context.Context) ([]event.ID, error) {
 
 // evict drops commits until the store is within its budget, or all that is left is held.
 func (s *Store) evict() {
-	for s.used > s.limit && len(s.largest) > 0 {
-		s.evicted += uint64(s.largest[0].entries[0].Count)
-		s.largest[0].dropOldest()
+	for s.usedBytes > s.limit && len(s.evictionOrder) > 0 {
+		s.evictedEvents += uint64(s.evictionOrder[0].entries[0].Count)
+		s.evictionOrder[0].dropOldest()
 	}
 }
 
-// rank puts l at its place in the eviction order, or takes it out.
-func (s *Store) rank(l *log) {
+// updateEvictionOrder puts l at its place in the eviction order, or takes it out.
+func (s *Store) updateEvictionOrder(l *log) {
 	switch {
-	case l.released > 0 && l.slot < 0:
-		heap.Push(&s.largest, l)
-	case l.released > 0:
-		heap.Fix(&s.largest, l.slot)
-	case l.slot >= 0:
-		heap.Remove(&s.largest, l.slot)
+	case l.evictableCount > 0 && l.heapIndex < 0:
+		heap.Push(&s.evictionOrder, l)
+	case l.evictableCount > 0:
+		heap.Fix(&s.evictionOrder, l.heapIndex)
+	case l.heapIndex >= 0:
+		heap.Remove(&s.evictionOrder, l.heapIndex)
 	}
 }
 
-// bySize is a heap of logs. The first has the most bytes that may be evicted, so a
+// evictionHeap is a heap of logs. The first has the most bytes that may be evicted, so a
 // session loses history only while no other keeps more. What a log holds back does
 // not count, or one long turn would cost a session all that came before it.
-type bySize []*log
+type evictionHeap []*log
 
-func (h bySize) Len() int           { return len(h) }
-func (h bySize) Less(i, j int) bool { return h[i].evictable > h[j].evictable }
+func (h evictionHeap) Len() int           { return len(h) }
+func (h evictionHeap) Less(i, j int) bool { return h[i].evictableBytes > h[j].evictableBytes }
 
-func (h bySize) Swap(i, j int) {
+func (h evictionHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].slot, h[j].slot = i, j
+	h[i].heapIndex, h[j].heapIndex = i, j
 }
 
-func (h *bySize) Push(x any) {
+func (h *evictionHeap) Push(x any) {
 	l := x.(*log)
-	l.slot = len(*h)
+	l.heapIndex = len(*h)
 	*h = append(*h, l)
 }
 
-func (h *bySize) Pop() any {
+func (h *evictionHeap) Pop() any {
 	l := (*h)[len(*h)-1]
-	*h = slices.Delete(*h, l.slot, l.slot+1)
-	l.slot = -1
+	*h = slices.Delete(*h, l.heapIndex, l.heapIndex+1)
+	l.heapIndex = -1
 	return l
 }

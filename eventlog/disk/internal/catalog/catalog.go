@@ -82,9 +82,9 @@ func (c *Catalog) warn(err error) {
 	}
 }
 
-// discardAfter takes the outcome of a write that the catalog cannot do without. If
-// that failed, it removes the catalog, since having none is safe. It returns an error if the catalog stays.
-func (c *Catalog) discardAfter(err error) error {
+// discardIfFailed removes the catalog if a write that it needs has failed with err, since having
+// no catalog is safe. It returns an error if the write failed and the catalog is still there.
+func (c *Catalog) discardIfFailed(err error) error {
 	// A shortage of descriptors passes, and is no reason to lose every row.
 	if err == nil || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
 		return err

@@ -8,8 +8,8 @@ import (
 	"github.com/refold/refold/eventlog"
 )
 
-// relistInterval is how often a sessions folder that writers keep changing is listed all the
-// same. The header misses a folder that is copied in at the very moment of a writer's change.
+// relistInterval is how often the sessions folder is listed even though the header accounts for its
+// changes. That finds a folder which was copied in at the very moment of a writer's change, and so was missed.
 const relistInterval = 10 * time.Second
 
 // Each query for work compares this many closed rows with their logs, until all have been compared.

@@ -70,7 +70,7 @@ func (s *search) run(ctx context.Context, yield func(eventlog.Listing) bool) err
 			}
 		}
 		if len(candidates) < window {
-			s.yieldThrough(eventlog.Position{Updated: beforeAll}, yield)
+			s.yieldThrough(eventlog.Position{Updated: earliestTime}, yield)
 			return ctx.Err()
 		}
 		for i := range candidates {
@@ -99,13 +99,13 @@ func (s *search) scan(limit int) []candidate {
 		best = best[:min(len(best), limit)]
 	}
 	// Later slots tend to be newer, so going backward soon raises the cutoff above most keys.
-	cutoff := beforeAll
+	cutoff := earliestTime
 	for slot, k := range slices.Backward(x.keys) {
 		if k.bits&wanted != wanted {
 			continue
 		}
 		if readsStaleRows && k.bits&mayBeStaleBit != 0 {
-			k.latest = afterAll
+			k.latest = latestTime
 		}
 		if k.latest < cutoff || (after != (eventlog.Position{}) && k.earliest > after.Updated) {
 			continue

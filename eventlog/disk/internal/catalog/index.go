@@ -21,8 +21,8 @@ type index struct {
 	damaged    bool   // it has bytes that are no row
 	liveBytes  int64  // that the latest rows of the sessions that exist take in it
 
-	versions     uint64 // the last one given to an entry
-	savedVersion uint64 // what versions was when the index was last saved
+	lastVersion  uint64 // the last that was given to an entry
+	savedVersion uint64 // what lastVersion was when the index was last saved
 	unsaved      []int  // the slots that may have something to write to the file
 
 	checks checks
@@ -67,8 +67,8 @@ type key struct {
 }
 
 const (
-	beforeAll event.Time = math.MinInt64
-	afterAll  event.Time = math.MaxInt64
+	earliestTime event.Time = math.MinInt64
+	latestTime   event.Time = math.MaxInt64
 )
 
 // bits rules sessions out: a session can match a query only if it has all of the query's bits.
@@ -138,7 +138,7 @@ func (e *entry) key() key {
 	case e.unreadable:
 		return key{e.Updated, e.Updated, listingBits(&e.Listing) &^ allFlagBits}
 	case e.kind == unknownRow:
-		return key{beforeAll, afterAll, existsBit | allFlagBits | allPoolBits | allTermBits}
+		return key{earliestTime, latestTime, existsBit | allFlagBits | allPoolBits | allTermBits}
 	case e.kind == openRow && e.mayBeStale:
 		return key{e.Updated, e.until, listingBits(&e.Listing) | mayBeStaleBit | allFlagBits | allPoolBits}
 	case e.kind == openRow:
@@ -173,8 +173,8 @@ func (x *index) update(slot int, change func(*entry)) {
 	if e.unsaved && !wasUnsaved {
 		x.unsaved = append(x.unsaved, slot)
 	}
-	x.versions++
-	e.version = x.versions
+	x.lastVersion++
+	e.version = x.lastVersion
 	x.keys[slot] = e.key()
 }
 
@@ -234,14 +234,14 @@ func (x *index) catchUp(file *contents) error {
 func (x *index) reset(file *contents) {
 	expected := int(min(file.size, file.Compacted+compactionSlack) / rowFixedSize)
 	*x = index{
-		slots:      make(map[event.ID]int, expected),
-		entries:    make([]entry, 0, file.size/rowFixedSize),
-		keys:       make([]key, 0, file.size/rowFixedSize),
-		locations:  make([]rowLocation, 0, file.size/rowFixedSize),
-		generation: file.Generation,
-		offset:     headerSize,
-		versions:   x.versions,
-		checks:     checks{hadFullCheck: x.checks.hadFullCheck, listedAt: time.Now(), listedFolder: file.Folder},
+		slots:       make(map[event.ID]int, expected),
+		entries:     make([]entry, 0, file.size/rowFixedSize),
+		keys:        make([]key, 0, file.size/rowFixedSize),
+		locations:   make([]rowLocation, 0, file.size/rowFixedSize),
+		generation:  file.Generation,
+		offset:      headerSize,
+		lastVersion: x.lastVersion,
+		checks:      checks{hadFullCheck: x.checks.hadFullCheck, listedAt: time.Now(), listedFolder: file.Folder},
 	}
 }
 

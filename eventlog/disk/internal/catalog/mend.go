@@ -76,7 +76,7 @@ func (c *Catalog) saveIfIdle() {
 func (c *Catalog) saveIfNeeded() error {
 	x := &c.index
 	hasNews := len(x.unsaved) > 0 || x.checks.checkedChange != 0 || x.damaged
-	if x.slots == nil || x.savedVersion == x.versions || !hasNews {
+	if x.slots == nil || x.savedVersion == x.lastVersion || !hasNews {
 		return nil
 	}
 	return c.file.edit(c.save)
@@ -109,7 +109,7 @@ func (c *Catalog) save(e *edit) error {
 		return err
 	}
 	x.unsaved = remaining
-	x.savedVersion = x.versions
+	x.savedVersion = x.lastVersion
 
 	if err := c.recordCheck(e); err != nil {
 		return err
@@ -205,5 +205,5 @@ func (c *Catalog) Remove(session event.ID, unpublish func() error) error {
 		}
 		return c.save(e)
 	})
-	return c.discardAfter(err)
+	return c.discardIfFailed(err)
 }

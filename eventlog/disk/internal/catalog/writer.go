@@ -13,8 +13,8 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// An open row allows for the commits of the next few milliseconds, and for more while
-// they keep coming. So a busy session writes one row a second, and a query
+// An open row states a time up to which the session may have been updated. The allowance is how many
+// milliseconds ahead that time is set, and it grows while commits keep coming. So a busy session writes one row a second, and a query
 // reads few logs to put the sessions that were open in their exact order.
 const (
 	minAllowance event.Time = 4
@@ -53,7 +53,7 @@ func (w *Writer) BeforeCommit(listing *eventlog.Listing) error {
 	w.pending = next
 	var err error
 	switch {
-	case w.row.kind == unknownRow:
+	case w.row.kind == unknownRow: // Such a row is true of any commit.
 	case w.row.kind != openRow, !slices.Equal(next.Labels, w.row.Labels), next.Parent != w.row.Parent:
 		w.register()
 		err = w.write(w.unknownRow(next), w.catalog.file.editDurably)
@@ -62,7 +62,7 @@ func (w *Writer) BeforeCommit(listing *eventlog.Listing) error {
 	case !w.row.allowsFor(next):
 		err = w.write(w.widenedRow(next), w.catalog.file.edit)
 	}
-	return w.catalog.discardAfter(err)
+	return w.catalog.discardIfFailed(err)
 }
 
 // AfterCommit notes that the commit has become durable.
@@ -195,38 +195,40 @@ func (c *Catalog) Add(session event.ID, listing *eventlog.Listing, publish func(
 // changeFolder calls rename, which adds a session to the sessions folder or takes one out. It then appends
 // rows, and records in the header that this change was a writer's. The only error is that of rename.
 func (c *Catalog) changeFolder(rename func() error, rows []byte) (recorded bool, err error) {
-	called, dir := false, c.sessions.Dir()
-	failure := c.file.edit(func(e *edit) error {
-		before, failure := stampFolder(dir)
-		if failure != nil {
-			return failure
+	dir := c.sessions.Dir()
+	renameWasCalled := false
+	var renameErr error
+	editErr := c.file.edit(func(e *edit) error {
+		before, err := stampFolder(dir)
+		if err != nil {
+			return err
 		}
 		e.Unchecked = e.uncheckedChange(before.stamp)
 		if e.size == headerSize && isEmpty(dir) {
 			e.Unchecked = 0
 		}
-		called = true
-		err = rename()
-		if err != nil {
+		renameWasCalled = true
+		renameErr = rename()
+		if renameErr != nil {
 			return nil
 		}
-		e.Folder, failure = restampFolder(dir)
-		if failure != nil {
-			return failure
+		e.Folder, err = restampFolder(dir)
+		if err != nil {
+			return err
 		}
-		if failure := e.append(rows); failure != nil {
-			return failure
+		if err := e.append(rows); err != nil {
+			return err
 		}
-		if failure := e.writeHeader(); failure != nil {
-			return failure
+		if err := e.writeHeader(); err != nil {
+			return err
 		}
 		return e.compactIfGrown()
 	})
-	c.warn(failure)
-	if !called {
-		err = rename()
+	c.warn(editErr)
+	if !renameWasCalled {
+		renameErr = rename()
 	}
-	return failure == nil, err
+	return editErr == nil, renameErr
 }
 
 func isEmpty(dir string) bool {
