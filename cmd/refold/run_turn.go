@@ -24,7 +24,7 @@ type turnRun struct {
 	replayed       bool      // its command had been admitted before
 	started, ended bool      // its first and its last event have been shown
 	liveFrom       event.Seq // earlier deltas are not streamed, since their message may have failed
-	printed        int       // how many bytes of the open agent message have been printed
+	printedBytes   int       // how many bytes of the open agent message have been printed
 }
 
 // startCommand returns the id that starts the turn's session, if it is given
@@ -83,7 +83,8 @@ func (t *turnRun) abandon(ctx context.Context, session *host.Session) {
 		return
 	}
 	if view.Turn != t.id {
-		if _, err := session.Submit(ctx, host.NewID(), host.Unqueue{Turn: t.id}); err == nil {
+		_, err := session.Submit(ctx, host.NewID(), host.Unqueue{Turn: t.id})
+		if err == nil {
 			return
 		}
 	}
@@ -166,21 +167,21 @@ func (t *turnRun) showEnd(item *event.ItemEnded) {
 	switch {
 	case item.Call != nil:
 		t.notef("tool %s %s: %s", oneLine(item.Call.Tool, 80), item.Status, oneLine(item.Text, 160))
-	case item.Type == event.AgentMessage && (item.Status != event.Failed || t.printed > 0):
+	case item.Type == event.AgentMessage && (item.Status != event.Failed || t.printedBytes > 0):
 		t.stream(0, item.Text+"\n")
-		t.printed = 0
+		t.printedBytes = 0
 	}
 }
 
 // stream prints what is new of text, which starts at offset in the open message. Control characters are escaped only for a terminal.
 func (t *turnRun) stream(offset int, text string) {
-	if t.quiet || offset > t.printed || offset+len(text) <= t.printed {
+	if t.quiet || offset > t.printedBytes || offset+len(text) <= t.printedBytes {
 		return
 	}
 	var out io.Writer = t.stdout
 	if isTerminal(os.Stdout) {
 		out = t.safeStdout()
 	}
-	_, _ = io.WriteString(out, text[t.printed-offset:])
-	t.printed = offset + len(text)
+	_, _ = io.WriteString(out, text[t.printedBytes-offset:])
+	t.printedBytes = offset + len(text)
 }

@@ -70,7 +70,8 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if listener != nil {
 		defer func() { _ = listener.Close() }()
 	}
-	cfg.IdleTimeout, cfg.Pool = c.IdleTimeout.forConfig(), c.Pool
+	cfg.IdleTimeout = c.IdleTimeout.forConfig()
+	cfg.Pool = c.Pool
 	h, err := newHost(cfg)
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ import (
 // passes through with its meaning. Each Write must hold whole characters.
 type terminalSafeWriter struct{ io.Writer }
 
-func drivesTerminal(r rune) bool {
+func mustBeEscaped(r rune) bool {
 	if r == '\n' || r == '\t' {
 		return false
 	}
@@ -32,7 +32,7 @@ func drivesTerminal(r rune) bool {
 func (w terminalSafeWriter) Write(p []byte) (int, error) {
 	var out strings.Builder
 	for _, r := range strings.ReplaceAll(string(p), "\r\n", "\n") {
-		if drivesTerminal(r) {
+		if mustBeEscaped(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)

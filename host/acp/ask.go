@@ -29,9 +29,9 @@ func (s *session) askUser(request func(context.Context)) {
 	go request(ctx)
 }
 
-// lostWithClient reports whether a request to the user failed with the client gone. The request then stays
+// failedAsClientLeft reports whether a request to the user failed with the client gone. The request then stays
 // pending, and the host's close decides whether its turn ends or is left for the next host.
-func (s *session) lostWithClient(err error) bool {
+func (s *session) failedAsClientLeft(err error) bool {
 	return err != nil && s.server.transport.ended.Err() != nil
 }
 
@@ -51,7 +51,7 @@ func (s *session) requestPermission(ctx context.Context, approval *event.Approva
 		err = s.submit(ctx, host.DecideApproval{Approval: approval.Approval, Choice: fold.Choice(selected.OptionId)})
 	}
 	decided := err == nil && selected != nil
-	if decided || s.lostWithClient(err) || ctx.Err() != nil {
+	if decided || s.failedAsClientLeft(err) || ctx.Err() != nil {
 		return
 	}
 	if err != nil {
@@ -65,7 +65,7 @@ func (s *session) elicit(ctx context.Context, prompt *event.PromptRequested) {
 	err := s.answerPrompt(ctx, prompt)
 	// A user's own refusal stands, even if the client leaves right after it.
 	declined := errors.Is(err, errDeclined)
-	if err == nil || (!declined && s.lostWithClient(err)) || ctx.Err() != nil {
+	if err == nil || (!declined && s.failedAsClientLeft(err)) || ctx.Err() != nil {
 		return
 	}
 	decline := host.CancelPrompt{Prompt: prompt.Prompt}

@@ -74,7 +74,8 @@ func (s *session) cancelTurn(turn host.ID) {
 		return
 	}
 	if slices.ContainsFunc(view.Queue(), func(queued host.QueuedTurn) bool { return queued.ID == turn }) {
-		if err := s.submit(ctx, host.Unqueue{Turn: turn}); err == nil {
+		err := s.submit(ctx, host.Unqueue{Turn: turn})
+		if err == nil {
 			return
 		}
 	}

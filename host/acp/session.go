@@ -14,8 +14,8 @@ import (
 
 // session is a session that the client has open.
 //
-// It is reached through its handle and not by its id. If it were loaded
-// again by id, it would get the host's runner and lose the client's MCP servers.
+// The host is always called through handle. A call by id could load the
+// session again, and it would then get the host's runner and lose the client's MCP servers.
 type session struct {
 	server *server
 	handle *host.Session

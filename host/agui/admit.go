@@ -127,13 +127,14 @@ func (t thread) admitResume(ctx context.Context, input *runInput, by approver) (
 		run.turns = append(run.turns, nextTurn)
 	}
 
-	// A client must name an interrupt to get past it, even if it was settled elsewhere. Abandoning it then only follows the turn.
+	// A client must name an interrupt to get past it, even one that was settled elsewhere.
+	// Cancelling such an interrupt decides nothing, so any caller may do that to follow the turn.
 	mayApprove := by.allowed || !asked.isApproval()
-	onlyFollows := entry.Status == abandoned && !isOpen
+	onlyFollows := entry.Status == statusCancelled && !isOpen
 	switch {
 	case mayApprove:
 		_, err = t.host.Submit(ctx, t.session, commandID, answer)
-		if err != nil && (entry.Status != abandoned || !isSettledError(err)) {
+		if err != nil && (entry.Status != statusCancelled || !isSettledError(err)) {
 			return admission{}, err
 		}
 	case !onlyFollows:

@@ -87,11 +87,11 @@ func New(h *host.Host, cfg Config) (http.Handler, error) {
 }
 
 func (s *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	limitSendingTime(w, r)
+	setBodyDeadline(w, r)
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if err := s.origins.admit(w, r); err != nil {
-		s.turnAway(w, err)
+		s.refuseAndClose(w, err)
 		return
 	}
 	if isPreflight(r) {
@@ -109,7 +109,7 @@ func (s *handler) authenticated(serve route) http.HandlerFunc {
 		caller, err := s.cfg.Labels(r)
 		if err != nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			s.turnAway(w, refuse(http.StatusUnauthorized, "%v", err))
+			s.refuseAndClose(w, refuse(http.StatusUnauthorized, "%v", err))
 			return
 		}
 		if err := serve(w, r, caller); err != nil {
@@ -118,8 +118,8 @@ func (s *handler) authenticated(serve route) http.HandlerFunc {
 	}
 }
 
-// turnAway refuses a stranger, without waiting for the request's body or keeping the connection.
-func (s *handler) turnAway(w http.ResponseWriter, err error) {
+// refuseAndClose refuses a caller that is not allowed in, without waiting for the request's body or keeping the connection.
+func (s *handler) refuseAndClose(w http.ResponseWriter, err error) {
 	w.Header().Set("Connection", "close")
 	s.writeError(w, err)
 }

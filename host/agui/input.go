@@ -48,7 +48,7 @@ func readRunInput(w http.ResponseWriter, r *http.Request) (*runInput, error) {
 	case err != nil:
 		return nil, badRequest("the request's body cannot be read: %v", err)
 	}
-	endSendingTime(w)
+	clearBodyDeadline(w)
 	return parseRunInput(body)
 }
 

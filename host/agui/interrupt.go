@@ -104,18 +104,18 @@ type resumeEntry struct {
 
 // The statuses of a resumeEntry.
 const (
-	resolved  = "resolved"
-	abandoned = "cancelled"
+	statusResolved  = "resolved"
+	statusCancelled = "cancelled"
 )
 
 // command returns the command that settles the interrupt as entry says. approver is logged with a decision.
 func (i *interrupt) command(entry resumeEntry, approver string) (host.Command, error) {
 	switch {
-	case entry.Status != resolved && entry.Status != abandoned:
+	case entry.Status != statusResolved && entry.Status != statusCancelled:
 		return nil, badRequest(`a resume entry's status must be "resolved" or "cancelled"`)
-	case entry.Status == abandoned && i.isApproval():
+	case entry.Status == statusCancelled && i.isApproval():
 		return host.DecideApproval{Approval: i.ID, Choice: host.Abort, By: approver}, nil
-	case entry.Status == abandoned:
+	case entry.Status == statusCancelled:
 		return host.CancelPrompt{Prompt: i.ID}, nil
 	case i.isApproval():
 		return i.decision(entry.Payload, approver)

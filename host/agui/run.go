@@ -109,7 +109,8 @@ func (f *follower) skipThrough(ctx context.Context, last eventID) error {
 
 // follow sends the rest of the run. It returns nil at the run's end, and also if the client stops reading.
 func (f *follower) follow(ctx context.Context, stream *eventStream) error {
-	if !f.sendUnsent(stream) {
+	f.sendUnsent(stream)
+	if f.isDone(stream) {
 		return nil
 	}
 	for e, err := range f.thread.host.Subscribe(ctx, f.thread.session, f.cursor) {
@@ -117,18 +118,20 @@ func (f *follower) follow(ctx context.Context, stream *eventStream) error {
 			return err
 		}
 		f.unsent = numbered(e.Cursor, f.translator.translate(e))
-		if !f.sendUnsent(stream) {
+		f.sendUnsent(stream)
+		if f.isDone(stream) {
 			break
 		}
 	}
 	return nil
 }
 
-// sendUnsent reports whether there will be more to send.
-func (f *follower) sendUnsent(stream *eventStream) (more bool) {
+func (f *follower) sendUnsent(stream *eventStream) {
 	for _, e := range f.unsent {
 		stream.send(e.id.String(), e.event)
 	}
 	f.unsent = nil
-	return !f.translator.ended && !stream.broken()
 }
+
+// isDone reports whether the run has ended or the client has stopped reading.
+func (f *follower) isDone(stream *eventStream) bool { return f.translator.ended || stream.broken() }

@@ -15,8 +15,8 @@ const flushDelay = 15 * time.Millisecond
 // eventStream is a response of server-sent events. It holds at most a few KiB: the
 // events that a slow reader has yet to take wait in the host's subscription, or in the log.
 type eventStream struct {
-	// writing is a lock. It is held while a client stalls, and a goroutine
-	// that waited for a mutex that long would stop the clock of testing/synctest.
+	// writing is a lock made from a channel. It is held for as long as a client stalls, and
+	// a goroutine that waited that long for a sync.Mutex would stop the clock of testing/synctest.
 	writing chan struct{}
 
 	out       timedWriter

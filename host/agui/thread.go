@@ -19,7 +19,7 @@ type thread struct {
 	session host.ID
 }
 
-// Stored sessions depend on how these ids are derived.
+// thread derives the ids of a caller's thread. Stored sessions are found by those ids, so their derivation must never change.
 
 func (s *handler) thread(caller host.Labels, threadID string) thread {
 	parts := []string{threadID}

@@ -21,15 +21,16 @@ const (
 // The deadlines are set for each request, so they hold in an embedder's own server. Setting
 // one fails only under middleware that hides the connection, whose server's timeouts then apply.
 
-// limitSendingTime also covers a body that is never read, since the server reads past it before it answers.
-func limitSendingTime(w http.ResponseWriter, r *http.Request) {
+// setBodyDeadline limits how long a client may take to send its body. That covers
+// a body that is never read too, since the server reads past it before it answers.
+func setBodyDeadline(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
 }
 
-// endSendingTime must follow the reading of a body, or the deadline would end the request's context.
-func endSendingTime(w http.ResponseWriter) {
+// clearBodyDeadline must be called once a body has been read, or the deadline would end the request's context.
+func clearBodyDeadline(w http.ResponseWriter) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 }
 

@@ -27,9 +27,9 @@ type conn struct {
 	lanes    adapter.Lanes
 	ending   chan struct{} // closed when the client has gone, or is to be disconnected
 
-	queryTokens      chan struct{}  // holds a token for each query at work
-	largeAnswerToken chan struct{}  // holds a token while a large answer waits for room or is being built
-	leavesUnderWay   sync.WaitGroup // counts the session/leave requests whose completion is yet to be queued
+	queryTokens            chan struct{}  // holds a token for each query at work
+	clientLargeAnswerToken chan struct{}  // holds a token while a large answer waits for room or is being built
+	leavesUnderWay         sync.WaitGroup // counts the session/leave requests whose completion is yet to be queued
 
 	remoteCalls       context.Context // of the calls to a model's endpoint; ends soon after the last request is taken
 	cancelRemoteCalls context.CancelFunc
@@ -48,7 +48,7 @@ type conn struct {
 
 func (s *server) accept(r io.Reader, w io.Writer) *conn {
 	c := &conn{
-		server: s, ending: make(chan struct{}), queryTokens: make(chan struct{}, maxQueries), largeAnswerToken: make(chan struct{}, 1),
+		server: s, ending: make(chan struct{}), queryTokens: make(chan struct{}, maxQueries), clientLargeAnswerToken: make(chan struct{}, 1),
 		stopWatching: func() {}, subscriptions: map[host.ID]*subscription{},
 	}
 	c.remoteCalls, c.cancelRemoteCalls = context.WithCancel(context.Background())

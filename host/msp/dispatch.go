@@ -12,14 +12,14 @@ import (
 // method is how one of the protocol's methods is served.
 type method struct {
 	newParams func() params
-	servedBy  hosts
+	servedBy  hostKind
 }
 
-// hosts says which hosts have a method.
-type hosts uint8
+// hostKind says which hosts serve a method.
+type hostKind uint8
 
 const (
-	anyHost hosts = iota
+	anyHost hostKind = iota
 	durableHost
 )
 
@@ -30,7 +30,7 @@ type paramsPointer[P any] interface {
 }
 
 // serves returns the method whose parameters decode into a P.
-func serves[P any, Pointer paramsPointer[P]](servedBy hosts) method {
+func serves[P any, Pointer paramsPointer[P]](servedBy hostKind) method {
 	return method{newParams: func() params { return Pointer(new(P)) }, servedBy: servedBy}
 }
 
@@ -175,9 +175,9 @@ func (c *conn) submitToParked(id, commandID host.ID, command host.Command, answe
 
 // loadIfParked returns a session that is loaded, or loads one whose continuing turn waits for a person.
 func (c *conn) loadIfParked(ctx context.Context, id host.ID) (*host.Session, error) {
-	session, whereabouts := c.host.Session(ctx, id)
-	if _, stored := errors.AsType[*host.NotLoadedError](whereabouts); !stored {
-		return session, whereabouts
+	session, lookupErr := c.host.Session(ctx, id)
+	if _, stored := errors.AsType[*host.NotLoadedError](lookupErr); !stored {
+		return session, lookupErr
 	}
 	view, err := c.host.View(ctx, id)
 	if err != nil {
@@ -185,7 +185,7 @@ func (c *conn) loadIfParked(ctx context.Context, id host.ID) (*host.Session, err
 	}
 	// Only a continuing turn keeps its request's id through a load, so no command could answer another.
 	if view.Pending() == nil || !view.Running().Continues {
-		return nil, whereabouts
+		return nil, lookupErr
 	}
 	return c.host.Resume(ctx, id, host.OpenOptions{Client: c.profile.client})
 }

@@ -20,7 +20,7 @@ const (
 	snapshotMode historyMode = "snapshot"
 	noneMode     historyMode = "none"
 
-	overBudget = "historyBudget"
+	overBudgetReason = "historyBudget"
 
 	// minItemBytes is less than any item takes, so a count alone can show that a history will not fit.
 	minItemBytes = 180
@@ -35,10 +35,10 @@ type historyPlan struct {
 var (
 	noItems      = historyPlan{noneReason: "excluded"}
 	historyPlans = map[string]historyPlan{
-		"auto":     {[]historyMode{anchoredMode, inlineMode, snapshotMode}, overBudget},
-		"anchored": {[]historyMode{anchoredMode, inlineMode, snapshotMode}, overBudget},
-		"inline":   {[]historyMode{inlineMode, snapshotMode}, overBudget},
-		"snapshot": {[]historyMode{snapshotMode}, overBudget},
+		"auto":     {[]historyMode{anchoredMode, inlineMode, snapshotMode}, overBudgetReason},
+		"anchored": {[]historyMode{anchoredMode, inlineMode, snapshotMode}, overBudgetReason},
+		"inline":   {[]historyMode{inlineMode, snapshotMode}, overBudgetReason},
+		"snapshot": {[]historyMode{snapshotMode}, overBudgetReason},
 	}
 )
 

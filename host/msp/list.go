@@ -58,7 +58,8 @@ func (p *listParams) run(ctx context.Context, r *request) (any, error) {
 
 // listByUpdate answers a list that is sorted by the time of the last update.
 func (p *listParams) listByUpdate(ctx context.Context, c *conn, query host.Query, earlier *pagedList) (any, error) {
-	if isByCreation := earlier != nil && earlier.sent == nil; isByCreation {
+	cursorIsOfOtherSort := earlier != nil && earlier.sent == nil
+	if cursorIsOfOtherSort {
 		return nil, errListCursor()
 	}
 	for {

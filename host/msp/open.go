@@ -152,7 +152,7 @@ func (p *startParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	attach.fromBirth = true
+	attach.answersAsCreated = true
 	options.Model = p.Model
 	options.Provider = p.Provider
 	session, err := r.conn.host.Start(ctx, options)
@@ -160,8 +160,8 @@ func (p *startParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	born := attach.view.AtBirth()
-	return startResult{sessionOf(born.Summary), born.Cursor.String()}, nil
+	asCreated := attach.view.AtBirth()
+	return startResult{sessionOf(asCreated.Summary), asCreated.Cursor.String()}, nil
 }
 
 type resumeParams struct {
@@ -246,7 +246,7 @@ func (p *forkParams) run(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	options.OpenOptions = open
-	attach.fromBirth = true
+	attach.answersAsCreated = true
 	session, err := r.conn.host.Fork(ctx, r.session, options)
 	attach.finish(session, err)
 	if err != nil {
@@ -271,5 +271,5 @@ func (p *readParams) run(ctx context.Context, r *request) (any, error) {
 	if valueOr(p.ExcludeItems, true) {
 		return r.withHistory(ctx, view, noItems)
 	}
-	return r.withHistory(ctx, view, historyPlan{[]historyMode{inlineMode, anchoredMode, snapshotMode}, overBudget})
+	return r.withHistory(ctx, view, historyPlan{[]historyMode{inlineMode, anchoredMode, snapshotMode}, overBudgetReason})
 }

@@ -177,13 +177,13 @@ func (o *outbox) noteWritten(c entryClass, size int) {
 	o.changed.Broadcast()
 	views := o.queuedBytes[viewClass]
 	if views == 0 || (views <= maxViewBytes/2 && o.hostHasRoom(0)) {
-		o.releaseAll()
+		o.queueAllHeld()
 	}
 }
 
-func (o *outbox) releaseAll() {
+func (o *outbox) queueAllHeld() {
 	for _, s := range o.streamsBehind {
-		o.release(s)
+		o.queueHeld(s)
 	}
 	o.streamsBehind = nil
 }
@@ -263,7 +263,7 @@ func (o *outbox) hasRoomForReply(size int) bool {
 // close waits until all that is queued has been written.
 func (o *outbox) close() {
 	o.mu.Lock()
-	o.releaseAll()
+	o.queueAllHeld()
 	o.closed = true
 	o.changed.Broadcast()
 	o.mu.Unlock()

@@ -32,14 +32,14 @@ func (o *outbox) offer(s *viewStream, e viewEntry) {
 	fits := views == 0 || (views+e.size <= maxViewBytes && o.hostHasRoom(e.size))
 	switch {
 	case e.class == protectedClass, fits && !wasBehind:
-		o.release(s)
+		o.queueHeld(s)
 	case !wasBehind:
 		o.streamsBehind = append(o.streamsBehind, s)
 	}
 }
 
-// release queues the event that a stream holds back, after a gap if earlier ones were dropped.
-func (o *outbox) release(s *viewStream) {
+// queueHeld queues the event that a stream holds back, after a gap if earlier ones were dropped.
+func (o *outbox) queueHeld(s *viewStream) {
 	if s.heldEvent == nil {
 		return
 	}
@@ -56,7 +56,7 @@ func (o *outbox) release(s *viewStream) {
 func (o *outbox) restart(s *viewStream, from host.Cursor) (reached host.Cursor) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.release(s)
+	o.queueHeld(s)
 	reached = s.lastQueued
 	s.lastQueued = from
 	return reached

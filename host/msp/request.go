@@ -61,19 +61,19 @@ func (r *request) awaitRoomForLargeAnswer() error {
 	c := r.conn
 	// The writer stops at a reserved place, so an answer that has one must not wait for the queue to shorten.
 	if r.slot == nil {
-		r.take(c.largeAnswerToken)
+		r.holdToken(c.clientLargeAnswerToken)
 		isOpen := c.outbox.awaitRoom(maxFrameBytes)
 		if !isOpen {
 			return errNotReading
 		}
 	}
-	r.take(c.largeAnswerTokens)
+	r.holdToken(c.serverLargeAnswerTokens)
 	backlog.Of(c.host).AwaitRoom(context.Background())
 	return nil
 }
 
-// take holds a token of a semaphore until the request is answered.
-func (r *request) take(semaphore chan struct{}) {
+// holdToken holds a token of a semaphore until the request is answered.
+func (r *request) holdToken(semaphore chan struct{}) {
 	semaphore <- struct{}{}
 	r.semaphores = append(r.semaphores, semaphore)
 }

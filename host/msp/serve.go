@@ -64,8 +64,8 @@ type server struct {
 	opts      Options
 	requestID atomic.Int64 // of the last request to a client
 
-	largeAnswerTokens chan struct{} // holds a token for each one that is being built
-	leaves            leaveRegistry
+	serverLargeAnswerTokens chan struct{} // holds a token for each one that is being built
+	leaves                  leaveRegistry
 }
 
 func newServer(h *host.Host, opts Options) *server {
@@ -77,7 +77,7 @@ func newServer(h *host.Host, opts Options) *server {
 	if opts.OnGap == nil {
 		opts.OnGap = func() {}
 	}
-	return &server{host: h, opts: opts, largeAnswerTokens: make(chan struct{}, maxLargeAnswers)}
+	return &server{host: h, opts: opts, serverLargeAnswerTokens: make(chan struct{}, maxLargeAnswers)}
 }
 
 // Serve serves the one client that owns h, until r ends or ctx does. It then

@@ -27,9 +27,9 @@ type attachment struct {
 	sub            *subscription
 	replayAfter    *host.Cursor // the cursor after which logged events are sent again, or nil
 	resendsRequest bool         // an approval or a question that is waiting is sent again
-	// fromBirth says that the answer shows the session as it was made, so that a retry must be sent what has happened since.
-	fromBirth bool
-	view      *host.View // the session at the moment that following began
+	// answersAsCreated says that the answer shows the session as it was made, so that a retry must be sent what has happened since.
+	answersAsCreated bool
+	view             *host.View // the session at the moment that following began
 }
 
 func (r *request) newAttachment(session host.ID) *attachment {
@@ -49,7 +49,7 @@ func (a *attachment) onAttached(view *host.View) {
 	c.mu.Lock()
 	following := a.sub.session != nil
 	c.mu.Unlock()
-	if a.fromBirth && !following {
+	if a.answersAsCreated && !following {
 		a.replayAfter = new(view.AtBirth().Cursor)
 	}
 	c.outbox.restart(&a.sub.stream, view.Cursor.Position())

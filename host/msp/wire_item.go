@@ -98,7 +98,8 @@ func itemOf(session host.ID, e projections.Entry, long cutFields) (*wireItem, in
 		Command: e.Command, Steered: e.Steered, Retracted: e.Retracted, Approval: e.Approval,
 	}
 	size := len(e.Failure)
-	// An item has one outputRef. Its text is cut last, so the reference is to that if two fields are cut.
+	// cut returns what is sent of a field, and points the item's one outputRef at it if it is too long.
+	// The text is cut last, so it gets the reference when two fields are too long.
 	cut := func(f itemField) string {
 		whole, _ := f.of(&e.Item)
 		kept := event.Cut(whole, fieldLimit(f, whole, e.Text))

@@ -30,23 +30,23 @@ func (d Drain) Run(h *host.Host) error {
 	deadline := time.Now().Add(d.Grace)
 	answered := inBackground(d.StopRequests)
 	// A client that does not read its answers must not keep the leases from being freed.
-	endsBy(answered, time.Now().Add(SlowClientLimit(d.Grace)))
+	_ = waitUntil(answered, time.Now().Add(SlowClientLimit(d.Grace)))
 
 	closeBegan := time.Now()
 	var closeErr error
 	closed := inBackground(func() { closeErr = h.Close(context.Background()) })
-	if !endsBy(closed, deadline.Add(h.DrainTimeout())) {
-		return ErrDrainTimeout
+	if err := waitUntil(closed, deadline.Add(h.DrainTimeout())); err != nil {
+		return err
 	}
 	// The host's wait for calls does not count against the grace.
 	deadline = deadline.Add(min(time.Since(closeBegan), h.DrainTimeout()))
 
-	if !endsBy(answered, deadline) {
-		return errors.Join(closeErr, ErrDrainTimeout)
+	if err := waitUntil(answered, deadline); err != nil {
+		return errors.Join(closeErr, err)
 	}
 	flushed := inBackground(d.Flush)
-	if !endsBy(flushed, deadline) {
-		return errors.Join(closeErr, ErrDrainTimeout)
+	if err := waitUntil(flushed, deadline); err != nil {
+		return errors.Join(closeErr, err)
 	}
 	return closeErr
 }
@@ -64,12 +64,12 @@ func inBackground(work func()) <-chan struct{} {
 	return done
 }
 
-// endsBy waits until done is closed or the deadline passes, and reports whether done came first.
-func endsBy(done <-chan struct{}, deadline time.Time) bool {
+// waitUntil waits for done to be closed. It returns [ErrDrainTimeout] if the deadline passes first.
+func waitUntil(done <-chan struct{}, deadline time.Time) error {
 	select {
 	case <-done:
-		return true
+		return nil
 	case <-time.After(time.Until(deadline)):
-		return false
+		return ErrDrainTimeout
 	}
 }

@@ -57,7 +57,7 @@ func Classify(err error) Failure {
 	return Failure{Class: Internal, Cause: err}
 }
 
-// unwrap follows a joined error to its first, which is the failure; the others are of cleaning up.
+// unwrap returns the next error in a chain. Of joined errors it takes the first, since the others come from cleaning up.
 func unwrap(err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		return joined.Unwrap()[0]
@@ -77,7 +77,7 @@ func classifyOne(err error) (failure Failure, known bool) {
 		return Failure{Class: Backpressured, Retryable: true}, true
 	case *fold.OverloadedError:
 		return Failure{Class: Overloaded, Retryable: e.Retryable}, true
-	case *eventlog.LimitError, *TooManyRequestsError:
+	case *eventlog.LimitError, *tooManyRequestsError:
 		return Failure{Class: Overloaded, Retryable: true}, true
 	case *host.NotFoundError:
 		return Failure{Class: SessionNotFound, Session: e.Session}, true

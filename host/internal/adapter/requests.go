@@ -9,15 +9,15 @@ import (
 
 // Limits on what one client has asked and not been answered.
 const (
-	MaxUnanswered      = 4096
-	MaxUnansweredBytes = 64 << 20
+	maxUnanswered      = 4096
+	maxUnansweredBytes = 64 << 20
 )
 
-// TooManyRequestsError reports a client at the limit of its unanswered requests.
-type TooManyRequestsError struct{}
+// tooManyRequestsError reports a client at the limit of its unanswered requests.
+type tooManyRequestsError struct{}
 
-func (*TooManyRequestsError) Error() string {
-	return fmt.Sprintf("a client may have %d requests or %d MiB unanswered: retry when some are answered", MaxUnanswered, MaxUnansweredBytes>>20)
+func (*tooManyRequestsError) Error() string {
+	return fmt.Sprintf("a client may have %d requests or %d MiB unanswered: retry when some are answered", maxUnanswered, maxUnansweredBytes>>20)
 }
 
 // Requests counts what one client has asked and not been answered. The zero value is ready to use.
@@ -29,15 +29,15 @@ type Requests struct {
 	unanswered sync.WaitGroup
 }
 
-// Admit counts a request of size bytes, or refuses it with a [*TooManyRequestsError] or [host.ErrClosed].
+// Admit counts a request of size bytes, or refuses it with a [*tooManyRequestsError] or [host.ErrClosed].
 func (r *Requests) Admit(size int) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
 	case r.stopped:
 		return host.ErrClosed
-	case r.count >= MaxUnanswered || r.size+size > MaxUnansweredBytes:
-		return &TooManyRequestsError{}
+	case r.count >= maxUnanswered || r.size+size > maxUnansweredBytes:
+		return &tooManyRequestsError{}
 	}
 	r.count++
 	r.size += size

@@ -21,7 +21,7 @@ const (
 	maxGrowth = 3
 )
 
-// leadSet is 1 at the first byte of each wide character that must be folded.
+// leadSet is a set of the bytes that start a character outside ASCII: 1 if such a character must be folded, and otherwise 0.
 type leadSet [256]uint8
 
 var (

@@ -1,9 +1,9 @@
 // Package client is a small client for any Muse Session Protocol host. It
 // imports nothing of the engine.
 //
-// It does a client's half of the durability profiles: it reads the profile
-// conservatively, never passes off an empty path as one, surfaces truncation,
-// and discards the sessions of a host that dies and was not durable.
+// It follows the protocol's rules for hosts that are not durable: an unknown profile
+// promises nothing, an empty path is never used, a truncated transcript is an
+// error, and the sessions of such a host are discarded when it dies.
 package client
 
 import (
@@ -68,11 +68,11 @@ func Spawn(ctx context.Context, cmd *exec.Cmd, opts Options) (*Client, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	c, err := connect(ctx, stdout, stdin, opts, func(unreadable error) (bool, error) {
-		if unreadable != nil {
+	c, err := connect(ctx, stdout, stdin, opts, func(readErr error) (bool, error) {
+		if readErr != nil {
 			_ = cmd.Process.Kill()
 		}
-		err := errors.Join(unreadable, cmd.Wait())
+		err := errors.Join(readErr, cmd.Wait())
 		return err == nil, err
 	})
 	if err != nil {
@@ -87,24 +87,24 @@ func Dial(ctx context.Context, path string, opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return connect(ctx, conn, conn, opts, func(unreadable error) (bool, error) {
+	return connect(ctx, conn, conn, opts, func(readErr error) (bool, error) {
 		_ = conn.Close()
-		if errors.Is(unreadable, net.ErrClosed) {
-			unreadable = nil
+		if errors.Is(readErr, net.ErrClosed) {
+			readErr = nil
 		}
-		return false, unreadable
+		return false, readErr
 	})
 }
 
-// exitJudge is called when the host's output ends, with the error if it could not
+// exitCheck is called when the host's output ends, with the error if it could not
 // be read. It reports whether the host is known to have exited cleanly, and if not, why.
-type exitJudge func(unreadable error) (clean bool, cause error)
+type exitCheck func(readErr error) (clean bool, cause error)
 
-func connect(ctx context.Context, in io.Reader, out io.WriteCloser, opts Options, ended exitJudge) (*Client, error) {
+func connect(ctx context.Context, in io.Reader, out io.WriteCloser, opts Options, checkExit exitCheck) (*Client, error) {
 	c := &Client{opts: opts, out: out, done: make(chan struct{}), pending: map[int64]func(frame){}, sessions: map[string]*Session{}}
 	go func() {
 		readErr := c.read(in)
-		clean, cause := ended(readErr)
+		clean, cause := checkExit(readErr)
 		c.finish(clean, cause)
 	}()
 	hello := map[string]map[string]string{"clientInfo": {"name": opts.Name, "version": opts.Version}}
@@ -154,7 +154,7 @@ func (c *Client) call(ctx context.Context, method string, params any, accept fun
 	answered := make(chan error, 1)
 	err = c.expectAnswer(id, func(f frame) {
 		if f.Error != nil {
-			answered <- f.Error.specific()
+			answered <- f.Error.asTypedError()
 		} else {
 			answered <- accept(f.Result)
 		}
@@ -162,7 +162,7 @@ func (c *Client) call(ctx context.Context, method string, params any, accept fun
 	if err != nil {
 		return err
 	}
-	// A write to a host that has stopped reading ignores ctx, so it is made aside.
+	// A write to a host that has stopped reading ignores ctx, so it is made in a goroutine.
 	go c.writeLine(line)
 
 	select {

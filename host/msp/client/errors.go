@@ -21,7 +21,7 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Data.Kind + ": " + e.Message }
 
-func (e *Error) specific() error {
+func (e *Error) asTypedError() error {
 	if e.Data.Kind == "viewTruncated" {
 		return &TruncatedError{e.Data.EarliestCursor}
 	}
