@@ -2,8 +2,6 @@ package postgres
 
 import (
 	"context"
-	"slices"
-	"sync"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -11,85 +9,23 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// maxBatchBytes bounds the frames that one statement carries, unless one frame alone is larger.
-const maxBatchBytes = 4 << 20
-
 // pendingAppend is one commit on its way to the database.
 type pendingAppend struct {
 	log         *log
 	first, last event.Seq
 	frame       []byte
 
-	// wake tells the caller that its commit was sent, or that it is its turn to send a batch.
-	wake chan struct{}
+	// wake gives the waiting caller a batch to send, or nil once another caller has sent its commit.
+	wake chan []*pendingAppend
 
-	isSent bool
 	stored bool // false with no error means that it was fenced out
 	err    error
 }
 
-// appendQueue makes the commits that wait together share one transaction. It has no
-// goroutine: the first caller in the queue sends the batch, so a lone commit waits for nobody.
-type appendQueue struct {
-	mu      sync.Mutex
-	waiting []*pendingAppend
-	sending bool
-}
-
 // append stores a commit, and reports whether it passed the fence.
 func (h *heartbeat) append(p *pendingAppend) (stored bool, err error) {
-	if len(p.frame) > maxBatchBytes {
-		h.send([]*pendingAppend{p}) // It goes alone, since it would hold up the queue.
-		return p.stored, p.err
-	}
-	p.wake = make(chan struct{}, 1)
-	mustWait := h.appends.add(p)
-	if mustWait {
-		<-p.wake
-	}
-	if !p.isSent {
-		batch := h.appends.takeBatch()
-		h.send(batch)
-		h.appends.passTurn()
-		for _, other := range batch[1:] {
-			other.wake <- struct{}{}
-		}
-	}
+	h.appends.submit(p, h.send)
 	return p.stored, p.err
-}
-
-// add queues p, and reports whether another caller is sending.
-func (q *appendQueue) add(p *pendingAppend) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.waiting = append(q.waiting, p)
-	otherIsSending := q.sending
-	q.sending = true
-	return otherIsSending
-}
-
-// takeBatch removes as many commits as fit in a batch. The first is the caller's own.
-func (q *appendQueue) takeBatch() []*pendingAppend {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	count, size := 0, 0
-	for count < len(q.waiting) && size+len(q.waiting[count].frame) <= maxBatchBytes {
-		size += len(q.waiting[count].frame)
-		count++
-	}
-	batch := slices.Clone(q.waiting[:count])
-	q.waiting = slices.Delete(q.waiting, 0, count)
-	return batch
-}
-
-// passTurn has the first caller that is waiting send the next batch.
-func (q *appendQueue) passTurn() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.sending = len(q.waiting) > 0
-	if q.sending {
-		q.waiting[0].wake <- struct{}{}
-	}
 }
 
 // send appends a batch in one statement, and records the outcome of each commit.
@@ -100,7 +36,6 @@ func (h *heartbeat) send(batch []*pendingAppend) {
 		return err
 	})
 	for _, p := range batch {
-		p.isSent = true
 		p.stored = stored[p.log.epoch]
 		p.err = err
 	}
