@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"slices"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -30,30 +31,29 @@ func (h *heartbeat) append(p *pendingAppend) (stored bool, err error) {
 
 // send appends a batch in one statement, and records the outcome of each commit.
 func (h *heartbeat) send(batch []*pendingAppend) {
-	var stored map[uuid.UUID]bool
+	var refusedEpochs []uuid.UUID
 	err := h.store.db.do(h.alive, "append to the log", func(ctx context.Context, c conn) (err error) {
-		stored, err = appendBatch(ctx, c, batch)
+		refusedEpochs, err = appendBatch(ctx, c, batch)
 		return err
 	})
 	for _, p := range batch {
-		p.stored = stored[p.log.epoch]
+		p.stored = err == nil && !slices.Contains(refusedEpochs, p.log.epoch)
 		p.err = err
 	}
 }
 
-// appendBatch returns the epochs of the commits that are now stored.
-func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (map[uuid.UUID]bool, error) {
-	direct, err := c.isDirect(ctx)
+// appendBatch returns the epochs of the commits that were fenced out. The others are now stored.
+func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (refusedEpochs []uuid.UUID, err error) {
+	c, err = c.preparingIfDirect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if direct && len(batch) == 1 {
+	if c.prepares() && len(batch) == 1 {
 		stored, err := appendAlone(ctx, c, batch[0])
 		if stored || err != nil {
-			return map[uuid.UUID]bool{batch[0].log.epoch: stored}, err
+			return nil, err
 		}
 	}
-	var epochs []pgtype.UUID
 	err = c.queryRow(ctx, `SELECT refold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
 		column(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.id) }),
 		column(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.epoch) }),
@@ -67,19 +67,15 @@ func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (map[uuid.
 		column(batch, func(p *pendingAppend) bool { return p.log.listing.unfinished }),
 		column(batch, func(p *pendingAppend) bool { return p.log.listing.runnable }),
 		column(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.waiting }),
-	).Scan(&epochs)
-	stored := make(map[uuid.UUID]bool, len(epochs))
-	for _, epoch := range epochs {
-		stored[epoch.Bytes] = true
-	}
-	return stored, err
+	).Scan(&refusedEpochs)
+	return refusedEpochs, err
 }
 
 // appendAlone stores a batch of one commit, at half the server's cost. It handles only the usual case. If it
 // stores nothing, the SQL function append finds out why: the commit is stored already, is fenced out, or would not be durable.
 func appendAlone(ctx context.Context, c conn, p *pendingAppend) (stored bool, err error) {
 	l, row := p.log, &p.log.listing
-	inserted, err := c.execPrepared(ctx, `
+	inserted, err := c.execCounting(ctx, `
 		WITH passed AS (
 			UPDATE refold.logs
 			SET head = $4, updated = $6, updated_second = $6::bigint / 1000, parent = $7, pool = $8,

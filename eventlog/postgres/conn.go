@@ -11,6 +11,7 @@ import (
 type conn struct {
 	driver *pgx.Conn
 	db     *database
+	mode   pgx.QueryExecMode
 }
 
 func (c conn) qualify(sql string) string {
@@ -20,7 +21,7 @@ func (c conn) qualify(sql string) string {
 	return strings.ReplaceAll(sql, defaultSchema+".", `"`+c.db.schema+`".`)
 }
 
-func (c conn) withMode(args []any) []any { return append([]any{c.db.mode}, args...) }
+func (c conn) withMode(args []any) []any { return append([]any{c.mode}, args...) }
 
 func (c conn) query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	return c.driver.Query(ctx, c.qualify(sql), c.withMode(args)...)
@@ -31,8 +32,14 @@ func (c conn) queryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 }
 
 func (c conn) exec(ctx context.Context, sql string, args ...any) error {
-	_, err := c.driver.Exec(ctx, c.qualify(sql), c.withMode(args)...)
+	_, err := c.execCounting(ctx, sql, args...)
 	return err
+}
+
+// execCounting returns the number of rows that a statement affected.
+func (c conn) execCounting(ctx context.Context, sql string, args ...any) (int64, error) {
+	tag, err := c.driver.Exec(ctx, c.qualify(sql), c.withMode(args)...)
+	return tag.RowsAffected(), err
 }
 
 // runScript runs many statements as one transaction.
@@ -52,13 +59,21 @@ func (c conn) isDirect(ctx context.Context) (bool, error) {
 	if err := c.queryRow(ctx, `SELECT pg_backend_pid()`).Scan(&serverPID); err != nil {
 		return false, err
 	}
-	direct := serverPID == int64(connection.PID()) && c.db.allowsPreparing
+	direct := serverPID == int64(connection.PID())
 	connection.CustomData()[key] = direct
 	return direct, nil
 }
 
-// execPrepared returns the number of rows that a statement affected. It needs a direct connection.
-func (c conn) execPrepared(ctx context.Context, sql string, args ...any) (int64, error) {
-	tag, err := c.driver.Exec(ctx, c.qualify(sql), args...)
-	return tag.RowsAffected(), err
+// preparingIfDirect returns the same connection, set to prepare its statements if it can keep them.
+func (c conn) preparingIfDirect(ctx context.Context) (conn, error) {
+	if !c.db.allowsPreparing {
+		return c, nil
+	}
+	direct, err := c.isDirect(ctx)
+	if direct {
+		c.mode = pgx.QueryExecModeCacheStatement
+	}
+	return c, err
 }
+
+func (c conn) prepares() bool { return c.mode == pgx.QueryExecModeCacheStatement }

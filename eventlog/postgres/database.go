@@ -111,7 +111,7 @@ func (d *database) attempt(ctx context.Context, timeLimit time.Duration, run sta
 
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	err = run(ctx, conn{pooled.Conn(), d})
+	err = run(ctx, conn{driver: pooled.Conn(), db: d, mode: d.mode})
 	if err == nil {
 		return answered, nil
 	}

@@ -134,10 +134,10 @@ BEGIN
     UPDATE refold.logs SET owner = NULL, epoch = gen_random_uuid() WHERE id = log_id AND epoch = held_epoch;
 END $$;
 
--- Appends one commit to each of many logs, and returns the epochs of those that it stored.
--- A log under another epoch, or at another position, is passed over.
+-- Appends one commit to each of many logs. It returns the epochs of the commits that it refused
+-- because their log is under another epoch or at another position, or null if there are none.
 --
--- A commit that is already stored is returned too. Its log's row is written again, so that
+-- A commit that is already stored is not refused. Its log's row is written again, so that
 -- the answer waits for the standby even if the first attempt stopped waiting for it.
 CREATE FUNCTION refold.append(
     log_ids uuid[], epochs uuid[], firsts bigint[], lasts bigint[], frames bytea[],
@@ -146,31 +146,35 @@ CREATE FUNCTION refold.append(
 RETURNS uuid[] LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    stored uuid[];
+    inserted bigint;
+    refused uuid[];
 BEGIN
     PERFORM refold.require_durability();
     WITH passed AS (
         UPDATE refold.logs l
         SET head = c.last, updated = c.updated, updated_second = c.updated / 1000, parent = c.parent, pool = c.pool,
             labels = c.labels::uuid[], unfinished = c.unfinished, runnable = c.runnable, waiting = c.waiting
-        FROM unnest(log_ids, epochs, firsts, lasts, frames, updateds, parents, pools, label_lists, unfinisheds, runnables, waitings)
+        -- In a select list, unnest streams its rows. In a FROM clause it would copy each array first.
+        FROM (SELECT unnest(log_ids), unnest(epochs), unnest(firsts), unnest(lasts), unnest(frames),
+                unnest(updateds), unnest(parents), unnest(pools), unnest(label_lists),
+                unnest(unfinisheds), unnest(runnables), unnest(waitings))
             AS c (log, epoch, first, last, frame, updated, parent, pool, labels, unfinished, runnable, waiting)
         WHERE l.id = c.log AND l.epoch = c.epoch AND l.head = c.first - 1
-        RETURNING c.log, c.epoch, c.last, c.frame
-    ), inserted AS (
-        INSERT INTO refold.commits SELECT log, last, frame FROM passed
+        RETURNING c.log, c.last, c.frame
     )
-    SELECT array_agg(epoch) INTO stored FROM passed;
-    IF cardinality(stored) IS DISTINCT FROM cardinality(log_ids) THEN
-        WITH repeated AS (
-            UPDATE refold.logs l SET head = c.last
-            FROM unnest(log_ids, epochs, lasts) AS c (log, epoch, last)
-            WHERE l.id = c.log AND l.epoch = c.epoch AND l.head = c.last
-            RETURNING c.epoch
-        )
-        SELECT array_agg(epoch) INTO stored FROM repeated;
+    INSERT INTO refold.commits SELECT log, last, frame FROM passed;
+    GET DIAGNOSTICS inserted = ROW_COUNT;
+    IF inserted = cardinality(log_ids) THEN
+        RETURN NULL;
     END IF;
-    RETURN stored;
+    WITH stored AS (
+        UPDATE refold.logs l SET head = c.last
+        FROM unnest(log_ids, epochs, lasts) AS c (log, epoch, last)
+        WHERE l.id = c.log AND l.epoch = c.epoch AND l.head = c.last
+        RETURNING c.epoch
+    )
+    SELECT array_agg(epoch) INTO refused FROM (SELECT unnest(epochs) EXCEPT SELECT epoch FROM stored) AS others (epoch);
+    RETURN refused;
 END $$;
 
 -- Adds commits to a log that is being created, making its row if need be. The last call
