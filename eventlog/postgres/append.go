@@ -16,6 +16,9 @@ type pendingAppend struct {
 	first, last event.Seq
 	frame       []byte
 
+	// changesIndexedColumns is false if the log's listing stays as it is, apart from another time in the same second.
+	changesIndexedColumns bool
+
 	// wake gives the waiting caller a batch to send, or nil once another caller has sent its commit.
 	wake chan []*pendingAppend
 
@@ -74,18 +77,24 @@ func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (refusedEp
 // appendAlone stores a batch of one commit, at half the server's cost. It handles only the usual case. If it
 // stores nothing, the SQL function append finds out why: the commit is stored already, is fenced out, or would not be durable.
 func appendAlone(ctx context.Context, c conn, p *pendingAppend) (stored bool, err error) {
-	l, row := p.log, &p.log.listing
-	inserted, err := c.execCounting(ctx, `
-		WITH passed AS (
-			UPDATE refold.logs
-			SET head = $4, updated = $6, updated_second = $6::bigint / 1000, parent = $7, pool = $8,
-				labels = $9, unfinished = $10, runnable = $11, waiting = $12
+	const (
+		updateHead    = `WITH advanced AS (UPDATE refold.logs SET head = $4, updated = $6`
+		updateIndexed = `,
+			updated_second = $6::bigint / 1000, parent = $7, pool = $8, labels = $9, unfinished = $10, runnable = $11, waiting = $12`
+		fenceAndInsert = `
 			WHERE id = $1 AND epoch = $2 AND head = $3
 				AND current_setting('fsync') = 'on' AND current_setting('synchronous_commit') = 'on'
 			RETURNING id)
-		INSERT INTO refold.commits SELECT id, $4, $5 FROM passed`,
-		nullableUUID(l.id), nullableUUID(l.epoch), int64(p.first-1), int64(p.last), p.frame,
-		row.updated, row.parent, row.pool, row.labels, row.unfinished, row.runnable, row.waiting)
+			INSERT INTO refold.commits SELECT id, $4, $5 FROM advanced`
+	)
+	listing := &p.log.listing
+	sql := updateHead + fenceAndInsert
+	args := []any{nullableUUID(p.log.id), nullableUUID(p.log.epoch), int64(p.first - 1), int64(p.last), p.frame, listing.updated}
+	if p.changesIndexedColumns {
+		sql = updateHead + updateIndexed + fenceAndInsert
+		args = append(args, listing.parent, listing.pool, listing.labels, listing.unfinished, listing.runnable, listing.waiting)
+	}
+	inserted, err := c.execCounting(ctx, sql, args...)
 	return inserted == 1, err
 }
 

@@ -35,6 +35,13 @@ func columnsOf(listing *eventlog.Listing) listingColumns {
 	}
 }
 
+// indexed returns the columns as the indexes hold them, which is with updated in whole seconds.
+func (c *listingColumns) indexed() listingColumns {
+	indexed := *c
+	indexed.updated.Int64 /= 1000
+	return indexed
+}
+
 // targets returns where to scan the columns that listingColumnNames selects.
 func (c *listingColumns) targets() []any {
 	return []any{&c.updated, &c.parent, &c.pool, &c.labels, &c.unfinished, &c.runnable, &c.waiting}

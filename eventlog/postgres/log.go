@@ -136,10 +136,13 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 	if err := eventlog.CheckPosition(l.Head(), commit); err != nil {
 		return err
 	}
+	pending := &pendingAppend{log: l, first: commit.First, last: commit.Last(), frame: l.frameOf(commit)}
 	if commit.Listing != nil {
-		l.listing = columnsOf(commit.Listing)
+		listing := columnsOf(commit.Listing)
+		pending.changesIndexedColumns = listing.indexed() != l.listing.indexed()
+		l.listing = listing
 	}
-	stored, err := l.heartbeat.append(&pendingAppend{log: l, first: commit.First, last: commit.Last(), frame: l.frameOf(commit)})
+	stored, err := l.heartbeat.append(pending)
 	l.appendFailed = l.outcome(stored, err)
 	if l.appendFailed == nil {
 		l.head.Store(uint64(commit.Last()))

@@ -58,7 +58,7 @@ func (q *appendQueue) finishBatch() {
 	q.startBatchIfDue()
 }
 
-// startBatchIfDue gives as many waiting commits as fit in a batch to the caller of the first. Its own caller holds mu.
+// startBatchIfDue gives as many waiting commits as fit in a batch to the first one's caller. It needs mu held.
 func (q *appendQueue) startBatchIfDue() {
 	minCommits := 1
 	if q.batchesInFlight > 0 {

@@ -150,7 +150,7 @@ DECLARE
     refused uuid[];
 BEGIN
     PERFORM refold.require_durability();
-    WITH passed AS (
+    WITH advanced AS (
         UPDATE refold.logs l
         SET head = c.last, updated = c.updated, updated_second = c.updated / 1000, parent = c.parent, pool = c.pool,
             labels = c.labels::uuid[], unfinished = c.unfinished, runnable = c.runnable, waiting = c.waiting
@@ -162,7 +162,7 @@ BEGIN
         WHERE l.id = c.log AND l.epoch = c.epoch AND l.head = c.first - 1
         RETURNING c.log, c.last, c.frame
     )
-    INSERT INTO refold.commits SELECT log, last, frame FROM passed;
+    INSERT INTO refold.commits SELECT log, last, frame FROM advanced;
     GET DIAGNOSTICS inserted = ROW_COUNT;
     IF inserted = cardinality(log_ids) THEN
         RETURN NULL;

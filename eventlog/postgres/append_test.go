@@ -1,0 +1,77 @@
+package postgres_test
+
+import (
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/refold/refold/eventlog"
+)
+
+func TestALargeBatchDoesNotWaitForTheOneBeforeIt(t *testing.T) {
+	const largeBatch = 64
+	w, ctx, blockedSession := newWorld(t), t.Context(), uuid.New()
+	w.opts.LeaseTimeout = time.Minute
+	store := w.storeAt(w.cluster.URL() + "&application_name=" + w.opts.Schema)
+	blockedLog := w.create(store, blockedSession, commit(1))
+	logs := make([]eventlog.Log, largeBatch)
+	for i := range logs {
+		logs[i] = w.create(store, uuid.New(), commit(1))
+	}
+
+	locker := must(pgx.Connect(ctx, w.cluster.URL()+"&search_path="+w.opts.Schema))
+	defer locker.Close(ctx)
+	rowLock := must(locker.Begin(ctx))
+	must(rowLock.Exec(ctx, "SELECT FROM logs WHERE session = $1 FOR UPDATE", blockedSession))
+	blockedAppend := make(chan error, 1)
+	go func() { blockedAppend <- blockedLog.Append(ctx, commit(2)) }()
+	w.eventually("the first append waits for its row", func() bool {
+		return w.count("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND application_name = '"+w.opts.Schema+"'") == 1
+	})
+
+	errs := make([]error, largeBatch)
+	var wg sync.WaitGroup
+	for i, log := range logs {
+		wg.Go(func() { errs[i] = log.Append(ctx, commit(2)) })
+	}
+	w.eventually("the large batch is stored", func() bool { return w.count("SELECT count(*) FROM commits WHERE last = 2") == largeBatch })
+	wg.Wait()
+	w.ok(errors.Join(errs...))
+
+	w.ok(rowLock.Rollback(ctx))
+	w.ok(<-blockedAppend)
+	w.wantPositions(store, blockedSession, 2)
+}
+
+func TestAnAppendStoresAnyOneChangeOfTheListing(t *testing.T) {
+	w := newWorld(t)
+	store, listing := w.store(), eventlog.Listing{Session: uuid.New(), Updated: 1000}
+	log := w.create(store, listing.Session, commit(1))
+	for _, change := range []func(){
+		func() {}, // The first listing.
+		func() { listing.Updated = 1999 },
+		func() { listing.Updated = 2000 },
+		func() { listing.Parent = uuid.New() },
+		func() { listing.Pool = eventlog.PoolDigest("support") },
+		func() { listing.Labels = []eventlog.Digest{eventlog.LabelDigest("tenant", "north")} },
+		func() { listing.Unfinished = true },
+		func() { listing.Runnable = true },
+		func() { listing.Waiting = 1500 },
+	} {
+		change()
+		next := commit(log.Head() + 1)
+		next.Listing = new(listing)
+		w.ok(log.Append(t.Context(), next))
+		if diff := cmp.Diff([]eventlog.Listing{listing}, w.find(store, eventlog.Query{}, nil)); diff != "" {
+			t.Fatalf("Find gave another row (-want +got):\n%s", diff)
+		}
+		if second := w.count("SELECT updated_second FROM logs"); second != int(listing.Updated/1000) {
+			t.Fatalf("the time %d is indexed under second %d", listing.Updated, second)
+		}
+	}
+}
