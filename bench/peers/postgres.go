@@ -37,6 +37,10 @@ func (s *suite) measurePostgres() (err error) {
 	}
 	pair := []*contender{inNewDatabase("Refold", openRefoldOnPostgres), inNewDatabase("one conditional insert a command", openInserter)}
 
+	// A run lasts a second, because that is how often a busy session's row moves in Refold's indexes.
+	longer := *s
+	longer.load = s.longLoad / 2
+
 	for _, measure := range []struct {
 		shape bench.Shape
 		goal  goal
@@ -48,7 +52,7 @@ func (s *suite) measurePostgres() (err error) {
 				if !s.selects(shapeName(measure.shape), pair[i].name) {
 					continue
 				}
-				result, err := s.drive(pair[i], measure.shape)
+				result, err := longer.drive(pair[i], measure.shape)
 				if err := errors.Join(err, s.stopped()); err != nil {
 					return fmt.Errorf("%s, %s: %w", pair[i].name, shapeName(measure.shape), err)
 				}
