@@ -25,13 +25,15 @@ type fault struct {
 func (s *soak) injectFaults(ctx context.Context, count int) error {
 	var begun atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
-	inTurn := func(faults []fault, first int, leastGap, mostGap time.Duration) {
+	injectInRotation := func(faults []fault, first int, leastGap, mostGap time.Duration) {
 		group.Go(func() error {
 			for i := first; ; i++ {
 				if err := sleepBetween(ctx, leastGap, mostGap); err != nil {
 					return err
 				}
-				if begun.Add(1) > int64(count) && i >= first+len(faults) {
+				begunSoFar := begun.Add(1)
+				hadEveryKind := i >= first+len(faults)
+				if begunSoFar > int64(count) && hadEveryKind {
 					return nil
 				}
 				next := faults[i%len(faults)]
@@ -43,9 +45,9 @@ func (s *soak) injectFaults(ctx context.Context, count int) error {
 		})
 	}
 	for i, r := range s.replicas {
-		inTurn(s.faultsOf(r), 2*i, leaseTimeout/5, 3*leaseTimeout)
+		injectInRotation(s.faultsOf(r), 2*i, leaseTimeout/5, 3*leaseTimeout)
 	}
-	inTurn([]fault{{Restarts, s.database.restart}, {Failovers, s.failOver}}, 0, 4*leaseTimeout, 8*leaseTimeout)
+	injectInRotation([]fault{{Restarts, s.database.restart}, {Failovers, s.failOver}}, 0, 4*leaseTimeout, 8*leaseTimeout)
 	return group.Wait()
 }
 

@@ -33,14 +33,14 @@ type requestRow struct {
 
 // answerRequests passes each request for this host to its log's handler, until the heartbeat ends.
 func (h *heartbeat) answerRequests() {
-	var inProgress sync.Map // of request ids
+	var inProgress sync.Map // the ids of the requests that are being answered, which polls skip
 	for interval := maxPollInterval; ; {
 		if err := sleep(h.alive, interval); err != nil {
 			return
 		}
-		taken := []pgtype.UUID{}
+		skippedIDs := []pgtype.UUID{}
 		for id := range inProgress.Range {
-			taken = append(taken, nullableUUID(id.(uuid.UUID)))
+			skippedIDs = append(skippedIDs, nullableUUID(id.(uuid.UUID)))
 		}
 		// The error is dropped, because appends and renewals meet the same failure and report it.
 		requests, _ := queryAll(h.alive, h.store.db, "look for requests", pgx.RowToStructByPos[requestRow], `
@@ -49,7 +49,7 @@ func (h *heartbeat) answerRequests() {
 				FROM refold.requests r JOIN refold.logs l ON l.id = r.log
 				WHERE r.recipient = $1 AND r.answer IS NULL AND r.id <> ALL($2)
 				ORDER BY r.sent, r.id LIMIT $3
-			) sized WHERE coalesce(bytes_before, 0) < $4`, h.id, taken, maxRequestsPerPoll, maxRequestBytesPerPoll)
+			) sized WHERE coalesce(bytes_before, 0) < $4`, h.id, skippedIDs, maxRequestsPerPoll, maxRequestBytesPerPoll)
 		for _, request := range requests {
 			inProgress.Store(request.ID, nil)
 			h.store.background.Go(func() {

@@ -27,25 +27,26 @@ func (s *Store) Find(ctx context.Context, query eventlog.Query, describe eventlo
 }
 
 func (s *Store) find(ctx context.Context, query eventlog.Query, describe eventlog.Describer, yield func(eventlog.Listing, error) bool) error {
+	// Sessions that have no stored row are merged into the pages of those that have one.
 	described, err := s.describeUnlisted(ctx, query, describe)
 	if err != nil {
 		return err
 	}
-	for rows := firstPageRows; ; rows = min(4*rows, maxPageRows) {
-		sql, args := findStatement(query, rows)
+	for pageSize := firstPageRows; ; pageSize = min(4*pageSize, maxPageRows) {
+		sql, args := findStatement(query, pageSize)
 		page, err := queryIfCreated(ctx, s, "find sessions", scanListing, sql, args...)
 		if err != nil {
 			return err
 		}
-		isLastPage := len(page) < rows
-		due := len(described) // how many of them belong in this page
+		isLastPage := len(page) < pageSize
+		describedInPage := len(described)
 		if !isLastPage {
-			last := page[rows-1]
+			last := page[pageSize-1]
 			query.After = last.Position()
-			due, _ = slices.BinarySearchFunc(described, last, newestFirst)
+			describedInPage, _ = slices.BinarySearchFunc(described, last, newestFirst)
 		}
-		page = append(page, described[:due]...)
-		described = described[due:]
+		page = append(page, described[:describedInPage]...)
+		described = described[describedInPage:]
 		slices.SortFunc(page, newestFirst)
 		for _, listing := range page {
 			if !yield(listing, nil) {
@@ -68,7 +69,7 @@ func scanListing(row pgx.CollectableRow) (eventlog.Listing, error) {
 }
 
 // findStatement names only the conditions that the query has, so that the planner can choose a partial index.
-func findStatement(query eventlog.Query, rows int) (sql string, args []any) {
+func findStatement(query eventlog.Query, pageSize int) (sql string, args []any) {
 	parameter := func(value any) string {
 		args = append(args, value)
 		return fmt.Sprint("$", len(args))
@@ -101,7 +102,7 @@ func findStatement(query eventlog.Query, rows int) (sql string, args []any) {
 		conditions = append(conditions, fmt.Sprintf("updated_second <= %[1]s::bigint / 1000 AND (updated, session) < (%[1]s, %[2]s)", updated, session))
 	}
 	sql = fmt.Sprintf("SELECT session, %s FROM refold.logs l WHERE %s ORDER BY updated_second DESC, updated DESC, session DESC LIMIT %d",
-		listingColumnNames, strings.Join(conditions, " AND "), rows)
+		listingColumnNames, strings.Join(conditions, " AND "), pageSize)
 	return sql, args
 }
 

@@ -70,11 +70,12 @@ func hasStrayAt(afterScheme string) bool {
 	return found && (strings.ContainsAny(credentials, "/?#") || strings.Contains(rest, "@"))
 }
 
-// locate returns a URL that names the database and holds no credentials.
-func locate(config *pgx.ConnConfig) string {
+// urlWithoutCredentials returns a URL that names the database and holds no credentials.
+func urlWithoutCredentials(config *pgx.ConnConfig) string {
 	port := strconv.Itoa(int(config.Port))
 	location := url.URL{Scheme: "postgres", Host: net.JoinHostPort(config.Host, port), Path: "/" + config.Database}
-	if isSocketDir := strings.HasPrefix(config.Host, "/"); isSocketDir {
+	isSocketDir := strings.HasPrefix(config.Host, "/")
+	if isSocketDir {
 		location.Host = ""
 		location.RawQuery = url.Values{"host": {config.Host}, "port": {port}}.Encode()
 	}

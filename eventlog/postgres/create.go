@@ -37,8 +37,9 @@ type logBuilder struct {
 	log   *log
 	floor event.Seq
 
-	storedAPart bool
-	publishing  bool
+	// These are set before the statement is sent, since one that fails may still have been stored.
+	sentEarlierPart bool
+	sentLastPart    bool
 
 	// The part that is not stored yet.
 	first  event.Seq
@@ -66,7 +67,7 @@ func (b *logBuilder) build(ctx context.Context, commits eventlog.Commits) error 
 	if listing != nil {
 		b.log.listing = columnsOf(listing)
 	}
-	b.publishing = true
+	b.sentLastPart = true
 	return b.storePart(b.log.session)
 }
 
@@ -97,21 +98,21 @@ func (b *logBuilder) add(ctx context.Context, commit eventlog.Commit) error {
 }
 
 func (b *logBuilder) storeUnpublishedPart(ctx context.Context) error {
-	if !b.storedAPart {
+	if !b.sentEarlierPart {
 		if err := b.log.store.eraseUnpublishedLogs(ctx); err != nil {
 			return err
 		}
 	}
-	b.storedAPart = true
+	b.sentEarlierPart = true
 	return b.storePart(event.ID{})
 }
 
 // storePart stores the commits that were gathered. If session is not zero, that publishes the log.
 func (b *logBuilder) storePart(session event.ID) error {
-	l, row := b.log, &b.log.listing
-	err := l.write("create the session", `SELECT refold.build_log($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
+	l, listing := b.log, &b.log.listing
+	err := l.fencedWrite("create the session", `SELECT refold.build_log($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
 		l.heartbeat.id, int64(b.floor), int64(b.first), b.lasts, b.frames,
-		nullableUUID(session), row.updated, row.parent, row.pool, row.labels, row.unfinished, row.runnable, row.waiting)
+		nullableUUID(session), listing.updated, listing.parent, listing.pool, listing.labels, listing.unfinished, listing.runnable, listing.waiting)
 	b.first = l.Head() + 1
 	b.lasts = nil
 	b.frames = nil
@@ -122,10 +123,10 @@ func (b *logBuilder) storePart(session event.ID) error {
 // discard removes what a failed creation may have stored. If the database fails here too, a
 // whole log stays, as after a crash, and parts wait for the next eraseUnpublishedLogs.
 func (b *logBuilder) discard() {
-	if b.storedAPart || b.publishing {
+	if b.sentEarlierPart || b.sentLastPart {
 		_ = b.log.erase()
 	} else {
-		b.log.forget()
+		b.log.closeUnleased()
 	}
 }
 

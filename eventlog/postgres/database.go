@@ -18,7 +18,7 @@ const (
 	// minFirstConnectTime is the least time that the first connection gets, however short leases are.
 	minFirstConnectTime = 5 * time.Second
 
-	// maxStatementTimeouts is how often one statement may run out of time, with twice as much each time.
+	// maxStatementTimeouts is how many times a statement that timed out is given twice its time limit.
 	maxStatementTimeouts = 6
 )
 
@@ -60,7 +60,7 @@ type statement func(ctx context.Context, c conn) error
 func (d *database) do(ctx context.Context, op string, run statement) error {
 	timeLimit, timeouts := d.maxOutage/4, 0
 	began := time.Now()
-	giveUp := began.Add(d.maxOutage)
+	giveUpAt := began.Add(d.maxOutage)
 	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
 		outcome, err := d.attempt(ctx, timeLimit, run)
 		if err == nil {
@@ -78,9 +78,9 @@ func (d *database) do(ctx context.Context, op string, run statement) error {
 			// The connection may have been dead, or the statement may be slow.
 			timeouts++
 			timeLimit *= 2
-			giveUp = time.Now().Add(d.maxOutage)
+			giveUpAt = time.Now().Add(d.maxOutage)
 		}
-		if !temporary || !d.everReached.Load() || time.Now().After(giveUp) {
+		if !temporary || !d.everReached.Load() || time.Now().After(giveUpAt) {
 			return &DatabaseError{Problem: problem, Op: op, Err: err}
 		}
 		if err := sleep(ctx, delay); err != nil {
@@ -89,19 +89,20 @@ func (d *database) do(ctx context.Context, op string, run statement) error {
 	}
 }
 
-// outcome is how far one attempt got.
-type outcome int
+// attemptOutcome is how far one attempt got.
+type attemptOutcome int
 
 const (
-	answered     outcome = iota // with success or with an error
-	disconnected                // there was no connection, or it broke
-	timedOut                    // there was a connection, and no answer in time
+	answered     attemptOutcome = iota // with success or with an error
+	disconnected                       // there was no connection, or it broke
+	timedOut                           // there was a connection, and no answer in time
 )
 
-func (d *database) attempt(ctx context.Context, timeLimit time.Duration, run statement) (outcome, error) {
+func (d *database) attempt(ctx context.Context, timeLimit time.Duration, run statement) (attemptOutcome, error) {
 	pooled, err := d.acquire(ctx)
 	if err != nil {
-		if _, dialled := errors.AsType[*pgconn.ConnectError](err); dialled || errors.Is(err, context.DeadlineExceeded) {
+		_, connectFailed := errors.AsType[*pgconn.ConnectError](err)
+		if connectFailed || errors.Is(err, context.DeadlineExceeded) {
 			return disconnected, err
 		}
 		return answered, err

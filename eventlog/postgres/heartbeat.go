@@ -54,9 +54,9 @@ type heartbeat struct {
 // joinHeartbeat returns a live heartbeat, which goes on at least until the caller leaves it.
 func (s *Store) joinHeartbeat(ctx context.Context) (*heartbeat, error) {
 	const op = "start a heartbeat"
-	// Callers take turns here, and an outage must not cost each of them the wait of all before it.
-	tooSlow := &DatabaseError{Problem: Unreachable, Op: op, Err: errors.New("no write was confirmed in time")}
-	ctx, cancel := context.WithTimeoutCause(ctx, 2*max(s.opts.LeaseTimeout, minFirstConnectTime), tooSlow)
+	// Callers queue for the lock. Without this limit, each would wait through the failed attempts of all before it.
+	errTimedOut := &DatabaseError{Problem: Unreachable, Op: op, Err: errors.New("no write was confirmed in time")}
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*max(s.opts.LeaseTimeout, minFirstConnectTime), errTimedOut)
 	defer cancel()
 	select {
 	case s.heartbeatLock <- struct{}{}:
@@ -135,8 +135,9 @@ func (h *heartbeat) start(ctx context.Context, op string, previous uuid.UUID) er
 	return nil
 }
 
-func (h *heartbeat) deadline(part float64) time.Time {
-	return h.renewalSent.Add(time.Duration(part * float64(h.store.opts.LeaseTimeout)))
+// deadline returns when a part of the lease timeout will have passed since the last renewal was sent.
+func (h *heartbeat) deadline(partOfTimeout float64) time.Time {
+	return h.renewalSent.Add(time.Duration(partOfTimeout * float64(h.store.opts.LeaseTimeout)))
 }
 
 // endIfOverdue ends the heartbeat if it is overdue, and returns why it has ended, or nil. It reads the clock
@@ -158,11 +159,12 @@ func (h *heartbeat) endIfOverdueLocked() error {
 	return context.Cause(h.alive)
 }
 
-// awaitCertainty waits until the heartbeat is not in doubt, which includes its having ended.
+// awaitCertainty waits while a renewal is so late that no new work may start. It returns once the heartbeat is renewed or has ended.
 func (h *heartbeat) awaitCertainty(ctx context.Context) error {
 	for {
 		h.mu.Lock()
-		inDoubt := h.endIfOverdueLocked() == nil && !time.Now().Before(h.deadline(doubtAfter))
+		endCause := h.endIfOverdueLocked()
+		inDoubt := endCause == nil && !time.Now().Before(h.deadline(doubtAfter))
 		renewed := h.renewed
 		h.mu.Unlock()
 		if !inDoubt {
@@ -181,7 +183,8 @@ func (h *heartbeat) awaitCertainty(ctx context.Context) error {
 func (h *heartbeat) join() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.endIfOverdueLocked() != nil {
+	endCause := h.endIfOverdueLocked()
+	if endCause != nil {
 		return false
 	}
 	h.users++
@@ -236,7 +239,8 @@ func (h *heartbeat) renew() bool {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.endIfOverdueLocked() != nil {
+	endCause := h.endIfOverdueLocked()
+	if endCause != nil {
 		return false
 	}
 	h.lastFailure = err

@@ -23,8 +23,8 @@ type log struct {
 	heartbeat *heartbeat
 	epoch     uuid.UUID
 
-	// These belong to the writer.
-	listing      listingColumns // as stored
+	// Only the goroutine that writes uses these, so they need no lock.
+	listing      listingColumns // what the log's row holds, once the append under way is stored
 	appendFailed error
 
 	mu        sync.Mutex
@@ -46,18 +46,18 @@ func (h *heartbeat) newLog(session event.ID, id uuid.UUID) *log {
 
 // takeLease reports whether it got the lease, which it does not if the log's epoch has changed.
 func (l *log) takeLease(seenEpoch uuid.UUID) (bool, error) {
-	type leased struct {
+	type leasedRow struct {
 		head    event.Seq
 		listing listingColumns
 	}
-	scan := func(row pgx.CollectableRow) (r leased, err error) {
+	scan := func(row pgx.CollectableRow) (r leasedRow, err error) {
 		err = row.Scan(append([]any{&r.head}, r.listing.targets()...)...)
 		return r, err
 	}
 	rows, err := queryAll(l.heartbeat.alive, l.store.db, "lease the session", scan,
 		`SELECT head, `+listingColumnNames+` FROM refold.take_lease($1, $2, $3, $4)`, l.id, seenEpoch, l.epoch, l.heartbeat.id)
 	if err != nil || len(rows) == 0 {
-		return false, l.explain(err)
+		return false, l.blameLostLease(err)
 	}
 	l.head.Store(uint64(rows[0].head))
 	l.listing = rows[0].listing
@@ -66,8 +66,9 @@ func (l *log) takeLease(seenEpoch uuid.UUID) (bool, error) {
 
 // checkWritable returns why nothing may be written, or nil.
 func (l *log) checkWritable() error {
-	if cause := l.heartbeat.endIfOverdue(); cause != nil {
-		return l.loseLease(cause)
+	endCause := l.heartbeat.endIfOverdue()
+	if endCause != nil {
+		return l.loseLease(endCause)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -77,13 +78,14 @@ func (l *log) checkWritable() error {
 	return l.leaseLost
 }
 
-// explain turns the failure of a write that the heartbeat's end cut short into a lost lease.
-func (l *log) explain(err error) error {
+// blameLostLease returns a lost lease in place of err if the heartbeat has ended, since that cuts writes short.
+func (l *log) blameLostLease(err error) error {
 	if err == nil {
 		return nil
 	}
-	if cause := l.heartbeat.endIfOverdue(); cause != nil {
-		return l.loseLease(cause)
+	endCause := l.heartbeat.endIfOverdue()
+	if endCause != nil {
+		return l.loseLease(endCause)
 	}
 	return err
 }
@@ -143,7 +145,7 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 		l.listing = listing
 	}
 	stored, err := l.heartbeat.append(pending)
-	l.appendFailed = l.outcome(stored, err)
+	l.appendFailed = l.fencedWriteError(stored, err)
 	if l.appendFailed == nil {
 		l.head.Store(uint64(commit.Last()))
 	}
@@ -155,40 +157,40 @@ func (l *log) frameOf(commit eventlog.Commit) []byte {
 	return l.framer.Append(make([]byte, 0, eventlog.FrameHeaderSize+len(commit.Payload)), uint64(commit.First), commit)
 }
 
-// outcome returns the error of a write that is fenced by the epoch.
-func (l *log) outcome(passedFence bool, err error) error {
+// fencedWriteError returns the error of a write that names the epoch, or nil if the write was stored.
+func (l *log) fencedWriteError(passedFence bool, err error) error {
 	if err == nil && !passedFence {
 		return l.loseLease(errFenced)
 	}
-	return l.explain(err)
+	return l.blameLostLease(err)
 }
 
-// write calls a function that takes the log's id and epoch first, and returns whether they passed its fence.
-func (l *log) write(op, sql string, args ...any) error {
+// fencedWrite calls an SQL function whose first arguments are the log's id and epoch, and whose result says whether they passed its fence.
+func (l *log) fencedWrite(op, sql string, args ...any) error {
 	if err := l.checkWritable(); err != nil {
 		return err
 	}
-	return l.outcome(queryValue[bool](l.heartbeat.alive, l.store.db, op, sql, append([]any{l.id, l.epoch}, args...)...))
+	return l.fencedWriteError(queryValue[bool](l.heartbeat.alive, l.store.db, op, sql, append([]any{l.id, l.epoch}, args...)...))
 }
 
 // Prune implements [eventlog.Log].
 func (l *log) Prune(_ context.Context, floor event.Seq) error {
-	return l.write("prune the log", `SELECT refold.prune_log($1, $2, $3)`, int64(min(floor, l.Head())))
+	return l.fencedWrite("prune the log", `SELECT refold.prune_log($1, $2, $3)`, int64(min(floor, l.Head())))
 }
 
 // PutCache implements [eventlog.Log].
 func (l *log) PutCache(_ context.Context, kind eventlog.CacheKind, cache eventlog.Cache) error {
-	return l.write("store a cache", `SELECT refold.put_cache($1, $2, $3, $4, $5, coalesce($6::bytea, ''))`,
+	return l.fencedWrite("store a cache", `SELECT refold.put_cache($1, $2, $3, $4, $5, coalesce($6::bytea, ''))`,
 		string(kind), int64(cache.At), l.cacheChecksum(kind, cache), cache.Data)
 }
 
 // erase deletes the log and closes it.
 func (l *log) erase() error {
-	if err := l.write("delete the session", `SELECT refold.erase_log($1, $2)`); err != nil {
-		l.abandon()
+	if err := l.fencedWrite("delete the session", `SELECT refold.erase_log($1, $2)`); err != nil {
+		l.closeAfterFailure()
 		return err
 	}
-	l.forget()
+	l.closeUnleased()
 	return nil
 }
 
@@ -202,11 +204,11 @@ func (l *log) Close() error {
 	return l.releaseLease()
 }
 
-// abandon closes a log after a failure. It drops the close's own error, since the caller reports that failure.
-func (l *log) abandon() { _ = l.Close() }
+// closeAfterFailure closes a log after a failure. It drops the close's own error, since the caller reports that failure.
+func (l *log) closeAfterFailure() { _ = l.Close() }
 
-// forget closes a log that is known to have no lease in the database.
-func (l *log) forget() {
+// closeUnleased closes a log that is known to have no lease in the database.
+func (l *log) closeUnleased() {
 	wasOpen := l.markClosed()
 	if wasOpen {
 		l.leaveHeartbeat()
@@ -235,11 +237,13 @@ func (l *log) leaveHeartbeat() {
 // releaseLease frees the lease in the database, or has that done later. A lease whose heartbeat has ended is free already.
 func (l *log) releaseLease() error {
 	h := l.heartbeat
-	if h.endIfOverdue() != nil {
+	endCause := h.endIfOverdue()
+	if endCause != nil {
 		return nil
 	}
 	err := l.store.db.exec(h.alive, "free the session's lease", `SELECT refold.release_lease($1, $2)`, l.id, l.epoch)
-	if err == nil || h.endIfOverdue() != nil {
+	endCause = h.endIfOverdue()
+	if err == nil || endCause != nil {
 		return nil
 	}
 	h.releaseLater(l)

@@ -19,7 +19,7 @@ import (
 const (
 	firstPageRows = 32
 	maxPageRows   = 2048
-	maxPageBytes  = 2 << 20 // unless its last frame is what passes this
+	maxPageBytes  = 2 << 20 // a page ends with the frame that reaches this size
 )
 
 // These statements take a log, the position to start from, the position to stop at, and the limits of a page.
@@ -93,30 +93,30 @@ func (r *reader) Backward(ctx context.Context, from event.Seq) eventlog.Commits 
 	}
 }
 
-// direction is a way through a log.
+// direction is the order in which a log is read.
 type direction struct {
-	page   string
-	next   func(first, last event.Seq) event.Seq // the position that follows a commit
-	isPast func(position, end event.Seq) bool
+	pageSQL string
+	next    func(first, last event.Seq) event.Seq // the position that follows a commit
+	isPast  func(position, end event.Seq) bool
 }
 
 var (
 	forward = direction{
-		page:   forwardPage,
-		next:   func(_, last event.Seq) event.Seq { return last + 1 },
-		isPast: func(position, end event.Seq) bool { return position > end },
+		pageSQL: forwardPage,
+		next:    func(_, last event.Seq) event.Seq { return last + 1 },
+		isPast:  func(position, end event.Seq) bool { return position > end },
 	}
 	backward = direction{
-		page:   backwardPage,
-		next:   func(first, _ event.Seq) event.Seq { return first - 1 },
-		isPast: func(position, end event.Seq) bool { return position < end },
+		pageSQL: backwardPage,
+		next:    func(first, _ event.Seq) event.Seq { return first - 1 },
+		isPast:  func(position, end event.Seq) bool { return position < end },
 	}
 )
 
 // walk yields the commits from the one that holds position to the one that holds end, and checks that none is missing.
-func (r *reader) walk(ctx context.Context, way direction, position, end event.Seq, yield func(eventlog.Commit, error) bool) {
-	for rows := firstPageRows; !way.isPast(position, end); rows = min(4*rows, maxPageRows) {
-		page, err := r.readPage(ctx, way.page, position, end, rows)
+func (r *reader) walk(ctx context.Context, dir direction, position, end event.Seq, yield func(eventlog.Commit, error) bool) {
+	for pageSize := firstPageRows; !dir.isPast(position, end); pageSize = min(4*pageSize, maxPageRows) {
+		page, err := r.readPage(ctx, dir.pageSQL, position, end, pageSize)
 		if err == nil && len(page) == 0 {
 			err = r.explainGap(ctx, position)
 		}
@@ -136,7 +136,7 @@ func (r *reader) walk(ctx context.Context, way direction, position, end event.Se
 			if !yield(commit, nil) {
 				return
 			}
-			position = way.next(commit.First, commit.Last())
+			position = dir.next(commit.First, commit.Last())
 		}
 	}
 }
@@ -147,12 +147,12 @@ type commitRow struct {
 	frame []byte
 }
 
-func (r *reader) readPage(ctx context.Context, sql string, from, end event.Seq, rows int) ([]commitRow, error) {
+func (r *reader) readPage(ctx context.Context, sql string, from, end event.Seq, pageSize int) ([]commitRow, error) {
 	scan := func(row pgx.CollectableRow) (c commitRow, err error) {
 		err = row.Scan(&c.last, &c.frame)
 		return c, err
 	}
-	return queryAll(ctx, r.store.db, "read the log", scan, sql, r.id, int64(from), int64(end), rows, maxPageBytes)
+	return queryAll(ctx, r.store.db, "read the log", scan, sql, r.id, int64(from), int64(end), pageSize, maxPageBytes)
 }
 
 // parse checks a row's frame, and returns its commit.

@@ -31,7 +31,7 @@ func nextPollInterval(interval time.Duration, somethingCame bool) time.Duration 
 func (s *Store) Ask(ctx context.Context, session event.ID, request []byte) ([]byte, error) {
 	id := uuid.New()
 	// A repeated insert updates the row, so that it still returns one.
-	sent, err := queryIfCreated(ctx, s, "send a request to the session's host", pgx.RowTo[bool], `
+	inserted, err := queryIfCreated(ctx, s, "send a request to the session's host", pgx.RowTo[bool], `
 		INSERT INTO refold.requests (id, log, recipient, body)
 		SELECT $1, l.id, l.owner, $3 FROM refold.logs l JOIN refold.live_hosts h ON h.id = l.owner WHERE l.session = $2
 		ON CONFLICT (id) DO UPDATE SET sent = now()
@@ -39,7 +39,7 @@ func (s *Store) Ask(ctx context.Context, session event.ID, request []byte) ([]by
 	if err != nil {
 		return nil, err
 	}
-	if len(sent) == 0 {
+	if len(inserted) == 0 {
 		return nil, eventlog.ErrNotAnswered
 	}
 	select {
@@ -52,11 +52,11 @@ func (s *Store) Ask(ctx context.Context, session event.ID, request []byte) ([]by
 
 // answerCollector holds the requests of this store that wait for their answers.
 type answerCollector struct {
-	mu         sync.Mutex
-	awaited    map[uuid.UUID]awaitedAnswer
-	isRunning  bool
-	isClosed   bool
-	hasNewWork bool
+	mu            sync.Mutex
+	awaited       map[uuid.UUID]awaitedAnswer
+	isRunning     bool
+	isClosed      bool
+	hasNewRequest bool
 }
 
 type awaitedAnswer struct {
@@ -83,11 +83,11 @@ func (s *Store) awaitAnswer(ctx context.Context, id uuid.UUID) <-chan askResult 
 		s.background.Go(s.collectAnswers)
 	}
 	c.awaited[id] = awaitedAnswer{abandoned: ctx.Done(), result: result}
-	c.hasNewWork = true
+	c.hasNewRequest = true
 	return result
 }
 
-func (c *answerCollector) refuseMore() {
+func (c *answerCollector) refuseNewRequests() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.isClosed = true
@@ -96,17 +96,17 @@ func (c *answerCollector) refuseMore() {
 // collectAnswers polls until no request is left. It deletes each request that was answered, that
 // its sender has abandoned, or whose recipient has died. A request whose row is gone was lost.
 func (s *Store) collectAnswers() {
-	type finished struct {
+	type finishedRequest struct {
 		ID     uuid.UUID
 		Answer []byte
 	}
 	for interval := minPollInterval; ; {
 		_ = sleep(s.lifetime, interval) // If the store has closed, the query says so.
-		ids, abandoned, hasNewWork := s.answers.nextRound()
+		ids, abandoned, hasNewRequest := s.answers.nextRound()
 		if len(ids) == 0 {
 			return
 		}
-		rows, err := queryAll(s.lifetime, s.db, "collect answers from other hosts", pgx.RowToStructByPos[finished], `
+		rows, err := queryAll(s.lifetime, s.db, "collect answers from other hosts", pgx.RowToStructByPos[finishedRequest], `
 			WITH deleted AS (
 				DELETE FROM refold.requests r
 				WHERE r.id = ANY($1) AND (r.answer IS NOT NULL OR r.id = ANY($2)
@@ -128,12 +128,12 @@ func (s *Store) collectAnswers() {
 			}
 			s.answers.deliver(row.ID, result)
 		}
-		interval = nextPollInterval(interval, hasNewWork)
+		interval = nextPollInterval(interval, hasNewRequest)
 	}
 }
 
 // nextRound returns the requests to poll for. If there are none, the collector's goroutine must end.
-func (c *answerCollector) nextRound() (ids, abandoned []pgtype.UUID, hasNewWork bool) {
+func (c *answerCollector) nextRound() (ids, abandoned []pgtype.UUID, hasNewRequest bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id, awaited := range c.awaited {
@@ -144,10 +144,10 @@ func (c *answerCollector) nextRound() (ids, abandoned []pgtype.UUID, hasNewWork 
 		default:
 		}
 	}
-	hasNewWork = c.hasNewWork
+	hasNewRequest = c.hasNewRequest
 	c.isRunning = len(ids) > 0
-	c.hasNewWork = false
-	return ids, abandoned, hasNewWork
+	c.hasNewRequest = false
+	return ids, abandoned, hasNewRequest
 }
 
 func (c *answerCollector) deliver(id uuid.UUID, result askResult) {

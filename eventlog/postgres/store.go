@@ -98,7 +98,7 @@ func New(pool *pgxpool.Pool, opts Options) (*Store, error) {
 	s := &Store{
 		opts:          opts,
 		db:            newDatabase(pool, opts.Schema, opts.LeaseTimeout),
-		location:      locate(pool.Config().ConnConfig),
+		location:      urlWithoutCredentials(pool.Config().ConnConfig),
 		heartbeatLock: make(chan struct{}, 1),
 	}
 	s.lifetime, s.stop = context.WithCancelCause(context.Background())
@@ -120,10 +120,11 @@ func (s *Store) Prepare(ctx context.Context) error {
 // Close the host first. A pool that was passed to [New] stays open.
 func (s *Store) Close() error {
 	s.stop(ErrClosed)
-	// Whoever starts a goroutine holds one of these locks, and has seen that the store is open.
+	// A goroutine is started only under the heartbeat's lock or the collector's, after a check that the
+	// store is open. Taking both ensures that none starts during the wait.
 	s.heartbeatLock <- struct{}{}
 	defer func() { <-s.heartbeatLock }()
-	s.answers.refuseMore()
+	s.answers.refuseNewRequests()
 	s.background.Wait()
 	if s.ownsPool {
 		closePool(s.db.pool)
@@ -225,13 +226,13 @@ func (s *Store) open(ctx context.Context, session event.ID) (*log, error) {
 		l := h.newLog(session, row.ID)
 		taken, err := l.takeLease(row.Epoch)
 		if err != nil {
-			l.abandon()
+			l.closeAfterFailure()
 			return nil, err
 		}
 		if taken {
 			return l, nil
 		}
-		l.forget() // Another host was faster.
+		l.closeUnleased() // Another host was faster.
 	}
 }
 

@@ -84,8 +84,8 @@ func serve(ctx context.Context, dir, url string, stopSignal syscall.Signal, prog
 	}()
 	if err := p.awaitConnection(ctx, url); err != nil {
 		p.stop()
-		said, _ := os.ReadFile(output.Name())
-		return nil, fmt.Errorf("%s did not start: %w\n%s", program, err, said)
+		printed, _ := os.ReadFile(output.Name())
+		return nil, fmt.Errorf("%s did not start: %w\n%s", program, err, printed)
 	}
 	return p, nil
 }

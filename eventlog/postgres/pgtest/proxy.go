@@ -12,13 +12,13 @@ type Proxy struct {
 	listener net.Listener
 	running  sync.WaitGroup
 
-	mu       sync.Mutex
-	resumed  sync.Cond
-	target   string
-	links    map[*link]struct{}
-	stalls   int
-	doomed   []byte // the next request that holds these bytes loses its answer
-	isClosed bool
+	mu         sync.Mutex
+	resumed    sync.Cond
+	target     string
+	links      map[*link]struct{}
+	stalls     int
+	lossMarker []byte // the next request that holds these bytes loses its answer
+	isClosed   bool
 }
 
 // link is one client's connection, and the one to the server that carries it.
@@ -70,7 +70,7 @@ func (p *Proxy) Stall() (resume func()) {
 func (p *Proxy) LoseAnswer(marker []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.doomed = marker
+	p.lossMarker = marker
 }
 
 // Redirect sends new connections to another server.
@@ -123,7 +123,7 @@ func (p *Proxy) carry(client net.Conn) {
 		p.copy(l, client, server, func([]byte) bool { return !l.losesAnswer.Load() })
 	})
 	p.copy(l, server, client, func(request []byte) bool {
-		p.markIfDoomed(l, request)
+		p.loseAnswerIfMarked(l, request)
 		return true
 	})
 	p.mu.Lock()
@@ -155,11 +155,11 @@ func (p *Proxy) awaitResume() {
 	}
 }
 
-func (p *Proxy) markIfDoomed(l *link, request []byte) {
+func (p *Proxy) loseAnswerIfMarked(l *link, request []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.doomed != nil && bytes.Contains(request, p.doomed) {
-		p.doomed = nil
+	if p.lossMarker != nil && bytes.Contains(request, p.lossMarker) {
+		p.lossMarker = nil
 		l.losesAnswer.Store(true)
 	}
 }
