@@ -7,14 +7,13 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/eventlog"
 )
 
 // pendingAppend is one commit on its way to the database.
 type pendingAppend struct {
-	log         *log
-	first, last event.Seq
-	frame       []byte
+	log    *log
+	commit eventlog.Commit
 
 	// changesIndexedColumns is false if the log's listing stays as it is, apart from another time in the same second.
 	changesIndexedColumns bool
@@ -57,21 +56,44 @@ func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (refusedEp
 			return nil, err
 		}
 	}
-	err = c.queryRow(ctx, `SELECT refold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
-		column(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.id) }),
-		column(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.epoch) }),
-		column(batch, func(p *pendingAppend) int64 { return int64(p.first) }),
-		column(batch, func(p *pendingAppend) int64 { return int64(p.last) }),
-		column(batch, func(p *pendingAppend) []byte { return p.frame }),
-		column(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.updated }),
-		column(batch, func(p *pendingAppend) pgtype.UUID { return p.log.listing.parent }),
-		column(batch, func(p *pendingAppend) pgtype.UUID { return p.log.listing.pool }),
-		column(batch, func(p *pendingAppend) pgtype.Text { return p.log.listing.labels }),
-		column(batch, func(p *pendingAppend) bool { return p.log.listing.unfinished }),
-		column(batch, func(p *pendingAppend) bool { return p.log.listing.runnable }),
-		column(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.waiting }),
+	frames := joinFrames(batch)
+	err = c.queryRow(ctx, `SELECT refold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+		arrayOf(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.id) }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.epoch) }),
+		arrayOf(batch, func(p *pendingAppend) int64 { return int64(p.commit.First) }),
+		arrayOf(batch, func(p *pendingAppend) int64 { return int64(p.commit.Last()) }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.updated }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.UUID { return p.log.listing.parent }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.UUID { return p.log.listing.pool }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.Text { return p.log.listing.labels }),
+		arrayOf(batch, func(p *pendingAppend) bool { return p.log.listing.unfinished }),
+		arrayOf(batch, func(p *pendingAppend) bool { return p.log.listing.runnable }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.waiting }),
+		frames.offsets, frames.sizes, frames.data,
 	).Scan(&refusedEpochs)
 	return refusedEpochs, err
+}
+
+// joinedFrames is the frames of a batch, one after another. They are sent as one value, after
+// all others, because the driver would grow and copy its buffer many times for an array of frames.
+type joinedFrames struct {
+	data           []byte
+	offsets, sizes []int32
+}
+
+func joinFrames(batch []*pendingAppend) joinedFrames {
+	frames := joinedFrames{offsets: make([]int32, len(batch)), sizes: make([]int32, len(batch))}
+	var total int32
+	for i, p := range batch {
+		frames.offsets[i] = total
+		frames.sizes[i] = int32(frameSize(p.commit))
+		total += frames.sizes[i]
+	}
+	frames.data = make([]byte, 0, total)
+	for _, p := range batch {
+		frames.data = p.log.appendFrame(frames.data, p.commit)
+	}
+	return frames
 }
 
 // appendAlone stores a batch of one commit, at half the server's cost. It handles only the usual case. If it
@@ -89,7 +111,10 @@ func appendAlone(ctx context.Context, c conn, p *pendingAppend) (stored bool, er
 	)
 	listing := &p.log.listing
 	sql := updateHead + fenceAndInsert
-	args := []any{nullableUUID(p.log.id), nullableUUID(p.log.epoch), int64(p.first - 1), int64(p.last), p.frame, listing.updated}
+	args := []any{
+		nullableUUID(p.log.id), nullableUUID(p.log.epoch), int64(p.commit.First - 1), int64(p.commit.Last()),
+		p.log.frameOf(p.commit), listing.updated,
+	}
 	if p.changesIndexedColumns {
 		sql = updateHead + updateIndexed + fenceAndInsert
 		args = append(args, listing.parent, listing.pool, listing.labels, listing.unfinished, listing.runnable, listing.waiting)
@@ -98,8 +123,8 @@ func appendAlone(ctx context.Context, c conn, p *pendingAppend) (stored bool, er
 	return inserted == 1, err
 }
 
-// column returns one value of each row.
-func column[Row, Value any](rows []Row, valueOf func(Row) Value) []Value {
+// arrayOf returns one value of each row, as an array that the driver encodes without reflection.
+func arrayOf[Row, Value any](rows []Row, valueOf func(Row) Value) pgtype.FlatArray[Value] {
 	values := make([]Value, len(rows))
 	for i, row := range rows {
 		values[i] = valueOf(row)

@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"bytes"
 	"errors"
 	"sync"
 	"testing"
@@ -20,6 +21,7 @@ func TestALargeBatchDoesNotWaitForTheOneBeforeIt(t *testing.T) {
 	store := w.storeAt(w.cluster.URL() + "&application_name=" + w.opts.Schema)
 	blockedLog := w.create(store, blockedSession, commit(1))
 	logs := make([]eventlog.Log, largeBatch)
+	payloadOf := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, 1+i) }
 	for i := range logs {
 		logs[i] = w.create(store, uuid.New(), commit(1))
 	}
@@ -37,11 +39,19 @@ func TestALargeBatchDoesNotWaitForTheOneBeforeIt(t *testing.T) {
 	errs := make([]error, largeBatch)
 	var wg sync.WaitGroup
 	for i, log := range logs {
-		wg.Go(func() { errs[i] = log.Append(ctx, commit(2)) })
+		wg.Go(func() { errs[i] = log.Append(ctx, eventlog.Commit{First: 2, Count: 1, Payload: payloadOf(i)}) })
 	}
 	w.eventually("the large batch is stored", func() bool { return w.count("SELECT count(*) FROM commits WHERE last = 2") == largeBatch })
 	wg.Wait()
 	w.ok(errors.Join(errs...))
+	for i, log := range logs {
+		for got, err := range log.Forward(ctx, 2) {
+			w.ok(err)
+			if !bytes.Equal(got.Payload, payloadOf(i)) {
+				t.Errorf("log %d holds %v", i, got.Payload)
+			}
+		}
+	}
 
 	w.ok(rowLock.Rollback(ctx))
 	w.ok(<-blockedAppend)

@@ -69,7 +69,7 @@ func labelsLiteral(labels []eventlog.Digest) pgtype.Text {
 	if len(labels) == 0 {
 		return pgtype.Text{}
 	}
-	texts := column(labels, func(label eventlog.Digest) string { return uuid.UUID(label).String() })
+	texts := arrayOf(labels, func(label eventlog.Digest) string { return uuid.UUID(label).String() })
 	return pgtype.Text{String: "{" + strings.Join(texts, ",") + "}", Valid: true}
 }
 

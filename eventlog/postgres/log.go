@@ -138,7 +138,7 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 	if err := eventlog.CheckPosition(l.Head(), commit); err != nil {
 		return err
 	}
-	pending := &pendingAppend{log: l, first: commit.First, last: commit.Last(), frame: l.frameOf(commit)}
+	pending := &pendingAppend{log: l, commit: commit}
 	if commit.Listing != nil {
 		listing := columnsOf(commit.Listing)
 		pending.changesIndexedColumns = listing.indexed() != l.listing.indexed()
@@ -152,10 +152,16 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 	return l.appendFailed
 }
 
-// frameOf returns a commit's frame. A frame's index is the position of its first event, since rows need no other number.
-func (l *log) frameOf(commit eventlog.Commit) []byte {
-	return l.framer.Append(make([]byte, 0, eventlog.FrameHeaderSize+len(commit.Payload)), uint64(commit.First), commit)
+// appendFrame adds a commit's frame to dst. A frame's index is the position of its first event, since rows need no other number.
+func (l *log) appendFrame(dst []byte, commit eventlog.Commit) []byte {
+	return l.framer.Append(dst, uint64(commit.First), commit)
 }
+
+func (l *log) frameOf(commit eventlog.Commit) []byte {
+	return l.appendFrame(make([]byte, 0, frameSize(commit)), commit)
+}
+
+func frameSize(commit eventlog.Commit) int { return eventlog.FrameHeaderSize + len(commit.Payload) }
 
 // fencedWriteError returns the error of a write that names the epoch, or nil if the write was stored.
 func (l *log) fencedWriteError(passedFence bool, err error) error {

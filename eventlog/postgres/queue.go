@@ -27,7 +27,7 @@ type appendQueue struct {
 
 // submit returns once p has been passed to send as part of a batch, by this caller or by another.
 func (q *appendQueue) submit(p *pendingAppend, send func([]*pendingAppend)) {
-	if len(p.frame) > maxBatchBytes {
+	if frameSize(p.commit) > maxBatchBytes {
 		send([]*pendingAppend{p}) // It goes alone, since it would hold up the queue.
 		return
 	}
@@ -68,8 +68,8 @@ func (q *appendQueue) startBatchIfDue() {
 		return
 	}
 	count, size := 0, 0
-	for count < len(q.waiting) && size+len(q.waiting[count].frame) <= maxBatchBytes {
-		size += len(q.waiting[count].frame)
+	for count < len(q.waiting) && size+frameSize(q.waiting[count].commit) <= maxBatchBytes {
+		size += frameSize(q.waiting[count].commit)
 		count++
 	}
 	batch := slices.Clone(q.waiting[:count])

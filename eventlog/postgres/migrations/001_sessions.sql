@@ -140,9 +140,10 @@ END $$;
 -- A commit that is already stored is not refused. Its log's row is written again, so that
 -- the answer waits for the standby even if the first attempt stopped waiting for it.
 CREATE FUNCTION refold.append(
-    log_ids uuid[], epochs uuid[], firsts bigint[], lasts bigint[], frames bytea[],
+    log_ids uuid[], epochs uuid[], firsts bigint[], lasts bigint[],
     updateds bigint[], parents uuid[], pools uuid[], label_lists text[],
-    unfinisheds boolean[], runnables boolean[], waitings bigint[])
+    unfinisheds boolean[], runnables boolean[], waitings bigint[],
+    frame_offsets integer[], frame_sizes integer[], joined_frames bytea)
 RETURNS uuid[] LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -155,14 +156,14 @@ BEGIN
         SET head = c.last, updated = c.updated, updated_second = c.updated / 1000, parent = c.parent, pool = c.pool,
             labels = c.labels::uuid[], unfinished = c.unfinished, runnable = c.runnable, waiting = c.waiting
         -- In a select list, unnest streams its rows. In a FROM clause it would copy each array first.
-        FROM (SELECT unnest(log_ids), unnest(epochs), unnest(firsts), unnest(lasts), unnest(frames),
+        FROM (SELECT unnest(log_ids), unnest(epochs), unnest(firsts), unnest(lasts), unnest(frame_offsets), unnest(frame_sizes),
                 unnest(updateds), unnest(parents), unnest(pools), unnest(label_lists),
                 unnest(unfinisheds), unnest(runnables), unnest(waitings))
-            AS c (log, epoch, first, last, frame, updated, parent, pool, labels, unfinished, runnable, waiting)
+            AS c (log, epoch, first, last, frame_offset, frame_size, updated, parent, pool, labels, unfinished, runnable, waiting)
         WHERE l.id = c.log AND l.epoch = c.epoch AND l.head = c.first - 1
-        RETURNING c.log, c.last, c.frame
+        RETURNING c.log, c.last, c.frame_offset, c.frame_size
     )
-    INSERT INTO refold.commits SELECT log, last, frame FROM advanced;
+    INSERT INTO refold.commits SELECT log, last, substr(joined_frames, frame_offset + 1, frame_size) FROM advanced;
     GET DIAGNOSTICS inserted = ROW_COUNT;
     IF inserted = cardinality(log_ids) THEN
         RETURN NULL;
