@@ -1,6 +1,9 @@
 package fold
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/refold/refold/eventlog/codec"
 	"github.com/refold/refold/eventlog/event"
 )
@@ -23,17 +26,28 @@ func Relay(id event.ID, command Command, sender Policy) RelayedCommand {
 	case SetApprovalMode:
 		relayed.Payload = c.payload()
 		relayed.Client = c.Client
-	// The payloads of these three respell their JSON, which the log keeps as it was given.
+	// For the next three, payload puts JSON in canonical form. The receiver needs it as it was given.
 	case DecideApproval:
 		relayed.Payload = encoded(c)
 	case AppendEvent:
 		relayed.Payload = encoded(c)
 	case SetFactsIfUnset:
-		relayed.Payload = encoded(c.Plugins.pins())
+		relayed.Payload = encoded(relayedFacts(c.Plugins))
 	default:
 		relayed.Payload = command.payload()
 	}
 	return relayed
+}
+
+// relayedFacts lists every entry of plugins. That includes what [Fact.Is] records
+// about a value's type, since it decides whether the value agrees with a pin.
+func relayedFacts(plugins PluginOptions) (entries Pins) {
+	for _, plugin := range slices.Sorted(maps.Keys(plugins)) {
+		for _, name := range slices.Sorted(maps.Keys(plugins[plugin])) {
+			entries = append(entries, event.Pin{Plugin: plugin, Fact: name, Value: plugins[plugin][name]})
+		}
+	}
+	return entries
 }
 
 // relayDecoders reads the payload of each command that a client can submit.
@@ -108,10 +122,7 @@ type underCeiling struct {
 
 func (c underCeiling) admit(s *State) error {
 	if reachesModel(c.Command) {
-		mode := s.Header.Mode.Mode
-		if mode == event.DenyUnmatched && len(s.Grants) > 0 {
-			mode = event.PromptUnmatched // Grants run calls that a ceiling of denyUnmatched would stop.
-		}
+		mode := c.modeInEffect(s)
 		if mode != event.DenyUnmatched && !Allows(c.ceiling, mode) {
 			return &CeilingError{Requested: mode, Ceiling: c.ceiling}
 		}
@@ -120,6 +131,18 @@ func (c underCeiling) admit(s *State) error {
 		return inner.admit(s)
 	}
 	return nil
+}
+
+// modeInEffect returns the mode to compare with the sender's ceiling. A session in denyUnmatched counts as
+// promptUnmatched if it can still run an uncovered call: through a grant, or an approval from before the mode changed.
+func (c underCeiling) modeInEffect(s *State) event.Mode {
+	decision, isDecision := c.Command.(DecideApproval)
+	approvesAboveCeiling := isDecision && decision.Choice != Abort && c.ceiling == event.DenyUnmatched
+	mode := s.Header.Mode.Mode
+	if mode == event.DenyUnmatched && (len(s.Grants) > 0 || approvesAboveCeiling) {
+		return event.PromptUnmatched
+	}
+	return mode
 }
 
 // reachesModel reports whether a command may start a call, or put words before the model. It assumes so of any that it does not list.

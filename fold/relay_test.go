@@ -169,3 +169,42 @@ func TestACommandOfANewerReleaseIsRefusedWhole(t *testing.T) {
 		}
 	}
 }
+
+// A change of mode leaves a pending approval alone, so the session's mode does not show that a call can still be allowed.
+func TestASenderThatDeniesUnmatchedCallsCannotApproveOne(t *testing.T) {
+	d := newDriver(t)
+	for _, line := range []string{"start", `turn a "pay"`, "reply refund", "mode m denyUnmatched"} {
+		d.run(line)
+	}
+	owner := relayOwner{t, d.state, d.env}
+	for _, choice := range []fold.Choice{fold.AllowOnce, fold.AllowSession} {
+		outcome := owner.decideRelayed(event.ID{10}, fold.DecideApproval{Approval: d.approval, Choice: choice}, event.DenyUnmatched)
+		if _, refused := errors.AsType[*fold.CeilingError](outcome.err); !refused || len(outcome.events) > 0 {
+			t.Fatalf("%s gave %d events and %v, want only a CeilingError", choice, len(outcome.events), outcome.err)
+		}
+	}
+	abort := fold.DecideApproval{Approval: d.approval, Choice: fold.Abort, Feedback: "no"}
+	if err := owner.decideRelayed(event.ID{10}, abort, event.DenyUnmatched).err; err != nil {
+		t.Errorf("a rejection gave %v", err)
+	}
+}
+
+func TestARelayedFactStillAgreesAfterItsStructGainsAField(t *testing.T) {
+	type oldPlan struct{ Tier string }
+	type newPlan struct {
+		Tier  string
+		Seats int
+	}
+	owner := newRelayOwner(t, event.PromptUnmatched)
+	owner.decide(event.ID{10}, fold.SetFactsIfUnset{Plugins: fold.Fact[oldPlan]{Plugin: "acme", Name: "plan"}.Options(oldPlan{"gold"})})
+
+	plan := fold.Fact[newPlan]{Plugin: "acme", Name: "plan"}
+	same := fold.SetFactsIfUnset{Plugins: plan.Options(newPlan{Tier: "gold"})}
+	if err := owner.decideRelayed(event.ID{11}, same, event.AllowAll).err; err != nil {
+		t.Errorf("with the new field at zero, got %v", err)
+	}
+	other := fold.SetFactsIfUnset{Plugins: plan.Options(newPlan{Tier: "gold", Seats: 2})}
+	if _, conflicts := errors.AsType[*fold.FactConflict](owner.decideRelayed(event.ID{12}, other, event.AllowAll).err); !conflicts {
+		t.Error("with the new field set, the fact did not conflict")
+	}
+}
