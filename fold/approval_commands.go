@@ -104,11 +104,19 @@ func (s *State) answerInParent() string {
 
 func (c DecideApproval) decide(t *tx, id event.ID) event.CommandSettled {
 	decision := event.ApprovalResolved{Decision: decisions[c.Choice], Command: id, By: c.By, Feedback: c.Feedback}
-	if c.Args != "" && canonicalJSON(c.Args) != canonicalJSON(t.Waiting().Approval.Call.Args) {
+	if c.changesArgs(t.Waiting().Approval.Call.Args) {
 		decision.Args = compactJSON(c.Args)
 	}
 	t.settleApproval(decision)
 	return event.CommandSettled{Outcome: event.Accepted, Subject: c.Approval}
+}
+
+// changesArgs reports whether the decision has arguments that are more than another spelling of the model's.
+func (c DecideApproval) changesArgs(modelArgs event.JSON) bool {
+	if c.Args == "" {
+		return false
+	}
+	return !isJSONObject(modelArgs) || canonicalJSON(c.Args) != canonicalJSON(modelArgs)
 }
 
 func withReason(text, reason string) string {
