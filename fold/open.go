@@ -155,6 +155,6 @@ func Attach(s *State, o Open, env Env) ([]event.Event, error) {
 	t.pin(pins)
 	t.changeModel(o.model(s.Header.Model))
 	t.configure(o.Settings)
-	t.advanceTurn() // The turn may be past a lower budget.
+	t.advance() // A lower budget may end the running turn, and the next one then starts.
 	return t.events, nil
 }

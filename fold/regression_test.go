@@ -88,3 +88,14 @@ func TestRestoreRefusesAStateThatWouldPanicARule(t *testing.T) {
 		})
 	}
 }
+
+func TestTheQueueGoesOnWhenAResumeLowersTheBudgetOfTheRunningTurn(t *testing.T) {
+	d := newDriver(t)
+	for _, line := range []string{"start", `turn a "first"`, `turn b "second"`, "reply correct=again"} {
+		d.run(line)
+	}
+	d.record(fold.Attach(d.state, fold.Open{Command: d.id("attach"), Settings: event.Settings{TurnBudget: 1}}, d.env))
+	if turn := d.state.Turn; turn == nil || turn.ID != d.id("b") {
+		t.Errorf("the running turn is %+v, want the queued one", turn)
+	}
+}
