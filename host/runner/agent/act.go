@@ -55,12 +55,12 @@ func changedToolError(action host.Action, change string) error {
 	return fmt.Errorf("since this call was made, the tool %s has changed (%s), %s", action.Tool, change, outcome)
 }
 
-// findTool looks in the order of [runner.listTools].
+// findTool returns the tool that [runner.listTools] would offer under that name.
 func (r *runner) findTool(ctx context.Context, name, workspace string) (Tool, error) {
 	if tool, found := r.agent.tool(name); found {
 		return tool, nil
 	}
-	toolsets, err := r.toolsets.in(ctx, workspace)
+	toolsets, err := r.toolsets.forWorkspace(ctx, workspace)
 	if err != nil {
 		return Tool{}, err
 	}

@@ -46,7 +46,7 @@ type Agent struct {
 	ContextWindow int64
 	// StallTimeout is the longest silence in a model's stream. Default: 5 minutes.
 	StallTimeout time.Duration
-	// Logger hears of what the agent works around. Default: the parent's, or none.
+	// Logger is warned of each problem that the agent works around. Default: the parent's, or none.
 	Logger *slog.Logger
 }
 
@@ -71,7 +71,7 @@ func (a Agent) New(ctx context.Context, session host.Binding) (host.Runner, erro
 
 	r := &runner{agent: own, session: session, secrets: a.allSecrets()}
 	r.toolsets = toolsets{sources: own.Sources, session: session}
-	if _, err := r.toolsets.in(ctx, session.Workspace); err != nil {
+	if _, err := r.toolsets.forWorkspace(ctx, session.Workspace); err != nil {
 		return nil, r.redactError(err)
 	}
 	return r, nil
@@ -88,7 +88,7 @@ func (a Agent) check() error {
 	if a.Effort != "" && !a.Effort.Valid() {
 		return fmt.Errorf("the agent's Effort, %q, must be none, minimal, low, medium, high, xhigh, max or ultra", a.Effort)
 	}
-	taken := map[string]bool{askUserTool: true, finishTool: true}
+	taken := builtInToolNames()
 	for _, tool := range a.Tools {
 		if taken[tool.Name] {
 			return fmt.Errorf("the tool name %q is used twice, or is that of a built-in tool: choose another", tool.Name)
@@ -100,6 +100,9 @@ func (a Agent) check() error {
 	}
 	return nil
 }
+
+// builtInToolNames returns a new set of the names that no other tool may have.
+func builtInToolNames() map[string]bool { return map[string]bool{askUserTool: true, finishTool: true} }
 
 // allSecrets returns what the agent and all of its descendants were configured with.
 func (a Agent) allSecrets() secret.Set {

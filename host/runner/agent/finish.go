@@ -9,14 +9,13 @@ import (
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
-	"github.com/refold/refold/host"
 )
 
 const finishTool = "finish"
 
 // requiredFinish returns the session's termination if its turns must end through finish, or else nil.
-func requiredFinish(step *host.Step) *fold.Termination {
-	if t := step.Pins.Rlm().Termination; t != nil && t.Kind == fold.FinishRequired {
+func requiredFinish(rlm fold.RlmSessionConfig) *fold.Termination {
+	if t := rlm.Termination; t != nil && t.Kind == fold.FinishRequired {
 		return t
 	}
 	return nil

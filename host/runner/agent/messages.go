@@ -23,59 +23,60 @@ type rendering struct {
 	resultLimit int
 }
 
-// wellFormed builds messages as [Request.Messages] promises them. It adds messages
+// messageBuilder builds messages as [Request.Messages] promises them. It adds messages
 // and never joins two, so each request of a session starts with the one before.
-type wellFormed struct {
+type messageBuilder struct {
 	rendering
 	built []event.Message
-	// standIn is set while only an assistant message can come next. It is the text to use if none does.
+	// standIn is set while the next message must be the assistant's. If the history has none there, one with this text is added.
 	standIn string
 }
 
 // add takes the next message of the history.
-func (w *wellFormed) add(message event.Message) {
+func (b *messageBuilder) add(message event.Message) {
 	switch {
 	case message.Role != event.Assistant:
-		w.addInput(message)
+		b.addInput(message)
 	case !isBlank(message.Text) || len(message.Results) > 0:
-		w.addReply(message)
+		b.addReply(message)
 	}
 }
 
-func (w *wellFormed) addInput(message event.Message) {
-	if w.isReplyDue() {
-		w.built = append(w.built, event.Message{Role: event.Assistant, Text: w.standIn})
+func (b *messageBuilder) addInput(message event.Message) {
+	if b.isReplyDue() {
+		b.built = append(b.built, event.Message{Role: event.Assistant, Text: b.standIn})
 	}
-	w.built = append(w.built, userMessage(message))
-	w.standIn = noReplyText
+	b.built = append(b.built, userMessage(message))
+	b.standIn = noReplyText
 	if message.Role == event.Engine {
-		w.standIn = acknowledgedText
+		b.standIn = acknowledgedText
 	}
 }
 
-func (w *wellFormed) addReply(message event.Message) {
-	if !w.isReplyDue() {
-		w.built = append(w.built, event.Message{Role: event.User, Text: continueText})
+func (b *messageBuilder) addReply(message event.Message) {
+	if !b.isReplyDue() {
+		b.built = append(b.built, event.Message{Role: event.User, Text: continueText})
 	}
-	w.built = append(w.built, assistantMessage(message, w.api, w.model, w.resultLimit))
-	w.standIn = ""
+	b.built = append(b.built, assistantMessage(message, b.rendering))
+	b.standIn = ""
 	if len(message.Results) > 0 {
-		w.standIn = noReplyText
+		b.standIn = noReplyText
 	}
 }
 
-func (w *wellFormed) isReplyDue() bool { return w.standIn != "" }
+func (b *messageBuilder) isReplyDue() bool { return b.standIn != "" }
 
 // messages returns a list that ends at the model's turn. Adding more does not change it.
-func (w *wellFormed) messages() []event.Message {
-	messages := slices.Clip(w.built)
-	if w.isReplyDue() {
+func (b *messageBuilder) messages() []event.Message {
+	messages := slices.Clip(b.built)
+	if b.isReplyDue() {
 		return messages
 	}
 	return append(messages, event.Message{Role: event.User, Text: continueText})
 }
 
-// userMessage also speaks for the engine, because many chat templates allow a system message only at the start.
+// userMessage returns a message of the user or of the engine in the user's role,
+// because many chat templates allow a system message only at the start.
 func userMessage(message event.Message) event.Message {
 	user := event.Message{Role: event.User, Images: message.Images}
 	switch {
@@ -87,17 +88,18 @@ func userMessage(message event.Message) event.Message {
 	return user
 }
 
-// assistantMessage mends a reply, whose calls the log has as the model wrote them.
-func assistantMessage(message event.Message, api, model string, resultLimit int) event.Message {
+// assistantMessage returns a reply in a form that every API accepts. The log has
+// its calls as the model wrote them, so they may be malformed.
+func assistantMessage(message event.Message, how rendering) event.Message {
 	reply := event.Message{Role: event.Assistant}
 	if !isBlank(message.Text) {
 		reply.Text = message.Text
 	}
-	if state := message.State; state != nil && state.API == api && state.Model == model {
+	if state := message.State; state != nil && state.API == how.api && state.Model == how.model {
 		reply.State = state
 	}
 	for _, result := range message.Results {
-		result.Output = shownOutput(result, resultLimit)
+		result.Output = outputForModel(result, how.resultLimit)
 		result.Call.Tool = usableToolName(result.Call.Tool)
 		if !isObject(result.Call.Args) {
 			result.Call.Args = "{}"
@@ -107,9 +109,9 @@ func assistantMessage(message event.Message, api, model string, resultLimit int)
 	return reply
 }
 
-// shownOutput returns a result as the model reads it. It says in words that a
+// outputForModel returns a result as the model reads it. It says in words that a
 // call did not complete, since most APIs have no field for that.
-func shownOutput(result event.Result, limit int) string {
+func outputForModel(result event.Result, limit int) string {
 	if result.Status != event.Completed {
 		status := fmt.Sprintf("[%s] ", result.Status)
 		return strings.TrimSpace(status + elide(result.Output, limit-len(status)))

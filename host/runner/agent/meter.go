@@ -13,7 +13,7 @@ const (
 	messageOverheadBytes = 32
 	// imageBytes stands for an image of any size, since endpoints scale large ones down.
 	imageBytes = 1600 * bytesPerToken
-	// minCalibrationBytes weakens the count of a small request, which is mostly the template's own tokens.
+	// minCalibrationBytes of typical text are averaged into each count, since a small request is mostly the template's own tokens.
 	minCalibrationBytes = 2048
 	// minGuessedWindow keeps one odd overflow from teaching a window that no model has.
 	minGuessedWindow = 2048
@@ -58,7 +58,7 @@ func (m *meter) usage() *event.ContextUsage {
 	return &event.ContextUsage{Model: m.model, Used: m.tokens, Window: m.window, Bytes: m.bytes, Learned: m.learned}
 }
 
-// tokensPerByte returns how dense this session's text has been.
+// tokensPerByte returns how many tokens a byte of this session's text has taken so far.
 func (m *meter) tokensPerByte() float64 {
 	measured := float64(m.tokens+minCalibrationBytes/bytesPerToken) / float64(m.bytes+minCalibrationBytes)
 	return min(max(measured, 1.0/bytesPerToken), 1)
@@ -74,8 +74,8 @@ func (m *meter) estimate(bytes int64) int64 {
 	return max(tokens, m.tokens+int64(float64(bytes-m.bytes)*m.tokensPerByte()))
 }
 
-// exceedsStatedWindow reports whether that many bytes are too many even if they are not dense.
-// Such a request is not sent, because some servers would drop its start without a word.
+// exceedsStatedWindow reports whether a request of that many bytes overflows even at the lowest estimate.
+// Such a request is not sent, because some servers would silently drop its start.
 func (m *meter) exceedsStatedWindow(bytes int64) bool {
 	return m.window > 0 && !m.learned && bytes/bytesPerToken > m.window
 }
@@ -93,7 +93,8 @@ func (m *meter) wantsCompaction(size requestSize, maxOutputTokens int) bool {
 	return tokens > m.window-reserve && m.isWorthCompacting(size)
 }
 
-// isWorthCompacting keeps a session whose tools and prompt nearly fill the window from being summarised at every step.
+// isWorthCompacting reports whether the history takes over a tenth of the window. Without this check,
+// a session whose tools and prompt nearly fill the window would be summarised at every step.
 func (m *meter) isWorthCompacting(size requestSize) bool {
 	return float64(size.history)*m.tokensPerByte() > float64(m.window)/10
 }

@@ -22,8 +22,9 @@ const (
 
 // modelCall is one request to a model, with all of the attempts that it takes.
 type modelCall struct {
-	runner *runner
-	step   *host.Step
+	runner     *runner
+	step       *host.Step
+	needsTools bool // the turn must end through the finish tool
 
 	attempts          int
 	transientFailures int
@@ -31,7 +32,7 @@ type modelCall struct {
 	streamed          bool         // the last attempt gave some text or reasoning
 }
 
-// answer is a whole reply.
+// answer is a model's whole reply.
 type answer struct {
 	Response
 	text    string
@@ -45,7 +46,7 @@ func (c *modelCall) complete(ctx context.Context, request *Request) (answer, err
 	omitted := c.runner.knownOmissions(request.Model)
 	var firstRefusal *ModelError
 	for {
-		if omitted.tools && len(request.Tools) > 0 && requiredFinish(c.step) != nil {
+		if omitted.tools && c.needsTools {
 			message := "this session's turns must end through the finish tool, and the model takes no tools: select another model"
 			return answer{}, &ModelError{Class: Misconfigured, Message: message}
 		}
@@ -68,7 +69,7 @@ func (c *modelCall) complete(ctx context.Context, request *Request) (answer, err
 			continue
 		}
 
-		next, notice := omitted.after(failure, request)
+		next, notice := omitted.afterFailure(failure, request)
 		if next == omitted {
 			return answer{}, lastingFailure(failure, firstRefusal)
 		}
@@ -96,7 +97,7 @@ func lastingFailure(last, firstRefusal *ModelError) *ModelError {
 	return last
 }
 
-// attempt calls the model once. It takes an empty reply and a stall for transient failures.
+// attempt calls the model once. An empty reply and a stall count as transient failures.
 func (c *modelCall) attempt(ctx context.Context, request *Request) (answer, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -113,15 +114,15 @@ func (c *modelCall) attempt(ctx context.Context, request *Request) (answer, erro
 	case err != nil && errors.Is(context.Cause(ctx), errStalled):
 		return answer{}, &ModelError{Class: Transient, Message: fmt.Sprintf("the model endpoint sent nothing for %v", timeout)}
 	case err != nil:
-		return answer{}, c.redacted(err)
+		return answer{}, c.redactFailure(err)
 	case isBlank(text) && (len(response.Calls) == 0 || c.step.Summarize):
 		return answer{}, &ModelError{Class: Transient, Message: "the model gave an empty reply"}
 	}
 	return answer{Response: response, text: text}, nil
 }
 
-// redacted returns any error of a [Model] as a [*ModelError] that holds no secret.
-func (c *modelCall) redacted(err error) *ModelError {
+// redactFailure returns any error of a [Model] as a [*ModelError] that holds no secret.
+func (c *modelCall) redactFailure(err error) *ModelError {
 	failure := ModelError{Class: Permanent}
 	if stated, ok := errors.AsType[*ModelError](err); ok {
 		failure = *stated

@@ -22,15 +22,15 @@ type stepTools struct {
 }
 
 // listTools gathers the agent's own tools and those of its toolsets. Of two with one name, the first is offered.
-func (r *runner) listTools(ctx context.Context, step *host.Step) (*stepTools, error) {
+func (r *runner) listTools(ctx context.Context, step *host.Step, rlm fold.RlmSessionConfig) (*stepTools, error) {
 	offered := &stepTools{
-		tools: slices.Clip(r.agent.Tools), canAsk: !r.agent.NoQuestions, finish: requiredFinish(step), secrets: r.secrets,
+		tools: slices.Clip(r.agent.Tools), canAsk: !r.agent.NoQuestions, finish: requiredFinish(rlm), secrets: r.secrets,
 	}
-	taken := map[string]bool{askUserTool: true, finishTool: true}
+	taken := builtInToolNames()
 	for _, tool := range r.agent.Tools {
 		taken[tool.Name] = true
 	}
-	toolsets, err := r.toolsets.in(ctx, step.Workspace)
+	toolsets, err := r.toolsets.forWorkspace(ctx, step.Workspace)
 	if err != nil {
 		return nil, r.listingError(err)
 	}

@@ -19,9 +19,9 @@ const (
 	effortNotice = "the model takes no reasoning effort, so none is sent"
 )
 
-// after returns what to leave out of request once failure has ended an attempt
-// without o, and what to tell the user. It returns o if nothing is left to try.
-func (o omissions) after(failure *ModelError, request *Request) (next omissions, notice string) {
+// afterFailure returns what the next attempt should leave out of request, and what to tell the user.
+// o is what the failed attempt left out. It returns o if nothing is left to try.
+func (o omissions) afterFailure(failure *ModelError, request *Request) (next omissions, notice string) {
 	sentImages := !o.images && slices.ContainsFunc(request.Messages, func(m event.Message) bool { return len(m.Images) > 0 })
 	sentState := !o.state && slices.ContainsFunc(request.Messages, func(m event.Message) bool { return m.State != nil })
 	class := failure.Class
@@ -70,16 +70,16 @@ func (o omissions) apply(request *Request) *Request {
 func (r *runner) knownOmissions(model string) omissions {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.unsupported[model]
+	return r.omissionsByModel[model]
 }
 
-// rememberOmissions keeps those that describe the model. Refused images and state
+// rememberOmissions notes that a model takes no tools or no effort. Refused images and state
 // belong to particular messages, and the session's log records them.
 func (r *runner) rememberOmissions(model string, omitted omissions) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.unsupported == nil {
-		r.unsupported = map[string]omissions{}
+	if r.omissionsByModel == nil {
+		r.omissionsByModel = map[string]omissions{}
 	}
-	r.unsupported[model] = omissions{tools: omitted.tools, effort: omitted.effort}
+	r.omissionsByModel[model] = omissions{tools: omitted.tools, effort: omitted.effort}
 }

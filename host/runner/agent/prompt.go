@@ -20,13 +20,13 @@ const (
 
 // systemPrompt joins the layers of the system prompt. Nothing in it varies from
 // step to step, so prompt caches hit. It says nothing of the dialect, which an agent does not interpret.
-func systemPrompt(step *host.Step, agentInstructions string, toolInstructions []string) string {
+func systemPrompt(step *host.Step, rlm fold.RlmSessionConfig, agentInstructions string, toolInstructions []string) string {
 	layers := []string{basePrompt, agentInstructions}
 	if step.Settings.Prompt != nil {
 		layers = append(layers, *step.Settings.Prompt)
 	}
 	layers = append(layers, toolInstructions...)
-	if format := step.Pins.Rlm().FinalAnswerFormat; format != nil {
+	if format := rlm.FinalAnswerFormat; format != nil {
 		switch format.Kind {
 		case fold.Markdown:
 			layers = append(layers, markdownPrompt)
@@ -36,7 +36,7 @@ func systemPrompt(step *host.Step, agentInstructions string, toolInstructions []
 			layers = append(layers, "Present your final answer as follows.\n"+format.Guidance)
 		}
 	}
-	if requiredFinish(step) != nil {
+	if requiredFinish(rlm) != nil {
 		layers = append(layers, finishPrompt)
 	}
 	layers = slices.DeleteFunc(layers, func(layer string) bool { return layer == "" })

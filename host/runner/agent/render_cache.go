@@ -19,7 +19,7 @@ type renderCache struct {
 // renderedHistory is a history with its well-formed messages and its size.
 type renderedHistory struct {
 	history []event.Message
-	form    wellFormed
+	builder messageBuilder
 	size    historySize
 }
 
@@ -28,16 +28,16 @@ func (c *renderCache) render(history []event.Message, how rendering) ([]event.Me
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	rendered := c.last.Value()
-	if rendered == nil || rendered.form.rendering != how || !grewFrom(history, rendered.history) {
-		rendered = &renderedHistory{form: wellFormed{rendering: how, built: make([]event.Message, 0, len(history)+len(history)/4)}}
+	if rendered == nil || rendered.builder.rendering != how || !grewFrom(history, rendered.history) {
+		rendered = &renderedHistory{builder: messageBuilder{rendering: how, built: make([]event.Message, 0, len(history)+len(history)/4)}}
 		c.last = weak.Make(rendered)
 	}
 	for _, message := range history[len(rendered.history):] {
-		rendered.form.add(message)
+		rendered.builder.add(message)
 		rendered.size.add(message, how.resultLimit)
 	}
 	rendered.history = history
-	return rendered.form.messages(), rendered.size
+	return rendered.builder.messages(), rendered.size
 }
 
 // grewFrom reports whether history is earlier with messages added. The host never changes

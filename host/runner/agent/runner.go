@@ -18,9 +18,9 @@ type runner struct {
 	secrets  secret.Set
 	rendered renderCache
 
-	// unsupported remembers what each model has said that it does not take, which saves a refused request at each step.
-	mu          sync.Mutex
-	unsupported map[string]omissions
+	// omissionsByModel remembers what each model has said that it does not take, which saves a refused request at each step.
+	mu               sync.Mutex
+	omissionsByModel map[string]omissions
 }
 
 // Step implements [host.Runner].
@@ -63,7 +63,8 @@ func (r *runner) statedWindow(ctx context.Context, model string) int64 {
 
 // reply makes one model call of a turn, unless the context must be compacted first.
 func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Message, meter *meter) (host.Reply, error) {
-	tools, err := r.listTools(ctx, step)
+	rlm := step.Pins.Rlm()
+	tools, err := r.listTools(ctx, step, rlm)
 	if err != nil {
 		return host.Reply{}, err
 	}
@@ -72,7 +73,7 @@ func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Mes
 	request := &Request{
 		Session:  r.session.Session,
 		Model:    meter.model,
-		System:   systemPrompt(step, r.agent.Instructions, tools.instructions),
+		System:   systemPrompt(step, rlm, r.agent.Instructions, tools.instructions),
 		Messages: messages,
 		Tools:    tools.specs(),
 		Effort:   cmp.Or(step.Effort, r.agent.Effort),
@@ -88,7 +89,7 @@ func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Mes
 		return host.Reply{Compact: true}, nil
 	}
 
-	call := &modelCall{runner: r, step: step}
+	call := &modelCall{runner: r, step: step, needsTools: tools.finish != nil}
 	answer, err := call.complete(ctx, request)
 	if err != nil {
 		reply, err := replyToFailure(call, meter, size, err)

@@ -44,8 +44,8 @@ func (s *stepStream) Reasoning(text string) {
 
 func (s *stepStream) Progress() { s.stallTimer.Reset(s.stallTimeout) }
 
-// forward stops the timer while the session takes the text, because a slow session is no
-// fault of the endpoint's. It forwards nothing of a summary, which may be one piece of several.
+// forward passes text on to the session, unless it is part of a summary, which may be one of several.
+// The stall timer is stopped meanwhile, because a slow session is no fault of the endpoint's.
 func (s *stepStream) forward(send func(string), text string) {
 	if text != "" && !s.step.Summarize {
 		s.streamed = true

@@ -145,7 +145,7 @@ func transcriptText(history []event.Message, resultLimit int) string {
 		}
 		for _, result := range message.Results {
 			fmt.Fprintf(&text, "[assistant called %s]\n%s\n\n", result.Call.Tool, elide(string(result.Call.Args), resultLimit))
-			fmt.Fprintf(&text, "[result]\n%s\n\n", shownOutput(result, resultLimit))
+			fmt.Fprintf(&text, "[result]\n%s\n\n", outputForModel(result, resultLimit))
 		}
 	}
 	return text.String()

@@ -20,8 +20,8 @@ type toolsets struct {
 	closed  bool
 }
 
-// in returns the sets for a workspace. It closes those of any other, so that no tool goes on working in the old one.
-func (t *toolsets) in(ctx context.Context, workspace string) ([]Toolset, error) {
+// forWorkspace returns the sets for a workspace. It closes those of any other, so that no tool goes on working in the old one.
+func (t *toolsets) forWorkspace(ctx context.Context, workspace string) ([]Toolset, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
