@@ -44,7 +44,7 @@ type Listing struct {
 	Unfinished bool
 	// Runnable says that a host of Pool can make progress by loading the session.
 	Runnable bool
-	// Waiting is since when a person's decision or answer has been awaited, or zero.
+	// Waiting is when the session began to wait for a person's decision or answer, or zero.
 	Waiting event.Time
 }
 

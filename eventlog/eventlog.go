@@ -1,6 +1,6 @@
 // Package eventlog defines where sessions are kept: a [Store] of append-only
-// logs, each a gapless run of atomic commits. Package disk is the durable
-// store, ring is the ephemeral one, and logtest checks any other.
+// logs, each a gapless run of atomic commits. Packages disk and postgres are
+// the durable stores, ring is the ephemeral one, and logtest checks any other.
 package eventlog
 
 import (
@@ -107,11 +107,11 @@ type Log interface {
 	Close() error
 }
 
-// Bounded is a [Store] with a budget.
+// Bounded is a [Store] that can hold only so many bytes.
 type Bounded interface {
 	// Room returns how many more bytes the store can be asked to hold.
 	Room() int64
-	// RoomWhenIdle returns what Room will be once no log holds back any event.
+	// RoomWhenIdle returns what Room will be once no log keeps any event from being evicted.
 	RoomWhenIdle() int64
 }
 
@@ -135,9 +135,9 @@ type Expiring interface {
 	// the lease is renewed, or is lost (a [*LeaseLostError]), or ctx ends.
 	CheckLease(ctx context.Context) error
 
-	// OnLeaseLost has lost called once with a [*LeaseLostError], when the lease is lost
-	// or at once if it already is. A Close is no loss. lost does not block.
-	OnLeaseLost(lost func(error))
+	// OnLeaseLost calls notify once, with a [*LeaseLostError], when the lease is lost or at
+	// once if it already is. A Close does not count as a loss. notify must not block.
+	OnLeaseLost(notify func(error))
 }
 
 // CacheKind names one of a log's caches.
@@ -158,7 +158,7 @@ type Cache struct {
 
 // Salvager is a store that can read past damage.
 type Salvager interface {
-	// Salvage yields every intact commit of a log, in order, and tells damaged of
-	// each place where it passed over something. Like Read, it changes nothing.
-	Salvage(ctx context.Context, session event.ID, damaged func(Origin)) Commits
+	// Salvage yields every intact commit of a log, in order, and calls onDamage for
+	// each place where it skipped something. Like Read, it changes nothing.
+	Salvage(ctx context.Context, session event.ID, onDamage func(Origin)) Commits
 }

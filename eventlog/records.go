@@ -32,6 +32,7 @@ func ForwardStrict(ctx context.Context, session event.ID, log Reader, from, to e
 	return between(DecodeStrict(session, log.Forward(ctx, from)), from, to)
 }
 
+// between yields the records from position from through position to.
 func between(records Records, from, to event.Seq) Records {
 	return func(yield func(Record, error) bool) {
 		if from > to {
@@ -41,7 +42,8 @@ func between(records Records, from, to event.Seq) Records {
 			if err == nil && record.Seq < from {
 				return true
 			}
-			return yield(record, err) && record.Seq < to
+			wantsMore := yield(record, err)
+			return wantsMore && record.Seq < to
 		})
 	}
 }
@@ -50,7 +52,10 @@ func between(records Records, from, to event.Seq) Records {
 func Backward(ctx context.Context, session event.ID, log Reader, from event.Seq) Records {
 	return func(yield func(Record, error) bool) {
 		decode(session, log.Backward(ctx, from), event.Decoder{}, slices.Backward, func(record Record, err error) bool {
-			return record.Seq > from || yield(record, err)
+			if record.Seq > from {
+				return true
+			}
+			return yield(record, err)
 		})
 	}
 }
@@ -108,24 +113,27 @@ func Encode(records Records) Commits {
 	return func(yield func(Commit, error) bool) {
 		var encoder event.Encoder
 		var first Record
-		flush := func() bool {
-			defer encoder.Reset()
-			return encoder.Count() == 0 ||
-				yield(Commit{First: first.Seq, Count: encoder.Count(), Time: first.Time, Payload: encoder.Payload()}, nil)
+		openCommit := func() Commit {
+			return Commit{First: first.Seq, Count: encoder.Count(), Time: first.Time, Payload: encoder.Payload()}
 		}
 		for record, err := range records {
 			if err != nil {
 				yield(Commit{}, err)
 				return
 			}
-			if record.Commit != first.Commit || record.Time != first.Time || encoder.Count() == 0 {
-				if !flush() {
+			if encoder.Count() > 0 && (record.Commit != first.Commit || record.Time != first.Time) {
+				if !yield(openCommit(), nil) {
 					return
 				}
+				encoder.Reset()
+			}
+			if encoder.Count() == 0 {
 				first = record
 			}
 			encoder.Add(record.Event)
 		}
-		flush()
+		if encoder.Count() > 0 {
+			yield(openCommit(), nil)
+		}
 	}
 }

@@ -39,7 +39,7 @@ func (s *State) Apply(r event.Record) error {
 // Admitting reports whether a command is received and not yet settled. No commit may end there.
 func (s *State) Admitting() bool { return s.intake != nil }
 
-// Whole reports whether a log may end here: the session was born, and no command is half admitted.
+// Whole reports whether a log may end here: the start or fork has settled, and no command is half admitted.
 func (s *State) Whole() bool { return s.Birth != nil && !s.Admitting() }
 
 func (s *State) apply(r event.Record) rule {

@@ -65,7 +65,7 @@ func (s *State) applyToCall(r event.Record) rule {
 
 func (s *State) park(request *Request) rule {
 	t := s.Turn
-	if s.Ledger.resolved(request.ID()) || t.Waiting != nil || !t.mayAsk(request) {
+	if s.Ledger.isResolved(request.ID()) || t.Waiting != nil || !t.mayAsk(request) {
 		return "only the next call or its child asks, one thing at a time and under a new id"
 	}
 	t.Waiting = request
@@ -89,7 +89,7 @@ func (s *State) applyDecision(seq event.Seq, e *event.ApprovalResolved) rule {
 		return "a call is waiting for permission"
 	case pending != nil && (pending.Approval == nil || pending.ID() != e.Approval || pending.item() != e.Item):
 		return "the pending approval is resolved"
-	case s.Ledger.resolved(e.Approval):
+	case s.Ledger.isResolved(e.Approval):
 		return "an approval is resolved once"
 	}
 	byPerson := e.Command != event.ID{}
@@ -123,7 +123,7 @@ func (c *OpenCall) editArgs(args event.JSON) {
 func (s *State) applyPromptOutcome(seq event.Seq, e *event.PromptSettled) rule {
 	t := s.Turn
 	pending := t.Waiting
-	if pending == nil || pending.Prompt == nil || pending.ID() != e.Prompt || s.Ledger.resolved(e.Prompt) {
+	if pending == nil || pending.Prompt == nil || pending.ID() != e.Prompt || s.Ledger.isResolved(e.Prompt) {
 		return "the pending prompt is settled, once"
 	}
 	s.Ledger.resolve(Resolution{Request: e.Prompt, Seq: seq, Outcome: e.Outcome})

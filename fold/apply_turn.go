@@ -6,13 +6,13 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// queued returns a turn's place in the queue, or -1.
-func (s *State) queued(turn event.ID) int {
+// queueIndex returns a turn's place in the queue, or -1.
+func (s *State) queueIndex(turn event.ID) int {
 	return slices.IndexFunc(s.Queue, func(q event.TurnQueued) bool { return q.Turn == turn })
 }
 
 func (s *State) dequeue(turn event.ID) {
-	if i := s.queued(turn); i >= 0 {
+	if i := s.queueIndex(turn); i >= 0 {
 		s.Queue = remove(s.Queue, i, i+1)
 	}
 }
@@ -26,7 +26,7 @@ func (s *State) applyToQueue(r event.Record) rule {
 		}
 		s.Queue = slices.Insert(s.Queue, at, *e)
 	case *event.TurnUnqueued:
-		if s.queued(e.Turn) < 0 {
+		if s.queueIndex(e.Turn) < 0 {
 			return "only a queued turn can be unqueued"
 		}
 		s.dequeue(e.Turn)
@@ -40,7 +40,7 @@ func (s *State) applyToQueue(r event.Record) rule {
 	return noneBroken
 }
 
-func (s *State) running(turn event.ID) bool { return s.Turn != nil && s.Turn.ID == turn }
+func (s *State) isRunning(turn event.ID) bool { return s.Turn != nil && s.Turn.ID == turn }
 
 func (s *State) applyToTurn(r event.Record) rule {
 	t := s.Turn
@@ -53,14 +53,14 @@ func (s *State) applyToTurn(r event.Record) rule {
 		for n < len(t.Unread) && t.Unread[n].Seq <= e.Through {
 			n++
 		}
-		if !t.Begun {
+		if !t.InputTaken {
 			t.Read = append(t.Read, t.Unread[:n]...)
 		}
-		t.Begun = true
+		t.InputTaken = true
 		t.Unread = remove(t.Unread, 0, n)
 	case *event.StepEnded:
 		t.Steps++
-		t.Read, t.Begun, t.Crashes = nil, false, 0
+		t.Read, t.InputTaken, t.Crashes = nil, false, 0
 		t.Compactions, t.CompactionFailure = 0, ""
 	case *event.TurnSuspended:
 		if !t.Continues || len(t.Messages) > 0 {
@@ -82,7 +82,7 @@ func (t *Turn) suspend(crash bool) {
 	if crash && t.countsCrashes() {
 		t.Crashes++
 	}
-	t.HandedOver, t.Begun = !crash, false
+	t.HandedOver, t.InputTaken = !crash, false
 	for i := range t.Calls {
 		if call := &t.Calls[i]; call.Running && !call.isChild() {
 			call.Running, call.CutShort = false, true
@@ -90,7 +90,7 @@ func (t *Turn) suspend(crash bool) {
 	}
 }
 
-// countsCrashes reports whether a crash now would be this turn's own. While a child works, it is the child's.
+// countsCrashes reports whether a crash now counts toward this turn's limit. While a child works, it counts toward the child's.
 func (t *Turn) countsCrashes() bool { return len(t.Calls) == 0 || !t.Calls[0].isChild() }
 
 func (s *State) addUsage(e *event.UsageReported) {
@@ -118,7 +118,7 @@ func (s *State) applyItemStart(item *event.Item) rule {
 		return "no item starts during a compaction"
 	case item.Type == event.Compaction && t == nil:
 		s.Compaction, s.CompactionWanted = item, event.ID{}
-	case !s.running(item.Turn):
+	case !s.isRunning(item.Turn):
 		return "an item belongs to the running turn"
 	case item.Type == event.Compaction && len(t.Messages)+len(t.Calls) == 0:
 		s.Compaction = item
@@ -144,7 +144,7 @@ func (s *State) applyItemEnd(seq event.Seq, item *event.Item) rule {
 		return "an item ends with a terminal status"
 	case item.Type == event.Compaction && s.Compaction != nil && s.Compaction.ID == item.ID:
 		s.endCompaction(seq, item)
-	case !s.running(item.Turn):
+	case !s.isRunning(item.Turn):
 		return "an item belongs to the running turn"
 	case item.Type == event.UserMessage:
 		s.Items++
@@ -169,7 +169,7 @@ func (s *State) endCompaction(seq event.Seq, item *event.Item) {
 	if t := s.Turn; t != nil {
 		contextFrom = s.LastIdleSeq + 1
 		t.Compactions++
-		t.CompactionFailure, t.Begun, t.Crashes = item.Failure, false, 0
+		t.CompactionFailure, t.InputTaken, t.Crashes = item.Failure, false, 0
 	}
 	if item.Status == event.Completed {
 		s.Boundary = Boundary{ContextFrom: contextFrom, Started: s.Compaction.Through + 1, Ended: seq, Items: s.Items - 1, Turns: s.Header.Turns}

@@ -49,7 +49,7 @@ func (c DecideApproval) payload() []byte {
 	if c.Args != "" {
 		c.Args = canonicalJSON(c.Args)
 	}
-	return encoded(c)
+	return encode(c)
 }
 
 func (c DecideApproval) validate() error {

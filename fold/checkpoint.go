@@ -28,7 +28,7 @@ func (s *State) ContextStart() event.Seq {
 
 func (s *State) applyCheckpoint(seq event.Seq, c *event.Checkpoint) rule {
 	if c.Floor > s.LastIdleSeq+1 || c.Kept > c.Floor {
-		return "pruning keeps what is under way, and what it serves"
+		return "a prune hides nothing that is under way, and frees nothing that is still served"
 	}
 	s.Floor = max(s.Floor, c.Floor)
 	if c.IsBase() && c.KeptFrom() >= s.Kept {
@@ -64,7 +64,7 @@ func NewBase(before *State, floor event.Seq) *event.Checkpoint {
 // RestoreBase is [RestoreCheckpoint] for a state that will be stored again. It
 // refuses one with a field that would be lost, with a [*codec.UnknownFieldError].
 func RestoreBase(base *event.Checkpoint) (*State, error) {
-	if unknown, ok := errors.AsType[*codec.UnknownFieldError](codec.UnmarshalStrict(base.State, &stored{})); ok {
+	if unknown, ok := errors.AsType[*codec.UnknownFieldError](codec.UnmarshalStrict(base.State, &storedSnapshot{})); ok {
 		return nil, unknown
 	}
 	return RestoreCheckpoint(base)
@@ -89,5 +89,5 @@ func CheckImported(e event.Event) error {
 			return ErrSnapshot
 		}
 	}
-	return codec.For[stored]().CheckEnums(&s.Snapshot().stored, codec.UnsetAnywhere)
+	return codec.For[storedSnapshot]().CheckEnums(&s.Snapshot().stored, codec.UnsetAnywhere)
 }

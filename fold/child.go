@@ -48,7 +48,7 @@ func (s *State) ChildCall() event.ID {
 
 // runsParentsCall reports whether the running turn carries out a call of the parent session.
 func (s *State) runsParentsCall() bool {
-	return s.Header.Call != event.ID{} && s.running(ChildTurnFor(s.Header.Call))
+	return s.Header.Call != event.ID{} && s.isRunning(ChildTurnFor(s.Header.Call))
 }
 
 // Ancestors is what the sessions above a child are doing now. A root session has the zero value.
@@ -112,7 +112,7 @@ func (r ChildAsked) record(t *tx, work Work) {
 	}
 	child := ChildSessionFor(work.ID)
 	switch {
-	case t.Ledger.resolved(r.Request.ID()):
+	case t.Ledger.isResolved(r.Request.ID()):
 		const problem = "The child session did not accept the answer to its request."
 		t.endCall(t.Turn.Call(work.ID), event.Failed, problem, problem)
 	case r.Request.Approval != nil:

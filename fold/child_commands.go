@@ -20,7 +20,8 @@ func (t *Turn) ChildTurn(call *OpenCall) (ChildTurn, error) {
 	var args struct {
 		Prompt string `json:"prompt"`
 	}
-	if json.Unmarshal([]byte(call.Item.Call.Args), &args) != nil || args.Prompt == "" {
+	err := json.Unmarshal([]byte(call.Item.Call.Args), &args)
+	if err != nil || args.Prompt == "" {
 		return ChildTurn{}, &InvalidError{"the call's arguments", `must be a JSON object with the text of the task under "prompt"`}
 	}
 	return ChildTurn{Input: event.Input{Text: args.Prompt}, Continues: t.Continues, Pool: t.Pool}, nil
@@ -28,7 +29,7 @@ func (t *Turn) ChildTurn(call *OpenCall) (ChildTurn, error) {
 
 // Method implements [Command].
 func (ChildTurn) Method() event.Method { return "turn/startForParent" }
-func (c ChildTurn) payload() []byte    { return encoded(c) }
+func (c ChildTurn) payload() []byte    { return encode(c) }
 func (c ChildTurn) validate() error    { return checkInput(c.Input) }
 
 func (c ChildTurn) decide(t *tx, id event.ID) event.CommandSettled {
@@ -56,7 +57,7 @@ func (c ParentAnswer) ID() event.ID { return event.Derive(c.request(), "answer")
 
 // Method implements [Command].
 func (ParentAnswer) Method() event.Method  { return "request/answerFromParent" }
-func (c ParentAnswer) payload() []byte     { return encoded(c) }
+func (c ParentAnswer) payload() []byte     { return encode(c) }
 func (c ParentAnswer) validate() error     { return checkID("the answered request", c.request()) }
 func (ParentAnswer) freesRoom(*State) bool { return true }
 

@@ -16,12 +16,12 @@ type Compact struct {
 
 // Method implements [Command].
 func (Compact) Method() event.Method { return "session/compact" }
-func (c Compact) payload() []byte    { return encoded(c) }
+func (c Compact) payload() []byte    { return encode(c) }
 func (Compact) validate() error      { return nil }
 
 func (c Compact) decide(t *tx, id event.ID) event.CommandSettled {
 	switch {
-	case t.Turn == nil && t.Header.Turns == 0, c.Turn != event.ID{} && !t.admitted(c.Turn):
+	case t.Turn == nil && t.Header.Turns == 0, c.Turn != event.ID{} && !t.hadTurn(c.Turn):
 		return event.CommandSettled{Outcome: event.MissingRun}
 	case t.CompactionWanted != event.ID{}, t.Turn == nil && (t.Compaction != nil || t.Header.Turns == t.Boundary.Turns):
 		return event.CommandSettled{Outcome: event.Noop}

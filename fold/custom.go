@@ -45,7 +45,7 @@ func (c AppendEvent) validate() error    { return checkCustom(event.Custom(c)) }
 
 func (c AppendEvent) payload() []byte {
 	c.Value = canonicalJSON(c.Value)
-	return encoded(c)
+	return encode(c)
 }
 
 func (c AppendEvent) decide(t *tx, _ event.ID) event.CommandSettled {

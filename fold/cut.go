@@ -23,8 +23,8 @@ func (r ForkOf) Cut(source *State) Cut {
 	}
 }
 
-// PruneCut returns where the part of source ends that is not served once only
-// its last keepTurns ended turns are. That is never before its present floor.
+// PruneCut returns the cut that leaves the last keepTurns ended turns of source
+// after it. It is never before the floor of an earlier prune.
 func PruneCut(source *State, keepTurns int) Cut {
 	return func(at *State) bool { return canCut(source, at) && at.Header.Turns >= source.Header.Turns-keepTurns }
 }

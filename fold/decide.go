@@ -3,6 +3,7 @@ package fold
 import (
 	"cmp"
 	"crypto/sha256"
+	"slices"
 	"strconv"
 
 	"github.com/refold/refold/eventlog/codec"
@@ -31,13 +32,15 @@ type tx struct {
 	events []event.Event
 }
 
+// emit applies an event and adds it to the decision.
 func (t *tx) emit(e event.Event) {
-	if err := t.try(e); err != nil {
+	if err := t.tryEmit(e); err != nil {
 		panic(err) // A bug in this package: carrying on would write a log that cannot be replayed.
 	}
 }
 
-func (t *tx) try(e event.Event) error {
+// tryEmit is emit for an event that may break a rule, as one from a damaged log can.
+func (t *tx) tryEmit(e event.Event) error {
 	err := t.Apply(event.Record{Seq: t.Header.Seq + 1, Time: t.env.Now, Event: e})
 	if err == nil {
 		t.events = append(t.events, e)
@@ -48,7 +51,7 @@ func (t *tx) try(e event.Event) error {
 // nextID returns an id for what the next event opens, the same on every replay.
 func (t *tx) nextID() event.ID {
 	id := event.Derive(t.Header.Session, strconv.FormatUint(uint64(t.Header.Seq+1), 10))
-	for t.Ledger.resolved(id) { // An imported log may have given any id to a request.
+	for t.Ledger.isResolved(id) { // An imported log may have given any id to a request.
 		id = event.Derive(id, "again")
 	}
 	return id
@@ -109,6 +112,7 @@ func NewIntake(id event.ID, command Command) (Intake, error) {
 // Size returns the size of the command's payload.
 func (in Intake) Size() int { return in.size }
 
+// sign returns the digest by which the ledger tells a retry from another command under the same id.
 func sign(method event.Method, payload []byte) event.Signature {
 	digest := sha256.New()
 	var buffer [64]byte // keeps the method and the sum off the heap
@@ -162,13 +166,14 @@ func Decide(s *State, in Intake, env Env) (Ack, []event.Event, error) {
 // commandOverhead is what a command's events and ledger entry add to its payload.
 const commandOverhead = 1 << 10
 
+// answer turns what the ledger holds for a command into what its client gets.
 func (s *State) answer(settled event.CommandSettled) (Ack, error) {
 	detail := cmp.Or(settled.Detail, &event.Detail{})
 	if settled.Outcome.Rejected() {
 		return Ack{}, rejection(settled.Command, settled.Outcome, detail)
 	}
-	n := max(0, min(detail.Pins, len(s.Header.Pins)))
-	return Ack{Outcome: settled.Outcome, Subject: settled.Subject, Mode: detail.Mode, Name: detail.Name, Pins: s.Header.Pins[:n:n]}, nil
+	pinCount := max(0, min(detail.Pins, len(s.Header.Pins)))
+	return Ack{Outcome: settled.Outcome, Subject: settled.Subject, Mode: detail.Mode, Name: detail.Name, Pins: slices.Clip(s.Header.Pins[:pinCount])}, nil
 }
 
-func encoded[T any](command T) []byte { return codec.Marshal(&command) }
+func encode[T any](value T) []byte { return codec.Marshal(&value) }

@@ -12,28 +12,28 @@ type ForkOf struct {
 }
 
 func (r ForkOf) signature() event.Signature {
-	return r.sign(methodFork, identity{Session: r.Source, Turn: r.Turn})
+	return r.sign(methodFork, openIdentity{Session: r.Source, Turn: r.Turn})
 }
 
 // CheckRetry returns nil if this is a retry of the fork that made s, and a [*Rejection] if not.
-func (r ForkOf) CheckRetry(s *State) error { return s.checkBirth(r.Command, r.signature()) }
+func (r ForkOf) CheckRetry(s *State) error { return s.checkMadeBy(r.Command, r.signature()) }
 
-// Fork turns cut, the state of the source at a quiet position, into the state
+// Fork turns cut, the state of the source at an idle position, into the state
 // of its fork, and returns the commit that does so. The fork takes its pins,
 // model and mode from source as it is now. If the source is pruned, base is its checkpoint.
 func Fork(cut *State, source *Header, base *event.Checkpoint, r ForkOf, env Env) ([]event.Event, error) {
 	if _, _, seen := cut.Ledger.find(r.Command); seen {
 		return nil, &Rejection{Command: r.Command, Reason: event.CommandIDConflict}
 	}
-	stated, err := r.guard(source.Pins, source.Parent != event.ID{})
+	statedPins, err := r.pinsToAdd(source.Pins, source.Parent != event.ID{})
 	if err != nil {
 		return nil, err
 	}
-	later, _ := guard(cut.Header.Pins, source.Pins.restated())
+	pinnedSinceCut, _ := comparePins(cut.Header.Pins, source.Pins.statements())
 	t := &tx{State: cut, env: env}
 	t.beginFork(base, r)
-	t.pin(append(later, stated...))
-	t.narrow(source.Mode.Mode, r.Open)
+	t.pin(append(pinnedSinceCut, statedPins...))
+	t.setModeUnderCeiling(source.Mode.Mode, r.Open)
 	t.changeModel(r.model(source.Model))
 	t.configure(r.settings())
 	t.emit(&event.CommandSettled{Command: r.Command, Outcome: event.Accepted})

@@ -85,6 +85,7 @@ func (t *tx) gateCalls() {
 	}
 }
 
+// gate ends, permits or asks about one call.
 func (t *tx) gate(call *OpenCall) {
 	item, wanted := &call.Item, call.Item.Call
 	switch {
@@ -97,7 +98,7 @@ func (t *tx) gate(call *OpenCall) {
 	case t.Turn.repeatsUnknown(call):
 		t.endCall(call, event.Failed, "an equal call's outcome is unknown", repeatRefused)
 	default:
-		t.carryOut(t.judge(wanted, t.env), call)
+		t.applyVerdict(t.judge(wanted, t.env), call)
 	}
 }
 
@@ -106,7 +107,7 @@ func (t *Turn) repeatsUnknown(call *OpenCall) bool {
 	return len(t.Unrepeatable) > 0 && slices.Contains(t.Unrepeatable, signCall(call.Item.Call.Tool, call.Item.Call.Args))
 }
 
-func (t *tx) carryOut(v verdict, call *OpenCall) {
+func (t *tx) applyVerdict(v verdict, call *OpenCall) {
 	item := &call.Item
 	switch {
 	case v == verdictDeny:
@@ -139,7 +140,6 @@ func (t *tx) endUnknown(call *OpenCall) {
 }
 
 // settleApproval resolves the pending approval with a decision, and acts on it.
-// The decision on a child's request is only recorded here, to be passed on.
 func (t *tx) settleApproval(decision event.ApprovalResolved) {
 	pending := t.Waiting()
 	decision.Approval, decision.Turn, decision.Item = pending.ID(), t.Turn.ID, pending.item()
@@ -147,14 +147,15 @@ func (t *tx) settleApproval(decision event.ApprovalResolved) {
 	call := t.Turn.Call(decision.Item)
 	switch byPerson := decision.Command != (event.ID{}); {
 	case pending.fromChild():
+		// The host passes the decision on to the child.
 	case decision.Decision == event.Abort && byPerson:
 		t.reject(call, "rejected by the user", withReason(rejectedByUser, decision.Feedback))
 	case decision.Decision == event.Abort:
 		t.reject(call, "denied by the approval mode", deniedByMode)
 	case t.env.Draining, call != t.Turn.nextToGate(), call.mustNotRunAgain(), t.Turn.repeatsUnknown(call):
-		// The call is left to the gate.
+		// The call cannot start now, or must not run at all. The gate sees to it when its time comes.
 	case t.env.Policy.Ceiling == event.DenyUnmatched:
-		// So is a child's, which may have been approved in its parent under an earlier host with a wider ceiling.
+		// A child's call may have been approved in its parent, under an earlier host with a wider ceiling. The gate judges it anew.
 	default:
 		// The gate is not asked again, since a change of mode leaves a pending approval alone.
 		t.permit(call)

@@ -13,7 +13,7 @@ import (
 // compactJSON drops insignificant space. Text that is not JSON stays as it is.
 func compactJSON(text event.JSON) event.JSON {
 	var out bytes.Buffer
-	if json.Compact(&out, []byte(text)) != nil {
+	if err := json.Compact(&out, []byte(text)); err != nil {
 		return text
 	}
 	return event.JSON(out.String())
@@ -35,7 +35,7 @@ func decodeCanonical(text event.JSON) any {
 	decoder := json.NewDecoder(strings.NewReader(string(text)))
 	decoder.UseNumber()
 	var value any
-	if decoder.Decode(&value) != nil {
+	if err := decoder.Decode(&value); err != nil {
 		return nil
 	}
 	return canonicalNumbers(value)
@@ -57,8 +57,8 @@ func canonicalNumbers(value any) any {
 	return value
 }
 
-// canonicalNumber works on the digits: a float would round, and an exact
-// fraction of 1e999999999 would not fit in memory.
+// canonicalNumber spells a number as digits and an exponent, as in 15e-1. It works on
+// the text, because a float would round, and an exact fraction of 1e999999999 would not fit in memory.
 func canonicalNumber(number json.Number) json.Number {
 	mantissa, power, _ := strings.Cut(strings.ToLower(string(number)), "e")
 	mantissa, negative := strings.CutPrefix(mantissa, "-")

@@ -14,8 +14,8 @@ const LabelsPluginID event.PluginID = "refold.labels"
 
 // Limits on a session's labels.
 const (
-	MaxLabels     = 16
-	MaxLabelBytes = 256 // of a key and its value together
+	maxLabels     = 16
+	maxLabelBytes = 256 // of a key and its value together
 )
 
 // Labels are keys and values by which sessions are found. They are pinned facts,
@@ -33,7 +33,7 @@ func (l Labels) Options() PluginOptions {
 
 // Validate refuses labels that no session would take.
 func (l Labels) Validate() error {
-	if len(l) > MaxLabels {
+	if len(l) > maxLabels {
 		return errTooManyLabels()
 	}
 	for key, value := range l {
@@ -44,16 +44,16 @@ func (l Labels) Validate() error {
 	return nil
 }
 
-// checkLabelCount refuses fresh pins that would give a session too many labels.
-func checkLabelCount(recorded, fresh Pins) error {
-	if added := len(fresh.Labels()); added > 0 && len(recorded.Labels())+added > MaxLabels {
+// checkLabelCount refuses new pins that would give a session too many labels.
+func checkLabelCount(recorded, newPins Pins) error {
+	if added := len(newPins.Labels()); added > 0 && len(recorded.Labels())+added > maxLabels {
 		return errTooManyLabels()
 	}
 	return nil
 }
 
 func errTooManyLabels() error {
-	return &InvalidError{"a session", fmt.Sprintf("can have at most %d labels", MaxLabels)}
+	return &InvalidError{"a session", fmt.Sprintf("can have at most %d labels", maxLabels)}
 }
 
 func checkLabel(key, value string) error {
@@ -61,15 +61,18 @@ func checkLabel(key, value string) error {
 	if key == "" || strings.Contains(key, "=") || strings.ContainsFunc(key, unicode.IsControl) {
 		return &InvalidError{field, "needs a key, with no = or control character in it"}
 	}
-	return checkText(field, key+value, MaxLabelBytes)
+	return checkText(field, key+value, maxLabelBytes)
 }
 
 // Labels reads the labels as recorded. It returns nil if there are none.
 func (p Pins) Labels() Labels {
 	var labels Labels
 	for _, pin := range p {
+		if pin.Plugin != LabelsPluginID {
+			continue
+		}
 		var value string
-		if pin.Plugin != LabelsPluginID || json.Unmarshal([]byte(pin.Value), &value) != nil {
+		if err := json.Unmarshal([]byte(pin.Value), &value); err != nil {
 			continue
 		}
 		if labels == nil {

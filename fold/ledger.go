@@ -9,7 +9,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// A row is one command's usual answer:
+// A row of the ledger holds one command and its answer. An outcome of 0 means that the answer is in largeAnswers.
 //
 //	0         16          32        48
 //	| command | signature | subject | outcome |
@@ -25,13 +25,13 @@ var outcomes = [...]event.Outcome{
 // resolution. It never forgets, so it is kept compact: most of it is one sorted
 // array, which is loaded from a cache without being parsed.
 type Ledger struct {
-	sorted []byte // rows by command; never changed in place
-	recent []byte // rows in order of arrival; only appended to
-	index  rowIndex
+	sorted []byte   // rows by command; never changed in place
+	recent []byte   // rows in order of arrival; only appended to
+	index  rowIndex // of recent
 
-	large       indexedList[event.CommandSettled] // answers that do not fit a row
-	resolutions indexedList[Resolution]
-	largeBytes  int
+	largeAnswers indexedList[event.CommandSettled] // answers that do not fit a row
+	resolutions  indexedList[Resolution]
+	largeBytes   int // an estimate of the memory that largeAnswers holds
 }
 
 // Resolution is how an approval (Decision) or a prompt (Outcome) was settled.
@@ -89,8 +89,8 @@ func (l *Ledger) find(command event.ID) (event.Signature, event.CommandSettled, 
 	if row == nil {
 		return event.Signature{}, event.CommandSettled{}, false
 	}
-	answer, large := l.large.find(command)
-	if !large && int(row[48]) < len(outcomes) {
+	answer, isLarge := l.largeAnswers.find(command)
+	if !isLarge && int(row[48]) < len(outcomes) {
 		answer = event.CommandSettled{Command: command, Subject: event.ID(row[32:48]), Outcome: outcomes[row[48]]}
 	}
 	return event.Signature(row[16:32]), answer, true
@@ -122,28 +122,30 @@ func (l *Ledger) addRows(rows []byte) {
 }
 
 func (l *Ledger) addLarge(answer event.CommandSettled) {
-	l.large.add(answer.Command, answer)
-	l.largeBytes += 384
+	l.largeAnswers.add(answer.Command, answer)
+	const perAnswer = 384
+	l.largeBytes += perAnswer
 	if d := answer.Detail; d != nil {
 		l.largeBytes += len(d.Name) + len(d.Requested)
 	}
 }
 
-func (l *Ledger) resolved(request event.ID) bool {
+func (l *Ledger) isResolved(request event.ID) bool {
 	_, found := l.resolutions.find(request)
 	return found
 }
 
 func (l *Ledger) resolve(r Resolution) { l.resolutions.add(r.Request, r) }
 
-// size counts the sorted rows twice, since a merge builds their successor beside them.
+// size estimates the bytes that the ledger holds. It counts the sorted rows twice,
+// since a merge builds the new array while the old one is still in use.
 func (l *Ledger) size() int {
 	const perIndexEntry, perResolution = 32, 128
 	return 2*len(l.sorted) + cap(l.recent) + len(l.index)*perIndexEntry + l.largeBytes + len(l.resolutions.list)*perResolution
 }
 
-// Rebase adopts the merged rows of a snapshot that was taken of this ledger,
-// with no other Rebase since, and frees the memory that they took here.
+// Rebase replaces the sorted rows with the base of a snapshot after its [Snapshot.Merge], and drops the
+// recent rows that it includes. The snapshot must be of this ledger, and taken since the last Rebase.
 func (l *Ledger) Rebase(merged []byte) {
 	later := l.recent[len(merged)-len(l.sorted):]
 	l.sorted, l.recent, l.index = merged, nil, nil

@@ -18,14 +18,14 @@ type Open struct {
 	Command event.ID
 	Client  event.Client
 
-	// Host-wins settings, which replace the recorded ones where they are stated.
+	// Each of these that is stated replaces what the session has recorded.
 	Model         event.Model
 	DefaultModel  string // if Model is not stated, and no client has chosen one
 	Settings      event.Settings
 	DefaultPrompt *string // if Settings states none; it does not identify a retry
 
 	// Plugins are the caller's statements, and HostPlugins those that the host
-	// adds. All go through the guard, but only the caller's identify a retry.
+	// adds. All are held to the session's pins, but only the caller's identify a retry.
 	Plugins     PluginOptions
 	HostPlugins []PluginOptions
 }
@@ -38,7 +38,7 @@ func (o Open) validate() error {
 	if o.Settings.TurnBudget < 0 {
 		err = cmp.Or(err, error(&InvalidError{"the turn budget", "must not be negative"}))
 	}
-	if _, unstorable := json.Marshal(o.Settings.Generation); unstorable != nil {
+	if _, marshalErr := json.Marshal(o.Settings.Generation); marshalErr != nil {
 		err = cmp.Or(err, error(&InvalidError{"the generation options", "must be finite numbers"}))
 	}
 	if prompt := o.settings().Prompt; prompt != nil {
@@ -47,14 +47,14 @@ func (o Open) validate() error {
 	return err
 }
 
-func (o Open) stated() (pins []statement) {
+func (o Open) statements() (pins []statement) {
 	for _, plugins := range o.HostPlugins {
 		pins = append(pins, plugins.statements()...)
 	}
 	return append(pins, o.Plugins.statements()...)
 }
 
-// settings returns what this open states of the host-wins settings.
+// settings returns the settings that this open states, with the default prompt if it states no other.
 func (o Open) settings() event.Settings {
 	settings := o.Settings
 	settings.Prompt = cmp.Or(settings.Prompt, o.DefaultPrompt)
@@ -65,7 +65,7 @@ func (o Open) client() event.Client {
 	return event.Client{Name: Clean(o.Client.Name, MaxNameBytes), Version: Clean(o.Client.Version, MaxNameBytes)}
 }
 
-// model returns the model that a session which had recorded runs with after this open.
+// model returns the session's model after this open, given the one that its log has.
 func (o Open) model(recorded event.Model) event.Model {
 	model := event.Model{ID: recorded.ID, Provider: cmp.Or(o.Model.Provider, recorded.Provider), Chosen: recorded.Chosen}
 	switch {
@@ -77,21 +77,22 @@ func (o Open) model(recorded event.Model) event.Model {
 	return model
 }
 
-// guard returns the pins that this open adds to a session that is not yet open.
-func (o Open) guard(recorded Pins, child bool) (Pins, error) {
+// pinsToAdd returns the pins that this open adds to a session that is not yet open.
+func (o Open) pinsToAdd(recorded Pins, child bool) (Pins, error) {
 	if err := o.validate(); err != nil {
 		return nil, err
 	}
-	fresh, conflict := guard(recorded, o.stated())
+	newPins, conflict := comparePins(recorded, o.statements())
 	if conflict != nil {
 		return nil, rejection(o.Command, conflictReason(conflict), conflict)
 	}
-	if err := checkLabelCount(recorded, fresh); err != nil {
+	if err := checkLabelCount(recorded, newPins); err != nil {
 		return nil, err
 	}
-	return append(fresh, rlmDefaults(recorded, fresh, child)...), nil
+	return append(newPins, rlmDefaults(recorded, newPins, child)...), nil
 }
 
+// configure logs the stated settings over the recorded ones, if that changes any.
 func (t *tx) configure(settings event.Settings) {
 	settings = settings.Clone()
 	merged := event.Settings{
@@ -99,21 +100,21 @@ func (t *tx) configure(settings event.Settings) {
 		Prompt:     cmp.Or(settings.Prompt, t.Settings.Prompt),
 		Generation: cmp.Or(settings.Generation, t.Settings.Generation),
 	}
-	if !bytes.Equal(encoded(merged), encoded(t.Settings)) {
+	if !bytes.Equal(encode(merged), encode(t.Settings)) {
 		t.emit((*event.SettingsChanged)(&merged))
 	}
 }
 
-// narrow puts the session in mode, or in the host's starting mode if its ceiling does not allow that.
-func (t *tx) narrow(mode event.Mode, o Open) {
+// setModeUnderCeiling puts the session in mode, or in the host's starting mode if its ceiling does not allow that.
+func (t *tx) setModeUnderCeiling(mode event.Mode, o Open) {
 	if !Allows(t.env.Policy.Ceiling, mode) {
 		mode = t.env.Policy.Mode
 	}
 	t.changeMode(mode, o.Command, o.Client.Name)
 }
 
-// identity is what a retried open must repeat.
-type identity struct {
+// openIdentity is the payload of a start or a fork: what a retry must repeat to be the same command.
+type openIdentity struct {
 	Session   event.ID       `json:"session"`
 	Turn      event.ID       `json:"turn"`
 	Workspace string         `json:"workspace"`
@@ -123,13 +124,13 @@ type identity struct {
 	Pins      Pins           `json:"pins"`
 }
 
-func (o Open) sign(method event.Method, id identity) event.Signature {
+func (o Open) sign(method event.Method, id openIdentity) event.Signature {
 	id.Model, id.Settings, id.Pins = o.Model, o.Settings, o.Plugins.canonical()
-	return sign(method, encoded(id))
+	return sign(method, encode(id))
 }
 
-// checkBirth returns nil if the session was made by this command with this payload.
-func (s *State) checkBirth(command event.ID, signature event.Signature) error {
+// checkMadeBy returns nil if the session was made by this command with this payload.
+func (s *State) checkMadeBy(command event.ID, signature event.Signature) error {
 	switch {
 	case s.Birth.Command != command:
 		return &Rejection{Command: command, Reason: event.SessionIDConflict}
@@ -144,7 +145,7 @@ func Attach(s *State, o Open, env Env) ([]event.Event, error) {
 	if err := o.validate(); err != nil {
 		return nil, err
 	}
-	pins, conflict := guardOpenSession(s.Header.Pins, o.stated())
+	pins, conflict := comparePinsOfOpenSession(s.Header.Pins, o.statements())
 	if conflict != nil {
 		return nil, rejection(o.Command, conflictReason(conflict), conflict)
 	}

@@ -84,8 +84,8 @@ func (o PluginOptions) pins() (pins Pins) {
 	return pins
 }
 
-// restated returns the pins as statements.
-func (p Pins) restated() (stated []statement) {
+// statements returns the pins as statements.
+func (p Pins) statements() (stated []statement) {
 	for _, pin := range p {
 		stated = append(stated, statement{Pin: pin})
 	}
@@ -150,28 +150,28 @@ func checkPin(pin event.Pin) error {
 	return nil
 }
 
-// guard is the set-if-unset engine. It returns the stated facts that are not yet
-// recorded, or the first conflict and nothing else. Unstated facts play no part.
-func guard(recorded Pins, stated []statement) (fresh Pins, conflict *event.Detail) {
+// comparePins holds statements to a session's pins. It returns the stated facts that are not
+// yet pinned or, if one differs from its pin, only that conflict. Unstated facts play no part.
+func comparePins(recorded Pins, stated []statement) (newPins Pins, conflict *event.Detail) {
 	for _, pin := range stated {
 		prior, pinned := recorded.find(pin.Plugin, pin.Fact)
 		if !pinned {
-			prior, pinned = fresh.find(pin.Plugin, pin.Fact)
+			prior, pinned = newPins.find(pin.Plugin, pin.Fact)
 		}
 		if !pinned {
-			fresh = append(fresh, pin.Pin)
+			newPins = append(newPins, pin.Pin)
 		} else if !pin.agreesWith(prior.Value) {
 			return nil, &event.Detail{Recorded: prior, Requested: pin.Value}
 		}
 	}
-	return fresh, nil
+	return newPins, nil
 }
 
-// guardOpenSession is guard for a session whose runner is built. That runner
-// speaks a dialect even if none is recorded, so the dialect is compared with it and never written.
-func guardOpenSession(recorded Pins, stated []statement) (Pins, *event.Detail) {
+// comparePinsOfOpenSession is comparePins for a session whose runner is built. That runner
+// has a dialect even if none is recorded, so a stated dialect is compared with the runner's and never pinned.
+func comparePinsOfOpenSession(recorded Pins, stated []statement) (Pins, *event.Detail) {
 	running := RlmSessionConfig{Dialect: new(recorded.Rlm().RunningDialect())}
-	return guard(slices.Concat(recorded, running.Options().pins()), stated)
+	return comparePins(slices.Concat(recorded, running.Options().pins()), stated)
 }
 
 func conflictReason(conflict *event.Detail) event.Outcome {

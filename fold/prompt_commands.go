@@ -18,7 +18,7 @@ type AnswerPrompt struct {
 
 // Method implements [Command].
 func (AnswerPrompt) Method() event.Method  { return "userInput/answer" }
-func (c AnswerPrompt) payload() []byte     { return encoded(c) }
+func (c AnswerPrompt) payload() []byte     { return encode(c) }
 func (c AnswerPrompt) validate() error     { return checkID("userInputId", c.Prompt) }
 func (AnswerPrompt) freesRoom(*State) bool { return true }
 
@@ -128,7 +128,7 @@ type CancelPrompt struct {
 
 // Method implements [Command].
 func (CancelPrompt) Method() event.Method   { return "userInput/cancel" }
-func (c CancelPrompt) payload() []byte      { return encoded(c) }
+func (c CancelPrompt) payload() []byte      { return encode(c) }
 func (CancelPrompt) freesRoom(*State) bool  { return true }
 func (c CancelPrompt) admit(s *State) error { return s.admitToPrompt(c.Prompt) }
 

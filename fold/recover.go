@@ -10,18 +10,18 @@ const maxCrashes = 4
 // Recover returns the first commit of a load, already applied to s. It settles
 // what the last host left and fits the session to this one. [Launch] must come next.
 func Recover(s *State, o Open, env Env) ([]event.Event, error) {
-	pins, err := o.guard(s.Header.Pins, s.Header.Parent != event.ID{})
+	pins, err := o.pinsToAdd(s.Header.Pins, s.Header.Parent != event.ID{})
 	if err != nil {
 		return nil, err
 	}
 	if len(s.Header.Roles) > 0 {
-		o.DefaultPrompt = nil // That is meant for the root agent.
+		o.DefaultPrompt = nil // The host's instructions are for the root agent only.
 	}
-	crashed := s.cutByCrash()
+	crashed := s.hostDiedWorking()
 	t := &tx{State: s, env: env}
 	t.emit(&event.SessionResumed{Command: o.Command})
 	t.pin(pins)
-	t.narrow(s.Header.Mode.Mode, o)
+	t.setModeUnderCeiling(s.Header.Mode.Mode, o)
 	t.changeModel(o.model(s.Header.Model))
 	t.configure(o.settings())
 	if crashed {
@@ -33,8 +33,8 @@ func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 	return t.events, nil
 }
 
-// cutByCrash reports, of a session that has no host, whether its last one died in the middle of work.
-func (s *State) cutByCrash() bool { return s.Working() && (s.Turn == nil || !s.Turn.HandedOver) }
+// hostDiedWorking reports whether the session's last host died in the middle of work. The session must have no host now.
+func (s *State) hostDiedWorking() bool { return s.Working() && (s.Turn == nil || !s.Turn.HandedOver) }
 
 func (t *tx) settleCrash() {
 	if t.Turn != nil && t.Turn.Continues && t.Turn.Crashes+1 < maxCrashes {
@@ -58,7 +58,7 @@ func (t *tx) suspend(crash bool) {
 	}
 }
 
-// reviewApproval holds an approval that an earlier host asked for to today's mode.
+// reviewApproval checks an approval that an earlier host asked for against this host's mode and rules.
 func (t *tx) reviewApproval() {
 	pending := t.Waiting()
 	switch {
@@ -89,7 +89,7 @@ func Launch(s *State, env Env) []event.Event {
 // The session must have no host. A continuing turn is still running afterwards.
 func Crashed(s *State) []event.Event {
 	t := &tx{State: s, env: Env{Now: s.Header.Updated}}
-	if s.cutByCrash() {
+	if s.hostDiedWorking() {
 		t.settleCrash()
 	}
 	return t.events

@@ -28,11 +28,11 @@ func Relay(id event.ID, command Command, sender Policy) RelayedCommand {
 		relayed.Client = c.Client
 	// For the next three, payload puts JSON in canonical form. The receiver needs it as it was given.
 	case DecideApproval:
-		relayed.Payload = encoded(c)
+		relayed.Payload = encode(c)
 	case AppendEvent:
-		relayed.Payload = encoded(c)
+		relayed.Payload = encode(c)
 	case SetFactsIfUnset:
-		relayed.Payload = encoded(relayedFacts(c.Plugins))
+		relayed.Payload = encode(relayedFacts(c.Plugins))
 	default:
 		relayed.Payload = command.payload()
 	}

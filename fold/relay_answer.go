@@ -67,20 +67,20 @@ func RelayAnswer(ack Ack, err error) RelayedAnswer {
 		answer.Subject = rejection.Command
 		err = rejection.Cause
 	}
-	answer.Ceiling = (*relayedCeiling)(find[*CeilingError](err))
-	answer.FactConflict = (*relayedFactConflict)(find[*FactConflict](err))
-	answer.RlmConflict = (*relayedRlmConflict)(find[*RlmSessionConfigConflict](err))
-	answer.Invalid = (*relayedInvalid)(find[*InvalidError](err))
-	answer.Backpressured = (*relayedBackpressure)(find[*BackpressuredError](err))
-	answer.Request = (*relayedRequestError)(find[*RequestError](err))
+	answer.Ceiling = (*relayedCeiling)(errorOfType[*CeilingError](err))
+	answer.FactConflict = (*relayedFactConflict)(errorOfType[*FactConflict](err))
+	answer.RlmConflict = (*relayedRlmConflict)(errorOfType[*RlmSessionConfigConflict](err))
+	answer.Invalid = (*relayedInvalid)(errorOfType[*InvalidError](err))
+	answer.Backpressured = (*relayedBackpressure)(errorOfType[*BackpressuredError](err))
+	answer.Request = (*relayedRequestError)(errorOfType[*RequestError](err))
 	if err != nil {
 		answer.Message = err.Error()
 	}
 	return answer
 }
 
-// find returns the error of type E in err's chain, or the zero E.
-func find[E error](err error) E {
+// errorOfType returns the error of type E in err's chain, or the zero E.
+func errorOfType[E error](err error) E {
 	typed, _ := errors.AsType[E](err)
 	return typed
 }

@@ -48,6 +48,7 @@ func (r Replied) record(t *tx, work Work) {
 		t.endSummary(r.Summary+r.Reply.Answer, failure)
 		r.reportContext(t, turn)
 	case work.Kind != CallModel:
+		// Only a model call or a summary has a reply.
 	case failure != nil:
 		r.reportUsage(t, t.Turn.ID)
 		r.reportContext(t, t.Turn.ID)
@@ -63,7 +64,7 @@ func (r Replied) record(t *tx, work Work) {
 
 func (r Replied) reportUsage(t *tx, turn event.ID) {
 	if r.Reply.Usage != nil {
-		usage := r.Reply.Usage.Minus(event.Usage{}) // This takes a negative count for zero.
+		usage := r.Reply.Usage.Minus(event.Usage{}) // Minus turns a negative count into zero.
 		t.emit(&event.UsageReported{Turn: turn, Model: r.model(), Usage: usage, Total: t.Usage.Plus(usage)})
 	}
 }
@@ -93,11 +94,11 @@ func (r Replied) endStep(t *tx) {
 	}
 	t.endMessages(event.Completed, "")
 	if reply.Answer != "" {
-		t.emit(t.stepItem(t.nextID(), event.AgentMessage))
+		t.emit(t.newStepItem(t.nextID(), event.AgentMessage))
 		t.endItem(turn.Messages[0], event.Completed, "", Clean(reply.Answer, MaxTextBytes))
 	}
 	for i, call := range reply.Calls {
-		item := t.stepItem(t.nextCallID(), event.ToolCall)
+		item := t.newStepItem(t.nextCallID(), event.ToolCall)
 		item.Index, item.Call = i, cleanCall(call, item.ID)
 		t.emit(item)
 	}
@@ -130,7 +131,7 @@ func (r Reply) Size() int {
 // check refuses a reply past the limits, which cutting would silently change.
 func (r Reply) check(limit int) *event.TurnError {
 	for _, call := range r.Calls {
-		if len(call.Questions) > 0 && len(encoded(call.Questions)) > maxQuestionBytes {
+		if len(call.Questions) > 0 && len(encode(call.Questions)) > maxQuestionBytes {
 			return &event.TurnError{Message: fmt.Sprintf("a prompt's questions exceed %d KiB", maxQuestionBytes>>10)}
 		}
 	}
@@ -168,7 +169,7 @@ func cleanFailure(reported *event.TurnError) *event.TurnError {
 	return &failure
 }
 
-// cleanCall returns a copy of a runner's call that is fit to log. What it does not know, it takes in the strictest sense.
+// cleanCall returns a copy of a runner's call that is fit to log. An unknown gate or effect becomes the strictest one.
 func cleanCall(call event.Call, item event.ID) *event.Call {
 	call.ID = Clean(cmp.Or(call.ID, item.String()), MaxNameBytes)
 	call.Tool, call.Source, call.Child = Clean(call.Tool, MaxNameBytes), Clean(call.Source, MaxNoteBytes), Clean(call.Child, MaxNameBytes)
@@ -176,7 +177,7 @@ func cleanCall(call event.Call, item event.ID) *event.Call {
 	if !call.Gate.Valid() {
 		call.Gate = event.Sensitive
 	}
-	// A question or a child holds the turn's one place for a request, so neither runs beside another call.
+	// A turn waits on one request at a time. A question or a child may make one, so neither runs beside another call.
 	if !call.Effect.Valid() || len(call.Questions) > 0 || call.Child != "" {
 		call.Effect = event.Undeclared
 	}

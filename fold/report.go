@@ -36,7 +36,7 @@ type Streaming struct{ Type event.ItemType }
 
 func (r Streaming) record(t *tx, work Work) {
 	if work.Kind == CallModel && t.Turn.Message(r.Type) == nil {
-		t.emit(t.stepItem(t.nextID(), r.Type))
+		t.emit(t.newStepItem(t.nextID(), r.Type))
 	}
 }
 
@@ -45,7 +45,9 @@ type Retrying event.RetryScheduled
 
 func (r Retrying) record(t *tx, work Work) {
 	if work.Kind == CallModel {
-		r.Turn, r.Reason = t.Turn.ID, Clean(cmp.Or(r.Reason, "the model call failed"), 160)
+		const maxReasonBytes = 160
+		r.Turn = t.Turn.ID
+		r.Reason = Clean(cmp.Or(r.Reason, "the model call failed"), maxReasonBytes)
 		t.endMessages(event.Failed, r.Reason)
 		t.emit((*event.RetryScheduled)(&r))
 	}

@@ -16,8 +16,8 @@ import (
 const RlmPluginID event.PluginID = "rlm"
 
 // RlmSessionConfig is a session's three RLM facts. A recursive language model (RLM)
-// works by writing and running programs; Refold pins its facts and executes none. A nil fact is not recorded,
-// or not stated, which is not the same as its default.
+// works by writing and running programs. Refold pins these facts, and runs no such program.
+// A nil fact is not recorded, or not stated, which is not the same as its default.
 type RlmSessionConfig struct {
 	Dialect           *Dialect           `json:"dialect,omitzero"`
 	FinalAnswerFormat *FinalAnswerFormat `json:"finalAnswerFormat,omitzero"`
@@ -130,7 +130,7 @@ func checkRlmFact(field string, pin event.Pin) error {
 	// Keys are matched here because encoding/json would forgive their case, and a null.
 	var members map[string]json.RawMessage
 	_ = json.Unmarshal([]byte(pin.Value), &members)
-	only := func(keys ...string) bool {
+	hasExactly := func(keys ...string) bool {
 		return len(members) == len(keys) && !slices.ContainsFunc(keys, func(key string) bool {
 			return members[key] == nil || string(members[key]) == "null"
 		})
@@ -143,12 +143,12 @@ func checkRlmFact(field string, pin event.Pin) error {
 		want = `must be "lashlang" or "typescript"`
 	case FinalAnswerFormatFact:
 		f := c.FinalAnswerFormat
-		valid = f != nil && ((f.Kind == Markdown || f.Kind == RawFinalValue) && only("kind") ||
-			f.Kind == CustomFormat && f.Guidance != "" && only("kind", "guidance"))
+		valid = f != nil && ((f.Kind == Markdown || f.Kind == RawFinalValue) && hasExactly("kind") ||
+			f.Kind == CustomFormat && f.Guidance != "" && hasExactly("kind", "guidance"))
 		want = `must be {"kind":"markdown"}, {"kind":"rawFinalValue"} or {"kind":"custom","guidance":TEXT}`
 	case TerminationFact:
 		t := c.Termination
-		valid = t != nil && (t.Kind == Natural && only("kind") || t.Kind == FinishRequired && (only("kind") || only("kind", "schema")))
+		valid = t != nil && (t.Kind == Natural && hasExactly("kind") || t.Kind == FinishRequired && (hasExactly("kind") || hasExactly("kind", "schema")))
 		want = `must be {"kind":"natural"} or {"kind":"finishRequired"}, the latter with an optional "schema"`
 	default:
 		want = "is unknown: the facts are dialect, finalAnswerFormat and termination"

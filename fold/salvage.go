@@ -18,11 +18,12 @@ func Salvage(s *State, r event.Record, env Env) (events []event.Event, kept bool
 		t.emit(&event.CommandReceived{Command: lost, Method: methodStart})
 		t.emit(&event.CommandSettled{Command: lost, Outcome: event.Accepted})
 	}
-	if e := t.makeWayFor(r); e != nil {
-		err := t.try(e)
-		kept = err == nil
+	e := t.emitLostBefore(r)
+	if e == nil {
+		return t.events, false
 	}
-	return t.events, kept
+	err := t.tryEmit(e)
+	return t.events, err == nil
 }
 
 // EndSalvage ends what a salvaged log leaves under way, and makes it a session
@@ -32,7 +33,7 @@ func Salvage(s *State, r event.Record, env Env) (events []event.Event, kept bool
 func EndSalvage(s *State, base *event.Checkpoint, as ForkOf, env Env) []event.Event {
 	t := &tx{State: s, env: env}
 	if s.intake != nil {
-		_ = t.try(&event.CommandSettled{Command: s.intake.Command, Outcome: event.Accepted})
+		_ = t.tryEmit(&event.CommandSettled{Command: s.intake.Command, Outcome: event.Accepted})
 	}
 	t.stop(event.Failed, reasonDamage)
 	name := s.Header.Name
@@ -44,9 +45,9 @@ func EndSalvage(s *State, base *event.Checkpoint, as ForkOf, env Env) []event.Ev
 	return t.events
 }
 
-// makeWayFor emits the lost events that r's event depends on, and returns that
+// emitLostBefore emits the lost events that r's event depends on, and returns that
 // event as it should now read, or nil if it is to be left out.
-func (t *tx) makeWayFor(r event.Record) event.Event {
+func (t *tx) emitLostBefore(r event.Record) event.Event {
 	switch e := r.Event.(type) {
 	case *event.Checkpoint:
 		return nil // EndSalvage writes one in the place of them all.
@@ -61,9 +62,9 @@ func (t *tx) makeWayFor(r event.Record) event.Event {
 		t.endLostCalls(event.ID{})
 		t.endOpenItems(event.Failed, reasonDamage)
 	case *event.ItemStarted:
-		return (*event.ItemStarted)(t.makeWayForStart(event.Item(*e)))
+		return (*event.ItemStarted)(t.emitLostBeforeStart(event.Item(*e)))
 	case *event.ItemEnded:
-		t.makeWayForEnd(event.Item(*e))
+		t.emitLostBeforeEnd(event.Item(*e))
 	case *event.InputRead:
 		// Positions shift after a loss, so the distance back is what is kept.
 		next := t.Header.Seq + 1
@@ -86,14 +87,14 @@ func (t *tx) endLostWork() {
 
 // ensureTurn makes turn the running one, and ends what else was under way.
 func (t *tx) ensureTurn(turn event.ID) {
-	if !t.running(turn) {
+	if !t.isRunning(turn) {
 		t.endLostWork()
 		t.emit(&event.TurnStarted{Turn: turn})
 	}
 }
 
-// makeWayForStart ends what must have ended before item started, and returns item as it should now read.
-func (t *tx) makeWayForStart(item event.Item) *event.Item {
+// emitLostBeforeStart ends what must have ended before item started, and returns item as it should now read.
+func (t *tx) emitLostBeforeStart(item event.Item) *event.Item {
 	// A compaction that a command asked for runs between turns, and any other item inside one.
 	if item.Type == event.Compaction && item.Command != (event.ID{}) {
 		t.endLostWork()
@@ -118,8 +119,8 @@ func (t *tx) endItemsBefore(item *event.Item) {
 	t.endOpenItems(event.Failed, reasonDamage)
 }
 
-// makeWayForEnd starts item if its start was lost, and ends the calls that must have ended before it.
-func (t *tx) makeWayForEnd(item event.Item) {
+// emitLostBeforeEnd starts item if its start was lost, and ends the calls that must have ended before it.
+func (t *tx) emitLostBeforeEnd(item event.Item) {
 	if item.Type == event.UserMessage {
 		t.ensureTurn(item.Turn)
 		return
@@ -129,7 +130,7 @@ func (t *tx) makeWayForEnd(item event.Item) {
 		started.Status = event.InProgress
 		started.Revision = 1
 		started.Text = ""
-		_ = t.try((*event.ItemStarted)(t.makeWayForStart(started))) // If this is refused, so is the end.
+		_ = t.tryEmit((*event.ItemStarted)(t.emitLostBeforeStart(started))) // If this is refused, so is the end.
 	}
 	if t.Turn == nil || t.Turn.Call(item.ID) == nil {
 		return

@@ -16,7 +16,7 @@ type SetApprovalMode struct {
 
 // Method implements [Command].
 func (SetApprovalMode) Method() event.Method { return "session/setApprovalMode" }
-func (c SetApprovalMode) payload() []byte    { return encoded(c) }
+func (c SetApprovalMode) payload() []byte    { return encode(c) }
 func (c SetApprovalMode) validate() error    { return checkMode("mode", c.Mode) }
 
 func (c SetApprovalMode) decide(t *tx, id event.ID) event.CommandSettled {
@@ -46,7 +46,7 @@ type SetModel struct {
 
 // Method implements [Command].
 func (SetModel) Method() event.Method { return "session/setModel" }
-func (c SetModel) payload() []byte    { return encoded(c) }
+func (c SetModel) payload() []byte    { return encode(c) }
 
 func (c SetModel) validate() error {
 	if c.Model == "" {
@@ -76,7 +76,7 @@ type SetEffort struct {
 
 // Method implements [Command].
 func (SetEffort) Method() event.Method { return "session/setReasoningEffort" }
-func (c SetEffort) payload() []byte    { return encoded(c) }
+func (c SetEffort) payload() []byte    { return encode(c) }
 
 func (c SetEffort) validate() error { return checkEffort(c.Effort) }
 
@@ -94,7 +94,7 @@ type Rename struct {
 
 // Method implements [Command].
 func (Rename) Method() event.Method { return "session/rename" }
-func (c Rename) payload() []byte    { return encoded(c) }
+func (c Rename) payload() []byte    { return encode(c) }
 
 func (c Rename) validate() error {
 	name := strings.TrimSpace(c.Name)
@@ -119,21 +119,21 @@ type SetFactsIfUnset struct{ Plugins PluginOptions }
 
 // Method implements [Command].
 func (SetFactsIfUnset) Method() event.Method { return "session/setFactsIfUnset" }
-func (c SetFactsIfUnset) payload() []byte    { return encoded(c.Plugins.canonical()) }
+func (c SetFactsIfUnset) payload() []byte    { return encode(c.Plugins.canonical()) }
 func (c SetFactsIfUnset) validate() error    { return c.Plugins.validate() }
 
 func (c SetFactsIfUnset) clone() Command { return SetFactsIfUnset{c.Plugins.With(nil)} }
 
 func (c SetFactsIfUnset) admit(s *State) error {
-	fresh, _ := guardOpenSession(s.Header.Pins, c.Plugins.statements())
-	return checkLabelCount(s.Header.Pins, fresh)
+	newPins, _ := comparePinsOfOpenSession(s.Header.Pins, c.Plugins.statements())
+	return checkLabelCount(s.Header.Pins, newPins)
 }
 
 func (c SetFactsIfUnset) decide(t *tx, _ event.ID) event.CommandSettled {
-	fresh, conflict := guardOpenSession(t.Header.Pins, c.Plugins.statements())
+	newPins, conflict := comparePinsOfOpenSession(t.Header.Pins, c.Plugins.statements())
 	if conflict != nil {
 		return event.CommandSettled{Outcome: conflictReason(conflict), Detail: conflict}
 	}
-	t.pin(fresh)
+	t.pin(newPins)
 	return event.CommandSettled{Outcome: event.Accepted, Detail: &event.Detail{Pins: len(t.Header.Pins)}}
 }

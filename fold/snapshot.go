@@ -19,15 +19,16 @@ const CacheVersion = 2
 // Snapshot is a state at one position. It shares nothing that later events
 // change, so it can be encoded while the session goes on.
 //
-// It is stored in two parts. The base is the ledger's sorted rows, which is
-// large and seldom changes. The rest is small, and names the size of its base:
-// a ledger only grows, so within one log that size identifies it.
+// It is stored in two parts. Its base is the ledger's sorted rows, which are
+// many and seldom change. The rest is small, and records the size of its base.
+// A ledger only grows, so within one log that size identifies the base.
 type Snapshot struct {
-	stored stored
+	stored storedSnapshot
 	base   []byte
 }
 
-type stored struct {
+// storedSnapshot is the part of a snapshot that is encoded.
+type storedSnapshot struct {
 	State       State                  `json:"state"`
 	BaseSize    int                    `json:"baseSize"`
 	Recent      []byte                 `json:"recent"`
@@ -39,7 +40,7 @@ type stored struct {
 // Its cost does not depend on the size of the ledger.
 func (s *State) Snapshot() *Snapshot {
 	l := &s.Ledger
-	return &Snapshot{stored{*s.Copy(), len(l.sorted), l.recent, l.large.list, l.resolutions.list}, l.sorted}
+	return &Snapshot{storedSnapshot{*s.Copy(), len(l.sorted), l.recent, l.largeAnswers.list, l.resolutions.list}, l.sorted}
 }
 
 // Header returns the header of the captured state.
@@ -48,9 +49,9 @@ func (s *Snapshot) Header() *Header { return &s.stored.State.Header }
 // Base returns the part that [Restore] needs beside the encoding.
 func (s *Snapshot) Base() []byte { return s.base }
 
-// Merge moves the recent rows into the base, if they have grown to be a fair
-// share of it, and reports whether it did. So all merges together cost time in
-// proportion to the ledger.
+// Merge moves the recent rows into the base, and reports whether it did. It waits
+// until they are a sixteenth of the base, so that all merges together cost time
+// in proportion to the ledger.
 func (s *Snapshot) Merge() bool {
 	if len(s.stored.Recent) < max(256*rowSize, len(s.base)/16) {
 		return false
@@ -74,12 +75,12 @@ func (s *Snapshot) EncodeWhole() []byte {
 // With a nil base function it leaves the ledger out: such a state folds later
 // events and serves reads, but must not decide commands.
 func Restore(data []byte, base func() []byte) (*State, error) {
-	var in stored
+	var in storedSnapshot
 	if err := codec.Unmarshal(data, &in); err != nil {
 		return nil, errors.Join(ErrSnapshot, err)
 	}
 	s := &in.State
-	if !s.possible() || len(in.Recent)%rowSize != 0 || in.BaseSize%rowSize != 0 {
+	if !s.isConsistent() || len(in.Recent)%rowSize != 0 || in.BaseSize%rowSize != 0 {
 		return nil, ErrSnapshot
 	}
 	// Format 1 has no compaction inside a turn, and so no separate start of the context.
@@ -100,13 +101,13 @@ func Restore(data []byte, base func() []byte) (*State, error) {
 	for _, resolution := range in.Resolutions {
 		s.Ledger.resolve(resolution)
 	}
-	if w := s.Waiting(); w != nil && s.Ledger.resolved(w.ID()) {
+	if w := s.Waiting(); w != nil && s.Ledger.isResolved(w.ID()) {
 		return nil, ErrSnapshot
 	}
 	return s, nil
 }
 
-// RestoreCheckpoint returns the state that a base holds.
+// RestoreCheckpoint returns the state that a checkpoint holds, which must be a log's base.
 func RestoreCheckpoint(c *event.Checkpoint) (*State, error) {
 	s, err := Restore(c.State, func() []byte { return nil })
 	if err == nil && (s.Header.Seq+1 != c.KeptFrom() || s.Busy()) {
@@ -115,8 +116,8 @@ func RestoreCheckpoint(c *event.Checkpoint) (*State, error) {
 	return s, err
 }
 
-// possible checks what the rest of this package takes for granted.
-func (s *State) possible() bool {
+// isConsistent reports whether a decoded state has the properties that the rest of this package relies on without checking.
+func (s *State) isConsistent() bool {
 	if s.Birth == nil || !s.Header.Mode.Mode.Valid() {
 		return false
 	}
@@ -127,10 +128,10 @@ func (s *State) possible() bool {
 		return false
 	}
 	t := s.Turn
-	return t == nil || t.possible() && (s.Compaction == nil || len(t.Messages)+len(t.Calls) == 0)
+	return t == nil || t.isConsistent() && (s.Compaction == nil || len(t.Messages)+len(t.Calls) == 0)
 }
 
-func (t *Turn) possible() bool {
+func (t *Turn) isConsistent() bool {
 	if n := len(t.Messages); n > 2 || n == 2 && t.Messages[0].Type == t.Messages[1].Type {
 		return false
 	}

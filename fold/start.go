@@ -26,7 +26,7 @@ type Start struct {
 func SessionFor(command event.ID) event.ID { return event.Derive(command, "session") }
 
 func (r Start) signature() event.Signature {
-	return r.sign(methodStart, identity{Session: r.Parent, Workspace: r.Workspace, Mode: r.Mode})
+	return r.sign(methodStart, openIdentity{Session: r.Parent, Workspace: r.Workspace, Mode: r.Mode})
 }
 
 // Validate refuses a start that no host would take.
@@ -35,7 +35,7 @@ func (r Start) Validate() error {
 }
 
 // CheckRetry returns nil if this is a retry of the start that made s, and a [*Rejection] if not.
-func (r Start) CheckRetry(s *State) error { return s.checkBirth(r.Command, r.signature()) }
+func (r Start) CheckRetry(s *State) error { return s.checkMadeBy(r.Command, r.signature()) }
 
 const (
 	// MaxDepth is how many ancestors a session can have.
@@ -63,7 +63,7 @@ func Create(r Start, parent *Header, env Env) (*State, []event.Event, error) {
 	if ceiling, exceeded := env.exceededBy(created.Mode); exceeded && r.Mode != "" {
 		return nil, nil, rejection(r.Command, event.AboveCeiling, aboveCeiling(ceiling, r.Mode))
 	}
-	pins, err := r.guard(nil, parent != nil)
+	pins, err := r.pinsToAdd(nil, parent != nil)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -87,7 +87,7 @@ func (r *Start) inherit(parent *Header, created *event.SessionCreated, env Env) 
 	if r.Call != (event.ID{}) {
 		created.Call, created.Roles = r.Call, append(slices.Clip(parent.Roles), r.Role)
 		created.Workspace = parent.Workspace
-		r.DefaultPrompt = nil // That is meant for the root agent.
+		r.DefaultPrompt = nil // The host's instructions are for the root agent only.
 	}
 	if r.Mode != "" {
 		return

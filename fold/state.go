@@ -1,10 +1,13 @@
 // Package fold holds every rule of a session, as pure functions.
 //
-// [State.Apply] folds one logged event. [Decide] turns a command into events,
-// [Record] a runner's report, and [Create], [Recover] and [Fork] an open. [State.Work]
-// says what the runner should do next. All of them change a State only by applying the events that they
-// return, so a live state always equals the replay of its log. Nothing here
-// touches a clock, a random source, a file, a lock or a goroutine.
+// [State.Apply] folds one logged event into the state. [Decide] turns a client's
+// command into events, and [Record] does the same for a runner's report. [Create],
+// [Recover] and [Fork] return the events that open a session. [State.Work] says
+// what the runner should do next.
+//
+// These functions change a State only by applying the events that they return, so
+// a live state always equals the replay of its log. Nothing here touches a clock,
+// a random source, a file, a lock or a goroutine.
 package fold
 
 import (
@@ -45,7 +48,7 @@ type State struct {
 	intake *event.CommandReceived // open only within a commit
 }
 
-// Birth is the start or fork that made the session, and the state that answered it.
+// Birth is the start or fork that made the session. It keeps what that command was answered with, for its retries.
 type Birth struct {
 	Command   event.ID        `json:"command"`
 	Signature event.Signature `json:"signature"`

@@ -25,12 +25,12 @@ func (t *tx) advanceTurn() {
 		return
 	}
 	t.gateCalls()
-	if len(t.Turn.Calls) == 0 && t.Turn.Steps >= t.budget() {
-		t.fail(&event.TurnError{Kind: event.StepLimit, Message: fmt.Sprintf("the turn used its budget of %d model calls: start another turn to go on", t.budget())})
+	if len(t.Turn.Calls) == 0 && t.Turn.Steps >= t.turnBudget() {
+		t.fail(&event.TurnError{Kind: event.StepLimit, Message: fmt.Sprintf("the turn used its budget of %d model calls: start another turn to go on", t.turnBudget())})
 	}
 }
 
-// advance also starts what is next, if nothing is under way.
+// advance is advanceTurn, after which it starts the next compaction or queued turn if nothing is under way.
 func (t *tx) advance() {
 	t.advanceTurn()
 	switch {
@@ -43,25 +43,25 @@ func (t *tx) advance() {
 	}
 }
 
-func (s *State) budget() int { return cmp.Or(max(0, s.Settings.TurnBudget), defaultTurnBudget) }
+func (s *State) turnBudget() int { return cmp.Or(max(0, s.Settings.TurnBudget), defaultTurnBudget) }
 
 func (t *tx) launch(turn event.TurnQueued) {
 	if turn.Workspace != "" && turn.Workspace != t.Header.Workspace {
 		t.emit(&event.WorkspaceChanged{Workspace: turn.Workspace})
 	}
 	t.emit(&event.TurnStarted{Turn: turn.Turn, Effort: turn.Effort, Continues: turn.Continues, Pool: turn.Pool})
-	t.userMessage(turn.Turn, turn.Input, false)
+	t.emitUserMessage(turn.Turn, turn.Input, false)
 }
 
-func (t *tx) userMessage(command event.ID, in event.Input, steered bool) {
+func (t *tx) emitUserMessage(command event.ID, in event.Input, steered bool) {
 	t.emit(&event.ItemEnded{
 		ID: t.nextID(), Turn: t.Turn.ID, Type: event.UserMessage, Status: event.Completed, Revision: 1,
 		Text: in.Text, Display: in.Display, Images: in.Images, Command: command, Steered: steered,
 	})
 }
 
-// stepItem returns a new item of the model call that is under way.
-func (t *tx) stepItem(id event.ID, kind event.ItemType) *event.ItemStarted {
+// newStepItem returns a new item of the model call that is under way.
+func (t *tx) newStepItem(id event.ID, kind event.ItemType) *event.ItemStarted {
 	return &event.ItemStarted{ID: id, Turn: t.Turn.ID, Type: kind, Status: event.InProgress, Revision: 1, Step: t.Turn.Steps + 1}
 }
 

@@ -28,7 +28,7 @@ type StartTurn struct {
 
 // Method implements [Command].
 func (StartTurn) Method() event.Method { return "turn/start" }
-func (c StartTurn) payload() []byte    { return encoded(c) }
+func (c StartTurn) payload() []byte    { return encode(c) }
 
 func (c StartTurn) validate() error {
 	if c.IfBusy > IfBusyReplace {
@@ -65,7 +65,7 @@ func (c StartTurn) decide(t *tx, id event.ID) event.CommandSettled {
 	}
 	switch {
 	case c.IfBusy == IfBusySteer && t.Turn != nil:
-		t.userMessage(id, c.Input, true)
+		t.emitUserMessage(id, c.Input, true)
 		return event.CommandSettled{Outcome: event.Steered, Subject: t.Turn.ID}
 	case c.IfBusy == IfBusyReplace && t.Busy():
 		t.stop(event.Cancelled, reasonReplaced)
@@ -107,7 +107,7 @@ type Steer struct {
 
 // Method implements [Command].
 func (Steer) Method() event.Method { return "turn/steer" }
-func (c Steer) payload() []byte    { return encoded(c) }
+func (c Steer) payload() []byte    { return encode(c) }
 
 func (c Steer) validate() error {
 	return cmp.Or(checkID("expectedTurnId", c.Turn), checkInput(c.Input))
@@ -119,17 +119,17 @@ func (c Steer) clone() Command {
 }
 
 func (c Steer) admit(s *State) error {
-	if !s.running(c.Turn) {
+	if !s.isRunning(c.Turn) {
 		return nil
 	}
 	return s.admitToBacklog(c.Input)
 }
 
 func (c Steer) decide(t *tx, id event.ID) event.CommandSettled {
-	if !t.running(c.Turn) {
+	if !t.isRunning(c.Turn) {
 		return event.CommandSettled{Outcome: event.InvalidTarget}
 	}
-	t.userMessage(id, c.Input, true)
+	t.emitUserMessage(id, c.Input, true)
 	return event.CommandSettled{Outcome: event.Accepted, Subject: c.Turn}
 }
 
@@ -142,8 +142,9 @@ type Cancel struct {
 
 // Method implements [Command].
 func (Cancel) Method() event.Method { return "turn/cancel" }
-func (c Cancel) payload() []byte    { return encoded(c) }
+func (c Cancel) payload() []byte    { return encode(c) }
 func (Cancel) validate() error      { return nil }
+
 func (c Cancel) freesRoom(s *State) bool {
 	return !c.Retract && !s.stopTarget(c.Turn).Outcome.Rejected()
 }
@@ -168,7 +169,7 @@ type Interrupt struct {
 
 // Method implements [Command].
 func (Interrupt) Method() event.Method      { return "turn/interrupt" }
-func (c Interrupt) payload() []byte         { return encoded(c) }
+func (c Interrupt) payload() []byte         { return encode(c) }
 func (Interrupt) validate() error           { return nil }
 func (c Interrupt) freesRoom(s *State) bool { return Cancel{Turn: c.Turn}.freesRoom(s) }
 
@@ -201,14 +202,14 @@ func (s *State) stopTarget(turn event.ID) event.CommandSettled {
 	switch {
 	case turn == current || turn == event.ID{}:
 		return event.CommandSettled{Outcome: event.Accepted, Subject: current}
-	case s.admitted(turn) && s.queued(turn) < 0:
+	case s.hadTurn(turn) && s.queueIndex(turn) < 0:
 		return event.CommandSettled{Outcome: event.AlreadyTerminal}
 	}
 	return event.CommandSettled{Outcome: event.InvalidTarget}
 }
 
-// admitted reports whether the session ever had this turn.
-func (s *State) admitted(turn event.ID) bool {
+// hadTurn reports whether the session ever had this turn.
+func (s *State) hadTurn(turn event.ID) bool {
 	_, answer, _ := s.Ledger.find(turn)
 	return answer.Outcome == event.Started || answer.Outcome == event.Queued
 }
@@ -220,18 +221,18 @@ type Unqueue struct {
 
 // Method implements [Command].
 func (Unqueue) Method() event.Method      { return "turn/unqueue" }
-func (c Unqueue) payload() []byte         { return encoded(c) }
+func (c Unqueue) payload() []byte         { return encode(c) }
 func (c Unqueue) validate() error         { return checkID("turnId", c.Turn) }
-func (c Unqueue) freesRoom(s *State) bool { return s.queued(c.Turn) >= 0 }
+func (c Unqueue) freesRoom(s *State) bool { return s.queueIndex(c.Turn) >= 0 }
 
 func (c Unqueue) decide(t *tx, _ event.ID) event.CommandSettled {
 	switch {
-	case t.queued(c.Turn) >= 0:
+	case t.queueIndex(c.Turn) >= 0:
 		t.emit(&event.TurnUnqueued{Turn: c.Turn})
 		return event.CommandSettled{Outcome: event.Accepted, Subject: c.Turn}
-	case t.running(c.Turn):
+	case t.isRunning(c.Turn):
 		return event.CommandSettled{Outcome: event.RunActive}
-	case t.admitted(c.Turn):
+	case t.hadTurn(c.Turn):
 		return event.CommandSettled{Outcome: event.AlreadyTerminal}
 	}
 	return event.CommandSettled{Outcome: event.MissingRun}

@@ -21,11 +21,11 @@ type Turn struct {
 	Waiting  *Request      `json:"waiting"`
 
 	// Read is the input that the present step began with, which it gets again if it is repeated.
-	// Begun says that the step has taken it, so that what it reads later is not added.
-	Read  []UserMessage `json:"read"`
-	Begun bool          `json:"begun"`
+	Read []UserMessage `json:"read"`
+	// InputTaken says that Read is complete. A steer that the step reads later is not added to it.
+	InputTaken bool `json:"begun"`
 
-	// Compactions counts those that the present step has asked for and that have ended.
+	// Compactions is how many compactions have ended since the last step did.
 	Compactions       int    `json:"compactions"`
 	CompactionFailure string `json:"compactionFailure"` // of the last of them
 

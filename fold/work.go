@@ -14,8 +14,8 @@ type Work struct {
 	ID   event.ID // the turn for CallModel, else the item
 	Step int      // for CallModel, from 1
 
-	// Attempt tells work from the same work before an interruption: the compactions
-	// of a step, or the start and the answered requests of a child.
+	// Attempt makes work that starts again differ from its earlier run. For CallModel it
+	// counts the step's compactions, and for FollowChild the child's answered requests.
 	Attempt int
 }
 

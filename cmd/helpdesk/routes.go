@@ -66,7 +66,7 @@ func forStaff[Answer any](h *host.Host, handle func(staffRequest) (Answer, error
 	}
 }
 
-// writeError only logs a fault of the host, because its text may hold a path or an address.
+// writeError sends an error to the client. A fault of the host goes to the log instead, because its text may hold a path or an address.
 func writeError(w http.ResponseWriter, err error) {
 	status, message := agui.StatusOf(err), err.Error()
 	if status == http.StatusInternalServerError {
@@ -153,7 +153,7 @@ type note struct {
 	By   string `json:"by"`
 }
 
-var noted = host.EventType[note]{Name: "helpdesk.noted"}
+var noteEvent = host.EventType[note]{Name: "helpdesk.noted"}
 
 func addNote(r staffRequest) (note, error) {
 	view, viewErr := r.session()
@@ -162,7 +162,7 @@ func addNote(r staffRequest) (note, error) {
 		return n, err
 	}
 	n.By = r.name
-	_, err := r.host.Submit(r.Context(), view.Session, host.NewID(), noted.With(n))
+	_, err := r.host.Submit(r.Context(), view.Session, host.NewID(), noteEvent.With(n))
 	return n, err
 }
 
@@ -171,7 +171,7 @@ func readNotes(r staffRequest) ([]note, error) {
 	if err != nil {
 		return nil, err
 	}
-	return host.Fold(r.Context(), view, noted, []note{}, func(notes []note, n note) []note { return append(notes, n) })
+	return host.Fold(r.Context(), view, noteEvent, []note{}, func(notes []note, n note) []note { return append(notes, n) })
 }
 
 // erase removes all of a customer's sessions, with their children, and returns their ids.

@@ -32,9 +32,9 @@ type Decoder struct {
 	// skipped. Set it when what is decoded will be stored again.
 	Strict bool
 
-	src   *bytes.Buffer
-	dec   *msgpack.Decoder
-	words [32]string // short strings that were decoded lately, to be shared
+	src           *bytes.Buffer
+	dec           *msgpack.Decoder
+	recentStrings [32]string // short strings that were decoded lately, to be shared
 }
 
 // NewDecoder returns a decoder of data, which it never changes.
@@ -171,11 +171,11 @@ func (d *Decoder) text(b []byte) string {
 	if len(b) == 0 || len(b) > 16 {
 		return string(b)
 	}
-	word := &d.words[(int(b[0])+len(b))%len(d.words)]
-	if *word != string(b) {
-		*word = string(b)
+	recent := &d.recentStrings[(int(b[0])+len(b))%len(d.recentStrings)]
+	if *recent != string(b) {
+		*recent = string(b)
 	}
-	return *word
+	return *recent
 }
 
 // skip passes over one value, counting nested values instead of recursing.

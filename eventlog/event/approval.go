@@ -26,14 +26,14 @@ const (
 	FromReconfigure ModeSource = "approvalReconfigure"
 )
 
-// ModeState is a mode and its provenance.
+// ModeState is a mode, and how it came to be in effect.
 type ModeState struct {
 	Mode    Mode       `json:"mode"`
 	Source  ModeSource `json:"source,omitzero"`
 	Command ID         `json:"command,omitzero"` // that last changed it
 }
 
-// ModeChanged is the reconfigure audit fact. A mode changes in no other way.
+// ModeChanged records a change of mode, and who asked for it. A mode changes in no other way.
 type ModeChanged struct {
 	Mode     Mode   `json:"mode"`
 	Previous Mode   `json:"previous"`

@@ -73,7 +73,7 @@ func (it *Item) Size() int {
 // ItemStarted opens an item.
 type ItemStarted Item
 
-// ItemEnded is an item's one terminal. An item that takes no time has no ItemStarted.
+// ItemEnded ends an item, which happens exactly once. An item that takes no time has no ItemStarted.
 type ItemEnded Item
 
 // ItemUpdated restates an item that has ended.

@@ -50,7 +50,7 @@ type SessionRenamed struct {
 	Name string `json:"name"`
 }
 
-// Client says who asked. It is provenance and grants nothing.
+// Client names the program that asked. It is only recorded, and grants nothing.
 type Client struct {
 	Name    string `json:"name,omitzero"`
 	Version string `json:"version,omitzero"`
@@ -118,7 +118,7 @@ type EffortChanged struct {
 	Effort Effort `json:"effort"`
 }
 
-// Settings are host-wins configuration: a field stated at an open replaces the
+// Settings are the configuration that can change: a field stated at an open replaces the
 // recorded one, and a zero field keeps it.
 type Settings struct {
 	TurnBudget int         `json:"turnBudget,omitzero"` // model calls in one turn

@@ -70,7 +70,7 @@ type TurnSuspended struct {
 	Crash bool `json:"crash,omitzero"`
 }
 
-// TurnEnded is a turn's one terminal: Completed, Failed or Cancelled.
+// TurnEnded ends a turn, which happens exactly once. Terminal is Completed, Failed or Cancelled.
 type TurnEnded struct {
 	Turn       ID         `json:"turn"`
 	Terminal   Status     `json:"terminal"`
