@@ -18,10 +18,13 @@ func TestTheDocsQuoteTestedCode(t *testing.T) {
 	}
 	withoutLayout := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	var tested string
-	for _, path := range []string{"main.go", "routes.go", "tools.go", "../../host/runner/agent/example_test.go", "../../host/runner/agent/example_approval_test.go", "../../host/runner/agent/agenttest/example_test.go"} {
+	for _, path := range []string{"main.go", "routes.go", "tools.go"} {
 		tested += withoutLayout(read(path)) + " "
 	}
-	for _, page := range []string{"embedding.md", "agui.md", "../README.md"} {
+	for _, example := range []string{"example_test.go", "example_approval_test.go", "agenttest/example_test.go", "mcp/example_test.go", "openai/example_test.go"} {
+		tested += withoutLayout(read("../../host/runner/agent/"+example)) + " "
+	}
+	for _, page := range []string{"embedding.md", "agui.md", "models.md", "tools.md", "../README.md"} {
 		blocks := regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllStringSubmatch(read("../../docs/"+page), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s has no Go blocks", page)
