@@ -52,16 +52,50 @@ func (c aguiClient) start(prompt string) (string, error) {
 	return thread, c.turn(thread, prompt)
 }
 
+// run posts one run of a thread, and returns the data of its RUN_FINISHED event.
+func (c aguiClient) run(thread string, input object) (finished []byte, err error) {
+	input["threadId"] = thread
+	input["runId"] = host.NewID()
+	body, err := json.Marshal(input)
+	if err != nil {
+		return nil, err
+	}
+	events, err := c.request(http.MethodPost, "/agui", body)
+	if err != nil {
+		return nil, err
+	}
+	start := bytes.LastIndex(events, []byte(`{"type":"RUN_FINISHED"`))
+	if start < 0 {
+		return nil, fmt.Errorf("the run did not finish: %.300s", events)
+	}
+	return events[start:], nil
+}
+
+func userMessage(prompt string) object {
+	return object{"messages": []object{{"id": host.NewID(), "role": "user", "content": prompt}}}
+}
+
 func (c aguiClient) turn(thread, prompt string) error {
-	message := object{"id": host.NewID(), "role": "user", "content": prompt}
-	body, err := json.Marshal(object{"threadId": thread, "runId": host.NewID(), "messages": []object{message}})
+	_, err := c.run(thread, userMessage(prompt))
+	return err
+}
+
+func (c aguiClient) approvedTurn(thread, prompt string) error {
+	data, err := c.run(thread, userMessage(prompt))
 	if err != nil {
 		return err
 	}
-	events, err := c.request(http.MethodPost, "/agui", body)
-	if err == nil && !bytes.Contains(events, []byte("RUN_FINISHED")) {
-		return fmt.Errorf("the run did not finish: %.300s", events)
+	var finished struct {
+		Outcome struct{ Interrupts []struct{ ID string } }
 	}
+	if err := json.Unmarshal(data, &finished); err != nil {
+		return err
+	}
+	if len(finished.Outcome.Interrupts) == 0 {
+		return errNoApproval
+	}
+	approval := object{"interruptId": finished.Outcome.Interrupts[0].ID, "status": "resolved", "payload": object{"approved": true}}
+	_, err = c.run(thread, object{"resume": []object{approval}})
 	return err
 }
 
@@ -75,8 +109,9 @@ func (c aguiClient) erase(thread string) error {
 	return err
 }
 
-func (aguiClient) list() error       { return errors.ErrUnsupported }
-func (aguiClient) fork(string) error { return errors.ErrUnsupported }
+func (aguiClient) compact(string) error { return errors.ErrUnsupported }
+func (aguiClient) list() error          { return errors.ErrUnsupported }
+func (aguiClient) fork(string) error    { return errors.ErrUnsupported }
 
 func (c aguiClient) close() error {
 	c.server.Close()

@@ -47,6 +47,24 @@ func (c cliClient) history(session string) (int, error) {
 	return strings.Count(output, marker), err
 }
 
+func (c cliClient) compact(session string) error {
+	output, err := c.output("", "compact", "--json", session)
+	if err != nil {
+		return err
+	}
+	var result struct{ Compacted bool }
+	if err := json.Unmarshal([]byte(output), &result); err != nil {
+		return err
+	}
+	if !result.Compacted {
+		return errors.New("nothing was compacted")
+	}
+	return nil
+}
+
+// approvedTurn is not measured, since the command line would need a model's endpoint, an MCP server and a terminal.
+func (cliClient) approvedTurn(string, string) error { return errors.ErrUnsupported }
+
 func (c cliClient) turn(session, prompt string) error {
 	return c.run("run", "--session", session, prompt)
 }

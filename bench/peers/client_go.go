@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
 
@@ -33,16 +34,62 @@ func withID(session string, use func(context.Context, host.ID) error) error {
 
 func (c goClient) turn(session, prompt string) error {
 	return withID(session, func(ctx context.Context, id host.ID) error {
+		return c.submitAndAwait(ctx, id, host.StartTurn{Input: host.Input{Text: prompt}})
+	})
+}
+
+func (c goClient) compact(session string) error {
+	return withID(session, func(ctx context.Context, id host.ID) error { return c.submitAndAwait(ctx, id, host.Compact{}) })
+}
+
+func (c goClient) submitAndAwait(ctx context.Context, session host.ID, command host.Command) error {
+	ack, err := c.host.Submit(ctx, session, host.NewID(), command)
+	if err != nil {
+		return err
+	}
+	return c.await(ctx, session, ack.Subject)
+}
+
+func (c goClient) await(ctx context.Context, session, turn host.ID) error {
+	result, err := c.host.Await(ctx, session, turn)
+	if err == nil && result.Error != nil {
+		return result.Error
+	}
+	return err
+}
+
+func (c goClient) approvedTurn(session, prompt string) error {
+	return withID(session, func(ctx context.Context, id host.ID) error {
+		before, err := c.host.View(ctx, id)
+		if err != nil {
+			return err
+		}
 		turn := host.NewID()
 		if _, err := c.host.Submit(ctx, id, turn, host.StartTurn{Input: host.Input{Text: prompt}}); err != nil {
 			return err
 		}
-		result, err := c.host.Await(ctx, id, turn)
-		if err == nil && result.Error != nil {
-			return result.Error
+		if err := c.approveNext(ctx, id, before.Cursor); err != nil {
+			return err
 		}
-		return err
+		return c.await(ctx, id, turn)
 	})
+}
+
+// approveNext allows the first call that asks for an approval after the cursor.
+func (c goClient) approveNext(ctx context.Context, session host.ID, after host.Cursor) error {
+	for e, err := range c.host.Subscribe(ctx, session, after) {
+		if err != nil {
+			return err
+		}
+		switch fact := e.Fact.(type) {
+		case *event.ApprovalRequested:
+			_, err := c.host.Submit(ctx, session, host.NewID(), host.DecideApproval{Approval: fact.Approval, Choice: host.AllowOnce})
+			return err
+		case *event.TurnEnded:
+			return errNoApproval
+		}
+	}
+	return errNoApproval
 }
 
 func (c goClient) history(session string) (markers int, err error) {

@@ -27,15 +27,19 @@ type rpcConn struct {
 	answers chan rpcFrame // closed when the server's output ends
 	served  chan error
 
-	// endedTurn, if it is set before the first call, is given the id of each turn that MSP says has ended.
-	endedTurn func(turn string)
+	// onMessage is given each of the server's notifications and requests. It must be set before the first call.
+	onMessage func(rpcFrame)
 	markers   atomic.Int64 // in all that was received
 }
 
 // rpcFrame has the few members that the clients read.
 type rpcFrame struct {
+	ID     json.RawMessage
 	Method string
-	Params struct{ TurnID string }
+	Params struct {
+		TurnID, ApprovalID string
+		Item               struct{ Kind, Outcome string }
+	}
 	Result rpcResult
 	Error  json.RawMessage
 }
@@ -71,11 +75,10 @@ func (c *rpcConn) receive(in *os.File) {
 			return
 		}
 		c.markers.Add(int64(bytes.Count(lines.Bytes(), []byte(marker))))
-		switch frame.Method {
-		case "":
+		if frame.Method == "" {
 			c.answers <- frame
-		case "turn/completed":
-			c.endedTurn(frame.Params.TurnID)
+		} else {
+			c.onMessage(frame)
 		}
 	}
 }
@@ -124,14 +127,17 @@ func textBlocks(text string) []object { return []object{{"type": "text", "text":
 type mspClient struct {
 	rpcConn
 	awaitedTurn atomic.Value // its id, as a string
-	turnEnded   chan struct{}
+	// awaited gets the end of the awaited turn, each request for an approval, and the end of each compaction.
+	awaited chan rpcFrame
 }
 
 func connectMSP(h *host.Host, _ storage) (client, error) {
-	c := &mspClient{rpcConn: rpcConn{durable: h.Durable()}, turnEnded: make(chan struct{}, 1)}
-	c.endedTurn = func(turn string) {
-		if c.awaitedTurn.Load() == turn {
-			c.turnEnded <- struct{}{}
+	c := &mspClient{rpcConn: rpcConn{durable: h.Durable()}, awaited: make(chan rpcFrame, 1)}
+	c.onMessage = func(frame rpcFrame) {
+		endsTurn := frame.Method == "turn/completed" && c.awaitedTurn.Load() == frame.Params.TurnID
+		endsCompaction := frame.Method == "item/completed" && frame.Params.Item.Kind == "compaction"
+		if endsTurn || endsCompaction || frame.Method == "approval/request" {
+			c.awaited <- frame
 		}
 	}
 	err := c.dial(func(r io.Reader, w io.Writer) error { return msp.Serve(context.Background(), h, r, w, msp.Options{}) })
@@ -153,18 +159,56 @@ func (c *mspClient) start(prompt string) (string, error) {
 	return session, c.turn(session, prompt)
 }
 
-func (c *mspClient) turn(session, prompt string) error {
-	turn := host.NewID().String()
-	c.awaitedTurn.Store(turn)
-	if err := c.do("turn/start", object{"sessionId": session, "commandId": turn, "input": textBlocks(prompt)}); err != nil {
-		return err
+// callAndAwait makes a call, and returns the next message that is awaited.
+func (c *mspClient) callAndAwait(method string, params object) (rpcFrame, error) {
+	if err := c.do(method, params); err != nil {
+		return rpcFrame{}, err
 	}
 	select {
-	case <-c.turnEnded:
-		return nil
+	case frame := <-c.awaited:
+		return frame, nil
 	case <-c.answers:
-		return io.ErrUnexpectedEOF
+		return rpcFrame{}, io.ErrUnexpectedEOF
 	}
+}
+
+// startTurn returns the turn's request for an approval, or else its end.
+func (c *mspClient) startTurn(session, prompt string) (rpcFrame, error) {
+	turn := host.NewID().String()
+	c.awaitedTurn.Store(turn)
+	return c.callAndAwait("turn/start", object{"sessionId": session, "commandId": turn, "input": textBlocks(prompt)})
+}
+
+func (c *mspClient) turn(session, prompt string) error {
+	_, err := c.startTurn(session, prompt)
+	return err
+}
+
+func (c *mspClient) approvedTurn(session, prompt string) error {
+	request, err := c.startTurn(session, prompt)
+	if err != nil {
+		return err
+	}
+	approval := request.Params.ApprovalID
+	if approval == "" {
+		return errNoApproval
+	}
+	if err := c.send(object{"id": request.ID, "result": object{}}); err != nil {
+		return err
+	}
+	_, err = c.callAndAwait("approval/decide", object{
+		"sessionId": session, "commandId": host.NewID(), "choiceId": host.AllowOnce,
+		"approvalId": approval, "requirementId": object{"approvalId": approval},
+	})
+	return err
+}
+
+func (c *mspClient) compact(session string) error {
+	ended, err := c.callAndAwait("session/compact", object{"sessionId": session, "commandId": host.NewID()})
+	if outcome := ended.Params.Item.Outcome; err == nil && outcome != "compacted" {
+		return fmt.Errorf("a compaction ended with %q", outcome)
+	}
+	return err
 }
 
 func (c *mspClient) history(session string) (int, error) {
@@ -192,6 +236,12 @@ type acpClient struct{ rpcConn }
 
 func connectACP(h *host.Host, _ storage) (client, error) {
 	c := &acpClient{rpcConn: rpcConn{durable: h.Durable()}}
+	c.onMessage = func(frame rpcFrame) {
+		if frame.Method == "session/request_permission" {
+			allowed := object{"outcome": object{"outcome": "selected", "optionId": host.AllowOnce}}
+			_ = c.send(object{"id": frame.ID, "result": allowed}) // it fails only if the server has ended, which fails the call too
+		}
+	}
 	err := c.dial(func(r io.Reader, w io.Writer) error { return acp.Serve(context.Background(), h, r, w, acp.Options{}) })
 	if err != nil {
 		return nil, err
@@ -214,6 +264,11 @@ func (c *acpClient) turn(session, prompt string) error {
 	}
 	return err
 }
+
+// approvedTurn is an ordinary turn, since this client allows every call as it is asked.
+func (c *acpClient) approvedTurn(session, prompt string) error { return c.turn(session, prompt) }
+
+func (*acpClient) compact(string) error { return errors.ErrUnsupported }
 
 func (c *acpClient) history(session string) (int, error) {
 	before := c.markers.Load()

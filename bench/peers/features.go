@@ -15,7 +15,6 @@ import (
 	"github.com/refold/refold/eventlog/postgres/pgtest"
 	"github.com/refold/refold/eventlog/ring"
 	"github.com/refold/refold/host"
-	"github.com/refold/refold/host/runner/echo"
 )
 
 // client uses a host through one interface. A session is named as that interface names it.
@@ -24,15 +23,21 @@ type client interface {
 	// start makes a session and runs its first turn.
 	start(prompt string) (session string, err error)
 	turn(session, prompt string) error
+	// approvedTurn runs a turn that asks for one approval, and gives it.
+	approvedTurn(session, prompt string) error
 	// history reads a whole session, and returns how often it saw [marker].
 	history(session string) (markers int, err error)
 	// list reads the first page of sessions.
 	list() error
 	fork(session string) error
+	// compact returns once the session's summary is stored.
+	compact(session string) error
 	erase(session string) error
 	// close also closes the host.
 	close() error
 }
+
+var errNoApproval = errors.New("the turn asked for no approval")
 
 // marker is in each prompt once, and so in each answer of the echo runner.
 const marker = "parcel"
@@ -55,9 +60,6 @@ type storage struct {
 	open  func() (eventlog.Store, error)
 	flags []string // that name it to the command line; nil if another process cannot reach it
 }
-
-// featureNames are the columns of the table, in the order in which [featureRun.timeAll] fills them.
-var featureNames = []string{"New session and turn", "Next turn", "Read history", "List", "Fork", "Delete"}
 
 // measureFeatures times each feature through each interface, on each store, with small inputs and with large.
 func (s *suite) measureFeatures() (err error) {
@@ -127,11 +129,15 @@ func newPostgresStorage(cluster *pgtest.Cluster) (storage, error) {
 
 // timeFeatures returns the seconds that each feature took on a new host, or nil for one that is not there.
 func (s *suite) timeFeatures(at storage, connect func(*host.Host, storage) (client, error), size featureSize) (seconds []samples, err error) {
+	runner, err := newFeatureRunner(promptOf(size.promptBytes))
+	if err != nil {
+		return nil, err
+	}
 	store, err := at.open()
 	if err != nil {
 		return nil, err
 	}
-	h, err := host.New(host.Config{Store: store, NewRunner: echo.New})
+	h, err := host.New(host.Config{Store: store, NewRunner: runner.forSession})
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +150,7 @@ func (s *suite) timeFeatures(at storage, connect func(*host.Host, storage) (clie
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, c.close()) }()
-	return featureRun{h, c, size, 2*s.rounds - 1}.timeAll()
+	return featureRun{host: h, runner: runner, client: c, size: size, repeats: 2*s.rounds - 1}.timeAll()
 }
 
 // storeSessions adds sessions of one turn until the host's store has that many.
@@ -174,88 +180,4 @@ func unloadIfDurable(h *host.Host, session string) error {
 		return err
 	}
 	return h.CloseSession(context.Background(), id)
-}
-
-// featureRun is one client of one host, with inputs of one size.
-type featureRun struct {
-	host    *host.Host
-	client  client
-	size    featureSize
-	repeats int
-}
-
-func (r featureRun) timeAll() ([]samples, error) {
-	session, err := r.grownSession()
-	if err != nil {
-		return nil, err
-	}
-	prompt := promptOf(r.size.promptBytes)
-	features := []struct {
-		use     func() error
-		repeats int
-	}{
-		{func() error { _, err := r.client.start(prompt); return err }, r.repeats},
-		{func() error { return r.client.turn(session, shortPrompt) }, r.repeats},
-		{func() error { return r.readHistory(session) }, r.repeats},
-		{r.client.list, r.repeats},
-		{func() error { return r.client.fork(session) }, r.repeats},
-		{func() error { return r.client.erase(session) }, 1},
-	}
-	seconds := make([]samples, len(features))
-	for i, feature := range features {
-		seconds[i], err = timeRepeatedly(feature.use, feature.repeats)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", featureNames[i], err)
-		}
-	}
-	return seconds, nil
-}
-
-// timeRepeatedly returns nil for a feature that the interface lacks.
-func timeRepeatedly(use func() error, repeats int) (seconds samples, err error) {
-	for range repeats {
-		took, err := timed(use)
-		if errors.Is(err, errors.ErrUnsupported) {
-			return nil, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		seconds = append(seconds, took.Seconds())
-	}
-	return seconds, nil
-}
-
-// grownSession has the client make a session, and adds its other turns through the Go API, which is quicker.
-func (r featureRun) grownSession() (string, error) {
-	title := host.NewID().String()
-	session, err := r.client.start(title + " " + shortPrompt)
-	if err != nil {
-		return "", err
-	}
-	found, err := r.host.Find(context.Background(), host.Query{Title: title})
-	if err != nil {
-		return "", err
-	}
-	if len(found.Sessions) != 1 {
-		return "", fmt.Errorf("%d sessions have the title of the new one", len(found.Sessions))
-	}
-	id := found.Sessions[0].Session.String()
-	for range r.size.turns - 1 {
-		if err := (goClient{r.host}).turn(id, shortPrompt); err != nil {
-			return "", err
-		}
-	}
-	if _, isOtherProcess := r.client.(cliClient); isOtherProcess {
-		return session, unloadIfDurable(r.host, id)
-	}
-	return session, nil
-}
-
-func (r featureRun) readHistory(session string) error {
-	markers, err := r.client.history(session)
-	if err == nil && markers < 2*r.size.turns {
-		return fmt.Errorf("the history of %d turns had %d messages", r.size.turns, markers)
-	}
-	return err
 }
