@@ -29,10 +29,13 @@ func openDefaultDBOS(dir string, s *script) (agentRuntime, error) {
 }
 
 // openSyncedDBOS gives DBOS a database that syncs each commit.
-func openSyncedDBOS(dir string, s *script) (agentRuntime, error) {
+func (d syncDelay) openSyncedDBOS(dir string, s *script) (agentRuntime, error) {
 	db, err := openSyncedSQLite(dir)
 	if err != nil {
 		return nil, err
+	}
+	if err := d.delayCommits(db); err != nil {
+		return nil, errors.Join(err, db.Close())
 	}
 	runtime, err := launchDBOS(dbos.Config{SQLiteSystemDB: db}, s)
 	if err != nil {

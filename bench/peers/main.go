@@ -34,7 +34,7 @@ type part struct {
 
 var parts = []part{
 	{name: "acks", measure: (*suite).measureAcks},
-	{name: "slow-sync", measure: (*suite).measureSlowAcks},
+	{name: "slow-sync", measure: (*suite).measureSlowSyncs},
 	{name: "pause", measure: (*suite).measurePause},
 	{name: "turns", measure: (*suite).measureTurns},
 	{name: "long-session", measure: (*suite).measureLongSession},

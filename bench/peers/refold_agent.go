@@ -21,6 +21,14 @@ type refoldAgent struct {
 
 func openRefoldAgent(dir string, s *script) (agentRuntime, error) { return diskAgent(dir, "", s) }
 
+func (d syncDelay) openDelayedAgent(dir string, s *script) (agentRuntime, error) {
+	store, err := disk.New(dir, disk.Options{FS: &refoldFS{delay: d}})
+	if err != nil {
+		return nil, err
+	}
+	return newRefoldAgent(store, "", s)
+}
+
 func openPooledAgent(dir string, s *script) (agentRuntime, error) {
 	return diskAgent(dir, "support", s)
 }

@@ -1,18 +1,29 @@
 package main
 
 import (
+	"context"
+	"database/sql"
 	"errors"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/mattn/go-sqlite3"
 
 	"github.com/refold/refold/eventlog/disk"
 )
 
 // syncDelay is time that is added to each sync, as a volume across a network adds it.
 type syncDelay time.Duration
+
+// measureSlowSyncs compares acks, and then whole turns, with 2 ms added to each sync.
+func (s *suite) measureSlowSyncs() error {
+	if err := s.measureSlowAcks(); err != nil {
+		return err
+	}
+	return s.measureSlowTurns()
+}
 
 // wait blocks its thread in a system call, as a slow sync does. time.Sleep would free the thread, and is less exact.
 func (d syncDelay) wait() {
@@ -29,6 +40,33 @@ func (d syncDelay) wait() {
 func (d syncDelay) after(err error) error {
 	d.wait()
 	return err
+}
+
+// delayCommits delays each commit that has changed a row, on the one connection of a SQLite database. Those are
+// the commits that SQLite syncs. The syncs of its checkpoints have no hook and are not delayed, which favours it.
+func (d syncDelay) delayCommits(db *sql.DB) error {
+	if d == 0 {
+		return nil
+	}
+	conn, err := db.Conn(context.Background())
+	if err != nil {
+		return err
+	}
+	err = conn.Raw(func(driverConn any) error {
+		sqliteConn := driverConn.(*sqlite3.SQLiteConn)
+		changed := false
+		sqliteConn.RegisterUpdateHook(func(int, string, string, int64) { changed = true })
+		sqliteConn.RegisterRollbackHook(func() { changed = false })
+		sqliteConn.RegisterCommitHook(func() (rollBack int) {
+			if changed {
+				d.wait()
+			}
+			changed = false
+			return 0
+		})
+		return nil
+	})
+	return errors.Join(err, conn.Close())
 }
 
 // refoldFS is the real file system. It delays each sync, and counts what is written to the journal.

@@ -22,6 +22,7 @@ type scale struct {
 	load, longLoad       time.Duration // of one store in one round; the long one fills the journal several times
 	flushesBetweenStores bool          // collects garbage and flushes the disk after each store, so that the next does not pay for that
 	turnLoads            []turnLoad
+	slowTurnLoads        []turnLoad    // shorter, since a peer that shares no sync takes several of them for a turn
 	longSession          int           // turns
 	pause                time.Duration // before an ack of an idle session
 	unaskedWait          time.Duration // for a restarted runtime to carry a turn on
@@ -36,7 +37,8 @@ type scale struct {
 var (
 	full = scale{
 		rounds: 5, load: 300 * time.Millisecond, longLoad: 2 * time.Second, flushesBetweenStores: true,
-		turnLoads: []turnLoad{{1, 200}, {64, 20}}, longSession: 5000, pause: 2 * time.Second, unaskedWait: 2 * time.Second,
+		turnLoads: []turnLoad{{1, 200}, {64, 20}}, slowTurnLoads: []turnLoad{{1, 50}, {64, 4}},
+		longSession: 5000, pause: 2 * time.Second, unaskedWait: 2 * time.Second,
 		shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
 		smallInputs: featureSize{300, 10, 10}, largeInputs: featureSize{1 << 20, 1000, 1000},
 		floods: append(bench.Floods(16<<20, 16<<10),
@@ -45,7 +47,8 @@ var (
 	}
 	quick = scale{
 		rounds: 1, load: 10 * time.Millisecond, longLoad: 10 * time.Millisecond,
-		turnLoads: []turnLoad{{1, 5}, {4, 2}}, longSession: 20, pause: 10 * time.Millisecond, unaskedWait: 500 * time.Millisecond,
+		turnLoads: []turnLoad{{1, 5}, {4, 2}}, slowTurnLoads: []turnLoad{{4, 2}},
+		longSession: 20, pause: 10 * time.Millisecond, unaskedWait: 500 * time.Millisecond,
 		shortLog: 1000, longLog: 10_000, sessions: 20, ring: 1 << 20,
 		smallInputs: featureSize{300, 1, 1}, largeInputs: featureSize{1000, 3, 3},
 		floods: bench.Floods(1<<20, 16<<10),

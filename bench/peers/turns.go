@@ -13,7 +13,7 @@ import (
 
 var (
 	refoldRuntime = &runtimeContender{"Refold", openRefoldAgent}
-	dbosRuntime   = &runtimeContender{"DBOS", openSyncedDBOS}
+	dbosRuntime   = &runtimeContender{"DBOS", noDelay.openSyncedDBOS}
 	adkRuntime    = &runtimeContender{"adk-go", openADK}
 )
 
@@ -45,6 +45,22 @@ func (s *suite) measureTurns() error {
 				s.addRow(turnsTable, load.String(), c.name, perSecond(f.rate.median()), byteSize(f.bytesPerTurn.median()))
 			}
 		}
+	}
+	return nil
+}
+
+// measureSlowTurns compares whole turns with 2 ms added to each sync.
+func (s *suite) measureSlowTurns() error {
+	ours := &runtimeContender{refoldRuntime.name, cloudSync.openDelayedAgent}
+	theirs := &runtimeContender{dbosRuntime.name, cloudSync.openSyncedDBOS}
+	shorter := *s
+	shorter.rounds = min(s.rounds, 3)
+	for _, load := range s.slowTurnLoads {
+		figures, err := shorter.measureRuntimes([]*runtimeContender{ours, theirs}, load, s.longLoad)
+		if err != nil {
+			return err
+		}
+		s.compareTurns("with 2 ms added to each sync", load, figures, ours, theirs, goal{})
 	}
 	return nil
 }
