@@ -1,6 +1,7 @@
 package msp
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"iter"
@@ -25,9 +26,20 @@ type pageParams struct {
 }
 
 type pageResult struct {
-	Events []json.RawMessage `json:"events"`
-	Next   *string           `json:"nextCursor"`
-	Anchor *wireAnchor       `json:"resolvedAnchor,omitzero"`
+	EventsPlace [0]struct{} `json:"events"` // the empty array that frame fills
+	Next        *string     `json:"nextCursor"`
+	Anchor      *wireAnchor `json:"resolvedAnchor,omitzero"`
+
+	events [][]byte // each one encoded
+}
+
+// frame returns the answer to r. It copies the encoded events into the frame itself,
+// because encoding/json would parse them all again, which takes longer than encoding them did.
+func (p *pageResult) frame(r *request) encodedFrame {
+	// No string can hold this text, since its quotation marks would be escaped there.
+	opening := []byte(`"events":[`)
+	before, after, _ := bytes.Cut(r.frame(p), opening)
+	return slices.Concat(before, opening, bytes.Join(p.events, []byte(",")), after)
 }
 
 func (p *pageParams) run(ctx context.Context, r *request) (any, error) {
@@ -48,7 +60,7 @@ func (p *pageParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &pageResult{Events: []json.RawMessage{}}
+	result := new(pageResult)
 	if p.Anchor != nil {
 		result.Anchor = &wireAnchor{Boundary: from.String()}
 	}
@@ -56,11 +68,15 @@ func (p *pageParams) run(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	if direction == "forward" {
-		return result, result.fill(view.After(ctx, *from), p.Limit, p.MaxBytes)
+		err = result.fill(view.After(ctx, *from), p.Limit, p.MaxBytes)
+	} else {
+		err = result.fill(view.Before(ctx, *from), p.Limit, p.MaxBytes)
+		slices.Reverse(result.events)
 	}
-	err = result.fill(view.Before(ctx, *from), p.Limit, p.MaxBytes)
-	slices.Reverse(result.Events)
-	return result, err
+	if err != nil {
+		return nil, err
+	}
+	return result.frame(r), nil
 }
 
 // start returns the cursor that the page starts beside.
@@ -95,7 +111,7 @@ func latestBoundary(ctx context.Context, view *host.View) (*host.Cursor, error) 
 func (p *pageResult) fill(events iter.Seq2[host.ViewEvent, error], limit, maxBytes int) error {
 	var last host.Cursor
 	endPage := func(cause error) error {
-		if len(p.Events) == 0 {
+		if len(p.events) == 0 {
 			return cause
 		}
 		p.Next = new(last.String())
@@ -110,7 +126,7 @@ func (p *pageResult) fill(events iter.Seq2[host.ViewEvent, error], limit, maxByt
 		if n.Method == "" {
 			continue
 		}
-		if len(p.Events) == limit {
+		if len(p.events) == limit {
 			return endPage(nil)
 		}
 		encoded := encode(n)
@@ -119,10 +135,10 @@ func (p *pageResult) fill(events iter.Seq2[host.ViewEvent, error], limit, maxByt
 			return endPage(newError(kindPageEventTooLarge, "an event does not fit in a frame: page on from its cursor").
 				with(errorData{Cursor: e.Cursor.String(), LimitBytes: maxFrameBytes}))
 		}
-		if maxBytes > 0 && size > maxBytes && len(p.Events) > 0 {
+		if maxBytes > 0 && size > maxBytes && len(p.events) > 0 {
 			return endPage(nil)
 		}
-		p.Events = append(p.Events, encoded)
+		p.events = append(p.events, encoded)
 		last = e.Cursor
 	}
 	return nil

@@ -78,7 +78,7 @@ func (r *request) holdToken(semaphore chan struct{}) {
 	r.semaphores = append(r.semaphores, semaphore)
 }
 
-// encodedFrame is a result that had to be encoded to learn whether it fits.
+// encodedFrame is a result that is already a whole frame.
 type encodedFrame []byte
 
 // view returns the session that a query names, loaded or not. To an ephemeral host a stored one does not exist.
