@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/refold/refold/host/internal/adapter"
 )
+
+// batchBytes is how much of the buffered frames is enough for a write.
+const batchBytes = 64 << 10
 
 // transport stands between a client and the SDK, for three things that the SDK does not do. It answers
 // frames that are malformed or too large. It counts unanswered requests, so that a drain can wait for them.
@@ -28,8 +32,9 @@ type transport struct {
 	mu                sync.Mutex
 	unanswered        map[string][]func() // by request id: what to call when it is answered
 
-	writing sync.Mutex
-	out     io.Writer
+	writing  sync.Mutex
+	out      io.Writer
+	buffered bytes.Buffer // frames that wait to share one write
 }
 
 // envelope has the members by which the SDK tells requests, responses and notifications apart.
@@ -137,9 +142,22 @@ func (t *transport) refuse(id *json.RawMessage, cause *sdk.RequestError) {
 }
 
 // sendJSON sends a frame that does not come from the SDK. A failed write ends the transport, so nobody needs its error.
-func (t *transport) sendJSON(message any) {
+func (t *transport) sendJSON(message any) { _, _ = t.send(lineOf(message)) }
+
+// bufferJSON is sendJSON for a frame that may wait until another one is sent.
+func (t *transport) bufferJSON(message any) {
+	line := lineOf(message)
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	t.buffered.Write(line)
+	if t.buffered.Len() >= batchBytes {
+		t.writeBuffered()
+	}
+}
+
+func lineOf(message any) []byte {
 	frame, _ := json.Marshal(message) // this package's frames always encode
-	_, _ = t.send(append(frame, '\n'))
+	return append(frame, '\n')
 }
 
 // Write sends one whole frame of the SDK's.
@@ -152,10 +170,24 @@ func (t *transport) Write(frame []byte) (int, error) {
 	return t.send(frame)
 }
 
+// send writes the buffered frames, and then this one.
 func (t *transport) send(frame []byte) (int, error) {
 	t.writing.Lock()
 	defer t.writing.Unlock()
-	n, err := t.out.Write(frame)
+	t.writeBuffered()
+	return t.writeLocked(frame)
+}
+
+// writeBuffered empties the buffer and frees its memory. The caller holds t.writing.
+func (t *transport) writeBuffered() {
+	if t.buffered.Len() > 0 {
+		_, _ = t.writeLocked(t.buffered.Bytes())
+		t.buffered = bytes.Buffer{}
+	}
+}
+
+func (t *transport) writeLocked(frames []byte) (int, error) {
+	n, err := t.out.Write(frames)
 	if err != nil {
 		t.end(io.EOF) // the client has left
 	}

@@ -22,6 +22,9 @@ func (s *session) replay(ctx context.Context, view *host.View) error {
 	if err != nil {
 		return err
 	}
+	// The messages share writes. The response to the client's request sends the last of them.
+	s.sendChunk = s.server.transport.bufferJSON
+	defer func() { s.sendChunk = s.server.transport.sendJSON }()
 	for entry, err := range view.Transcript(ctx, earliest) {
 		if err != nil {
 			return err
@@ -116,33 +119,34 @@ func (s *session) sendText(item host.ID, itemType event.ItemType, text string) {
 	if !isShown {
 		return
 	}
+	for text != "" {
+		piece := event.Cut(text, maxShownBytes)
+		text = text[len(piece):]
+		s.sendTextChunk(kind, item, piece)
+	}
+}
+
+func (s *session) sendTextChunk(kind string, item host.ID, text string) {
 	chunk := textChunk{JSONRPC: "2.0", Method: sdk.ClientMethodSessionUpdate}
 	chunk.Params.SessionID = s.name
 	update := &chunk.Params.Update
 	update.Kind = kind
 	update.MessageID = item
 	update.Content.Type = "text"
-	for text != "" {
-		update.Content.Text = event.Cut(text, maxShownBytes)
-		text = text[len(update.Content.Text):]
-		s.server.transport.sendJSON(&chunk)
-	}
+	update.Content.Text = text
+	s.sendChunk(&chunk)
 }
 
 func (s *session) sendUserMessage(item *event.Item) {
 	if item.Retracted {
 		return
 	}
-	var blocks []sdk.ContentBlock
 	if text := cmp.Or(item.Display, item.Text); text != "" {
-		blocks = append(blocks, sdk.TextBlock(text))
+		s.sendTextChunk("user_message_chunk", item.ID, text)
 	}
 	for _, image := range item.Images {
-		blocks = append(blocks, sdk.ImageBlock(base64.StdEncoding.EncodeToString(image.Data), image.MediaType))
-	}
-	id := new(sdk.MessageId(item.ID.String()))
-	for _, block := range blocks {
-		s.send(sdk.SessionUpdate{UserMessageChunk: &sdk.SessionUpdateUserMessageChunk{Content: block, MessageId: id}})
+		block := sdk.ImageBlock(base64.StdEncoding.EncodeToString(image.Data), image.MediaType)
+		s.send(sdk.SessionUpdate{UserMessageChunk: &sdk.SessionUpdateUserMessageChunk{Content: block, MessageId: new(sdk.MessageId(item.ID.String()))}})
 	}
 }
 
