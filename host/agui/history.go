@@ -1,6 +1,7 @@
 package agui
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -24,18 +25,17 @@ type message struct {
 	Metadata   *itemMetadata `json:"metadata,omitzero"`
 }
 
-// content is a message's text, or its parts if it has images. The zero content is none.
-type content struct {
-	text  *string
-	parts []contentPart
-}
+// content is a message's text, or its parts if it has images. It has no
+// MarshalJSON method, because encoding/json would parse all that one returned.
+type content interface{ isContent() }
 
-func (c content) MarshalJSON() ([]byte, error) {
-	if c.parts != nil {
-		return json.Marshal(c.parts)
-	}
-	return json.Marshal(c.text)
-}
+type (
+	textContent  string
+	partsContent []contentPart
+)
+
+func (textContent) isContent()  {}
+func (partsContent) isContent() {}
 
 type toolCall struct {
 	ID       host.ID      `json:"id"`
@@ -78,7 +78,9 @@ func (s *handler) serveThread(w http.ResponseWriter, r *http.Request, caller hos
 	}
 
 	w.Header().Set("Content-Type", "application/json")
-	out := newTimedWriter(w)
+	// The server's own buffer would make a system call of every 4 KiB.
+	out := bufio.NewWriterSize(newTimedWriter(w), writeBytes)
+	defer func() { _ = out.Flush() }() // it fails only if the caller has left
 	fmt.Fprintf(out, `%s,"messages":[`, stateJSON[:len(stateJSON)-len("}")])
 	if err := writeMessages(r.Context(), out, view, earliest); err != nil {
 		s.cfg.Logger.Warn("a thread's messages were cut short", "session", view.Session, "error", err)
@@ -128,14 +130,14 @@ func (b *historyBuilder) add(item host.Item) (complete []message) {
 	case item.Type == event.UserMessage:
 		return append(b.flush(), message{ID: item.ID, Role: "user", Content: userContent(item)})
 	case item.Type == event.Reasoning:
-		reasoning := message{ID: item.ID, Role: "reasoning", Content: content{text: &item.Text}, Metadata: metadataOfStatus(item.Status)}
+		reasoning := message{ID: item.ID, Role: "reasoning", Content: textContent(item.Text), Metadata: metadataOfStatus(item.Status)}
 		if b.lastText.Turn != item.Turn || b.lastText.Step != item.Step {
 			return append(b.flush(), reasoning)
 		}
 		b.held = append(b.held, reasoning) // it began after its reply's text, whose calls may yet come
 	case item.Type == event.AgentMessage:
 		complete = b.flush()
-		b.held = []message{{ID: item.ID, Role: "assistant", Content: content{text: &item.Text}, Metadata: metadataOfStatus(item.Status)}}
+		b.held = []message{{ID: item.ID, Role: "assistant", Content: textContent(item.Text), Metadata: metadataOfStatus(item.Status)}}
 		if item.Status == event.Completed {
 			b.lastText = item
 		}
@@ -153,7 +155,7 @@ func (b *historyBuilder) addCall(item host.Item) (complete []message) {
 	b.held[0].ToolCalls = append(b.held[0].ToolCalls, call)
 	if item.Status != event.InProgress {
 		b.held = append(b.held, message{
-			ID: resultID(item), Role: "tool", ToolCallID: item.ID, Content: content{text: new(resultOf(item))},
+			ID: resultID(item), Role: "tool", ToolCallID: item.ID, Content: textContent(resultOf(item)),
 			Error: item.Failure, Metadata: metadataOfStatus(item.Status),
 		})
 	}
@@ -169,9 +171,9 @@ func (b *historyBuilder) flush() []message {
 func userContent(item host.Item) content {
 	text := cmp.Or(item.Display, item.Text)
 	if len(item.Images) == 0 {
-		return content{text: &text}
+		return textContent(text)
 	}
-	var parts []contentPart
+	var parts partsContent
 	if text != "" {
 		parts = append(parts, contentPart{Type: "text", Text: text})
 	}
@@ -179,5 +181,5 @@ func userContent(item host.Item) content {
 		source := imageSource{Type: "data", Value: base64.StdEncoding.EncodeToString(image.Data), MimeType: image.MediaType}
 		parts = append(parts, contentPart{Type: "image", Source: source})
 	}
-	return content{parts: parts}
+	return parts
 }
