@@ -36,7 +36,7 @@ type session struct {
 	// These belong to the replay, and after it to the follower.
 	shownCalls      map[host.ID]bool // the calls that the client knows of and that have not ended
 	withdrawRequest context.CancelFunc
-	sendChunk       func(frame any) // buffers during the replay, and otherwise sends at once
+	replaying       bool // Text updates then share writes, and the response to the request sends the last of them.
 }
 
 func (s *server) newSession(loaded *host.Session, cwd string) *session {
@@ -46,7 +46,6 @@ func (s *server) newSession(loaded *host.Session, cwd string) *session {
 		prompts:         map[host.ID]chan<- *event.TurnEnded{},
 		shownCalls:      map[host.ID]bool{},
 		withdrawRequest: func() {},
-		sendChunk:       s.transport.sendJSON,
 	}
 	open.followContext, open.stopFollowing = context.WithCancel(s.lifetime)
 	return open

@@ -22,9 +22,8 @@ func (s *session) replay(ctx context.Context, view *host.View) error {
 	if err != nil {
 		return err
 	}
-	// The messages share writes. The response to the client's request sends the last of them.
-	s.sendChunk = s.server.transport.bufferJSON
-	defer func() { s.sendChunk = s.server.transport.sendJSON }()
+	s.replaying = true
+	defer func() { s.replaying = false }()
 	for entry, err := range view.Transcript(ctx, earliest) {
 		if err != nil {
 			return err
@@ -93,24 +92,6 @@ func (s *session) send(update sdk.SessionUpdate) {
 	_ = s.server.client.SessionUpdate(s.server.lifetime, sdk.SessionNotification{SessionId: s.name, Update: update})
 }
 
-// textChunk is the notification for a piece of a message or a thought. Nearly all frames are
-// of this kind, and the SDK's own types would encode and decode its text several times over.
-type textChunk struct {
-	JSONRPC string `json:"jsonrpc"`
-	Method  string `json:"method"`
-	Params  struct {
-		SessionID sdk.SessionId `json:"sessionId"`
-		Update    struct {
-			Kind      string  `json:"sessionUpdate"`
-			MessageID host.ID `json:"messageId"`
-			Content   struct {
-				Type string `json:"type"`
-				Text string `json:"text"`
-			} `json:"content"`
-		} `json:"update"`
-	} `json:"params"`
-}
-
 var chunkKinds = map[event.ItemType]string{event.AgentMessage: "agent_message_chunk", event.Reasoning: "agent_thought_chunk"}
 
 // sendText splits a long text, such as a replayed message, so that no frame is too large for a client.
@@ -127,14 +108,7 @@ func (s *session) sendText(item host.ID, itemType event.ItemType, text string) {
 }
 
 func (s *session) sendTextChunk(kind string, item host.ID, text string) {
-	chunk := textChunk{JSONRPC: "2.0", Method: sdk.ClientMethodSessionUpdate}
-	chunk.Params.SessionID = s.name
-	update := &chunk.Params.Update
-	update.Kind = kind
-	update.MessageID = item
-	update.Content.Type = "text"
-	update.Content.Text = text
-	s.sendChunk(&chunk)
+	sendTextUpdate(s, messageChunk{Update: kind, MessageID: item, Content: newTextBlock(text)})
 }
 
 func (s *session) sendUserMessage(item *event.Item) {
@@ -153,26 +127,29 @@ func (s *session) sendUserMessage(item *event.Item) {
 // sendCall shows a call or a compaction: its start, unless the client has had that, and its end, if it has one.
 func (s *session) sendCall(item *event.Item) {
 	if !s.shownCalls[item.ID] {
-		s.send(sdk.SessionUpdate{ToolCall: startOf(item)})
+		sendTextUpdate(s, startOf(item))
 		s.shownCalls[item.ID] = true
 	}
 	if item.Status == event.InProgress {
 		return
 	}
 	delete(s.shownCalls, item.ID)
-	status := sdk.ToolCallStatusFailed
-	if item.Status == event.Completed {
-		status = sdk.ToolCallStatusCompleted
-	}
-	end := []sdk.ToolCallUpdateOpt{sdk.WithUpdateStatus(status)}
-	if result := cmp.Or(item.Text, item.Failure); result != "" {
-		end = append(end, sdk.WithUpdateContent([]sdk.ToolCallContent{sdk.ToolContent(sdk.TextBlock(shortened(result)))}))
-	}
-	s.send(sdk.UpdateToolCall(callID(item.ID), end...))
+	sendTextUpdate(s, endOf(item))
 }
 
-func startOf(item *event.Item) *sdk.SessionUpdateToolCall {
-	start := &sdk.SessionUpdateToolCall{ToolCallId: callID(item.ID)}
+func endOf(item *event.Item) callEnd {
+	end := callEnd{Update: "tool_call_update", Call: callID(item.ID), Status: sdk.ToolCallStatusFailed}
+	if item.Status == event.Completed {
+		end.Status = sdk.ToolCallStatusCompleted
+	}
+	if result := cmp.Or(item.Text, item.Failure); result != "" {
+		end.Content = []callContent{{Type: "content", Content: newTextBlock(shortened(result))}}
+	}
+	return end
+}
+
+func startOf(item *event.Item) callStart {
+	start := callStart{Update: "tool_call", Call: callID(item.ID)}
 	if item.Type == event.Compaction {
 		start.Title = "Summarise the conversation"
 		start.Kind = sdk.ToolKindThink
