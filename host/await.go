@@ -68,6 +68,17 @@ func (h *Host) awaitTurn(ctx context.Context, turn ID, capture func() (moment, e
 	return TurnResult{}, err
 }
 
+// bearsOnResult reports whether an event can end a wait for a turn, or give the turn its answer.
+func bearsOnResult(e ViewEvent) bool {
+	switch fact := e.Fact.(type) {
+	case *event.TurnEnded, *event.TurnUnqueued:
+		return true
+	case *event.ItemEnded:
+		return fact.Type == event.AgentMessage || fact.Type == event.Compaction
+	}
+	return false
+}
+
 // result is [View.Result], from memory if that has enough of the turn.
 func (m moment) result(ctx context.Context, turn ID) (TurnResult, error) {
 	var result TurnResult

@@ -48,7 +48,7 @@ type subscription struct {
 	progress projections.Progress
 	ready    []ViewEvent // reused by deliver
 
-	// awaiting says that the caller wants a turn's end: it needs no deltas, and any unfinished work is a reason to load.
+	// awaiting says that the caller wants a turn's end: it needs few of the events, and any unfinished work is a reason to load.
 	awaiting bool
 	// keepsLoaded says that the session must not unload for idleness.
 	keepsLoaded bool

@@ -17,7 +17,7 @@ var errFellBehind = errors.New("the subscriber fell behind")
 // eventQueue is a [Follower] that holds events until a subscriber takes them. If the
 // subscriber or the host has too much queued, it drops them all: the log has them too.
 type eventQueue struct {
-	skipsDeltas bool
+	endsOnly    bool // takes only the events that can be part of a turn's result
 	keepsLoaded bool
 	account     *backlog.Account
 	changed     chan struct{}
@@ -29,7 +29,7 @@ type eventQueue struct {
 }
 
 func (sub *subscription) newQueue() *eventQueue {
-	queue := &eventQueue{skipsDeltas: sub.awaiting, keepsLoaded: sub.keepsLoaded, changed: make(chan struct{}, 1)}
+	queue := &eventQueue{endsOnly: sub.awaiting, keepsLoaded: sub.keepsLoaded, changed: make(chan struct{}, 1)}
 	queue.mu.Lock()
 	defer queue.mu.Unlock()
 	queue.account = backlog.Of(sub.host).Open(queue.drop)
@@ -38,7 +38,7 @@ func (sub *subscription) newQueue() *eventQueue {
 
 // Observe implements [Follower].
 func (q *eventQueue) Observe(e ViewEvent) {
-	if q.skipsDeltas && e.Delta != nil {
+	if q.endsOnly && !bearsOnResult(e) {
 		return
 	}
 	size := e.Size()
