@@ -183,7 +183,7 @@ func (s *Session) commit(b *batch) error {
 	s.hold(b.env.Room)
 	s.idle.restart(s)
 	s.snapshots.grown += len(commit.Payload)
-	if s.snapshots.dueWhenBusy() {
+	if s.snapshots.dueWhenBusy(b.env.Now) {
 		s.snapshot()
 	}
 	return nil

@@ -6,21 +6,27 @@ import (
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 )
 
 // A snapshot is taken only after the log has grown by some multiple of the last
 // one's size, which keeps the cost of all of them in proportion to the log.
 const (
-	busySnapshotBytes = 1 << 20  // least growth, while commands flow
 	idleSnapshotBytes = 16 << 10 // least growth, at rest and at close
+	busySnapshotBytes = 1 << 20  // least growth, while commands flow
+
+	// A snapshot's files compete with commits for the disk, so one that would follow the last within burstWindow needs more growth.
+	burstSnapshotBytes            = 8 << 20
+	burstWindow        event.Time = 1000
 )
 
 // snapshots is a session's account of its caches.
 type snapshots struct {
-	grown    int // bytes of log since the last snapshot
-	size     int // of the last snapshot, without its base
-	baseSize int // of the base that is stored
+	grown    int        // bytes of log since the last snapshot
+	size     int        // of the last snapshot, without its base
+	baseSize int        // of the base that is stored
+	taken    event.Time // of the last commit that the last snapshot holds
 	writing  chan snapshotResult
 }
 
@@ -30,7 +36,14 @@ type snapshotResult struct {
 	merged         []byte // the ledger's new base, if there is one
 }
 
-func (s *snapshots) dueWhenBusy() bool { return s.grown >= max(busySnapshotBytes, 4*s.size) }
+func (s *snapshots) dueWhenBusy(now event.Time) bool {
+	least := busySnapshotBytes
+	if now-s.taken < burstWindow {
+		least = burstSnapshotBytes
+	}
+	return s.grown >= max(least, 4*s.size)
+}
+
 func (s *snapshots) dueWhenIdle() bool { return s.grown >= max(idleSnapshotBytes, s.size/4) }
 
 // counting passes commits through, as growth of the log.
@@ -83,7 +96,7 @@ func (s *Session) snapshot() {
 		return
 	}
 	done, snapshot, baseSize := make(chan snapshotResult, 1), s.state.Snapshot(), s.snapshots.baseSize
-	s.snapshots.writing, s.snapshots.grown = done, 0
+	s.snapshots.writing, s.snapshots.grown, s.snapshots.taken = done, 0, s.state.Header.Updated
 	go func() {
 		done <- s.host.writeSnapshot(s.log, snapshot, baseSize)
 		s.later(func() {
