@@ -116,7 +116,11 @@ func (c DecideApproval) changesArgs(modelArgs event.JSON) bool {
 	if c.Args == "" {
 		return false
 	}
-	return !isJSONObject(modelArgs) || canonicalJSON(c.Args) != canonicalJSON(modelArgs)
+	if !isJSONObject(modelArgs) || canonicalJSON(c.Args) != canonicalJSON(modelArgs) {
+		return true
+	}
+	// The canonical form keeps the last of two members with one name, and a tool may read the first.
+	return countTokens(c.Args) != countTokens(modelArgs)
 }
 
 func withReason(text, reason string) string {

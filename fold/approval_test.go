@@ -99,11 +99,13 @@ func TestApplyRefusesWhatNoSessionCouldHaveLogged(t *testing.T) {
 }
 
 func TestAnEditThatOnlyMendsMalformedArgumentsIsKept(t *testing.T) {
-	d := newDriver(t)
-	for _, line := range []string{"start", `turn a "pay"`, `reply refund args='{"cents":1}{"cents":900}'`, `decide d allow_once args='{"cents":1}'`} {
-		d.run(line)
-	}
-	if call := d.state.Turn.Calls[0]; !call.Running || call.Item.Call.Args != `{"cents":1}` {
-		t.Errorf("the call has the arguments %s, and Running is %t", call.Item.Call.Args, call.Running)
+	for _, malformed := range []string{`{"cents":1}{"cents":900}`, `{"cents":900,"cents":1}`} {
+		d := newDriver(t)
+		for _, line := range []string{"start", `turn a "pay"`, `reply refund args='` + malformed + `'`, `decide d allow_once args='{"cents":1}'`} {
+			d.run(line)
+		}
+		if call := d.state.Turn.Calls[0]; !call.Running || call.Item.Call.Args != `{"cents":1}` {
+			t.Errorf("the call has the arguments %s, and Running is %t", call.Item.Call.Args, call.Running)
+		}
 	}
 }

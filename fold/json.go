@@ -78,6 +78,17 @@ func canonicalNumber(number json.Number) json.Number {
 	return json.Number(digits + "e" + exponent.String())
 }
 
+// countTokens returns how many names, values and brackets a JSON text has.
+func countTokens(text event.JSON) int {
+	decoder := json.NewDecoder(strings.NewReader(string(text)))
+	decoder.UseNumber()
+	for count := 0; ; count++ {
+		if _, err := decoder.Token(); err != nil {
+			return count
+		}
+	}
+}
+
 func isJSONObject(text event.JSON) bool {
 	return strings.HasPrefix(strings.TrimSpace(string(text)), "{") && json.Valid([]byte(text))
 }
