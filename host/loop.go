@@ -184,6 +184,7 @@ func (s *Session) commit(b *batch) error {
 	s.idle.restart(s)
 	s.snapshots.grown += len(commit.Payload)
 	if s.snapshots.dueWhenBusy(b.env.Now) {
+		s.snapshots.takenAt = b.env.Now
 		s.snapshot()
 	}
 	return nil

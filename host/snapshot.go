@@ -21,12 +21,12 @@ const (
 	burstWindow        event.Time = 1000
 )
 
-// snapshots is a session's account of its caches.
+// snapshots tracks when a session's next snapshot is due, and the one that is being written.
 type snapshots struct {
 	grown    int        // bytes of log since the last snapshot
 	size     int        // of the last snapshot, without its base
 	baseSize int        // of the base that is stored
-	taken    event.Time // of the last commit that the last snapshot holds
+	takenAt  event.Time // when the last snapshot of a busy session was begun
 	writing  chan snapshotResult
 }
 
@@ -38,7 +38,7 @@ type snapshotResult struct {
 
 func (s *snapshots) dueWhenBusy(now event.Time) bool {
 	least := busySnapshotBytes
-	if now-s.taken < burstWindow {
+	if now-s.takenAt < burstWindow {
 		least = burstSnapshotBytes
 	}
 	return s.grown >= max(least, 4*s.size)
@@ -96,7 +96,7 @@ func (s *Session) snapshot() {
 		return
 	}
 	done, snapshot, baseSize := make(chan snapshotResult, 1), s.state.Snapshot(), s.snapshots.baseSize
-	s.snapshots.writing, s.snapshots.grown, s.snapshots.taken = done, 0, s.state.Header.Updated
+	s.snapshots.writing, s.snapshots.grown = done, 0
 	go func() {
 		done <- s.host.writeSnapshot(s.log, snapshot, baseSize)
 		s.later(func() {
