@@ -39,8 +39,8 @@ func (s *State) Apply(r event.Record) error {
 // Admitting reports whether a command is received and not yet settled. No commit may end there.
 func (s *State) Admitting() bool { return s.intake != nil }
 
-// Whole reports whether a log may end here: the start or fork has settled, and no command is half admitted.
-func (s *State) Whole() bool { return s.Birth != nil && !s.Admitting() }
+// CanEndLog reports whether a log may end here: the start or fork has settled, and no command is half admitted.
+func (s *State) CanEndLog() bool { return s.Creation != nil && !s.Admitting() }
 
 func (s *State) apply(r event.Record) rule {
 	_, creates := r.Event.(*event.SessionCreated)
@@ -85,8 +85,8 @@ func (s *State) settle(r event.Record, e *event.CommandSettled) rule {
 	}
 	s.Ledger.add(s.intake.Signature, e)
 	if s.intake.Method == methodStart || s.intake.Method == methodFork {
-		s.Birth = &Birth{e.Command, s.intake.Signature, s.Header, s.Effort, s.Usage}
-		s.Birth.Header.Apply(r)
+		s.Creation = &Creation{e.Command, s.intake.Signature, s.Header, s.Effort, s.Usage}
+		s.Creation.Header.Apply(r)
 	}
 	s.intake = nil
 	return noneBroken
@@ -102,7 +102,7 @@ func (s *State) applyToSession(r event.Record) rule {
 		if s.Busy() {
 			return "a fork is cut where nothing is under way"
 		}
-		s.Queue, s.Grants, s.CompactionWanted, s.Birth = nil, nil, event.ID{}, nil
+		s.Queue, s.Grants, s.CompactionWanted, s.Creation = nil, nil, event.ID{}, nil
 	case *event.ModeChanged:
 		if !e.Mode.Valid() || e.Previous != s.Header.Mode.Mode {
 			return "a mode changes from the one in effect to a known one"

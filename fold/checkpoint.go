@@ -42,10 +42,10 @@ func (s *State) applyCheckpoint(seq event.Seq, c *event.Checkpoint) rule {
 // forgetPreviews drops the state's copies of the first prompt, which every prune removes.
 func (s *State) forgetPreviews() {
 	s.Header.forgetPreview()
-	if s.Birth != nil {
-		birth := *s.Birth // Copies of the state share the old one.
-		birth.Header.forgetPreview()
-		s.Birth = &birth
+	if s.Creation != nil {
+		creation := *s.Creation // Copies of the state share the old one.
+		creation.Header.forgetPreview()
+		s.Creation = &creation
 	}
 }
 

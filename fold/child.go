@@ -75,7 +75,7 @@ func (t *tx) followAncestors() {
 		t.stop(event.Cancelled, reasonAbandoned)
 	}
 	if len(t.env.Ancestors.Modes) > 0 {
-		t.changeMode(t.env.Ancestors.narrow(t.Header.Mode.Mode), t.Birth.Command, "")
+		t.changeMode(t.env.Ancestors.narrow(t.Header.Mode.Mode), t.Creation.Command, "")
 	}
 }
 

@@ -9,7 +9,7 @@ type Cut func(at *State) bool
 // canCut reports whether the log of source may be divided after at: nothing is
 // under way there, and no pruned event comes later.
 func canCut(source, at *State) bool {
-	return at.Whole() && !at.Busy() && at.Header.Seq+1 >= source.Floor
+	return at.CanEndLog() && !at.Busy() && at.Header.Seq+1 >= source.Floor
 }
 
 // Cut returns where the fork's copy of source ends. There is no such place if

@@ -132,9 +132,9 @@ func (o Open) sign(method event.Method, id openIdentity) event.Signature {
 // checkMadeBy returns nil if the session was made by this command with this payload.
 func (s *State) checkMadeBy(command event.ID, signature event.Signature) error {
 	switch {
-	case s.Birth.Command != command:
+	case s.Creation.Command != command:
 		return &Rejection{Command: command, Reason: event.SessionIDConflict}
-	case s.Birth.Signature != signature:
+	case s.Creation.Signature != signature:
 		return &Rejection{Command: command, Reason: event.CommandIDConflict}
 	}
 	return nil

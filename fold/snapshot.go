@@ -118,7 +118,7 @@ func RestoreCheckpoint(c *event.Checkpoint) (*State, error) {
 
 // isConsistent reports whether a decoded state has the properties that the rest of this package relies on without checking.
 func (s *State) isConsistent() bool {
-	if s.Birth == nil || !s.Header.Mode.Mode.Valid() {
+	if s.Creation == nil || !s.Header.Mode.Mode.Valid() {
 		return false
 	}
 	if s.Header.Seq == 0 || s.Header.Seq > event.MaxSeq || slices.ContainsFunc(s.Header.Pins, func(pin event.Pin) bool { return checkPin(pin) != nil }) {

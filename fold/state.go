@@ -21,8 +21,8 @@ import (
 //
 // Its encoding is stored in checkpoints: add fields, never change them.
 type State struct {
-	Header Header `json:"header"`
-	Birth  *Birth `json:"birth"`
+	Header   Header    `json:"header"`
+	Creation *Creation `json:"birth"`
 
 	Settings event.Settings     `json:"settings"`
 	Effort   event.Effort       `json:"effort"`
@@ -48,8 +48,8 @@ type State struct {
 	intake *event.CommandReceived // open only within a commit
 }
 
-// Birth is the start or fork that made the session. It keeps what that command was answered with, for its retries.
-type Birth struct {
+// Creation is the start or fork that made the session. It keeps what that command was answered with, for its retries.
+type Creation struct {
 	Command   event.ID        `json:"command"`
 	Signature event.Signature `json:"signature"`
 	Header    Header          `json:"header"`

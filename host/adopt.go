@@ -56,7 +56,7 @@ func (a *adopter) run(ctx context.Context) {
 			a.host.cfg.Logger.Warn("cannot look for the pool's unfinished sessions, and will keep trying", "error", err)
 		}
 		failing = err != nil
-		if a.host.sleep(ctx, adoptInterval) != nil {
+		if err := a.host.sleep(ctx, adoptInterval); err != nil {
 			return
 		}
 	}
@@ -77,7 +77,8 @@ func (a *adopter) round(ctx context.Context) error {
 	a.forgetAllBut(found)
 	// The oldest has waited longest.
 	for _, listing := range slices.Backward(found) {
-		if !a.begin(listing.Session) {
+		began := a.begin(listing.Session)
+		if !began {
 			continue
 		}
 		select {
@@ -95,7 +96,7 @@ func (a *adopter) round(ctx context.Context) error {
 
 func (a *adopter) adopt(ctx context.Context, listing eventlog.Listing) error {
 	h := a.host
-	if h.claiming(listing.Session) {
+	if h.holdsOrClaims(listing.Session) {
 		return nil
 	}
 	if listing.Parent != (ID{}) {

@@ -90,18 +90,12 @@ func (h *Host) loadByID(ctx context.Context, session ID) (*Session, error) {
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case h.isClosed():
+	case h.Closing():
 		return nil, ErrClosed
 	case !h.Durable():
 		return nil, &NotFoundError{Session: session}
 	}
 	return h.Resume(ctx, session, OpenOptions{byID: true})
-}
-
-func (h *Host) isClosed() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.closed
 }
 
 // View returns a session as it is now, whether it is loaded here, elsewhere or nowhere.

@@ -44,18 +44,18 @@ func (c *childJob) run() {
 		switch {
 		case err == nil, c.ctx.Err() != nil:
 			return
-		case !childMayReturn(err):
+		case !isWorthRetrying(err):
 			c.report(fold.Acted{Output: "The child session could not do the task: " + err.Error(), Failed: true}, 0)
 			return
 		}
-		if c.host.sleep(c.ctx, childRetryDelay) != nil {
+		if err := c.host.sleep(c.ctx, childRetryDelay); err != nil {
 			return
 		}
 	}
 }
 
-// childMayReturn reports whether err is about the child's host or store, and not about the child itself.
-func childMayReturn(err error) bool {
+// isWorthRetrying reports whether err is about the child's host or store, and not about the child itself.
+func isWorthRetrying(err error) bool {
 	return errors.Is(err, ErrClosed) || is[*InUseError](err) || is[*NotLoadedError](err) || is[*AppendError](err) ||
 		is[*LeaseLostError](err) || is[*LimitError](err) || is[*StorageError](err)
 }
@@ -66,7 +66,7 @@ func (c *childJob) create() error {
 	}
 	call := c.work.ID
 	o := OpenOptions{Command: fold.ChildStartFor(call), NewRunner: c.factory, forEngine: true}
-	start := fold.Start{Open: c.host.stated(o), Session: ChildSession(call), Parent: c.session.id, Call: call, Role: c.role}
+	start := fold.Start{Open: c.host.foldOpen(o), Session: ChildSession(call), Parent: c.session.id, Call: call, Role: c.role}
 	if _, err := c.host.start(c.ctx, start, o); err != nil {
 		return err
 	}

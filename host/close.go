@@ -47,6 +47,13 @@ func (h *Host) Close(ctx context.Context) error {
 	return await(ctx, done)
 }
 
+// Closing reports whether [Host.Close] has been called. A health check can use it to turn traffic away during a drain.
+func (h *Host) Closing() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.closed
+}
+
 // DrainTimeout returns how long [Host.Close] waits for the calls of continuing turns.
 func (h *Host) DrainTimeout() time.Duration { return max(0, h.cfg.DrainTimeout) }
 

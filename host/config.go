@@ -51,8 +51,8 @@ type Config struct {
 
 const defaultDrainTimeout = 20 * time.Second
 
-// sealed checks the configuration, and returns a private copy with its defaults filled.
-func (c Config) sealed() (Config, error) {
+// withDefaults checks the configuration, and returns a private copy with its defaults filled.
+func (c Config) withDefaults() (Config, error) {
 	if c.Store == nil {
 		return c, &InvalidError{Field: "the host's Config", Problem: "needs a Store"}
 	}

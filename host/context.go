@@ -38,7 +38,7 @@ func (v *View) readContext(ctx context.Context) (folded *projections.Context, fr
 func (v *View) foldContext(ctx context.Context, into *projections.Context, from event.Seq) error {
 	for record, err := range eventlog.Forward(ctx, v.Session, v.log, from, v.Seq) {
 		if err != nil {
-			return v.explain(err)
+			return v.typedError(err)
 		}
 		into.Apply(record.Record)
 	}

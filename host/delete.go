@@ -90,7 +90,7 @@ func (h *Host) deletable(ctx context.Context, id ID, mayCloseElsewhere bool) ([]
 		case is[*NotFoundError](err) && member != id:
 		case err != nil:
 			return nil, err
-		case leased && !h.claiming(member) && !mayCloseElsewhere:
+		case leased && !h.holdsOrClaims(member) && !mayCloseElsewhere:
 			return nil, wrapForRoot(id, member, &InUseError{Session: member})
 		default:
 			ids = append(ids, member)

@@ -104,7 +104,7 @@ func (v *View) hasItem(ctx context.Context, mayHold func(payload []byte) bool, a
 	}
 	for record, err := range eventlog.Decode(v.Session, commits) {
 		if err != nil {
-			return false, v.explain(err)
+			return false, v.typedError(err)
 		}
 		entry, isItem := projections.EntryOf(record.Record)
 		if isItem && record.Seq > earliest.Seq && accept(&entry.Item) {

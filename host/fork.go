@@ -24,7 +24,7 @@ func (h *Host) Fork(ctx context.Context, source ID, o ForkOptions) (*Session, er
 		return nil, err
 	}
 	o.Command = cmp.Or(o.Command, NewID())
-	fork := fold.ForkOf{Open: h.stated(o.OpenOptions), Source: source, Turn: o.Turn}
+	fork := fold.ForkOf{Open: h.foldOpen(o.OpenOptions), Source: source, Turn: o.Turn}
 	return h.makeOnce(ctx, "session/fork", SessionFor(o.Command), o.OpenOptions, fork.CheckRetry, func() (*Session, error) {
 		view, err := h.currentView(ctx, source)
 		if err != nil {
@@ -35,7 +35,7 @@ func (h *Host) Fork(ctx context.Context, source ID, o ForkOptions) (*Session, er
 			if err == nil {
 				return s, nil
 			}
-			view, err = view.AfterPrune(ctx, view.explain(err))
+			view, err = view.AfterPrune(ctx, view.typedError(err))
 			if err != nil {
 				return nil, err
 			}

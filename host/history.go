@@ -18,7 +18,7 @@ import (
 func (v *View) Base(ctx context.Context) (*event.Checkpoint, error) {
 	checkpoint, err := v.checkpointFor(ctx, v.state, v.Floor())
 	if err != nil || !checkpoint.IsBase() {
-		return nil, v.explain(err)
+		return nil, v.typedError(err)
 	}
 	return checkpoint, nil
 }
@@ -30,7 +30,7 @@ func (v *View) History(ctx context.Context) eventlog.Records {
 	return func(yield func(eventlog.Record, error) bool) {
 		checkpoint, err := v.checkpointFor(ctx, v.state, v.Floor())
 		if err != nil {
-			yield(eventlog.Record{}, v.explain(err))
+			yield(eventlog.Record{}, v.typedError(err))
 			return
 		}
 		for record, err := range v.recordsToCopy(ctx, checkpoint, v.Seq) {
@@ -39,7 +39,7 @@ func (v *View) History(ctx context.Context) eventlog.Records {
 				record.Event = checkpoint
 				checkpoint = nil
 			}
-			if !yield(record, v.explain(err)) {
+			if !yield(record, v.typedError(err)) {
 				return
 			}
 		}
@@ -91,7 +91,7 @@ func (v *View) checkpointFor(ctx context.Context, state *fold.State, floor event
 	if err == nil && before.LastIdleSeq < before.Header.Seq {
 		before, err = v.stateAt(ctx, fold.CutAfter(before.LastIdleSeq))
 	}
-	if err == nil && !before.Whole() {
+	if err == nil && !before.CanEndLog() {
 		before, err = v.baseState(ctx)
 	}
 	if err != nil {
@@ -181,5 +181,5 @@ func (v *View) contextStart(ctx context.Context) (prefix []event.Message, from e
 		// This is a fork from before the compaction that let a prune free those events.
 		prefix = projections.TruncatedContext().Messages()
 	}
-	return prefix, v.state.KeptFrom(), v.explain(err)
+	return prefix, v.state.KeptFrom(), v.typedError(err)
 }

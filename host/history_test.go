@@ -161,11 +161,11 @@ func TestACompactedAndPrunedPromptIsInNoListOrCopy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				source, _ := w.storedSession(secretPrompt, "second", "kept")
-				// A fork's birth record holds the preview too.
+				// A fork's creation record holds the preview too.
 				s := must(w.Fork(w.Context(), source, host.ForkOptions{}))
 				w.ok(errors.Join(s.Close(w.Context()), w.Delete(w.Context(), source)))
 				erase(w, s.ID())
-				if served := jsonOf([]any{must(w.List(w.Context())), w.read(s.ID()).AtBirth()}); strings.Contains(served, "hunter22") {
+				if served := jsonOf([]any{must(w.List(w.Context())), w.read(s.ID()).AsCreated()}); strings.Contains(served, "hunter22") {
 					t.Errorf("it is served in %s", served)
 				}
 				copies := w.copies(s.ID())

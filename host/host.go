@@ -38,7 +38,7 @@ type Host struct {
 // New returns a host. It reads and writes nothing until a session is asked for,
 // unless it is of a pool: it then starts to adopt that pool's unfinished sessions.
 func New(cfg Config) (*Host, error) {
-	cfg, err := cfg.sealed()
+	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (h *Host) Session(ctx context.Context, id ID) (*Session, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case leased && !h.claiming(id):
+	case leased && !h.holdsOrClaims(id):
 		return nil, &InUseError{Session: id}
 	}
 	return nil, &NotLoadedError{id}
@@ -137,8 +137,8 @@ func (h *Host) allLoaded() []*Session {
 	return slices.Collect(maps.Values(h.sessions))
 }
 
-// claiming reports whether this host has the session loaded, or is opening, pruning or deleting it.
-func (h *Host) claiming(id ID) bool {
+// holdsOrClaims reports whether this host has the session loaded, or is opening, pruning or deleting it.
+func (h *Host) holdsOrClaims(id ID) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.claims[id] != nil || h.sessions[id] != nil

@@ -53,7 +53,7 @@ func (h *Host) Import(ctx context.Context, id ID, base *event.Checkpoint, record
 		}
 		if !baseSeen {
 			yield(eventlog.Record{}, errBaseMissing)
-		} else if !state.Whole() || state.Header.Session != id {
+		} else if !state.CanEndLog() || state.Header.Session != id {
 			yield(eventlog.Record{}, errUnfinished)
 		}
 	})

@@ -79,8 +79,10 @@ func (s *Session) startJob(work fold.Work) {
 // whileLeased calls run, unless another host may have taken the session over. The session then closes, so there is nothing to report.
 func (j *job) whileLeased(run func()) {
 	reserveStack()
-	if log, expires := j.session.log.(eventlog.Expiring); expires && log.CheckLease(j.ctx) != nil {
-		return
+	if log, expires := j.session.log.(eventlog.Expiring); expires {
+		if err := log.CheckLease(j.ctx); err != nil {
+			return
+		}
 	}
 	run()
 }

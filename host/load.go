@@ -32,7 +32,8 @@ func (h *Host) create(ctx context.Context, state *fold.State, o OpenOptions, com
 func (h *Host) reopen(ctx context.Context, id ID, o OpenOptions) (*Session, error) {
 	if s := h.loaded(id); s != nil {
 		// A session that was just closing has let go of its lease by the time it says so.
-		switch err := s.attach(ctx, o); {
+		err := s.attach(ctx, o)
+		switch {
 		case err == nil:
 			return s, nil
 		case !is[*NotLoadedError](err):
@@ -63,7 +64,7 @@ func (h *Host) load(ctx context.Context, id ID, log eventlog.Log, o OpenOptions)
 	if err != nil {
 		return nil, err
 	}
-	events, err := fold.Recover(state, h.stated(o), env)
+	events, err := fold.Recover(state, h.foldOpen(o), env)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +177,7 @@ func (s *Session) attach(ctx context.Context, o OpenOptions) (err error) {
 		endsBatch: true,
 		decide: func(b *batch) {
 			var events []event.Event
-			events, refusal = fold.Attach(s.state, s.host.stated(o), b.env)
+			events, refusal = fold.Attach(s.state, s.host.foldOpen(o), b.env)
 			s.add(b, events)
 		},
 		done: func(err error) {

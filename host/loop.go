@@ -38,14 +38,14 @@ func (s *Session) loop() {
 		if len(tasks) == 0 {
 			return
 		}
-		shared := len(tasks) > 1
+		hadSeveral := len(tasks) > 1
 		for len(tasks) > 0 && !s.closed {
 			n := s.round(tasks)
 			clear(tasks[:n])
 			tasks = tasks[n:]
 		}
 		failTasks(tasks, &NotLoadedError{s.id})
-		if shared {
+		if hadSeveral {
 			// Callers that were answered together get to send again first, so that they share the next fsync too.
 			runtime.Gosched()
 		}

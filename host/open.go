@@ -16,7 +16,7 @@ type OpenOptions struct {
 	Command ID
 	Client  event.Client
 
-	// Model, Provider and Settings are host-wins: stated, they replace what is recorded.
+	// Model, Provider and Settings replace what is recorded, where they are stated.
 	Model    string
 	Provider string
 	Settings event.Settings
@@ -58,7 +58,8 @@ type StartOptions struct {
 	Parent ID
 }
 
-func (h *Host) stated(o OpenOptions) fold.Open {
+// foldOpen combines what an open states with what the host states at every open.
+func (h *Host) foldOpen(o OpenOptions) fold.Open {
 	return fold.Open{
 		Command: o.Command, Client: o.Client, Settings: o.Settings,
 		Model: event.Model{ID: o.Model, Provider: o.Provider}, DefaultModel: h.cfg.Model, DefaultPrompt: h.cfg.Prompt,
@@ -75,7 +76,7 @@ func (h *Host) Start(ctx context.Context, o StartOptions) (*Session, error) {
 	o.Command = cmp.Or(o.Command, NewID())
 	o.Plugins = o.Plugins.With(o.Labels.Options())
 	start := fold.Start{
-		Open: h.stated(o.OpenOptions), Session: cmp.Or(o.Session, SessionFor(o.Command)),
+		Open: h.foldOpen(o.OpenOptions), Session: cmp.Or(o.Session, SessionFor(o.Command)),
 		Parent: o.Parent, Workspace: o.Workspace, Mode: o.Mode,
 	}
 	return h.start(ctx, start, o.OpenOptions)

@@ -71,7 +71,7 @@ func (h *Host) ask(ctx context.Context, session ID, request relayRequest) (answe
 // submitAnywhere gives a command to the host that has the session, and loads the session if none does.
 func (h *Host) submitAnywhere(ctx context.Context, session, id ID, command Command) (Ack, error) {
 	for {
-		if h.canRelay() && !h.claiming(session) && !h.isClosed() {
+		if h.canRelay() && !h.holdsOrClaims(session) && !h.Closing() {
 			answer, err := h.ask(ctx, session, relayRequest{Command: new(fold.Relay(id, command, h.cfg.Approval))})
 			if err == nil {
 				return answer.Result.Result()
@@ -92,7 +92,7 @@ func (h *Host) submitAnywhere(ctx context.Context, session, id ID, command Comma
 
 // closeElsewhere has another host close a session, if one has it and the store can ask it to.
 func (h *Host) closeElsewhere(ctx context.Context, session ID) error {
-	if h.claiming(session) {
+	if h.holdsOrClaims(session) {
 		return nil
 	}
 	answer, err := h.ask(ctx, session, relayRequest{Close: true})

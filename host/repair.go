@@ -167,7 +167,7 @@ func (r *repair) copy(ctx context.Context, yield func(eventlog.Record, error) bo
 		}
 		next = record.Seq + 1
 		events, kept := fold.Salvage(r.state, record.Record, r.env)
-		if _, replaced := record.Event.(*event.Checkpoint); kept || replaced {
+		if _, isCheckpoint := record.Event.(*event.Checkpoint); kept || isCheckpoint {
 			r.Kept++
 		} else {
 			r.Dropped++

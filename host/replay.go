@@ -78,7 +78,7 @@ func (r *replay) foldTail(ctx context.Context, id ID, log eventlog.Reader, floor
 	if floor > r.state.KeptFrom() {
 		return startMissing(ctx, id, log, floor)
 	}
-	if r.state.Header.Session != id || !r.state.Whole() {
+	if r.state.Header.Session != id || !r.state.CanEndLog() {
 		return &CorruptError{Session: id, Origin: origin, Cause: errUnfinished}
 	}
 	return nil

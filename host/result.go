@@ -55,7 +55,7 @@ func (v *View) mayHaveEnded(ctx context.Context, turn ID) (bool, error) {
 	}
 	r, err := replayLog(ctx, v.Session, v.log, withLedger)
 	if err != nil {
-		return false, v.explain(err)
+		return false, v.typedError(err)
 	}
 	return r.state.Ledger.Commands().Has(turn), nil
 }

@@ -48,7 +48,7 @@ func (h *Host) PruneAndReport(ctx context.Context, id ID, o PruneOptions) (repor
 			return report, err
 		}
 		_, report, err = view.planPrune(ctx, o.KeepTurns)
-		return report, view.explain(err)
+		return report, view.typedError(err)
 	}
 
 	release, err := h.claim(ctx, id)
@@ -71,7 +71,7 @@ func (h *Host) PruneAndReport(ctx context.Context, id ID, o PruneOptions) (repor
 		err = h.logCheckpoint(log, r.state, checkpoint)
 	}
 	if err != nil {
-		return PruneReport{}, view.explain(err)
+		return PruneReport{}, view.typedError(err)
 	}
 	// With no new checkpoint, this finishes a prune that a crash cut short.
 	if r.state.KeptFrom() > 1 {

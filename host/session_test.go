@@ -64,7 +64,7 @@ func TestARetriedStartFindsItsSessionAndATakenIDIsRefused(t *testing.T) {
 		w.submit(s, host.SetModel{Model: "second"})
 		w = w.killed()
 		again := must(w.Start(w.Context(), start))
-		if view := w.view(again); again.ID() != s.ID() || view.Model.ID != "second" || view.AtBirth().Model.ID != "first" {
+		if view := w.view(again); again.ID() != s.ID() || view.Model.ID != "second" || view.AsCreated().Model.ID != "first" {
 			t.Errorf("the retry opened %+v", view.Summary)
 		}
 		start.Workspace = "/elsewhere"

@@ -28,7 +28,7 @@ func (sub *subscription) followStored(ctx context.Context) error {
 	h.subscriptions.add(sub.session, queue)
 	defer h.subscriptions.remove(sub.session, queue)
 
-	if h.isClosed() {
+	if h.Closing() {
 		return ErrClosed
 	}
 	view, err := h.readStored(ctx, sub.session)
@@ -43,7 +43,7 @@ func (sub *subscription) followStored(ctx context.Context) error {
 		return err
 	}
 	read := logPosition{seq: last.Seq, time: last.Time}
-	for pause := shortestPause; h.loaded(sub.session) == nil && !h.isClosed(); {
+	for pause := shortestPause; h.loaded(sub.session) == nil && !h.Closing(); {
 		leased, err := h.cfg.Store.Leased(ctx, sub.session)
 		switch {
 		case err != nil:
@@ -115,7 +115,7 @@ type logPosition struct {
 func (sub *subscription) deliverTail(ctx context.Context, view *View, read logPosition) (logPosition, error) {
 	log, err := sub.host.cfg.Store.Read(ctx, sub.session)
 	if err != nil {
-		return read, view.explain(err)
+		return read, view.typedError(err)
 	}
 	if log.Head() == read.seq {
 		return read, nil
@@ -125,7 +125,7 @@ func (sub *subscription) deliverTail(ctx context.Context, view *View, read logPo
 	}
 	floor, err := log.Floor(ctx)
 	if err != nil {
-		return read, view.explain(err)
+		return read, view.typedError(err)
 	}
 	from := read.seq
 	if floor > from {
@@ -135,7 +135,7 @@ func (sub *subscription) deliverTail(ctx context.Context, view *View, read logPo
 	head := read
 	for record, err := range eventlog.Forward(ctx, sub.session, log, from, log.Head()) {
 		if err != nil {
-			return read, view.explain(err)
+			return read, view.typedError(err)
 		}
 		head = logPosition{seq: record.Seq, time: record.Time}
 		if head.seq == read.seq && head.time != read.time {

@@ -43,11 +43,11 @@ func (s *Session) view() *View {
 	return v
 }
 
-// AtBirth returns the session as the start or fork that made it left it.
-func (v *View) AtBirth() *View {
-	birth := v.state.Birth
-	summary := Summary{Header: birth.Header, Activity: projections.Activity{Status: projections.Idle}, Location: v.Location}
-	state := &fold.State{Header: birth.Header, Birth: birth, Effort: birth.Effort, Usage: birth.Usage}
+// AsCreated returns the session as the start or fork that made it left it.
+func (v *View) AsCreated() *View {
+	creation := v.state.Creation
+	summary := Summary{Header: creation.Header, Activity: projections.Activity{Status: projections.Idle}, Location: v.Location}
+	state := &fold.State{Header: creation.Header, Creation: creation, Effort: creation.Effort, Usage: creation.Usage}
 	state.Floor = v.state.Floor
 	state.Kept = v.state.Kept
 	state.Checkpoint = v.state.Checkpoint
@@ -57,11 +57,11 @@ func (v *View) AtBirth() *View {
 // Earliest returns the cursor after which everything is kept. Its Seq is 0 if the session is whole.
 func (v *View) Earliest(ctx context.Context) (Cursor, error) {
 	floor, err := v.log.Floor(ctx)
-	return Cursor{Session: v.Session, Seq: max(1, floor, v.state.Floor) - 1}, v.explain(err)
+	return Cursor{Session: v.Session, Seq: max(1, floor, v.state.Floor) - 1}, v.typedError(err)
 }
 
-// explain turns the store's error for events that are gone into one with a cursor, and reports corruption to the observer.
-func (v *View) explain(err error) error {
+// typedError turns the store's error for events that are gone into one with a cursor, and reports corruption to the observer.
+func (v *View) typedError(err error) error {
 	if truncated, ok := errors.AsType[*eventlog.TruncatedError](err); ok {
 		return &TruncatedError{Cursor{Session: v.Session, Seq: max(truncated.Floor, v.state.Floor) - 1}}
 	}
@@ -76,12 +76,12 @@ func (v *View) Records(ctx context.Context, from event.Seq) eventlog.Records {
 func (v *View) records(ctx context.Context, from, to event.Seq) eventlog.Records {
 	return func(yield func(eventlog.Record, error) bool) {
 		if from <= to && from < v.state.Floor {
-			yield(eventlog.Record{}, v.explain(&eventlog.TruncatedError{}))
+			yield(eventlog.Record{}, v.typedError(&eventlog.TruncatedError{}))
 			return
 		}
 		for record, err := range eventlog.Forward(ctx, v.Session, v.log, from, to) {
 			if err != nil {
-				err = v.explain(err)
+				err = v.typedError(err)
 			}
 			if !yield(record, err) {
 				return
@@ -131,7 +131,7 @@ func (v *View) recordsBack(ctx context.Context, from event.Seq) eventlog.Records
 			if err == nil && record.Seq < v.state.Floor {
 				err = &eventlog.TruncatedError{}
 			}
-			if !yield(record, v.explain(err)) || err != nil {
+			if !yield(record, v.typedError(err)) || err != nil {
 				return
 			}
 		}

@@ -86,10 +86,10 @@ func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache event
 	l.cacheMu.Lock()
 	defer l.cacheMu.Unlock()
 	if l.closed {
-		return storage("write a cache", fs.ErrClosed)
+		return storageError("write a cache", fs.ErrClosed)
 	}
 	if err := l.checkFolder(); err != nil {
-		return l.explain("write a cache", err)
+		return l.typedError("write a cache", err)
 	}
 	e := l.extent()
 	at := e.last
@@ -102,7 +102,7 @@ func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache event
 	}
 	// A cache beside a log that lacks its entry would make that log look cut short.
 	if entry, ok := l.peek(at.segment, at.offset); !ok || entry.Checksum != at.checksum {
-		return l.explain("write a cache", errEntryGone)
+		return l.typedError("write a cache", errEntryGone)
 	}
 	scanFrom := e.scanStartFor(at)
 	header := cacheHeader{
@@ -117,13 +117,13 @@ func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache event
 	file = binary.BigEndian.AppendUint32(file, l.framer.Sum([]byte(kind), file))
 	file = append(file, cache.Data...)
 
-	fsys, path := l.store.opts.FS, l.lease.leased.cachePath(kind)
+	fsys, path := l.store.opts.FS, l.lease.folder.cachePath(kind)
 	err = fsys.WriteFile(path+".new", file)
 	if err == nil {
 		err = fsys.Rename(path+".new", path)
 	}
 	if err != nil {
-		return l.explain("write a cache", errors.Join(err, fsys.RemoveAll(path+".new")))
+		return l.typedError("write a cache", errors.Join(err, fsys.RemoveAll(path+".new")))
 	}
 	return nil
 }
@@ -132,12 +132,12 @@ func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache event
 func (l *log) removeCachesPastEnd() error {
 	for _, kind := range []eventlog.CacheKind{eventlog.SummaryCache, eventlog.StateCache, eventlog.LedgerCache} {
 		if header, _, ok := l.readCache(kind, cacheHeaderSize); ok && header.Index > l.end.last.index {
-			if err := l.store.opts.FS.RemoveAll(l.lease.leased.cachePath(kind)); err != nil {
+			if err := l.store.opts.FS.RemoveAll(l.lease.folder.cachePath(kind)); err != nil {
 				return err
 			}
 		}
 	}
-	return l.store.opts.FS.Sync(l.lease.leased.path)
+	return l.store.opts.FS.Sync(l.lease.folder.path)
 }
 
 // scanStartFor returns a waypoint at least one span before an entry, in the same segment.

@@ -26,7 +26,7 @@ func (s *Store) Find(ctx context.Context, query eventlog.Query, describe eventlo
 
 // MendCatalog implements [eventlog.Mender].
 func (s *Store) MendCatalog(ctx context.Context, describe eventlog.Describer) error {
-	return storage("mend the catalog", s.catalog.Mend(ctx, describe))
+	return storageError("mend the catalog", s.catalog.Mend(ctx, describe))
 }
 
 // sessionFolders shows a store's folders to its catalog.

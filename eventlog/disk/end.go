@@ -146,7 +146,7 @@ func (f folder) scanTail(segment uint64, cached cacheHeader) (end, error) {
 	if e.last.index == 0 && from.offset > 0 {
 		return f.scanTail(segment, cacheHeader{}) // The cache is not of this log, or the log is damaged there.
 	}
-	if damage != nil && !s.torn(damage) {
+	if damage != nil && !s.isTorn(damage) {
 		return e, f.corrupt(segment, s.offset, damage)
 	}
 	return e, nil

@@ -35,7 +35,7 @@ func (f folder) segmentPath(segment uint64) string {
 // segments lists the log's segments, oldest first. There is at least one.
 func (f folder) segments() ([]uint64, error) {
 	segments, err := f.listSegments()
-	if err != nil && (!errors.Is(err, fs.ErrNotExist) || f.gone()) {
+	if err != nil && (!errors.Is(err, fs.ErrNotExist) || f.isDeleted()) {
 		return nil, f.failure("list the log's segments", err)
 	}
 	if len(segments) == 0 {
@@ -55,17 +55,17 @@ func (f folder) listSegments() ([]uint64, error) {
 	return segments, err
 }
 
-func (f folder) gone() bool {
+func (f folder) isDeleted() bool {
 	_, err := os.Stat(f.path)
 	return errors.Is(err, fs.ErrNotExist)
 }
 
 // failure types an error from the file system.
 func (f folder) failure(op string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) && f.gone() {
+	if errors.Is(err, fs.ErrNotExist) && f.isDeleted() {
 		return &eventlog.NotFoundError{Session: f.session}
 	}
-	return storage(op, err)
+	return storageError(op, err)
 }
 
 // corrupt types damage at a place. A newer format is not damage.

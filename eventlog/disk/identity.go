@@ -26,7 +26,7 @@ type tailFile struct {
 // trackTail notes which file the newest segment of the leased folder is.
 func (l *log) trackTail() error {
 	newest := l.end.newestSegment()
-	state, err := statPath(l.lease.leased.segmentPath(newest))
+	state, err := statPath(l.lease.folder.segmentPath(newest))
 	l.tail = tailFile{l.segmentPath(newest), filepath.Join("wal", segmentName(newest)), state}
 	return err
 }
@@ -84,13 +84,13 @@ func (l *log) checkAllFiles() error {
 	return err
 }
 
-// explain types an error from a change to the leased folder. One that a missing file caused is no fault of the disk.
-func (l *log) explain(op string, err error) error {
+// typedError types an error from a change to the leased folder. One that a missing file caused is no fault of the disk.
+func (l *log) typedError(op string, err error) error {
 	if lost, ok := errors.AsType[*eventlog.LeaseLostError](errors.Join(l.checkFolder(), err)); ok {
 		return lost
 	}
 	if isMissing(err) {
 		return l.leaseLost("files in " + l.path + " were deleted or moved")
 	}
-	return storage(op, l.lease.nameFolder(err, l.path))
+	return storageError(op, l.lease.nameFolder(err, l.path))
 }

@@ -18,10 +18,10 @@ import (
 type lease struct {
 	*lock
 
-	// leased is the locked folder, and every change goes through its path. Where the system
+	// folder is the locked folder, and every change goes through its path. Where the system
 	// offers one, that path goes by the lock's descriptor. It then follows the folder
 	// when that is moved, and can reach neither a replacement nor a deleted folder.
-	leased folder
+	folder folder
 }
 
 const leaseRetryInterval = time.Millisecond
@@ -32,7 +32,7 @@ func (f folder) acquireLease(ctx context.Context) (*lease, error) {
 		if !errors.Is(err, errLocked) {
 			return l, err
 		}
-		owned, err := f.leased()
+		owned, err := f.isLeased()
 		if err != nil {
 			return nil, err
 		}
@@ -56,33 +56,33 @@ func (f folder) tryLease(mode lockMode) (*lease, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, &eventlog.NotFoundError{Session: f.session}
 	case err != nil:
-		return nil, storage("lock the session", err)
+		return nil, storageError("lock the session", err)
 	}
 	descriptors.held.Add(1)
-	l := &lease{lock: held, leased: f}
+	l := &lease{lock: held, folder: f}
 	if byDescriptor := "/proc/self/fd/" + strconv.Itoa(int(held.file.Fd())); held.isAt(byDescriptor) {
-		l.leased.path = byDescriptor
+		l.folder.path = byDescriptor
 	}
 	return l, nil
 }
 
 func (l *lease) release() error {
 	descriptors.held.Add(-1)
-	return storage("unlock the session", l.lock.release())
+	return storageError("unlock the session", l.lock.release())
 }
 
 // nameFolder makes an error from the leased folder show the path that a person knows it by.
 func (l *lease) nameFolder(err error, path string) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		pathErr.Path = strings.Replace(pathErr.Path, l.leased.path, path, 1)
+		pathErr.Path = strings.Replace(pathErr.Path, l.folder.path, path, 1)
 	}
 	return err
 }
 
-func (f folder) leased() (bool, error) {
+func (f folder) isLeased() (bool, error) {
 	owned, err := hasOwner(f.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, &eventlog.NotFoundError{Session: f.session}
 	}
-	return owned, storage("look at the session's lock", err)
+	return owned, storageError("look at the session's lock", err)
 }

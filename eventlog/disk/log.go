@@ -16,9 +16,9 @@ import (
 // log is a leased session. Only the holder of writeMu changes end, and so reads it without the reader's mutex.
 type log struct {
 	reader
-	store  *Store
-	lease  *lease
-	listed *catalog.Writer
+	store      *Store
+	lease      *lease
+	catalogRow *catalog.Writer
 
 	// writeMu guards the fields below. A caller uses a log from one goroutine at a
 	// time, but the writer of another log may make this one leave the journal.
@@ -49,13 +49,13 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 		return err
 	}
 	l.tidyStore()
-	if err := l.listed.BeforeCommit(commit.Listing); err != nil {
+	if err := l.catalogRow.BeforeCommit(commit.Listing); err != nil {
 		return l.fail("update the catalog", err)
 	}
 	if err := l.appendDurably(commit); err != nil {
 		return l.fail("append to the log", err)
 	}
-	l.listed.AfterCommit()
+	l.catalogRow.AfterCommit()
 	if j := l.store.ownJournal.current.Load(); j != nil {
 		j.EvictOne()
 	}
@@ -80,7 +80,7 @@ func (l *log) fail(op string, err error) error {
 		return nil
 	}
 	if l.failed == nil {
-		l.failed = l.explain(op, err)
+		l.failed = l.typedError(op, err)
 		l.abandonJournal()
 	}
 	return l.failed
@@ -143,7 +143,7 @@ func (l *log) write(commit eventlog.Commit) (end, error) {
 	// The wal synced the full segment and made the next. Its name must be
 	// durable before anything is written to it.
 	next.segments, next.marker = append(slices.Clip(next.segments), at.index+1), nil
-	return next, l.store.opts.FS.Sync(l.lease.leased.walPath())
+	return next, l.store.opts.FS.Sync(l.lease.folder.walPath())
 }
 
 // entrySize returns the bytes that a frame takes in a segment, with its length.
@@ -156,7 +156,7 @@ func entrySize(frameSize int) int64 {
 // disk. An entry that reached wholeSize stays, because a reader may have shown it.
 // If this fails too, the next writer finds a torn tail.
 func (l *log) dropPartialEntry(wholeSize int64) {
-	path := l.lease.leased.segmentPath(l.end.newestSegment())
+	path := l.lease.folder.segmentPath(l.end.newestSegment())
 	if state, err := statPath(path); err == nil && state.size > l.tail.size && state.size < wholeSize {
 		_ = l.store.opts.FS.Truncate(path, l.tail.size)
 	}
@@ -186,7 +186,7 @@ func (l *log) openWAL() error {
 	if l.wal != nil {
 		return nil
 	}
-	wal, err := l.store.opts.FS.OpenWAL(l.lease.leased.walPath(), l.store.opts.SegmentSize)
+	wal, err := l.store.opts.FS.OpenWAL(l.lease.folder.walPath(), l.store.opts.SegmentSize)
 	if err != nil {
 		return err
 	}
@@ -209,10 +209,10 @@ func (l *log) closeWAL() error {
 // startSegment ends the last segment, which must be synced, and makes an empty one after it.
 func (l *log) startSegment() error {
 	fsys, e := l.store.opts.FS, l.end
-	if err := fsys.WriteFile(l.lease.leased.segmentPath(e.last.index+1), nil); err != nil {
+	if err := fsys.WriteFile(l.lease.folder.segmentPath(e.last.index+1), nil); err != nil {
 		return err
 	}
-	if err := fsys.Sync(l.lease.leased.walPath()); err != nil {
+	if err := fsys.Sync(l.lease.folder.walPath()); err != nil {
 		return err
 	}
 	e.segments, e.marker = append(slices.Clip(e.segments), e.last.index+1), nil
@@ -222,10 +222,10 @@ func (l *log) startSegment() error {
 
 // removeSegment syncs each removal, or a power cut could undo them out of order and leave a gap.
 func (l *log) removeSegment(segment uint64) error {
-	if err := l.store.opts.FS.RemoveAll(l.lease.leased.segmentPath(segment)); err != nil {
+	if err := l.store.opts.FS.RemoveAll(l.lease.folder.segmentPath(segment)); err != nil {
 		return err
 	}
-	return l.store.opts.FS.Sync(l.lease.leased.walPath())
+	return l.store.opts.FS.Sync(l.lease.folder.walPath())
 }
 
 func (l *log) Prune(ctx context.Context, floor event.Seq) error {
@@ -267,7 +267,7 @@ func (l *log) Rest() error {
 	if l.failed != nil || l.needsMend {
 		return nil
 	}
-	l.listed.Rest()
+	l.catalogRow.Rest()
 	if !l.tailIsSlowToOpen() {
 		return nil
 	}
@@ -300,11 +300,11 @@ func (l *log) Close() error {
 	if closeErr := l.closeWAL(); l.failed == nil {
 		err = l.fail("close the log", closeErr)
 	}
-	l.listed.Close(l.failed == nil)
+	l.catalogRow.Close(l.failed == nil)
 	err = errors.Join(err, l.lease.release())
 	descriptors.free()
 	l.store.ownJournal.logClosed()
-	l.failed = storage("append to the log", fs.ErrClosed)
+	l.failed = storageError("append to the log", fs.ErrClosed)
 	return err
 }
 

@@ -67,7 +67,7 @@ func (f folder) findOpenMarker(segment uint64, data []byte) *marker {
 // hasLiveWriter reports whether the host that wrote a marker still runs, and still has the log.
 // The power has then not been cut since, so the segment has no holes.
 func (f folder) hasLiveWriter(m *marker) bool {
-	leased, _ := f.leased()
+	leased, _ := f.isLeased()
 	return leased && f.journals.isLive(m.journal)
 }
 
@@ -144,7 +144,7 @@ func (f folder) scanFilled(segment uint64) (end, error) {
 	s := f.scan(startOf(segment), filled.data)
 	damage := e.extend(&s, toEnd)
 	mayBeHole := filled.journalMissing && s.offset > filled.marker.offset && isUnreadable(damage)
-	if damage != nil && !mayBeHole && !s.torn(damage) {
+	if damage != nil && !mayBeHole && !s.isTorn(damage) {
 		return end{}, f.corrupt(segment, s.offset, damage)
 	}
 	e.journalMissing = filled.journalMissing

@@ -9,7 +9,7 @@ import (
 // mend makes the log on disk end exactly where it was read to end, and makes all of
 // it durable. Each step can be cut by another crash and done again.
 func (l *log) mend() error {
-	fsys, leased, e := l.store.opts.FS, l.lease.leased, l.end
+	fsys, leased, e := l.store.opts.FS, l.lease.folder, l.end
 	// After a failed fsync, unsynced entries may be in the page cache only, and marked clean there.
 	// Only writing them again gets them to the disk. That also fills the holes that a power cut left.
 	unsyncedFrom := e.last.offset
@@ -60,7 +60,7 @@ func (l *log) mend() error {
 // cutTornTail moves the bytes after the last intact entry into a file of their own.
 // torn is those that share a segment with that entry.
 func (l *log) cutTornTail(torn []byte) error {
-	opts, leased, e := &l.store.opts, l.lease.leased, l.end
+	opts, leased, e := &l.store.opts, l.lease.folder, l.end
 	if e.startsSegment() {
 		more, err := readFile(nil, leased.segmentPath(e.newestSegment()), 0, toEnd)
 		if err != nil {
@@ -88,7 +88,7 @@ func (l *log) cutTornTail(torn []byte) error {
 
 // truncateToEnd removes all that follows the last intact entry.
 func (l *log) truncateToEnd() error {
-	fsys, leased, e := l.store.opts.FS, l.lease.leased, l.end
+	fsys, leased, e := l.store.opts.FS, l.lease.folder, l.end
 	switch newest := e.newestSegment(); newest {
 	case e.last.segment:
 	case e.last.index + 1:

@@ -149,7 +149,7 @@ func (r *reader) load(ctx context.Context, e *end, start waypoint, into *spanFra
 
 func (r *reader) unreadable(ctx context.Context, segment uint64, err error) error {
 	switch {
-	case !errors.Is(err, fs.ErrNotExist) || r.gone():
+	case !errors.Is(err, fs.ErrNotExist) || r.isDeleted():
 		return r.failure("read the log", err)
 	case r.prunedPast(segment):
 		return r.truncated(ctx)

@@ -67,10 +67,10 @@ func (f folder) salvage(ctx context.Context, damaged func(eventlog.Origin), yiel
 
 // isBeingWritten reports whether what stopped a scan of the newest segment is an entry that a live writer had only begun.
 func (f folder) isBeingWritten(s *scanner, err error) bool {
-	if !errors.Is(err, eventlog.ErrFrameShape) || !s.torn(err) {
+	if !errors.Is(err, eventlog.ErrFrameShape) || !s.isTorn(err) {
 		return false
 	}
-	leased, _ := f.leased()
+	leased, _ := f.isLeased()
 	return leased
 }
 

@@ -73,9 +73,9 @@ func placeOf(segment uint64, frame eventlog.Frame) place {
 	return place{segment, frame.Origin.Offset, frame.Index, frame.Checksum}
 }
 
-// torn reports whether err, which next returned, could be an interrupted write:
+// isTorn reports whether err, which next returned, could be an interrupted write:
 // the entry is unreadable, and no later one follows it.
-func (s *scanner) torn(err error) bool {
+func (s *scanner) isTorn(err error) bool {
 	if !isUnreadable(err) {
 		return false
 	}

@@ -18,11 +18,11 @@ func (s *Store) settleJournals() {
 		return
 	}
 	// One settler at a time, because they lease sessions with shared locks.
-	turn, err := lockPath(s.journals.dir, exclusive)
+	settlerLock, err := lockPath(s.journals.dir, exclusive)
 	if err != nil {
 		return
 	}
-	defer func() { _ = turn.release() }()
+	defer func() { _ = settlerLock.release() }()
 	for _, id := range ids {
 		err := s.settleJournal(id)
 		if err == nil || errors.Is(err, errLocked) {

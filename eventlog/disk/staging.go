@@ -35,7 +35,7 @@ func (s *Store) Create(ctx context.Context, session event.ID, commits eventlog.C
 
 func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commits) (*log, error) {
 	if err := s.prepare(); err != nil {
-		return nil, storage("create a session", err)
+		return nil, storageError("create a session", err)
 	}
 	s.tidy()
 	aside, lease, err := s.makeStagedFolder(ctx, final)
@@ -49,7 +49,7 @@ func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commi
 		err = l.publish(final, listing)
 	}
 	if err != nil {
-		l.listed.Close(false)
+		l.catalogRow.Close(false)
 		// The lease goes first, since removing a folder needs descriptors.
 		return nil, errors.Join(err, lease.release(), s.opts.FS.RemoveAll(aside.path))
 	}
@@ -62,7 +62,7 @@ func (s *Store) makeStagedFolder(ctx context.Context, f folder) (folder, *lease,
 		f.path = s.beginStaging()
 		if err := s.opts.FS.Mkdir(f.path); err != nil {
 			s.endStaging(f.path)
-			return folder{}, nil, errors.Join(storage("create a session", err), s.opts.FS.RemoveAll(f.path))
+			return folder{}, nil, errors.Join(storageError("create a session", err), s.opts.FS.RemoveAll(f.path))
 		}
 		lease, err := f.acquireLease(ctx)
 		if err == nil {
@@ -84,7 +84,7 @@ func (l *log) fill(ctx context.Context, commits eventlog.Commits) (listing *even
 		closeErr := l.fail(op, l.closeWAL())
 		err = cmp.Or(err, closeErr)
 	}()
-	if err := l.store.opts.FS.Mkdir(l.lease.leased.walPath()); err != nil {
+	if err := l.store.opts.FS.Mkdir(l.lease.folder.walPath()); err != nil {
 		return nil, l.fail(op, err)
 	}
 	for commit, err := range commits {
@@ -121,14 +121,14 @@ func (l *log) writeUnpublished(commit eventlog.Commit) error {
 // publish gives a filled log its place in sessions/.
 func (l *log) publish(final folder, listing *eventlog.Listing) error {
 	fsys := l.store.opts.FS
-	for _, dir := range []string{l.lease.leased.walPath(), l.lease.leased.path} {
+	for _, dir := range []string{l.lease.folder.walPath(), l.lease.folder.path} {
 		if err := fsys.Sync(dir); err != nil {
 			return l.fail("sync a new session", err)
 		}
 	}
 	err := cmp.Or(l.checkFolder(), l.trackTail())
 	if err == nil {
-		l.listed, err = l.store.catalog.Add(l.session, listing, func() error { return fsys.Rename(l.path, final.path) })
+		l.catalogRow, err = l.store.catalog.Add(l.session, listing, func() error { return fsys.Rename(l.path, final.path) })
 	}
 	if errors.Is(err, fs.ErrExist) {
 		return &eventlog.ExistsError{Session: final.session}
@@ -136,8 +136,8 @@ func (l *log) publish(final folder, listing *eventlog.Listing) error {
 	if err != nil {
 		return l.fail("publish a new session", err)
 	}
-	if l.lease.leased.path == l.path {
-		l.lease.leased = final
+	if l.lease.folder.path == l.path {
+		l.lease.folder = final
 	}
 	l.folder, l.tail.path = final, final.segmentPath(l.end.newestSegment())
 	err = fsys.Sync(l.store.sessions)
@@ -169,7 +169,7 @@ func (s *Store) Delete(ctx context.Context, session event.ID) (err error) {
 	if err == nil {
 		err = s.opts.FS.RemoveAll(aside)
 	}
-	return storage("delete a session", err)
+	return storageError("delete a session", err)
 }
 
 // prepare makes the store's own folders durable: once in a process, and again if they were deleted or replaced.

@@ -62,7 +62,7 @@ type Store struct {
 func New(dir string, opts Options) (*Store, error) {
 	root, err := filepath.Abs(dir)
 	if err != nil {
-		return nil, storage("resolve the data directory", err)
+		return nil, storageError("resolve the data directory", err)
 	}
 	opts.FS = cmp.Or[FS](opts.FS, OS{})
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 1<<20)
@@ -126,9 +126,9 @@ func (s *Store) load(f folder, lease *lease) (*log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &log{reader: reader{folder: f, end: end}, store: s, lease: lease, listed: s.catalog.Writer(f.session), needsMend: true}
+	l := &log{reader: reader{folder: f, end: end}, store: s, lease: lease, catalogRow: s.catalog.Writer(f.session), needsMend: true}
 	if err := cmp.Or(l.trackTail(), l.checkFolder()); err != nil {
-		return nil, l.explain("look at the log", err)
+		return nil, l.typedError("look at the log", err)
 	}
 	return l, nil
 }
@@ -187,14 +187,14 @@ func (s *Store) syncForReading(path string) error {
 
 // Leased implements [eventlog.Store].
 func (s *Store) Leased(_ context.Context, session event.ID) (bool, error) {
-	return s.folder(session).leased()
+	return s.folder(session).isLeased()
 }
 
 // List implements [eventlog.Store].
 func (s *Store) List(context.Context) ([]event.ID, error) {
 	entries, err := os.ReadDir(s.sessions)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, storage("list sessions", err)
+		return nil, storageError("list sessions", err)
 	}
 	var sessions []event.ID
 	for _, entry := range entries {
@@ -205,8 +205,8 @@ func (s *Store) List(context.Context) ([]event.ID, error) {
 	return sessions, nil
 }
 
-// storage types an error from the operating system.
-func storage(op string, err error) error {
+// storageError types an error from the operating system.
+func storageError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
