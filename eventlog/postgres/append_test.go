@@ -10,8 +10,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/event"
 )
 
 func TestALargeBatchDoesNotWaitForTheOneBeforeIt(t *testing.T) {
@@ -83,5 +85,44 @@ func TestAnAppendStoresAnyOneChangeOfTheListing(t *testing.T) {
 		if second := w.count("SELECT updated_second FROM logs"); second != int(listing.Updated/1000) {
 			t.Fatalf("the time %d is indexed under second %d", listing.Updated, second)
 		}
+	}
+}
+
+func TestOverlappingBatchesStoreEachCommitOnceThroughFaults(t *testing.T) {
+	const sessions, lastCommit = 256, 16
+	w, ctx := newPrivateWorld(t), t.Context()
+	w.opts.LeaseTimeout = time.Minute
+	store, proxy := w.storeBehindProxy()
+	ids, logs := make([]event.ID, sessions), make([]eventlog.Log, sessions)
+	for i := range logs {
+		ids[i] = uuid.New()
+		logs[i] = w.create(store, ids[i], commit(1))
+	}
+
+	// The first log's writer injects each fault, while the others are appending.
+	faultsBefore := map[event.Seq]func() error{
+		3: func() error { proxy.LoseAnswer(commit(4).Payload); return nil },
+		6: func() error { proxy.Cut(); return nil },
+		9: func() error { w.cluster.Crash(); return w.cluster.Start(ctx) },
+	}
+	var writers errgroup.Group
+	for i, log := range logs {
+		writers.Go(func() error {
+			for at := event.Seq(2); at <= lastCommit; at++ {
+				if inject := faultsBefore[at]; inject != nil && i == 0 {
+					if err := inject(); err != nil {
+						return err
+					}
+				}
+				if err := log.Append(ctx, commit(at)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	w.ok(writers.Wait())
+	for _, id := range ids {
+		w.wantPositions(store, id, lastCommit)
 	}
 }
