@@ -168,6 +168,7 @@ func newPeer(t *testing.T, in io.Reader, out io.WriteCloser) *peer {
 	go func() {
 		lines := bufio.NewScanner(in)
 		lines.Buffer(nil, 2*frameLimit)
+		lines.Split(p.splitFrames)
 		for lines.Scan() {
 			var frame object
 			if err := json.Unmarshal(lines.Bytes(), &frame); err != nil || len(lines.Bytes()) > frameLimit || strings.ContainsAny(lines.Text(), "\u2028\u2029") {
@@ -183,6 +184,14 @@ func newPeer(t *testing.T, in io.Reader, out io.WriteCloser) *peer {
 		}
 	}()
 	return p
+}
+
+// splitFrames is a [bufio.SplitFunc]. A client that has paused may have been
+// disconnected in the middle of a frame, so it drops a last line that has no end.
+func (p *peer) splitFrames(data []byte, atEOF bool) (advance int, frame []byte, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return bufio.ScanLines(data, atEOF && p.paused == nil)
 }
 
 // pause stops reading, after one more frame, until the function that it returns is called.
