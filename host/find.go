@@ -93,6 +93,7 @@ func (f *finder) fillPage(ctx context.Context) error {
 		size = min(f.query.Limit, maxFindBatch-1) + 1
 	}
 	var batch []eventlog.Listing
+	examined := 0
 	for row, err := range catalogOf(f.store).Find(ctx, f.rowQuery, f.describe) {
 		if err != nil {
 			return err
@@ -109,10 +110,22 @@ func (f *finder) fillPage(ctx context.Context) error {
 			return ctx.Err()
 		}
 		batch = batch[:0]
-		size = min(2*size, maxFindBatch)
+		examined += size
+		size = f.nextBatchSize(size, examined)
 	}
 	f.addMatches(ctx, batch)
 	return ctx.Err()
+}
+
+// nextBatchSize doubles the last size, but stops at twice the rows that should fill the page at the rate of matches so far.
+func (f *finder) nextBatchSize(last, examined int) int {
+	size := min(2*last, maxFindBatch)
+	found := len(f.page.Sessions)
+	if found == 0 || f.query.Limit == 0 {
+		return size
+	}
+	missing := min(f.query.Limit-found, maxFindBatch) + 1
+	return min(size, 2*missing*examined/found)
 }
 
 func (f *finder) addMatches(ctx context.Context, rows []eventlog.Listing) {
