@@ -160,7 +160,7 @@ func (p *startParams) run(ctx context.Context, r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	asCreated := attach.view.AtBirth()
+	asCreated := attach.view.AsCreated()
 	return startResult{sessionOf(asCreated.Summary), asCreated.Cursor.String()}, nil
 }
 
@@ -253,9 +253,9 @@ func (p *forkParams) run(ctx context.Context, r *request) (any, error) {
 		return nil, err
 	}
 	if p.ExcludeItems {
-		return r.withHistory(ctx, attach.view.AtBirth(), noItems)
+		return r.withHistory(ctx, attach.view.AsCreated(), noItems)
 	}
-	return r.withHistory(ctx, attach.view.AtBirth(), historyPlans["inline"])
+	return r.withHistory(ctx, attach.view.AsCreated(), historyPlans["inline"])
 }
 
 type readParams struct {

@@ -50,7 +50,7 @@ func (a *attachment) onAttached(view *host.View) {
 	following := a.sub.session != nil
 	c.mu.Unlock()
 	if a.answersAsCreated && !following {
-		a.replayAfter = new(view.AtBirth().Cursor)
+		a.replayAfter = new(view.AsCreated().Cursor)
 	}
 	c.outbox.restart(&a.sub.stream, view.Cursor.Position())
 	a.view = view
