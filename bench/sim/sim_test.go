@@ -22,9 +22,13 @@ var (
 )
 
 // TestMain runs one goroutine at a time, so that a seed repeats. That is also faster, and so is collecting less often.
+//
+// Collections follow a fixed size and not the live heap. A host's sync.Pool keeps a finished schedule alive
+// for one more collection, so each rare collection would make the next one later, without end.
 func TestMain(m *testing.M) {
 	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(1600)
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(256 << 20)
 	m.Run()
 }
 
