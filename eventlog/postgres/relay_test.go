@@ -58,18 +58,21 @@ func TestAskingEndsWhenNoAnswerCanCome(t *testing.T) {
 			w, session := newWorld(t), uuid.New()
 			ctx, leave := context.WithCancel(t.Context())
 			defer leave()
+			faultIsMade := make(chan struct{})
 			w.create(w.store(), session, commit(1)).(eventlog.Answerer).HandleRequests(func(leaseCtx context.Context, _ []byte) []byte {
 				if c.sql == "" {
 					leave()
 				} else {
 					w.exec(c.sql)
 				}
+				close(faultIsMade)
 				<-leaseCtx.Done()
 				return nil
 			})
 			if _, err := w.store().Ask(ctx, session, []byte("hello")); !errors.Is(err, c.want) {
-				t.Errorf("got %v, want %v", err, c.want)
+				t.Fatalf("got %v, want %v", err, c.want)
 			}
+			<-faultIsMade // Ask can see the statement's effect before the handler has its result.
 			w.eventually("the request is deleted", func() bool { return w.count("SELECT count(*) FROM requests") == 0 })
 		})
 	}
