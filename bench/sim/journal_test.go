@@ -6,8 +6,6 @@ import (
 	"testing/cryptotest"
 	"testing/synctest"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/refold/refold/bench/sim"
 )
 
@@ -46,9 +44,6 @@ func TestJournalSchedules(t *testing.T) {
 
 func TestASeedRepeatsItsJournalSchedule(t *testing.T) {
 	for n := range max(1, *schedules/20) {
-		seed := *firstSeed + n
-		if diff := cmp.Diff(playJournal(t, seed), playJournal(t, seed)); diff != "" {
-			t.Fatalf("seed %d played differently the second time:\n%s", seed, diff)
-		}
+		requireRepeats(t, playJournal, *firstSeed+n)
 	}
 }
