@@ -124,7 +124,25 @@ const (
 	settling     activity = "settling a dead journal"
 )
 
+// isCatalog reports whether a file is one of the catalog's. Here a write to it can fail or be the last before a crash, but is
+// never torn. Its bytes include real file times, so a seed would not decide whether a tear spoils it. [Run] does tear it.
+func isCatalog(path string) bool { return filepath.Base(filepath.Dir(path)) == "catalog" }
+
+func (f watchedFS) WriteFile(path string, data []byte) error {
+	if isCatalog(path) {
+		return f.change(func() error { return f.replace(path, data) }, func() { f.find(path).sync() })
+	}
+	return f.faultyFS.WriteFile(path, data)
+}
+
 func (f watchedFS) WriteAt(path string, offset int64, data []byte) error {
+	if isCatalog(path) {
+		return f.change(func() error { return f.real.WriteAt(path, offset, data) }, func() {
+			file := f.find(path)
+			file.write(int(offset), data)
+			file.sync()
+		})
+	}
 	var doing activity
 	if dir := filepath.Dir(resolve(path)); filepath.Base(dir) == "wal" && !f.world.isHeld(filepath.Dir(dir)) {
 		doing = settling

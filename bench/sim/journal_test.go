@@ -6,6 +6,8 @@ import (
 	"testing/cryptotest"
 	"testing/synctest"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/refold/refold/bench/sim"
 )
 
@@ -44,6 +46,9 @@ func TestJournalSchedules(t *testing.T) {
 
 func TestASeedRepeatsItsJournalSchedule(t *testing.T) {
 	for n := range max(1, *schedules/20) {
-		requireRepeats(t, playJournal, *firstSeed+n)
+		seed := *firstSeed + n
+		if diff := cmp.Diff(playJournal(t, seed), playJournal(t, seed)); diff != "" {
+			t.Fatalf("seed %d played differently the second time:\n%s", seed, diff)
+		}
 	}
 }

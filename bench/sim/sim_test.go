@@ -68,21 +68,15 @@ func TestSchedules(t *testing.T) {
 
 func TestASeedRepeatsItsSchedule(t *testing.T) {
 	for n := range max(1, *schedules/10) {
-		requireRepeats(t, play, *firstSeed+n)
-	}
-}
-
-// requireRepeats fails unless two of three plays of a seed are equal. A play can differ for two reasons that no seed decides:
-// when a goroutine is preempted, and whether a torn catalog header, which holds file times and random numbers, is still valid.
-func requireRepeats[R sim.Result | sim.JournalResult](t *testing.T, play func(*testing.T, uint64) R, seed uint64) {
-	t.Helper()
-	first, second := play(t, seed), play(t, seed)
-	if cmp.Equal(first, second) {
-		return
-	}
-	t.Logf("seed %d played differently the second time", seed)
-	third := play(t, seed)
-	if !cmp.Equal(third, first) && !cmp.Equal(third, second) {
-		t.Fatalf("seed %d played in three ways:\n%s", seed, cmp.Diff(first, second))
+		seed := *firstSeed + n
+		first, second := play(t, seed), play(t, seed)
+		if cmp.Equal(first, second) {
+			continue
+		}
+		// On a very busy machine, one play in several hundred goes another way. The seed does not decide when a goroutine is preempted.
+		t.Logf("seed %d played differently the second time", seed)
+		if third := play(t, seed); !cmp.Equal(third, first) && !cmp.Equal(third, second) {
+			t.Fatalf("seed %d played in three ways:\n%s", seed, cmp.Diff(first, second))
+		}
 	}
 }
