@@ -11,20 +11,6 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// Option declares what the calls of a [Func] do. A tool that declares nothing
-// runs at most once for each call, alone and in order. No option spares a call
-// its approval: name the tool in [host.Policy]'s Allow for that.
-type Option int
-
-const (
-	// ReadOnly declares that a call changes nothing. Neighbouring read-only
-	// calls run together, and one that a crash has cut runs again.
-	ReadOnly Option = iota + 1
-	// Idempotent declares that a second call under the same [Call.Key] has no
-	// further effect. One that a crash has cut runs again under that key.
-	Idempotent
-)
-
 // Func makes a tool of a Go function.
 //
 // The schema of its arguments comes from In, which is a struct or a map. A field
@@ -56,15 +42,7 @@ func Func[In, Out any](name, description string, run func(context.Context, In) (
 			return resultText(out)
 		},
 	}
-	for _, option := range options {
-		switch option {
-		case ReadOnly:
-			tool.ReadOnly = true
-		case Idempotent:
-			tool.Idempotent = true
-		}
-	}
-	return tool
+	return tool.With(options...)
 }
 
 // arguments reads a call's arguments as a value of type In.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
@@ -36,12 +37,17 @@ type Tool struct {
 	// Idempotent declares that a second call under the same key has no further
 	// effect, so a call that a crash has cut is run again.
 	Idempotent bool
+	// SameEffect names the arguments that identify a call's effect. See [SameEffect].
+	SameEffect []string
+	// Timeout bounds a call, unless it is zero. See [Timeout].
+	Timeout time.Duration
 
 	// Validate, if set, checks arguments before anyone is asked to approve them,
 	// and again before Run, since whoever approves a call may edit them.
 	Validate func(args json.RawMessage) error
 	// Run makes a permitted call, whose args are a JSON object. The model is
 	// shown the result or the error, with the agent's secrets removed.
+	// [Unknown] and [NoEffect] say what an error means for the call's effect.
 	Run func(ctx context.Context, args json.RawMessage) (string, error)
 
 	child *Agent // set by [Child], in the place of Run

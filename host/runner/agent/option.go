@@ -1,0 +1,54 @@
+package agent
+
+import "time"
+
+// Option declares something about the calls of a tool. A tool that declares
+// nothing runs at most once for each call, alone and in order. No option spares
+// a call its approval: name the tool in [host.Policy]'s Allow for that.
+type Option interface{ applyTo(*Tool) }
+
+// With returns a copy of the tool that also has the given options.
+func (t Tool) With(options ...Option) Tool {
+	for _, option := range options {
+		option.applyTo(&t)
+	}
+	return t
+}
+
+// trait is an option that takes no argument.
+type trait int
+
+const (
+	// ReadOnly declares that a call changes nothing. Neighbouring read-only
+	// calls run together, and one whose answer is lost runs again.
+	ReadOnly trait = iota + 1
+	// Idempotent declares that a second call under the same [Call.Key] has no
+	// further effect. One whose answer is lost runs again under that key.
+	Idempotent
+)
+
+func (o trait) applyTo(t *Tool) {
+	switch o {
+	case ReadOnly:
+		t.ReadOnly = true
+	case Idempotent:
+		t.Idempotent = true
+	}
+}
+
+type optionFunc func(*Tool)
+
+func (f optionFunc) applyTo(t *Tool) { f(t) }
+
+// SameEffect names the arguments that identify a call's effect, such as the
+// order of a refund. After a call whose outcome is unknown, one that agrees with
+// it in these is a repeat however the rest is worded, and any other is free to run.
+func SameEffect(arguments ...string) Option {
+	return optionFunc(func(t *Tool) { t.SameEffect = arguments })
+}
+
+// Timeout bounds a call. When it has passed, the call's context ends and its
+// outcome is unknown. A success that comes later still resolves that.
+func Timeout(limit time.Duration) Option {
+	return optionFunc(func(t *Tool) { t.Timeout = limit })
+}
