@@ -7,11 +7,12 @@ import (
 	"crypto/sha256"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 )
 
-// Catalog is a [Store] that finds sessions without reading their logs. It
+// Catalog finds sessions without reading their logs. It
 // learns each session's row from [Commit.Listing].
 type Catalog interface {
 	// Find yields the rows that match, the most recently updated first, and ties by
@@ -21,7 +22,7 @@ type Catalog interface {
 	Find(ctx context.Context, query Query, describe Describer) iter.Seq2[Listing, error]
 }
 
-// Mender is a [Catalog] that can lose rows, or miss sessions that were copied into its store.
+// Mender belongs to a store whose [Catalog] can lose rows, or miss sessions that were copied into its store.
 type Mender interface {
 	// MendCatalog stores rows for such sessions, so that later queries need not read their
 	// logs. It takes about a second at most, and the next call goes on where it stopped.
@@ -38,21 +39,49 @@ type Listing struct {
 	Parent  event.ID
 	Updated event.Time
 	Labels  []Digest // of each key and its value
+	Name    Digest   // zero for none
 	Pool    Digest   // of the pool of its unfinished work, or else of its last turn; zero for none
 
 	// Unfinished says that a turn is running, parked or queued.
 	Unfinished bool
 	// Runnable says that a host of Pool can make progress by loading the session.
 	Runnable bool
+	// Due is the time from which a host can make progress by loading the session, or zero
+	// if none can. While the session is being worked on, that time has passed and does not change.
+	Due event.Time
 	// Waiting is when the session began to wait for a person's decision or answer, or zero.
 	Waiting event.Time
+	Marks   Marks
 }
+
+// Marks is a set of things that are true of a session. A catalog stores and compares them, and gives them no meaning.
+type Marks uint16
+
+// The marks. Their values are stored.
+const (
+	MarkRunning     Marks = 1 << iota // a turn is under way, and waits for nothing
+	MarkFailed                        // the last turn failed, and none is unfinished
+	MarkUnknown                       // a call's outcome is unknown
+	MarkApproval                      // it waits for an approval
+	MarkQuestion                      // it waits for an answer
+	MarkCall                          // it waits for a deferred call
+	MarkTimer                         // it sleeps
+	MarkRetry                         // it waits to try a step again
+	MarkUndelivered                   // a sink has yet to be given an event
+)
 
 // Query selects the rows that match all of its fields that are not zero.
 type Query struct {
 	Labels []Digest
 	Pool   Digest
 	Parent event.ID
+	Name   Digest
+	// ShortID is how the text of a session's id begins or ends, in lower case.
+	ShortID string
+
+	Marks Marks // a row must have all of them
+	// DueBy selects the rows whose Due is not zero and not later. Its cost does not grow with the other rows.
+	DueBy event.Time
 
 	Unfinished bool
 	Runnable   bool
@@ -76,8 +105,18 @@ func (q *Query) Matches(row *Listing) bool {
 		return false
 	case q.Pool != (Digest{}) && q.Pool != row.Pool, q.Parent != (event.ID{}) && q.Parent != row.Parent:
 		return false
+	case q.Name != (Digest{}) && q.Name != row.Name, row.Marks&q.Marks != q.Marks:
+		return false
+	case q.DueBy != 0 && (row.Due == 0 || row.Due > q.DueBy):
+		return false
+	case q.ShortID != "" && !abbreviates(q.ShortID, row.Session.String()):
+		return false
 	}
 	return !slices.ContainsFunc(q.Labels, lacksLabel)
+}
+
+func abbreviates(short, id string) bool {
+	return strings.HasPrefix(id, short) || strings.HasSuffix(id, short)
 }
 
 // Position is a row's place in the order of a catalog.
@@ -107,11 +146,18 @@ type Digest [16]byte
 func LabelDigest(key, value string) Digest { return digest("label\x00" + key + "\x00" + value) }
 
 // PoolDigest returns the digest of a pool's name, or zero for no pool.
-func PoolDigest(pool string) Digest {
-	if pool == "" {
+func PoolDigest(pool string) Digest { return optionalDigest("pool", pool) }
+
+// NameDigest returns the digest of a session's name in any letter case, or zero for no name.
+func NameDigest(name string) Digest {
+	return optionalDigest("name", strings.ToLower(strings.ToUpper(name)))
+}
+
+func optionalDigest(kind, text string) Digest {
+	if text == "" {
 		return Digest{}
 	}
-	return digest("pool\x00" + pool)
+	return digest(kind + "\x00" + text)
 }
 
 func digest(text string) Digest {

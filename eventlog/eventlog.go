@@ -41,6 +41,9 @@ type Store interface {
 	// Durable reports whether logs outlive the process. It never changes.
 	Durable() bool
 
+	// Abilities returns what else the store can do. It never changes.
+	Abilities() Abilities
+
 	// Create stores a new log, whole or not at all, and returns it leased. There
 	// must be a commit; the first may start at any position. If the session
 	// exists, the error is an [*ExistsError].
@@ -91,6 +94,9 @@ type Reader interface {
 type Log interface {
 	Reader
 
+	// Abilities returns what else the log can do. It never changes.
+	Abilities() LogAbilities
+
 	// Append stores a commit, whose First must be Head+1. When it returns nil,
 	// the commit is as safe as the store can make it; the caller keeps the
 	// payload. After any error but a [*PositionError] the commit may or may not
@@ -107,39 +113,6 @@ type Log interface {
 	Close() error
 }
 
-// Bounded is a [Store] that can hold only so many bytes.
-type Bounded interface {
-	// Room returns how many more bytes the store can be asked to hold.
-	Room() int64
-	// RoomWhenIdle returns what Room will be once no log keeps any event from being evicted.
-	RoomWhenIdle() int64
-}
-
-// Holder is a [Log] of a store that evicts events.
-type Holder interface {
-	// Hold tells the store to keep events from position from on, and to count
-	// liveBytes of the caller's memory against its budget. A new log holds everything.
-	Hold(from event.Seq, liveBytes int64)
-}
-
-// Rester is a [Log] that can use less memory while it is not written.
-type Rester interface {
-	// Rest frees what only appending needs, and keeps the lease.
-	Rest() error
-}
-
-// Expiring is a [Log] whose lease can end without a Close. Its methods may run beside any other.
-type Expiring interface {
-	// CheckLease returns nil if the lease is certainly still held. A host calls it before
-	// it starts any work, so it must be cheap. If the lease is in doubt, it waits until
-	// the lease is renewed, or is lost (a [*LeaseLostError]), or ctx ends.
-	CheckLease(ctx context.Context) error
-
-	// OnLeaseLost calls notify once, with a [*LeaseLostError], when the lease is lost or at
-	// once if it already is. A Close does not count as a loss. notify must not block.
-	OnLeaseLost(notify func(error))
-}
-
 // CacheKind names one of a log's caches.
 type CacheKind string
 
@@ -154,11 +127,4 @@ const (
 type Cache struct {
 	At   event.Seq
 	Data []byte
-}
-
-// Salvager is a store that can read past damage.
-type Salvager interface {
-	// Salvage yields every intact commit of a log, in order, and calls onDamage for
-	// each place where it skipped something. Like Read, it changes nothing.
-	Salvage(ctx context.Context, session event.ID, onDamage func(Origin)) Commits
 }

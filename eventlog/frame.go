@@ -20,7 +20,7 @@ import (
 // format can be told from damage.
 const (
 	// FormatVersion is the format that this release writes. It reads every format up to this one.
-	FormatVersion = 2
+	FormatVersion = 3
 	// FrameMagic starts every frame. It occurs in no UTF-8 text.
 	FrameMagic = 0xC1
 	// FrameHeaderSize is the number of bytes before the payload.

@@ -12,7 +12,7 @@ import (
 // writer may still have acted on it.
 var ErrNotAnswered = errors.New("no writer of the session answered: load it, or ask again")
 
-// Relay is a [Store] that carries requests to the writer of a log, in whatever
+// Relay carries requests to the writer of a log, in whatever
 // process that is. It does not look into requests or answers.
 type Relay interface {
 	// Ask returns the answer of the [Handler] of the session's writer, or
@@ -24,7 +24,7 @@ type Relay interface {
 // ends with the lease. An empty answer reaches the sender as [ErrNotAnswered].
 type Handler func(ctx context.Context, request []byte) (answer []byte)
 
-// Answerer is a [Log] of a [Relay].
+// Answerer belongs to a log whose store has a [Relay].
 type Answerer interface {
 	// HandleRequests has handler answer the log's requests until the log is closed.
 	HandleRequests(handler Handler)

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 )
@@ -76,7 +75,7 @@ func (h *Host) env() fold.Env {
 		Now: event.At(h.cfg.Clock.Now()), Policy: h.cfg.Approval, Room: math.MaxInt64,
 		Continues: h.cfg.Interrupted == Continue, Pool: h.cfg.Pool,
 	}
-	if bounded, ok := h.cfg.Store.(eventlog.Bounded); ok {
+	if bounded := h.cfg.Store.Abilities().Bounded; bounded != nil {
 		env.Room, env.RoomWhenIdle = bounded.Room(), bounded.RoomWhenIdle
 	}
 	return env

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/projections"
@@ -79,7 +78,7 @@ func (s *Session) startJob(work fold.Work) {
 // whileLeased calls run, unless another host may have taken the session over. The session then closes, so there is nothing to report.
 func (j *job) whileLeased(run func()) {
 	reserveStack()
-	if log, expires := j.session.log.(eventlog.Expiring); expires {
+	if log := j.session.log.Abilities().Expiring; log != nil {
 		if err := log.CheckLease(j.ctx); err != nil {
 			return
 		}

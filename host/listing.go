@@ -80,8 +80,8 @@ func (h *Host) describe(ctx context.Context, id ID) (eventlog.Listing, error) {
 
 // mendCatalog lets a host that has written to its store leave that store's catalog complete.
 func (h *Host) mendCatalog(ctx context.Context) {
-	mender, ok := h.cfg.Store.(eventlog.Mender)
-	if !ok {
+	mender := h.cfg.Store.Abilities().Mender
+	if mender == nil {
 		return
 	}
 	if err := mender.MendCatalog(ctx, h.describe); err != nil && ctx.Err() == nil {
@@ -90,7 +90,7 @@ func (h *Host) mendCatalog(ctx context.Context) {
 }
 
 func catalogOf(store eventlog.Store) eventlog.Catalog {
-	if catalog, ok := store.(eventlog.Catalog); ok {
+	if catalog := store.Abilities().Catalog; catalog != nil {
 		return catalog
 	}
 	return scanningCatalog{store}

@@ -131,7 +131,7 @@ func (h *Host) activate(s *Session, o OpenOptions, notice NoticeKind) (*Session,
 			}
 		},
 	})
-	if log, expires := s.log.(eventlog.Expiring); expires {
+	if log := s.log.Abilities().Expiring; log != nil {
 		log.OnLeaseLost(s.leaseLost)
 	}
 	s.answerOtherHosts()

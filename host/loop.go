@@ -202,8 +202,8 @@ func (h *Host) append(log eventlog.Log, commit eventlog.Commit, events []event.E
 
 // hold tells a store that evicts what it must keep, which is whatever is under way, and what memory the session takes beside it.
 func (s *Session) hold(room int64) {
-	holder, evicts := s.log.(eventlog.Holder)
-	if !evicts {
+	holder := s.log.Abilities().Holder
+	if holder == nil {
 		return
 	}
 	s.trimContext(room)

@@ -48,14 +48,13 @@ type messageText struct {
 
 // canRelay reports whether the store carries requests to other hosts.
 func (h *Host) canRelay() bool {
-	_, ok := h.cfg.Store.(eventlog.Relay)
-	return ok
+	return h.cfg.Store.Abilities().Relay != nil
 }
 
 // ask returns the answer of the host that has a session, or [eventlog.ErrNotAnswered].
 func (h *Host) ask(ctx context.Context, session ID, request relayRequest) (answer relayAnswer, err error) {
-	relay, ok := h.cfg.Store.(eventlog.Relay)
-	if !ok {
+	relay := h.cfg.Store.Abilities().Relay
+	if relay == nil {
 		return answer, eventlog.ErrNotAnswered
 	}
 	data, err := relay.Ask(ctx, session, codec.Marshal(&request))

@@ -3,14 +3,13 @@ package host
 import (
 	"context"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/codec"
 	"github.com/refold/refold/fold"
 )
 
 // answerOtherHosts has the session answer relayed requests for as long as it holds its log.
 func (s *Session) answerOtherHosts() {
-	if log, ok := s.log.(eventlog.Answerer); ok {
+	if log := s.log.Abilities().Answerer; log != nil {
 		log.HandleRequests(s.answerRelayed)
 	}
 }

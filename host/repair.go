@@ -37,8 +37,8 @@ func (h *Host) Repair(ctx context.Context, id ID) (*Repaired, error) {
 	if err := h.requireDurable("repair"); err != nil {
 		return nil, err
 	}
-	salvager, ok := h.cfg.Store.(eventlog.Salvager)
-	if !ok {
+	salvager := h.cfg.Store.Abilities().Salvager
+	if salvager == nil {
 		return nil, errors.ErrUnsupported
 	}
 	for {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/projections"
 )
@@ -114,7 +113,7 @@ func (t *loopTimer) stop() {
 func (s *Session) rest() {
 	s.recent, s.context = recentEvents{}, contextCache{}
 	s.hold(0)
-	if rester, ok := s.log.(eventlog.Rester); ok {
+	if rester := s.log.Abilities().Rester; rester != nil {
 		if err := rester.Rest(); err != nil {
 			s.host.cfg.Logger.Warn("a log did not close cleanly", "session", s.id, "error", err)
 		}

@@ -112,7 +112,7 @@ func (r *catalogRun) step(session event.ID) {
 		_ = log.Close()
 		delete(r.logs, session)
 	case choice == 2:
-		_ = log.(eventlog.Rester).Rest()
+		_ = log.Abilities().Rester.Rest()
 	default:
 		if last, err := lastListing(ctx, log); err == nil {
 			_ = log.Append(ctx, r.commit(last, log.Head()+1))

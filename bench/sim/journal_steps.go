@@ -152,7 +152,7 @@ func (w *journalWorld) rest(ctx context.Context, l *modelLog) {
 	if l.holder == nil {
 		return
 	}
-	err := l.log.(eventlog.Rester).Rest()
+	err := l.log.Abilities().Rester.Rest()
 	w.noteOutcome(l, "rest", err)
 	if err != nil {
 		w.close(ctx, l)

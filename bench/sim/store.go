@@ -98,26 +98,9 @@ type scheduledStore struct {
 	process *process
 }
 
-// scheduledDisk and scheduledRing add the optional methods that each store has.
-type (
-	scheduledDisk struct {
-		scheduledStore
-		eventlog.Catalog
-		eventlog.Mender
-	}
-	scheduledRing struct {
-		scheduledStore
-		eventlog.Bounded
-	}
-)
+func (p *process) onDisk(store *disk.Store) eventlog.Store { return scheduledStore{store, p} }
 
-func (p *process) onDisk(store *disk.Store) eventlog.Store {
-	return scheduledDisk{scheduledStore{store, p}, store, store}
-}
-
-func (p *process) inMemory(store *ring.Store) eventlog.Store {
-	return scheduledRing{scheduledStore{store, p}, store}
-}
+func (p *process) inMemory(store *ring.Store) eventlog.Store { return scheduledStore{store, p} }
 
 func (st scheduledStore) Create(ctx context.Context, id host.ID, commits eventlog.Commits) (log eventlog.Log, err error) {
 	var all []eventlog.Commit
@@ -248,18 +231,15 @@ func (l scheduledLog) PutCache(ctx context.Context, kind eventlog.CacheKind, cac
 	return l.call(cacheCall, func() error { return l.Log.PutCache(ctx, kind, cache) })
 }
 
-func (l scheduledLog) Rest() error {
-	if rester, ok := l.Log.(eventlog.Rester); ok {
-		return l.call(restCall, rester.Rest)
+func (l scheduledLog) Abilities() eventlog.LogAbilities {
+	abilities := l.Log.Abilities()
+	if abilities.Rester != nil {
+		abilities.Rester = l
 	}
-	return nil
+	return abilities
 }
 
-func (l scheduledLog) Hold(from event.Seq, liveBytes int64) {
-	if holder, ok := l.Log.(eventlog.Holder); ok {
-		holder.Hold(from, liveBytes)
-	}
-}
+func (l scheduledLog) Rest() error { return l.call(restCall, l.Log.Abilities().Rester.Rest) }
 
 func (l scheduledLog) Close() error {
 	s := l.session

@@ -10,11 +10,6 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-var (
-	_ eventlog.Catalog = (*Store)(nil)
-	_ eventlog.Mender  = (*Store)(nil)
-)
-
 func (s *Store) newCatalog() *catalog.Catalog {
 	return catalog.New(filepath.Join(s.root, "catalog"), s.opts.FS, sessionFolders{s}, s.opts.Logger)
 }

@@ -73,7 +73,7 @@ func TestAWriterThatLostItsFilesStoresNothingAndChangesNothing(t *testing.T) {
 	states := map[string]func(*bench, eventlog.Log) eventlog.Log{
 		"writing": func(_ *bench, log eventlog.Log) eventlog.Log { return log },
 		"resting": func(b *bench, log eventlog.Log) eventlog.Log {
-			b.ok(log.(eventlog.Rester).Rest())
+			b.ok(log.Abilities().Rester.Rest())
 			return log
 		},
 		"just opened": func(b *bench, log eventlog.Log) eventlog.Log {
@@ -106,7 +106,7 @@ func TestNoCacheAndNoEndRecordGoesToAFolderThatIsNotTheLeasedOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, disk.Options{})
 			log := b.create(3)
-			b.ok(log.(eventlog.Rester).Rest())
+			b.ok(log.Abilities().Rester.Rest())
 			b.shell(interferences[name])
 			before := b.tree()
 			if log.PutCache(t.Context(), eventlog.StateCache, eventlog.Cache{At: 3}) == nil {
@@ -168,7 +168,7 @@ func TestAFolderThatGoesInTheMiddleOfAnAppendIsNeitherAcknowledgedNorTouched(t *
 				fsys := &hookedFS{}
 				b := newBench(t, disk.Options{FS: fsys, SegmentSize: c.segmentSize})
 				log := b.create(3)
-				b.ok(log.(eventlog.Rester).Rest())
+				b.ok(log.Abilities().Rester.Rest())
 				var before map[string]int64
 				fsys.hooks = map[string]func(){c.step: func() {
 					b.shell(interferences[name])
@@ -188,7 +188,7 @@ func TestAWriterNoticesAnOlderSegmentThatWentWhileItRested(t *testing.T) {
 	b := newBench(t, disk.Options{SegmentSize: 150})
 	log := b.create(12)
 	defer log.Close()
-	b.ok(log.(eventlog.Rester).Rest())
+	b.ok(log.Abilities().Rester.Rest())
 	b.ok(os.Remove(b.glob("wal/*")[1]))
 	_ = want[*eventlog.LeaseLostError](b, log.Append(t.Context(), numbered(13)))
 }

@@ -141,7 +141,7 @@ func TestAHoleOutsideAnOpenMarkerIsCorruptionThoughTheJournalCouldFillIt(t *test
 			live := newBench(t, alwaysBusy(disk.Options{}))
 			log := live.create(8)
 			defer log.Close()
-			live.ok(log.(eventlog.Rester).Rest())
+			live.ok(log.Abilities().Rester.Rest())
 			b, _ := live.copyOfStore()
 			if !keepJournal {
 				b.ok(os.Remove(b.journals()[0]))
@@ -254,7 +254,7 @@ func TestManyLogsShareAJournalThroughManyLaps(t *testing.T) {
 					err = errors.Join(err, readErr, log.PutCache(t.Context(), eventlog.SummaryCache, eventlog.Cache{At: event.Seq(n)}))
 				}
 				if n == 20+i {
-					err = errors.Join(err, log.(eventlog.Rester).Rest())
+					err = errors.Join(err, log.Abilities().Rester.Rest())
 				}
 				if err != nil {
 					t.Error(err)

@@ -283,6 +283,11 @@ func (l *log) tailIsSlowToOpen() bool {
 	return l.tail.size > max(int64(l.store.opts.SegmentSize)/32, int64(len(l.end.segments))*4<<10)
 }
 
+// Abilities implements [eventlog.Log].
+func (l *log) Abilities() eventlog.LogAbilities {
+	return eventlog.LogAbilities{Rester: l}
+}
+
 func (l *log) Close() error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()

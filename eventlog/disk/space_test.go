@@ -107,14 +107,14 @@ func TestARestLeavesLittleForTheNextAppendToRead(t *testing.T) {
 	b := newBench(t, disk.Options{})
 	log := b.create(1)
 	defer log.Close()
-	b.ok(log.(eventlog.Rester).Rest())
+	b.ok(log.Abilities().Rester.Rest())
 	if segments := b.glob("wal/*"); len(segments) != 1 {
 		t.Errorf("a small log has the segments %v", segments)
 	}
 	b.ok(log.Append(t.Context(), eventlog.Commit{First: 2, Count: 1, Payload: make([]byte, 900<<10)}))
-	b.ok(log.(eventlog.Rester).Rest())
+	b.ok(log.Abilities().Rester.Rest())
 	before := b.tree()
-	b.ok(log.(eventlog.Rester).Rest())
+	b.ok(log.Abilities().Rester.Rest())
 	segments := b.glob("wal/*")
 	if len(segments) != 2 || before[segments[1]] != 0 || !maps.Equal(before, b.tree()) {
 		t.Errorf("after a rest the files are %v, want one new and empty segment", b.tree())

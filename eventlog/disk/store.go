@@ -79,6 +79,11 @@ func New(dir string, opts Options) (*Store, error) {
 // Durable returns true.
 func (*Store) Durable() bool { return true }
 
+// Abilities implements [eventlog.Store].
+func (s *Store) Abilities() eventlog.Abilities {
+	return eventlog.Abilities{Catalog: s, Mender: s, Salvager: s}
+}
+
 func (s *Store) folder(session event.ID) folder {
 	return folder{session, filepath.Join(s.sessions, session.String()), eventlog.NewFramer(session), s.journals}
 }

@@ -25,8 +25,8 @@ const lossTimeout = time.Minute
 
 func (s *suite) closingIsNoLoss() {
 	log := s.createLog(0)
-	expiring, ok := log.(eventlog.Expiring)
-	if !ok {
+	expiring := log.Abilities().Expiring
+	if expiring == nil {
 		s.Skip("the store's leases do not expire")
 	}
 	expiring.OnLeaseLost(func(err error) { s.Errorf("the writer was told: %v", err) })
@@ -44,7 +44,8 @@ func (s *suite) lostLease() {
 	}
 	old := s.createLog(2)
 	losses := make(chan error, 2)
-	expiring, expires := old.(eventlog.Expiring)
+	expiring := old.Abilities().Expiring
+	expires := expiring != nil
 	if expires {
 		expiring.OnLeaseLost(func(err error) { losses <- err })
 	}

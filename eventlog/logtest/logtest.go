@@ -324,7 +324,7 @@ func (s *suite) payloadIsCopied() {
 }
 
 func (s *suite) rest(log eventlog.Log) {
-	if rester, ok := log.(eventlog.Rester); ok {
+	if rester := log.Abilities().Rester; rester != nil {
 		s.must(rester.Rest())
 	}
 }

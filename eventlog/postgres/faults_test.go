@@ -105,7 +105,7 @@ func TestARestartCostsAPauseAndNoCommit(t *testing.T) {
 		done <- err
 	}()
 	w.ok(w.cluster.Start(t.Context()))
-	w.ok(errors.Join(<-done, <-done, log.(eventlog.Expiring).CheckLease(t.Context())))
+	w.ok(errors.Join(<-done, <-done, log.Abilities().Expiring.CheckLease(t.Context())))
 	w.wantPositions(store, session, 3)
 }
 
@@ -169,7 +169,7 @@ func TestAHostThatIsCutOffGivesUpItsLeasesBeforeAnotherCanTakeThem(t *testing.T)
 	store, proxy := w.storeBehindProxy()
 	log := w.create(store, session, commit(1))
 	lost := make(chan error, 1)
-	log.(eventlog.Expiring).OnLeaseLost(func(err error) { lost <- err })
+	log.Abilities().Expiring.OnLeaseLost(func(err error) { lost <- err })
 
 	resume := proxy.Stall()
 	appended := make(chan error, 1)
@@ -181,7 +181,7 @@ func TestAHostThatIsCutOffGivesUpItsLeasesBeforeAnotherCanTakeThem(t *testing.T)
 	})
 	expired, cancel := context.WithCancel(ctx)
 	cancel()
-	for _, err := range []error{log.(eventlog.Expiring).CheckLease(expired), <-lost, <-appended} {
+	for _, err := range []error{log.Abilities().Expiring.CheckLease(expired), <-lost, <-appended} {
 		_ = wantError[*eventlog.LeaseLostError](t, err)
 	}
 	_, err := store.List(ctx)
@@ -208,7 +208,7 @@ func TestLeasesOutlastABusyPool(t *testing.T) {
 	defer store.Close()
 	log := w.create(store, uuid.New(), commit(1))
 	must(pool.Exec(ctx, "SELECT pg_sleep(2.5)"))
-	w.ok(log.(eventlog.Expiring).CheckLease(ctx))
+	w.ok(log.Abilities().Expiring.CheckLease(ctx))
 
 	w.ok(log.Close())
 	w.eventually("a host with no lease has no heartbeat", func() bool { return w.count("SELECT count(*) FROM hosts") == 0 })

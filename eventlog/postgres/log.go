@@ -200,6 +200,11 @@ func (l *log) erase() error {
 	return nil
 }
 
+// Abilities implements [eventlog.Log].
+func (l *log) Abilities() eventlog.LogAbilities {
+	return eventlog.LogAbilities{Answerer: l, Expiring: l}
+}
+
 // Close implements [eventlog.Log].
 func (l *log) Close() error {
 	wasOpen := l.markClosed()

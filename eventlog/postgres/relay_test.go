@@ -28,7 +28,7 @@ func testRelay(w *world, url string) {
 	log := w.create(w.storeAt(url), session, commit(1))
 	wantNoAnswer("with no handler")
 
-	log.(eventlog.Answerer).HandleRequests(func(_ context.Context, request []byte) []byte { return append(request, '!') })
+	log.Abilities().Answerer.HandleRequests(func(_ context.Context, request []byte) []byte { return append(request, '!') })
 	var wg sync.WaitGroup
 	for i := range 50 {
 		wg.Go(func() {
@@ -59,7 +59,7 @@ func TestAskingEndsWhenNoAnswerCanCome(t *testing.T) {
 			ctx, leave := context.WithCancel(t.Context())
 			defer leave()
 			faultIsMade := make(chan struct{})
-			w.create(w.store(), session, commit(1)).(eventlog.Answerer).HandleRequests(func(leaseCtx context.Context, _ []byte) []byte {
+			w.create(w.store(), session, commit(1)).Abilities().Answerer.HandleRequests(func(leaseCtx context.Context, _ []byte) []byte {
 				if c.sql == "" {
 					leave()
 				} else {

@@ -65,8 +65,7 @@ func (o Options) withDefaults() (Options, error) {
 	return o, nil
 }
 
-// Store is an [eventlog.Store] in a PostgreSQL database, version 13 or later. It
-// is also an [eventlog.Catalog], an [eventlog.Salvager] and an [eventlog.Relay].
+// Store is an [eventlog.Store] in a PostgreSQL database, version 13 or later.
 type Store struct {
 	opts     Options
 	db       *database
@@ -134,6 +133,11 @@ func (s *Store) Close() error {
 
 // Durable returns true.
 func (*Store) Durable() bool { return true }
+
+// Abilities implements [eventlog.Store].
+func (s *Store) Abilities() eventlog.Abilities {
+	return eventlog.Abilities{Catalog: s, Salvager: s, Relay: s}
+}
 
 // Location returns the database's URL, without credentials.
 func (s *Store) Location() string { return s.location }

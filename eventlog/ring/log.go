@@ -177,6 +177,11 @@ func (l *log) prune(floor event.Seq) {
 	}
 }
 
+// Abilities implements [eventlog.Log].
+func (l *log) Abilities() eventlog.LogAbilities {
+	return eventlog.LogAbilities{Holder: l}
+}
+
 func (l *log) Close() error {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()

@@ -31,8 +31,6 @@ type Store struct {
 // New returns a store that uses at most limit bytes, unless more than that is held.
 func New(limit int64) *Store { return &Store{limit: limit, logs: map[event.ID]*log{}} }
 
-var _ eventlog.Bounded = (*Store)(nil)
-
 // Stats describes a store's memory.
 type Stats struct {
 	Limit   int64
@@ -49,6 +47,11 @@ func (s *Store) Stats() Stats {
 
 // Durable returns false.
 func (*Store) Durable() bool { return false }
+
+// Abilities implements [eventlog.Store].
+func (s *Store) Abilities() eventlog.Abilities {
+	return eventlog.Abilities{Bounded: s}
+}
 
 // Room returns the budget less what cannot be evicted.
 func (s *Store) Room() int64 {

@@ -36,7 +36,7 @@ func grow(t *testing.T, log eventlog.Log, commits int, release bool) {
 			t.Fatal(err)
 		}
 		if release {
-			log.(eventlog.Holder).Hold(log.Head()+1, 0)
+			log.Abilities().Holder.Hold(log.Head()+1, 0)
 		}
 	}
 }
@@ -75,7 +75,7 @@ func TestANewSessionGetsItsShareFromTheLargest(t *testing.T) {
 func TestRoomWhenIdleCountsOnlyLiveState(t *testing.T) {
 	store := ring.New(room(4))
 	log := create(t, store, 1)
-	log.(eventlog.Holder).Hold(1, commitSize)
+	log.Abilities().Holder.Hold(1, commitSize)
 	grow(t, log, 6, false)
 	if got := store.RoomWhenIdle(); store.Room() >= 0 || got != room(3) {
 		t.Errorf("the room is %d, and %d when idle; want none, and %d", store.Room(), got, room(3))
@@ -94,7 +94,7 @@ func TestWhatIsHeldIsKeptAndUsesUpTheRoom(t *testing.T) {
 	if store.Room() >= 0 {
 		t.Errorf("a store that holds more than its budget has room for %d bytes", store.Room())
 	}
-	log.(eventlog.Holder).Hold(log.Head()+1, 2*commitSize)
+	log.Abilities().Holder.Hold(log.Head()+1, 2*commitSize)
 	wantFloor(t, log, 7)
 	if got, want := store.Room(), room(2); got != want {
 		t.Errorf("the room is %d, want the budget less the live state, %d", got, want)

@@ -45,6 +45,12 @@ func (s crashableStore) Delete(ctx context.Context, session event.ID) error {
 	return s.process.write(func() error { return s.Store.Delete(ctx, session) })
 }
 
+func (s crashableStore) Abilities() eventlog.Abilities {
+	abilities := s.Store.Abilities()
+	abilities.Mender = s
+	return abilities
+}
+
 func (s crashableStore) MendCatalog(ctx context.Context, describe eventlog.Describer) error {
 	return s.process.write(func() error { return s.Store.MendCatalog(ctx, describe) })
 }
