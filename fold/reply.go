@@ -18,6 +18,10 @@ type Reply struct {
 	Answer string
 	// Usage is the call's tokens, if they are known.
 	Usage *event.Usage
+	// Model names the model that gave the reply and used those tokens. Default: the session's.
+	Model string
+	// OtherUsage has the tokens of the models that were tried before it.
+	OtherUsage []ModelUsage
 
 	// State is given back, in [event.Message.State], with this reply's message in every later context.
 	State *event.ProviderState
@@ -29,6 +33,12 @@ type Reply struct {
 	// called again for the same step, whether or not the summary was made. Asking more than
 	// [MaxCompactions] times in one step fails the turn with [event.ContextOverflow].
 	Compact bool
+}
+
+// ModelUsage is the tokens that one model used.
+type ModelUsage struct {
+	Model string
+	Usage event.Usage
 }
 
 // Replied reports the end of a model call, for a turn or for a compaction.
@@ -52,6 +62,9 @@ func (r Replied) record(t *tx, work Work) {
 	case failure != nil:
 		r.reportUsage(t, t.Turn.ID)
 		r.reportContext(t, t.Turn.ID)
+		if failure.Stop == event.OutputLimit {
+			t.endMessages(event.Completed, "") // The next turn can continue a cut answer.
+		}
 		t.fail(failure)
 	case r.Reply.Compact:
 		r.reportUsage(t, t.Turn.ID)
@@ -63,18 +76,24 @@ func (r Replied) record(t *tx, work Work) {
 }
 
 func (r Replied) reportUsage(t *tx, turn event.ID) {
+	report := func(model string, usage event.Usage) {
+		usage = usage.Minus(event.Usage{}) // Minus turns a negative count into zero.
+		t.emit(&event.UsageReported{Turn: turn, Model: Clean(model, MaxNameBytes), Usage: usage, Total: t.Usage.Plus(usage)})
+	}
+	for _, other := range r.Reply.OtherUsage {
+		report(other.Model, other.Usage)
+	}
 	if r.Reply.Usage != nil {
-		usage := r.Reply.Usage.Minus(event.Usage{}) // Minus turns a negative count into zero.
-		t.emit(&event.UsageReported{Turn: turn, Model: r.model(), Usage: usage, Total: t.Usage.Plus(usage)})
+		report(r.model(), *r.Reply.Usage)
 	}
 }
 
 // model returns the model that the runner says it called, or else the session's.
 func (r Replied) model() string {
-	if c := r.Reply.Context; c != nil && c.Model != "" {
-		return Clean(c.Model, MaxNameBytes)
+	if c := r.Reply.Context; c != nil {
+		return cmp.Or(r.Reply.Model, c.Model, r.Model)
 	}
-	return r.Model
+	return cmp.Or(r.Reply.Model, r.Model)
 }
 
 func (r Replied) reportContext(t *tx, turn event.ID) {

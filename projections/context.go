@@ -13,6 +13,7 @@ const (
 	midTurnNote    = "\n\nThe next message is the request that is being worked on. If the summary shows work done for it, carry on from there, and do not do that work again."
 	truncationNote = "The earlier part of this conversation is no longer available."
 	overflowNote   = "A message from the user was too large for the context window, and was left out."
+	cutNote        = "Your last reply reached its token limit before any of it could be used, and none of its calls was made. Take smaller steps."
 	editNote       = "The user changed this call's arguments before it ran, to: "
 )
 
@@ -26,12 +27,18 @@ type Context struct {
 	steers   []steer // logged, and not yet read by the model
 	size     int
 
+	hasDoubts bool // some of the messages may be doubted
+	logged    RequestDigests
+
 	// These describe the running turn.
 	promptEnd       int  // how many messages there are up to and including its prompt; 0 between turns
 	unansweredCount int  // how many of the last messages are the user's, with no reply yet
 	hasReplied      bool // the model has said or called something in it
 	reply           openReply
 }
+
+// RequestDigests identify the system prompt and the tools that were last logged. Each is zero if none has been since the context's start.
+type RequestDigests struct{ System, Tools event.Signature }
 
 type steer struct {
 	seq     event.Seq
@@ -73,6 +80,9 @@ func (c *Context) ToSummarize() []event.Message {
 	return slices.Clip(c.messages[:len(c.messages)-c.unansweredCount])
 }
 
+// Logged says which parts of a request need not be logged again.
+func (c *Context) Logged() RequestDigests { return c.logged }
+
 // Size estimates the bytes of memory that the context holds.
 func (c *Context) Size() int { return c.size }
 
@@ -86,8 +96,11 @@ func (c *Context) Apply(r event.Record) {
 	case *event.ProviderStateRecorded:
 		c.addState(e)
 	case *event.ContextRefused:
-		c.leaveOut(e)
+		c.leaveOut(*e)
+	case *event.RequestChanged:
+		c.noteRequest(e)
 	case *event.StepEnded:
+		c.trust()
 		if e.Correction != "" {
 			c.add(event.Message{Role: event.Engine, Text: e.Correction})
 		}
@@ -98,6 +111,15 @@ func (c *Context) Apply(r event.Record) {
 		c.retractPrompt()
 	case *event.TurnEnded:
 		c.endTurn(r.Seq, e)
+	}
+}
+
+func (c *Context) noteRequest(changed *event.RequestChanged) {
+	if changed.System != nil {
+		c.logged.System = changed.System.Digest
+	}
+	if changed.Tools != nil {
+		c.logged.Tools = changed.Tools.Digest
 	}
 }
 
@@ -171,7 +193,7 @@ func (c *Context) addText(item *event.ItemEnded) {
 
 // addResult puts a result at its call's place in the reply, since read-only calls end in any order.
 func (c *Context) addResult(item *event.ItemEnded) {
-	result := event.Result{Call: *item.Call, Status: item.Status, Output: item.Text}
+	result := event.Result{Call: *item.Call, Status: item.Status, Output: item.Text, Images: item.Images}
 	if item.Edited {
 		result.Output = editNote + string(item.Call.Args) + "\n\n" + item.Text
 	}
@@ -193,20 +215,6 @@ func (c *Context) addState(e *event.ProviderStateRecorded) {
 	} else {
 		c.reply = openReply{step: e.Step, state: &e.State}
 	}
-}
-
-// leaveOut removes from all messages what a model's server has refused.
-func (c *Context) leaveOut(refused *event.ContextRefused) {
-	messages := slices.Clone(c.messages)
-	for i := range messages {
-		if refused.Images {
-			messages[i] = messages[i].WithoutImages()
-		}
-		if refused.State {
-			messages[i].State = nil
-		}
-	}
-	c.replace(messages)
 }
 
 // readSteers moves the steers up to a position into the messages.
@@ -240,6 +248,7 @@ func (c *Context) compact(summary string) {
 		c.promptEnd = 2
 	}
 	c.replace(messages)
+	c.logged = RequestDigests{}
 	c.unansweredCount = len(messages) - 1
 	c.reply = openReply{}
 }
@@ -248,11 +257,25 @@ func (c *Context) endTurn(seq event.Seq, ended *event.TurnEnded) {
 	if ended.Error != nil && ended.Error.Kind == event.ContextOverflow && c.unansweredCount > 0 {
 		c.replace(append(c.ToSummarize(), event.Message{Role: event.Engine, Text: overflowNote}))
 	}
+	switch {
+	case ended.Terminal == event.Completed:
+		c.trust()
+	case ended.Error != nil && ended.Error.Stop == event.OutputLimit:
+		c.trust()
+		if !c.endsWithText() {
+			c.add(event.Message{Role: event.Engine, Text: cutNote})
+		}
+	default:
+		c.doubtAfter(ended)
+	}
 	c.readSteers(seq)
 	c.promptEnd = 0
 	c.unansweredCount = 0
 	c.reply = openReply{}
 }
+
+// endsWithText reports whether the last message is a reply that made no call.
+func (c *Context) endsWithText() bool { return c.reply.started && len(c.reply.indexes) == 0 }
 
 // entryOverhead is about the memory of a message or a result beside its text.
 const entryOverhead = 192
@@ -268,4 +291,6 @@ func messageSize(m *event.Message) int {
 	return size
 }
 
-func resultSize(r *event.Result) int { return entryOverhead + len(r.Call.Args) + len(r.Output) }
+func resultSize(r *event.Result) int {
+	return entryOverhead + len(r.Call.Args) + event.Input{Text: r.Output, Images: r.Images}.Size()
+}

@@ -1,6 +1,9 @@
 package event
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Role says who a message of the model's context is from.
 type Role string
@@ -22,26 +25,84 @@ type Message struct {
 
 	// State is what the provider wants back with this assistant message.
 	State *ProviderState `json:"state,omitzero"`
+	// Doubted says that this message may be why a turn failed, and that no model has accepted it since.
+	Doubted bool `json:"doubted,omitzero"`
 }
 
-// WithoutImages returns the message with a note in the place of its images.
+// Without returns the message less the parts that a server has refused. Notes take their place.
+func (m Message) Without(refused ContextRefused) Message {
+	if refused.Doubted && m.Doubted {
+		m = m.Withheld()
+	}
+	if refused.Images {
+		m = m.WithoutImages()
+	}
+	if refused.State {
+		m.State = nil
+	}
+	return m
+}
+
+// HasImages reports whether the message or one of its results has an image.
+func (m Message) HasImages() bool {
+	return len(m.Images) > 0 || slices.ContainsFunc(m.Results, func(r Result) bool { return len(r.Images) > 0 })
+}
+
+// WithoutImages returns the message with notes in the place of its images, and of those of its results.
 func (m Message) WithoutImages() Message {
-	if len(m.Images) == 0 {
+	if !m.HasImages() {
 		return m
 	}
-	note := fmt.Sprintf("[%d image(s) of this message were left out, because the model does not accept them.]", len(m.Images))
-	if m.Text != "" {
-		note = m.Text + "\n\n" + note
+	m.Text, m.Images = noteImages(m.Text, m.Images), nil
+	m.Results = slices.Clone(m.Results)
+	for i := range m.Results {
+		result := &m.Results[i]
+		result.Output, result.Images = noteImages(result.Output, result.Images), nil
 	}
-	m.Text, m.Images = note, nil
 	return m
+}
+
+func noteImages(text string, images []Image) string {
+	if len(images) == 0 {
+		return text
+	}
+	note := fmt.Sprintf("[%d image(s) of this message were left out, because the model does not accept them.]", len(images))
+	if text == "" {
+		return note
+	}
+	return text + "\n\n" + note
+}
+
+const withheldNote = "[This was left out, because the model's endpoint refused it.]"
+
+// Withheld returns the message with a note in the place of what a user or a tool wrote.
+// Calls and their statuses stay, so that the model does not make them again.
+func (m Message) Withheld() Message {
+	m.Doubted = false
+	if m.Role == User {
+		m.Text, m.Images = withheldNote, nil
+	}
+	m.Results = slices.Clone(m.Results)
+	for i := range m.Results {
+		m.Results[i].Output, m.Results[i].Images = withheldNote, nil
+	}
+	return m
+}
+
+// CanWithhold reports whether the message has anything that [Message.Withheld] would leave out.
+func (m Message) CanWithhold() bool {
+	if m.Role == User {
+		return m.Text != withheldNote
+	}
+	return slices.ContainsFunc(m.Results, func(r Result) bool { return r.Output != withheldNote })
 }
 
 // Result is a finished call.
 type Result struct {
-	Call   Call   `json:"call"`
-	Status Status `json:"status"`
-	Output string `json:"output,omitzero"`
+	Call   Call    `json:"call"`
+	Status Status  `json:"status"`
+	Output string  `json:"output,omitzero"`
+	Images []Image `json:"images,omitzero"`
 }
 
 // ProviderState is data that a model's server wants back in later requests, such
@@ -81,6 +142,7 @@ type ContextMeasured struct {
 // ContextRefused records that a server refused part of the context and accepted
 // the rest. That part of the messages so far is left out from here on.
 type ContextRefused struct {
-	Images bool `json:"images,omitzero"`
-	State  bool `json:"state,omitzero"`
+	Images  bool `json:"images,omitzero"`
+	State   bool `json:"state,omitzero"`
+	Doubted bool `json:"doubted,omitzero"` // what users and tools wrote in the doubted messages
 }

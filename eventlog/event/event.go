@@ -76,6 +76,8 @@ var kinds = [...]kindInfo{
 	35: kind[Custom]("custom.recorded", visible),
 	36: kind[WorkspaceChanged]("workspace.changed", internal),
 	37: kind[ChildStarted]("child.started", internal),
+	38: kind[RequestChanged]("request.changed", internal),
+	39: kind[ModelCalled]("model.called", internal),
 }
 
 // Each event type's stored number. A test holds these to the table above.
@@ -117,6 +119,8 @@ func (*TurnSuspended) Kind() Kind         { return 34 }
 func (*Custom) Kind() Kind                { return 35 }
 func (*WorkspaceChanged) Kind() Kind      { return 36 }
 func (*ChildStarted) Kind() Kind          { return 37 }
+func (*RequestChanged) Kind() Kind        { return 38 }
+func (*ModelCalled) Kind() Kind           { return 39 }
 
 // String returns the kind's name, such as "turn.started".
 func (k Kind) String() string { return kinds[k].name }

@@ -116,8 +116,8 @@ type ModelStop string
 
 // The reasons for which a model stops early.
 const (
-	OutputLimit    ModelStop = "outputLimit"
-	ContentRefused ModelStop = "contentRefused"
+	OutputLimit    ModelStop = "outputLimit"    // what it had written is kept
+	ContentRefused ModelStop = "contentRefused" // what it had yet to answer is left out of later contexts
 )
 
 // Valid reports whether s is one of the reasons, or zero.
@@ -136,22 +136,26 @@ type StepEnded struct {
 	Correction string `json:"correction,omitzero"` // for the model, which is then called again
 }
 
-// Usage counts tokens. Cached is part of Input, and Reasoning is part of Output.
+// Usage counts tokens. Cached and CacheWrite are parts of Input, and Reasoning is part of Output.
 type Usage struct {
-	Input     int64 `json:"inputTokens"`
-	Output    int64 `json:"outputTokens"`
-	Cached    int64 `json:"cachedTokens"`
-	Reasoning int64 `json:"reasoningTokens"`
+	Input      int64 `json:"inputTokens"`
+	Output     int64 `json:"outputTokens"`
+	Cached     int64 `json:"cachedTokens"`
+	Reasoning  int64 `json:"reasoningTokens"`
+	CacheWrite int64 `json:"cacheWriteTokens,omitzero"`
 }
 
 // Plus returns the sum of two counts.
 func (u Usage) Plus(v Usage) Usage {
-	return Usage{u.Input + v.Input, u.Output + v.Output, u.Cached + v.Cached, u.Reasoning + v.Reasoning}
+	return Usage{u.Input + v.Input, u.Output + v.Output, u.Cached + v.Cached, u.Reasoning + v.Reasoning, u.CacheWrite + v.CacheWrite}
 }
 
 // Minus returns what u counts beyond v.
 func (u Usage) Minus(v Usage) Usage {
-	return Usage{max(0, u.Input-v.Input), max(0, u.Output-v.Output), max(0, u.Cached-v.Cached), max(0, u.Reasoning-v.Reasoning)}
+	return Usage{
+		max(0, u.Input-v.Input), max(0, u.Output-v.Output), max(0, u.Cached-v.Cached),
+		max(0, u.Reasoning-v.Reasoning), max(0, u.CacheWrite-v.CacheWrite),
+	}
 }
 
 // UsageReported holds one model call's tokens and the session's total.

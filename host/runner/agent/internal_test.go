@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/projections"
 )
 
 func TestNestSchema(t *testing.T) {
@@ -42,7 +43,7 @@ func TestAnyHistoryBecomesAlternatingMessages(t *testing.T) {
 			history[i] = kinds[random.IntN(len(kinds))]
 		}
 		next := event.User
-		messages, _ := new(renderCache).render(history, rendering{"api", "model", maxResultBytes})
+		messages, _ := new(renderCache).render(history, event.Rendering{API: "api", Model: "model", ResultLimit: maxResultBytes})
 		for _, message := range messages {
 			if message.Role != next || isBlank(message.Text) && len(message.Results) == 0 {
 				t.Fatalf("%+v gave %+v, when the %s should have said something", history, message, next)
@@ -64,7 +65,7 @@ func TestAnyHistoryBecomesAlternatingMessages(t *testing.T) {
 func TestTextIsCutAtWholeCharactersWithinItsLimit(t *testing.T) {
 	text := strings.Repeat("aé€😀", 100)
 	for limit := minResultBytes; limit <= len(text); limit++ {
-		for _, cut := range []string{elide(text, limit), firstPiece(text, limit)} {
+		for _, cut := range []string{projections.Elide(text, limit), firstPiece(text, limit)} {
 			if len(cut) > limit || len(cut) < limit-12 || !utf8.ValidString(cut) {
 				t.Fatalf("a limit of %d gave %d bytes: %q", limit, len(cut), cut)
 			}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
@@ -188,3 +189,5 @@ func turnError(failure *ModelError) *event.TurnError {
 	}
 	return &event.TurnError{Kind: kind, Message: failure.Message, Stop: stop}
 }
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -102,7 +102,11 @@ func TestALastingFailureIsNotRetried(t *testing.T) {
 		want.Message = "the cause"
 		equal(t, *w.fails("go"), want)
 		equal(t, len(w.requests()), 1)
-		equal(t, w.items(event.AgentMessage), []string{"failed: half"})
+		status := "failed"
+		if want.Stop == event.OutputLimit {
+			status = "completed"
+		}
+		equal(t, w.items(event.AgentMessage), []string{status + ": half"})
 		equal(t, w.items(event.ToolCall), nil)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"weak"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/projections"
 )
 
 // renderCache keeps the messages of a session's last request, so that a step works only on those that are new.
@@ -18,26 +19,27 @@ type renderCache struct {
 
 // renderedHistory is a history with its well-formed messages and its size.
 type renderedHistory struct {
-	history []event.Message
-	builder messageBuilder
-	size    historySize
+	history      []event.Message
+	how          event.Rendering
+	conversation *projections.Conversation
+	size         historySize
 }
 
 // render returns history as the messages of a request, and its size.
-func (c *renderCache) render(history []event.Message, how rendering) ([]event.Message, historySize) {
+func (c *renderCache) render(history []event.Message, how event.Rendering) ([]event.Message, historySize) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	rendered := c.last.Value()
-	if rendered == nil || rendered.builder.rendering != how || !grewFrom(history, rendered.history) {
-		rendered = &renderedHistory{builder: messageBuilder{rendering: how, built: make([]event.Message, 0, len(history)+len(history)/4)}}
+	if rendered == nil || rendered.how != how || !grewFrom(history, rendered.history) {
+		rendered = &renderedHistory{how: how, conversation: projections.NewConversation(how, len(history)+len(history)/4)}
 		c.last = weak.Make(rendered)
 	}
 	for _, message := range history[len(rendered.history):] {
-		rendered.builder.add(message)
-		rendered.size.add(message, how.resultLimit)
+		rendered.conversation.Add(message)
+		rendered.size.add(message, how.ResultLimit)
 	}
 	rendered.history = history
-	return rendered.builder.messages(), rendered.size
+	return rendered.conversation.Messages(), rendered.size
 }
 
 // grewFrom reports whether history is earlier with messages added. The host never changes

@@ -19,7 +19,10 @@ func TestARenderingThatIsKeptEqualsANewOne(t *testing.T) {
 		{Role: event.Assistant, Text: "reply", State: &event.ProviderState{API: "api", Model: "first"}},
 		{Role: event.Assistant, Results: []event.Result{result}},
 	}
-	renderings := []rendering{{"api", "first", maxResultBytes}, {"api", "second", maxResultBytes}, {"api", "first", minResultBytes}}
+	renderings := []event.Rendering{
+		{API: "api", Model: "first", ResultLimit: maxResultBytes}, {API: "api", Model: "second", ResultLimit: maxResultBytes},
+		{API: "api", Model: "first", ResultLimit: minResultBytes},
+	}
 	random := rand.New(rand.NewPCG(3, 4))
 	var cache renderCache
 	var history, lastGot, lastWant []event.Message
@@ -53,7 +56,7 @@ func TestARenderingThatIsKeptEqualsANewOne(t *testing.T) {
 func TestAStepRendersOnlyNewMessagesAndASessionAtRestKeepsNone(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	history := slices.Repeat([]event.Message{{Role: event.User, Text: "prompt"}, {Role: event.Assistant, Text: "reply"}}, 100)
-	how := rendering{"api", "model", maxResultBytes}
+	how := event.Rendering{API: "api", Model: "model", ResultLimit: maxResultBytes}
 	var cache renderCache
 	first, _ := cache.render(history[:197], how)
 	second, _ := cache.render(history[:199], how)

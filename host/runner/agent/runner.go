@@ -69,7 +69,7 @@ func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Mes
 		return host.Reply{}, err
 	}
 	api := r.agent.Model.Info().API
-	messages, historySize := r.rendered.render(history, rendering{api, meter.model, meter.resultLimit()})
+	messages, historySize := r.rendered.render(history, event.Rendering{API: api, Model: meter.model, ResultLimit: meter.resultLimit()})
 	request := &Request{
 		Session:  r.session.Session,
 		Model:    meter.model,

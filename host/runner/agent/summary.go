@@ -10,6 +10,7 @@ import (
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/projections"
 )
 
 const (
@@ -68,7 +69,7 @@ func (s *summarizer) summaryLimit() int { return s.room / 3 }
 func (s *summarizer) run(ctx context.Context, unread string) (string, error) {
 	summary, cutSummaries := "", 0
 	for unread != "" {
-		earlier := elide(summary, s.summaryLimit())
+		earlier := projections.Elide(summary, s.summaryLimit())
 		piece := firstPiece(unread, s.room-len(earlier))
 		call := &modelCall{runner: s.runner, step: s.step}
 		answer, err := call.complete(ctx, s.request(earlier, piece))
@@ -94,7 +95,7 @@ func (s *summarizer) run(ctx context.Context, unread string) (string, error) {
 		s.room = max(sent/2, minPieceBytes)
 		s.fitRoomToWindow()
 	}
-	return elide(summary, s.summaryLimit()), nil
+	return projections.Elide(summary, s.summaryLimit()), nil
 }
 
 // request asks for one summary of a piece and of the summary before it. It is one
@@ -144,8 +145,8 @@ func transcriptText(history []event.Message, resultLimit int) string {
 			fmt.Fprintf(&text, "[the user showed %d image(s)]\n\n", len(message.Images))
 		}
 		for _, result := range message.Results {
-			fmt.Fprintf(&text, "[assistant called %s]\n%s\n\n", result.Call.Tool, elide(string(result.Call.Args), resultLimit))
-			fmt.Fprintf(&text, "[result]\n%s\n\n", outputForModel(result, resultLimit))
+			fmt.Fprintf(&text, "[assistant called %s]\n%s\n\n", result.Call.Tool, projections.Elide(string(result.Call.Args), resultLimit))
+			fmt.Fprintf(&text, "[result]\n%s\n\n", projections.ShownOutput(result, resultLimit))
 		}
 	}
 	return text.String()
