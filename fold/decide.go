@@ -3,6 +3,7 @@ package fold
 import (
 	"cmp"
 	"crypto/sha256"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -29,6 +30,7 @@ const (
 type tx struct {
 	*State
 	env    Env
+	sender Sender // of the command that is being decided
 	events []event.Event
 }
 
@@ -95,6 +97,7 @@ type Intake struct {
 	command   Command
 	signature event.Signature
 	size      int
+	sender    *Sender // nil if the command was given to the host that runs the session
 }
 
 // NewIntake does the part of admission that needs no state.
@@ -102,12 +105,22 @@ func NewIntake(id event.ID, command Command) (Intake, error) {
 	if err := cmp.Or(checkID("commandId", id), command.validate()); err != nil {
 		return Intake{}, err
 	}
+	// A pointer to a command is one too, and the rules that ask what type a command is must see through it.
+	if pointer := reflect.ValueOf(command); pointer.Kind() == reflect.Pointer {
+		command = pointer.Elem().Interface().(Command)
+	}
 	if c, ok := command.(cloneable); ok {
 		command = c.clone()
 	}
 	payload := command.payload()
-	return Intake{id, command, sign(command.Method(), payload), len(payload)}, nil
+	return Intake{id: id, command: command, signature: sign(command.Method(), payload), size: len(payload)}, nil
 }
+
+// ID returns the command's id.
+func (in Intake) ID() event.ID { return in.id }
+
+// Command returns the command. Do not change it.
+func (in Intake) Command() Command { return in.command }
 
 // Size returns the size of the command's payload.
 func (in Intake) Size() int { return in.size }
@@ -135,6 +148,10 @@ type Ack struct {
 // part of one commit before the answer is given. A [*Rejection] is an answer
 // like any other and may come with events; every other error has none.
 func Decide(s *State, in Intake, env Env) (Ack, []event.Event, error) {
+	sendersPins, err := in.sender.pinsToAdd(s, in.id)
+	if err != nil {
+		return Ack{}, nil, err
+	}
 	if signature, answer, seen := s.Ledger.find(in.id); seen {
 		if signature != in.signature {
 			return Ack{}, nil, &Rejection{Command: in.id, Reason: event.CommandIDConflict}
@@ -142,6 +159,9 @@ func Decide(s *State, in Intake, env Env) (Ack, []event.Event, error) {
 		ack, err := s.answer(answer)
 		ack.Replayed = true
 		return ack, nil, err
+	}
+	if err := s.admitSender(in, env); err != nil {
+		return Ack{}, nil, err
 	}
 	if c, ok := in.command.(refusable); ok {
 		if err := c.admit(s); err != nil {
@@ -153,8 +173,9 @@ func Decide(s *State, in Intake, env Env) (Ack, []event.Event, error) {
 			return Ack{}, nil, err
 		}
 	}
-	t := &tx{State: s, env: env, events: make([]event.Event, 0, 4)}
+	t := &tx{State: s, env: env, sender: in.senderUnder(env), events: make([]event.Event, 0, 4)}
 	t.emit(&event.CommandReceived{Command: in.id, Method: in.command.Method(), Signature: in.signature})
+	t.pin(sendersPins)
 	answer := in.command.decide(t, in.id)
 	answer.Command = in.id
 	t.emit(&answer)

@@ -85,7 +85,7 @@ func (d *driver) run(line string) []string {
 	d.env.Now += 10
 	verb, w := parse(line)
 	if command := d.command(verb, w); command != nil {
-		d.submit(d.id(w.at(0)), command)
+		d.submit(d.id(w.at(0)), command, w)
 	} else if report := d.report(verb, w); report != nil {
 		d.tellOf(d.work(d.id(w.options["call"])), report)
 	} else {
@@ -107,6 +107,8 @@ func (d *driver) command(verb string, w words) fold.Command {
 		return fold.Interrupt{Turn: d.id(w.options["turn"]), Retract: w.at(1) == "retract"}
 	case "unqueue":
 		return fold.Unqueue{Turn: d.id(w.options["turn"])}
+	case "withdraw":
+		return fold.Withdraw{Turn: d.id(w.options["turn"])}
 	case "compact":
 		return fold.Compact{}
 	case "mode":
@@ -193,6 +195,7 @@ func (d *driver) control(verb string, w words) {
 		}
 		_, _ = fmt.Sscan(w.options["budget"], &open.Settings.TurnBudget)
 		d.env.Continues, d.env.Draining = w.options["interrupted"] == "continue", false
+		d.env.Pool, d.env.Serves = w.options["pool"], strings.Fields(w.options["adopts"])
 	}
 	switch verb {
 	case "start":
@@ -202,8 +205,23 @@ func (d *driver) control(verb string, w words) {
 		d.out = nil
 	case "resume": // After a crash, unless a shutdown came first.
 		d.state, d.drafts = d.replay(&fold.State{}), map[event.ID]string{}
+		if err := d.state.CheckPool(d.env); err != nil {
+			d.out = append(d.out, fmt.Sprintf("= refused: %T", err))
+			return
+		}
+		d.env = d.env.Holding(d.state)
+		if w.at(0) == "for-command" { // The next line is that command, and the one after it is take-up.
+			held := d.env
+			held.Draining = true
+			d.record(fold.Recover(d.state, open, held))
+			return
+		}
 		d.record(fold.Recover(d.state, open, d.env))
-		d.record(fold.Launch(d.state, d.env), nil)
+		d.record(fold.TakeUp(d.state, d.env), nil)
+	case "take-up":
+		d.record(fold.TakeUp(d.state, d.env), nil)
+	case "placement":
+		d.out = append(d.out, fmt.Sprintf("pool=%q due=%t letGo=%t", d.state.Pool(), d.state.Due() != 0, d.state.NeedsAnotherHost(d.env)))
 	case "shutdown":
 		d.record(fold.Shutdown(d.state, d.env), nil)
 	case "drain":
@@ -229,11 +247,29 @@ func (d *driver) control(verb string, w words) {
 	}
 }
 
-func (d *driver) submit(id event.ID, command fold.Command) {
+// senderOf reads a host from via=relay or via=visit, with its pool=, ceiling=, tenant= and runner=no.
+func senderOf(w words) *fold.Sender {
+	sender := &fold.Sender{HasRunner: w.options["runner"] != "no", Continues: true, Pool: w.options["pool"], Ceiling: event.Mode(w.options["ceiling"])}
+	if tenant := w.options["tenant"]; tenant != "" {
+		sender.Plugins = fold.Labels{"tenant": tenant}.Options()
+	}
+	return sender
+}
+
+func (d *driver) submit(id event.ID, command fold.Command, w words) {
 	intake, err := fold.NewIntake(id, command)
 	var ack fold.Ack
 	var events []event.Event
-	if err == nil {
+	switch via := w.options["via"]; {
+	case err != nil:
+	case via == "visit":
+		ack, events, err = fold.Visit(d.replay(&fold.State{}), intake.From(senderOf(w)), fold.Env{Now: d.env.Now, Room: d.env.Room})
+		draining := d.env.Draining
+		d.env.Draining = true // A visit begins no model call.
+		defer func() { d.state, d.env.Draining = d.replay(&fold.State{}), draining }()
+	case via == "relay":
+		ack, events, err = fold.Decide(d.state, intake.From(senderOf(w)), d.env)
+	default:
 		ack, events, err = fold.Decide(d.state, intake, d.env)
 	}
 	answer := string(ack.Outcome)

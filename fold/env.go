@@ -13,8 +13,10 @@ type Env struct {
 	// Continues and Pool are recorded with each turn that is admitted.
 	Continues bool
 	Pool      string
+	// Serves lists the pools beside Pool whose turns this host runs.
+	Serves []string
 
-	// Draining says that the host is leaving, so no call is permitted and no turn is launched.
+	// Draining says that the host is leaving or only visiting, so no call is permitted and no turn is launched.
 	Draining bool
 
 	// Nonce is random, and new at each load. The ids of tool calls derive from it, so that no

@@ -182,5 +182,8 @@ func (s *State) policyDecision(env Env) event.Decision {
 // Parked reports whether the running turn waits only for a person, and would
 // still do so after an unload and a load under env.
 func (s *State) Parked(env Env) bool {
-	return s.Waiting() != nil && s.Turn.Continues && !s.Working() && s.policyDecision(env) == ""
+	if s.Waiting() == nil || !s.Turn.Continues || s.Working() {
+		return false
+	}
+	return !s.Turn.isOneServices() || s.policyDecision(env) == ""
 }

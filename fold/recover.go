@@ -8,8 +8,14 @@ import (
 const maxCrashes = 4
 
 // Recover returns the first commit of a load, already applied to s. It settles
-// what the last host left and fits the session to this one. [Launch] must come next.
+// what the last host left and fits the session to this one. [TakeUp] must follow.
+//
+// If a command has caused the load, pass an env that is Draining, so that nothing
+// starts, and decide that command before TakeUp.
 func Recover(s *State, o Open, env Env) ([]event.Event, error) {
+	if err := s.CheckPool(env); err != nil {
+		return nil, err
+	}
 	pins, err := o.pinsToAdd(s.Header.Pins, s.Header.Parent != event.ID{})
 	if err != nil {
 		return nil, err
@@ -67,9 +73,19 @@ func (t *tx) reviewApproval() {
 		// An answer to the old id must not carry over, so the gate asks anew.
 		t.closeRequest(reasonCrash)
 	default:
+		t.settleEarlierApproval()
+	}
+}
+
+// settleEarlierApproval lets this host's mode and rules settle an approval that an earlier host asked for.
+func (t *tx) settleEarlierApproval() {
+	if !t.env.Draining && t.Turn != nil && t.Turn.isOneServices() {
 		t.settleByPolicy()
 	}
 }
+
+// isOneServices reports whether each host that loads the turn is taken to be a deploy of the same service. Any service may load an unnamed pool's.
+func (t *Turn) isOneServices() bool { return t.Continues && !isUnnamedPool(t.Pool) }
 
 func (t *tx) settleByPolicy() {
 	if decision := t.policyDecision(t.env); decision != "" {
@@ -77,8 +93,16 @@ func (t *tx) settleByPolicy() {
 	}
 }
 
-// Launch starts what is queued in a recovered session. It is apart from Recover
-// so that whoever resumed the session can follow that turn from its start.
+// TakeUp starts the work of a recovered session. It is apart from Recover so that
+// whoever resumed the session can follow a queued turn from its start.
+func TakeUp(s *State, env Env) []event.Event {
+	t := &tx{State: s, env: env}
+	t.settleEarlierApproval()
+	t.advance()
+	return t.events
+}
+
+// Launch takes whatever steps the state allows with no new input, as it may once env has changed.
 func Launch(s *State, env Env) []event.Event {
 	t := &tx{State: s, env: env}
 	t.advance()
@@ -91,34 +115,6 @@ func Crashed(s *State) []event.Event {
 	t := &tx{State: s, env: Env{Now: s.Header.Updated}}
 	if s.hostDiedWorking() {
 		t.settleCrash()
-	}
-	return t.events
-}
-
-// Shutdown returns the events of a close: what is under way is cancelled, and the queue is kept.
-func Shutdown(s *State, env Env) []event.Event {
-	t := &tx{State: s, env: env}
-	t.stop(event.Cancelled, reasonShutdown)
-	return t.events
-}
-
-// BeginDrain cancels what is under way, unless that is a continuing turn. Every
-// decision from here to [HandOver] must have [Env.Draining] set.
-func BeginDrain(s *State, env Env) []event.Event {
-	if s.Turn != nil && s.Turn.Continues {
-		return nil
-	}
-	return Shutdown(s, env)
-}
-
-// HandOver ends a drain, and leaves a continuing turn for the next load.
-func HandOver(s *State, env Env) []event.Event {
-	if s.Turn == nil || !s.Turn.Continues {
-		return Shutdown(s, env)
-	}
-	t := &tx{State: s, env: env}
-	if s.Working() {
-		t.suspend(false)
 	}
 	return t.events
 }

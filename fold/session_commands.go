@@ -20,7 +20,11 @@ func (c SetApprovalMode) payload() []byte    { return encode(c) }
 func (c SetApprovalMode) validate() error    { return checkMode("mode", c.Mode) }
 
 func (c SetApprovalMode) decide(t *tx, id event.ID) event.CommandSettled {
-	if ceiling, exceeded := t.env.exceededBy(c.Mode); exceeded {
+	ceiling, exceeded := t.sender.exceededBy(t.Header.Mode.Mode, c.Mode)
+	if !exceeded {
+		ceiling, exceeded = t.env.exceededBy(c.Mode)
+	}
+	if exceeded {
 		return event.CommandSettled{Outcome: event.AboveCeiling, Detail: aboveCeiling(ceiling, c.Mode)}
 	}
 	outcome := event.Noop

@@ -52,7 +52,7 @@ func Create(r Start, parent *Header, env Env) (*State, []event.Event, error) {
 	}
 	created := &event.SessionCreated{
 		Session: r.Session, Parent: r.Parent, Workspace: r.Workspace, Client: r.client(),
-		Mode: cmp.Or(r.Mode, env.Policy.Mode), Model: r.model(event.Model{}),
+		Mode: cmp.Or(r.Mode, env.Policy.Mode), Model: r.model(event.Model{}), Pool: env.Pool,
 	}
 	if parent != nil {
 		if parent.Depth >= MaxDepth {

@@ -97,17 +97,6 @@ func (s *State) Working() bool {
 // Unfinished reports whether a turn is running, parked or queued.
 func (s *State) Unfinished() bool { return s.Turn != nil || len(s.Queue) > 0 }
 
-// Pool returns the pool of the turn that the next load will carry on or start, or else that of the last turn.
-func (s *State) Pool() string {
-	switch {
-	case s.Turn != nil && (s.Turn.Continues || !s.Working()):
-		return s.Turn.Pool
-	case len(s.Queue) > 0:
-		return s.Queue[0].Pool
-	}
-	return s.Header.Pool
-}
-
 // Runnable reports whether a host of [State.Pool] can make progress by loading the session.
 func (s *State) Runnable() bool {
 	switch {

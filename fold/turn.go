@@ -37,7 +37,7 @@ func (t *tx) advance() {
 	case t.Busy(), t.env.Draining:
 	case t.CompactionWanted != event.ID{} && t.Header.LastTurn != nil:
 		t.startCompaction(t.Header.LastTurn.Turn, t.CompactionWanted)
-	case len(t.Queue) > 0:
+	case len(t.Queue) > 0 && t.env.serves(t.Queue[0].Pool):
 		t.launch(t.Queue[0])
 		t.followAncestors()
 	}

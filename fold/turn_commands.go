@@ -59,10 +59,8 @@ func (s *State) admitToBacklog(input event.Input) error {
 }
 
 func (c StartTurn) decide(t *tx, id event.ID) event.CommandSettled {
-	turn := event.TurnQueued{
-		Turn: id, Input: c.Input, Effort: c.Effort, First: c.IfBusy == IfBusyReplace,
-		Workspace: c.Workspace, Continues: t.env.Continues, Pool: t.poolOfNewTurn(),
-	}
+	turn := event.TurnQueued{Turn: id, Input: c.Input, Effort: c.Effort, First: c.IfBusy == IfBusyReplace, Workspace: c.Workspace}
+	turn.Continues, turn.Pool = t.sender.placePrompt(t.State)
 	switch {
 	case c.IfBusy == IfBusySteer && t.Turn != nil:
 		t.emitUserMessage(id, c.Input, true)
@@ -74,19 +72,8 @@ func (c StartTurn) decide(t *tx, id event.ID) event.CommandSettled {
 	return t.launchOrQueue(turn)
 }
 
-// poolOfNewTurn is the host's pool, unless the session is a child and has its parent's.
-func (t *tx) poolOfNewTurn() string {
-	switch {
-	case !t.env.Continues:
-		return ""
-	case t.Header.Parent != event.ID{}:
-		return cmp.Or(t.Header.Pool, t.env.Pool)
-	}
-	return t.env.Pool
-}
-
 func (t *tx) launchOrQueue(turn event.TurnQueued) event.CommandSettled {
-	if t.Busy() || t.env.Draining {
+	if t.Busy() || len(t.Queue) > 0 || t.env.Draining || !t.env.serves(turn.Pool) {
 		return t.enqueue(turn)
 	}
 	t.launch(turn)
@@ -236,4 +223,25 @@ func (c Unqueue) decide(t *tx, _ event.ID) event.CommandSettled {
 		return event.CommandSettled{Outcome: event.AlreadyTerminal}
 	}
 	return event.CommandSettled{Outcome: event.MissingRun}
+}
+
+// Withdraw takes a turn back, whether or not it has started: it is an [Unqueue] or else a [Cancel].
+type Withdraw struct {
+	Turn event.ID `json:"turn"`
+}
+
+// Method implements [Command].
+func (Withdraw) Method() event.Method { return "turn/withdraw" }
+func (c Withdraw) payload() []byte    { return encode(c) }
+func (c Withdraw) validate() error    { return checkID("turnId", c.Turn) }
+
+func (c Withdraw) freesRoom(s *State) bool {
+	return Unqueue(c).freesRoom(s) || Cancel{Turn: c.Turn}.freesRoom(s)
+}
+
+func (c Withdraw) decide(t *tx, id event.ID) event.CommandSettled {
+	if t.isRunning(c.Turn) {
+		return Cancel{Turn: c.Turn}.decide(t, id)
+	}
+	return Unqueue(c).decide(t, id)
 }

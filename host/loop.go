@@ -128,7 +128,7 @@ func activityChanged(before, after projections.Activity) bool {
 
 func (s *Session) newBatch() *batch {
 	b := s.host.batches.Get().(*batch)
-	b.env = s.host.env()
+	b.env = s.host.env().Holding(s.state)
 	b.env.Nonce, b.env.Draining = s.nonce, s.drain.active
 	b.env.Draft = s.draftText
 	return b

@@ -10,6 +10,7 @@ import (
 	"github.com/refold/refold/eventlog/codec"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/relay"
 	"github.com/refold/refold/projections"
 )
 
@@ -26,7 +27,7 @@ const (
 
 // relayRequest is what one host asks of another. One field is set.
 type relayRequest struct {
-	Command *fold.RelayedCommand `json:"command"`
+	Command *relay.Command `json:"command"`
 	// Text asks for what has been streamed into open messages, past each offset.
 	Text []messageText `json:"text"`
 	// Close asks for a [Session.Close].
@@ -34,8 +35,8 @@ type relayRequest struct {
 }
 
 type relayAnswer struct {
-	Result fold.RelayedAnswer `json:"result"`
-	Text   []messageText      `json:"text"`
+	Result relay.Result  `json:"result"`
+	Text   []messageText `json:"text"`
 }
 
 // messageText is the text of an open message from a byte offset on.
@@ -71,9 +72,12 @@ func (h *Host) ask(ctx context.Context, session ID, request relayRequest) (answe
 func (h *Host) submitAnywhere(ctx context.Context, session, id ID, command Command) (Ack, error) {
 	for {
 		if h.canRelay() && !h.holdsOrClaims(session) && !h.Closing() {
-			answer, err := h.ask(ctx, session, relayRequest{Command: new(fold.Relay(id, command, h.cfg.Approval))})
+			in, _ := fold.NewIntake(id, command)
+			encoded := relay.EncodeCommand(in)
+			encoded.Ceiling = h.cfg.Approval.Ceiling
+			answer, err := h.ask(ctx, session, relayRequest{Command: encoded})
 			if err == nil {
-				return answer.Result.Result()
+				return answer.Result.Decode()
 			}
 			if !errors.Is(err, eventlog.ErrNotAnswered) {
 				return Ack{}, err
@@ -101,7 +105,7 @@ func (h *Host) closeElsewhere(ctx context.Context, session ID) error {
 	if err != nil {
 		return err
 	}
-	_, err = answer.Result.Result()
+	_, err = answer.Result.Decode()
 	return err
 }
 

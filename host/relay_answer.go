@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/relay"
 )
 
 // answerOtherHosts has the session answer relayed requests for as long as it holds its log.
@@ -22,7 +24,7 @@ func (s *Session) answerRelayed(ctx context.Context, data []byte) []byte {
 	err := codec.UnmarshalStrict(data, &request)
 	switch {
 	case err != nil:
-		err = fold.ErrNewerRequest
+		err = relay.ErrNewerRequest
 	case request.Command != nil:
 		ack, err = s.submitRelayed(ctx, *request.Command)
 	case request.Close:
@@ -34,16 +36,28 @@ func (s *Session) answerRelayed(ctx context.Context, data []byte) []byte {
 	if sessionIsGone {
 		return nil // The sender asks the next owner, or becomes it.
 	}
-	answer.Result = fold.RelayAnswer(ack, err)
+	answer.Result = relay.EncodeResult(ack, err)
 	return codec.Marshal(&answer)
 }
 
-func (s *Session) submitRelayed(ctx context.Context, relayed fold.RelayedCommand) (Ack, error) {
-	command, err := relayed.Command()
+func (s *Session) submitRelayed(ctx context.Context, relayed relay.Command) (Ack, error) {
+	in, err := relayed.Decode()
 	if err != nil {
 		return Ack{}, err
 	}
-	return s.Submit(ctx, relayed.ID, command)
+	sender := &fold.Sender{HasRunner: true, Continues: s.host.cfg.Interrupted == Continue, Pool: s.host.cfg.Pool, Ceiling: relayed.Ceiling}
+	done := make(chan error, 1)
+	var ack Ack
+	var refusal error
+	s.post(task{decide: func(b *batch) {
+		var events []event.Event
+		ack, events, refusal = fold.Decide(s.state, in.From(sender), b.env)
+		s.add(b, events)
+	}, done: func(err error) { done <- err }})
+	if err := await(ctx, done); err != nil {
+		return Ack{}, err
+	}
+	return ack, refusal
 }
 
 // streamedText returns, for each message that is still open, the text past the offset that is wanted.

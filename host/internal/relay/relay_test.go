@@ -1,4 +1,4 @@
-package fold_test
+package relay_test
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"github.com/refold/refold/eventlog/codec"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/relay"
 )
 
 // carried returns a value as another host decodes it.
@@ -41,24 +42,35 @@ type relayOutcome struct {
 	err    error
 }
 
-func (o relayOwner) decide(id event.ID, command fold.Command) (outcome relayOutcome) {
-	o.Helper()
+func intakeOf(t *testing.T, id event.ID, command fold.Command) fold.Intake {
+	t.Helper()
 	intake, err := fold.NewIntake(id, command)
 	if err != nil {
-		o.Fatal(err)
+		t.Fatal(err)
 	}
+	return intake
+}
+
+func (o relayOwner) decide(id event.ID, command fold.Command) relayOutcome {
+	return o.decideIntake(intakeOf(o.T, id, command))
+}
+
+func (o relayOwner) decideIntake(intake fold.Intake) (outcome relayOutcome) {
 	outcome.ack, outcome.events, outcome.err = fold.Decide(o.state, intake, o.env)
 	return outcome
 }
 
 func (o relayOwner) decideRelayed(id event.ID, command fold.Command, ceiling event.Mode) relayOutcome {
 	o.Helper()
-	received, err := carried(o.T, fold.Relay(id, command, fold.Policy{Ceiling: ceiling})).Command()
+	request := carried(o.T, relay.Request{
+		Command: relay.EncodeCommand(intakeOf(o.T, id, command)), Sender: relay.EncodeSender(&fold.Sender{HasRunner: true, Ceiling: ceiling}),
+	})
+	received, err := request.Command.Decode()
 	if err != nil {
 		o.Fatal(err)
 	}
-	outcome := o.decide(id, received)
-	outcome.ack, outcome.err = carried(o.T, fold.RelayAnswer(outcome.ack, outcome.err)).Result()
+	outcome := o.decideIntake(received.From(request.Sender.Decode()))
+	outcome.ack, outcome.err = carried(o.T, relay.EncodeResult(outcome.ack, outcome.err)).Decode()
 	return outcome
 }
 
@@ -102,14 +114,14 @@ func TestARelayedCommandIsDecidedAndAnsweredLikeALocalOne(t *testing.T) {
 func TestEditedArgumentsAreRelayedAsTheyWereWritten(t *testing.T) {
 	sent := fold.DecideApproval{Approval: event.ID{1}, Choice: fold.AllowOnce, Args: `{"z":1.50,"a":12345678901234567890}`}
 	var received fold.DecideApproval
-	if err := codec.Unmarshal(fold.Relay(event.ID{2}, sent, fold.Policy{}).Payload, &received); err != nil || received != sent {
+	if err := codec.Unmarshal(relay.EncodeCommand(intakeOf(t, event.ID{2}, sent)).Payload, &received); err != nil || received != sent {
 		t.Errorf("got %+v (%v)", received, err)
 	}
 }
 
 func TestARelayedErrorKeepsItsTypeOrItsText(t *testing.T) {
-	for _, sent := range []error{&fold.BackpressuredError{}, &fold.BackpressuredError{Unstored: true}, fold.ErrNewerRequest, errors.New("any other")} {
-		if _, got := carried(t, fold.RelayAnswer(fold.Ack{}, sent)).Result(); !reflect.DeepEqual(got, sent) {
+	for _, sent := range []error{&fold.BackpressuredError{}, &fold.BackpressuredError{Unstored: true}, relay.ErrNewerRequest, &fold.PoolError{Pool: "billing"}, errors.New("any other")} {
+		if _, got := carried(t, relay.EncodeResult(fold.Ack{}, sent)).Decode(); !reflect.DeepEqual(got, sent) {
 			t.Errorf("sent %#v, and got %#v", sent, got)
 		}
 	}
@@ -160,11 +172,11 @@ func TestACommandOfANewerReleaseIsRefusedWhole(t *testing.T) {
 		Name  string `json:"name"`
 		Color string `json:"color"`
 	}
-	for _, relayed := range []fold.RelayedCommand{
+	for _, relayed := range []relay.Command{
 		{Method: "session/paint"},
 		{Method: fold.Rename{}.Method(), Payload: codec.Marshal(&newerRename{"name", "red"})},
 	} {
-		if _, err := relayed.Command(); !errors.Is(err, fold.ErrNewerRequest) {
+		if _, err := relayed.Decode(); !errors.Is(err, relay.ErrNewerRequest) {
 			t.Errorf("%s gave %v", relayed.Method, err)
 		}
 	}
@@ -172,18 +184,18 @@ func TestACommandOfANewerReleaseIsRefusedWhole(t *testing.T) {
 
 // A change of mode leaves a pending approval alone, so the session's mode does not show that a call can still be allowed.
 func TestASenderThatDeniesUnmatchedCallsCannotApproveOne(t *testing.T) {
-	d := newDriver(t)
-	for _, line := range []string{"start", `turn a "pay"`, "reply refund", "mode m denyUnmatched"} {
-		d.run(line)
-	}
-	owner := relayOwner{t, d.state, d.env}
+	owner := newRelayOwner(t, event.PromptUnmatched)
+	owner.decide(event.ID{3}, fold.StartTurn{Input: event.Input{Text: "pay"}})
+	fold.Record(owner.state, owner.state.Work()[0], fold.Replied{Reply: fold.Reply{Calls: []event.Call{{Tool: "refund"}}}}, owner.env)
+	owner.decide(event.ID{4}, fold.SetApprovalMode{Mode: event.DenyUnmatched})
+	approval := owner.state.Waiting().ID()
 	for _, choice := range []fold.Choice{fold.AllowOnce, fold.AllowSession} {
-		outcome := owner.decideRelayed(event.ID{10}, fold.DecideApproval{Approval: d.approval, Choice: choice}, event.DenyUnmatched)
+		outcome := owner.decideRelayed(event.ID{10}, fold.DecideApproval{Approval: approval, Choice: choice}, event.DenyUnmatched)
 		if _, refused := errors.AsType[*fold.CeilingError](outcome.err); !refused || len(outcome.events) > 0 {
 			t.Fatalf("%s gave %d events and %v, want only a CeilingError", choice, len(outcome.events), outcome.err)
 		}
 	}
-	abort := fold.DecideApproval{Approval: d.approval, Choice: fold.Abort, Feedback: "no"}
+	abort := fold.DecideApproval{Approval: approval, Choice: fold.Abort, Feedback: "no"}
 	if err := owner.decideRelayed(event.ID{10}, abort, event.DenyUnmatched).err; err != nil {
 		t.Errorf("a rejection gave %v", err)
 	}
