@@ -18,17 +18,24 @@ const (
 
 // HandleRequests implements [eventlog.Answerer].
 func (l *log) HandleRequests(handler eventlog.Handler) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.isClosed {
-		l.handler = handler
+	h := l.heartbeat
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if isOpen := h.logs[l.epoch] == l; isOpen {
+		h.answerers[l.id] = answerer{l, handler}
 	}
 }
 
-// requestRow is a request for the writer of the log that has the epoch.
+// answerer is a log that takes requests.
+type answerer struct {
+	log     *log
+	handler eventlog.Handler
+}
+
+// requestRow is a request for the writer of a log.
 type requestRow struct {
-	ID, Epoch uuid.UUID
-	Body      []byte
+	ID, Log uuid.UUID
+	Body    []byte
 }
 
 // answerRequests passes each request for this host to its log's handler, until the heartbeat ends.
@@ -43,13 +50,13 @@ func (h *heartbeat) answerRequests() {
 			skippedIDs = append(skippedIDs, nullableUUID(id.(uuid.UUID)))
 		}
 		// The error is dropped, because appends and renewals meet the same failure and report it.
-		requests, _ := queryAll(h.alive, h.store.db, "look for requests", pgx.RowToStructByPos[requestRow], `
-			SELECT id, epoch, body FROM (
-				SELECT r.id, l.epoch, r.body, sum(octet_length(r.body)) OVER (ORDER BY r.sent, r.id) - octet_length(r.body) AS bytes_before
-				FROM refold.requests r JOIN refold.logs l ON l.id = r.log
-				WHERE r.recipient = $1 AND r.answer IS NULL AND r.id <> ALL($2)
-				ORDER BY r.sent, r.id LIMIT $3
-			) sized WHERE coalesce(bytes_before, 0) < $4`, h.id, skippedIDs, maxRequestsPerPoll, maxRequestBytesPerPoll)
+		requests, _ := queryAll(h.alive, h.store.writes, "look for requests", pgx.RowToStructByPos[requestRow], `
+			SELECT id, log, body FROM (
+				SELECT id, log, body, sum(octet_length(body)) OVER (ORDER BY sent, id) - octet_length(body) AS bytes_before
+				FROM refold.requests
+				WHERE recipient = $1 AND answer IS NULL AND sent > now() - $5::bigint * interval '1 millisecond' AND id <> ALL($2)
+				ORDER BY sent, id LIMIT $3
+			) sized WHERE coalesce(bytes_before, 0) < $4`, h.id, skippedIDs, maxRequestsPerPoll, maxRequestBytesPerPoll, recentStamp.Milliseconds())
 		for _, request := range requests {
 			inProgress.Store(request.ID, nil)
 			h.store.background.Go(func() {
@@ -64,22 +71,20 @@ func (h *heartbeat) answerRequests() {
 // answer stores the answer to a request. If that fails, the next poll finds the request again.
 func (h *heartbeat) answer(request requestRow) {
 	var answer []byte
-	if handler := h.handlerOf(request.Epoch); handler != nil {
+	if handler := h.handlerOf(request.Log); handler != nil {
 		answer = handler(h.alive, request.Body)
 	}
-	_ = h.store.db.exec(h.alive, "answer a request",
+	_ = h.store.writes.exec(h.alive, "answer a request",
 		`UPDATE refold.requests SET body = NULL, answer = coalesce($2::bytea, '') WHERE id = $1 AND answer IS NULL`, request.ID, answer)
 }
 
-// handlerOf returns the handler of the log that this host holds under an epoch, or nil.
-func (h *heartbeat) handlerOf(epoch uuid.UUID) eventlog.Handler {
+// handlerOf returns the handler of a log that this host holds, or nil.
+func (h *heartbeat) handlerOf(log uuid.UUID) eventlog.Handler {
 	h.mu.Lock()
-	l := h.logs[epoch]
+	found, ok := h.answerers[log]
 	h.mu.Unlock()
-	if l == nil || l.checkWritable() != nil {
+	if !ok || found.log.checkWritable() != nil {
 		return nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.handler
+	return found.handler
 }

@@ -34,7 +34,7 @@ func (h *heartbeat) append(p *pendingAppend) (stored bool, err error) {
 // send appends a batch in one statement, and records the outcome of each commit.
 func (h *heartbeat) send(batch []*pendingAppend) {
 	var refusedEpochs []uuid.UUID
-	err := h.store.db.do(h.alive, "append to the log", func(ctx context.Context, c conn) (err error) {
+	err := h.store.writes.do(h.alive, "append to the log", func(ctx context.Context, c conn) (err error) {
 		refusedEpochs, err = appendBatch(ctx, c, batch)
 		return err
 	})
@@ -57,7 +57,7 @@ func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (refusedEp
 		}
 	}
 	frames := joinFrames(batch)
-	err = c.queryRow(ctx, `SELECT refold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+	err = c.queryRow(ctx, `SELECT refold.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)`,
 		arrayOf(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.id) }),
 		arrayOf(batch, func(p *pendingAppend) pgtype.UUID { return nullableUUID(p.log.epoch) }),
 		arrayOf(batch, func(p *pendingAppend) int64 { return int64(p.commit.First) }),
@@ -67,8 +67,10 @@ func appendBatch(ctx context.Context, c conn, batch []*pendingAppend) (refusedEp
 		arrayOf(batch, func(p *pendingAppend) pgtype.UUID { return p.log.listing.pool }),
 		arrayOf(batch, func(p *pendingAppend) pgtype.Text { return p.log.listing.labels }),
 		arrayOf(batch, func(p *pendingAppend) bool { return p.log.listing.unfinished }),
-		arrayOf(batch, func(p *pendingAppend) bool { return p.log.listing.runnable }),
 		arrayOf(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.waiting }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.UUID { return p.log.listing.name }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.Int8 { return p.log.listing.due }),
+		arrayOf(batch, func(p *pendingAppend) pgtype.Int4 { return p.log.listing.marks }),
 		frames.offsets, frames.sizes, frames.data,
 	).Scan(&refusedEpochs)
 	return refusedEpochs, err
@@ -100,12 +102,14 @@ func joinFrames(batch []*pendingAppend) joinedFrames {
 // stores nothing, the SQL function append finds out why: the commit is stored already, is fenced out, or would not be durable.
 func appendAlone(ctx context.Context, c conn, p *pendingAppend) (stored bool, err error) {
 	const (
-		updateHead    = `WITH advanced AS (UPDATE refold.logs SET head = $4, updated = $6`
+		updateHead    = `WITH advanced AS (UPDATE refold.logs SET head = $4, updated = $6, runnable = false`
 		updateIndexed = `,
-			updated_second = $6::bigint / 1000, parent = $7, pool = $8, labels = $9, unfinished = $10, runnable = $11, waiting = $12`
+			updated_second = $6::bigint / 1000, parent = $7, pool = $8, labels = $9, unfinished = $10, waiting = $11,
+			name = $12, due = $13, marks = $14`
 		fenceAndInsert = `
 			WHERE id = $1 AND epoch = $2 AND head = $3
 				AND current_setting('fsync') = 'on' AND current_setting('synchronous_commit') = 'on'
+				AND current_setting('client_min_messages') <> 'error'
 			RETURNING id)
 			INSERT INTO refold.commits SELECT id, $4, $5 FROM advanced`
 	)
@@ -113,11 +117,13 @@ func appendAlone(ctx context.Context, c conn, p *pendingAppend) (stored bool, er
 	sql := updateHead + fenceAndInsert
 	args := []any{
 		nullableUUID(p.log.id), nullableUUID(p.log.epoch), int64(p.commit.First - 1), int64(p.commit.Last()),
-		p.log.frameOf(p.commit), listing.updated,
+		p.log.frameOf(p.commit),
 	}
 	if p.changesIndexedColumns {
 		sql = updateHead + updateIndexed + fenceAndInsert
-		args = append(args, listing.parent, listing.pool, listing.labels, listing.unfinished, listing.runnable, listing.waiting)
+		args = append(args, listing.values()...)
+	} else {
+		args = append(args, listing.updated)
 	}
 	inserted, err := c.execCounting(ctx, sql, args...)
 	return inserted == 1, err

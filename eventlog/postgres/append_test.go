@@ -72,7 +72,9 @@ func TestAnAppendStoresAnyOneChangeOfTheListing(t *testing.T) {
 		func() { listing.Pool = eventlog.PoolDigest("support") },
 		func() { listing.Labels = []eventlog.Digest{eventlog.LabelDigest("tenant", "north")} },
 		func() { listing.Unfinished = true },
-		func() { listing.Runnable = true },
+		func() { listing.Due = 1200 },
+		func() { listing.Marks = eventlog.MarkTimer },
+		func() { listing.Name = eventlog.NameDigest("nightly") },
 		func() { listing.Waiting = 1500 },
 	} {
 		change()

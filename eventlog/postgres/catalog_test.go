@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/google/uuid"
 
 	"github.com/refold/refold/eventlog"
@@ -34,7 +35,8 @@ func testCatalog(w *world, url string) {
 		return eventlog.Listing{
 			Session: session, Parent: event.ID{byte(random.IntN(2))}, Updated: event.Time(1 + 300*random.IntN(20)),
 			Labels: [][]eventlog.Digest{nil, {north}, {north, gold}}[random.IntN(3)], Pool: eventlog.Digest{byte(random.IntN(3))},
-			Unfinished: random.IntN(2) == 0, Runnable: random.IntN(2) == 0, Waiting: event.Time(random.IntN(2) * 77),
+			Unfinished: random.IntN(2) == 0, Due: event.Time(random.IntN(4)), Waiting: event.Time(random.IntN(2) * 77),
+			Name: eventlog.Digest{byte(random.IntN(3))}, Marks: eventlog.Marks(random.IntN(8)),
 		}
 	}
 	withListing := func(at event.Seq, listing eventlog.Listing) eventlog.Commit {
@@ -49,9 +51,13 @@ func testCatalog(w *world, url string) {
 		listing := randomListing(uuid.New())
 		all = append(all, listing)
 		var log eventlog.Log
-		switch i % 4 {
+		switch i % 5 {
 		case 0: // from a writer that gives no row
 			log = w.create(store, listing.Session, commit(1))
+			unlisted[listing.Session] = listing
+		case 4: // from a host of schema 1
+			log = w.create(store, listing.Session, withListing(1, listing))
+			w.exec("UPDATE logs SET runnable = due IS NOT NULL, name = NULL, due = NULL, marks = NULL WHERE session = '" + listing.Session.String() + "'")
 			unlisted[listing.Session] = listing
 		case 1: // replaced by an append
 			log = w.create(store, listing.Session, withListing(1, randomListing(listing.Session)))
@@ -79,16 +85,22 @@ func testCatalog(w *world, url string) {
 
 	for _, query := range []eventlog.Query{
 		{}, {Labels: []eventlog.Digest{north}}, {Labels: []eventlog.Digest{gold, north}}, {Pool: eventlog.Digest{1}}, {Parent: event.ID{1}},
-		{Unfinished: true}, {Waiting: true}, {Pool: eventlog.Digest{2}, Runnable: true, Unleased: true},
+		{Unfinished: true}, {Waiting: true}, {Pool: eventlog.Digest{2}, DueBy: 2, Unleased: true}, {DueBy: 1},
+		{Name: eventlog.Digest{1}}, {Marks: 2}, {Marks: 5, Labels: []eventlog.Digest{north}}, {Marks: 1, DueBy: 3},
+		{ShortID: all[0].Session.String()}, {ShortID: all[1].Session.String()[:9]}, {ShortID: all[2].Session.String()[23:]},
+		{ShortID: "a"}, {ShortID: "-"}, {ShortID: "%"}, {ShortID: "\x00\xff"},
 	} {
 		want := slices.DeleteFunc(slices.Clone(all), func(l eventlog.Listing) bool { return !query.Matches(&l) || query.Unleased && leased[l.Session] })
-		for len(want) > 1 {
-			if got := w.find(store, query, describe); !cmp.Equal(got, want) {
+		if count := must(store.Count(ctx, query, describe)); count != len(want) {
+			w.Errorf("%+v counts %d rows, want %d", query, count, len(want))
+		}
+		for seen := 1; seen > 0; want = want[seen:] {
+			if got := w.find(store, query, describe); !cmp.Equal(got, want, cmpopts.EquateEmpty()) {
 				w.Fatalf("%+v found other rows (-want +got):\n%s", query, cmp.Diff(want, got))
 			}
-			seen := len(want) / 2
-			query.After = eventlog.Position{Updated: want[seen-1].Updated, Session: want[seen-1].Session}
-			want = want[seen:]
+			if seen = len(want) / 2; seen > 0 {
+				query.After = want[seen-1].Position()
+			}
 		}
 	}
 }
@@ -96,10 +108,12 @@ func testCatalog(w *world, url string) {
 func TestFindReadsFewRowsOfALargeCatalog(t *testing.T) {
 	w := newWorld(t)
 	w.ok(w.store().Prepare(t.Context()))
-	// One session in a thousand has each of the rare properties.
+	// One session in a thousand has each of the rare properties. The others sleep, and the oldest tenth has failed too.
 	rare := eventlog.Digest(uuid.MustParse("00000000-0000-0000-0000-000000000001"))
-	w.exec(`INSERT INTO logs (id, session, floor, head, epoch, updated, updated_second, labels, pool, parent, unfinished, runnable, waiting)
-		SELECT gen_random_uuid(), gen_random_uuid(), 1, 1, gen_random_uuid(), n * 500, n / 2, ARRAY[k], k, k, rare, rare, CASE WHEN rare THEN 1 END
+	w.exec(`INSERT INTO logs (id, session, floor, head, epoch, updated, updated_second, labels, pool, parent, name, unfinished, waiting, due, marks)
+		SELECT gen_random_uuid(), (CASE WHEN rare THEN 'abcdef' || left(md5(n::text), 20) || '123456' ELSE md5(n::text) END)::uuid,
+			1, 1, gen_random_uuid(), n * 500, n / 2, ARRAY[k], k, k, k, rare, CASE WHEN rare THEN 1 END,
+			CASE WHEN rare THEN 5 ELSE 1000 + n END, CASE WHEN rare THEN 4 WHEN n < 2000 THEN 66 ELSE 64 END
 		FROM (SELECT n, lpad(to_hex(n % 1000), 32, '0')::uuid AS k, n % 1000 = 1 AS rare FROM generate_series(1, 20000) n) numbered;
 		ANALYZE logs`)
 	rowsRead := func() int {
@@ -108,17 +122,22 @@ func TestFindReadsFewRowsOfALargeCatalog(t *testing.T) {
 		})
 		return w.count("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relid = 'logs'::regclass")
 	}
-	store, before := w.storeAt(w.cluster.URL()+"&application_name="+w.opts.Schema), rowsRead()
 	for _, query := range []eventlog.Query{
-		{Labels: []eventlog.Digest{rare}}, {Pool: rare}, {Parent: event.ID(rare)}, {Unfinished: true}, {Waiting: true},
-		{Pool: rare, Runnable: true, Unleased: true}, {After: eventlog.Position{Updated: 21 * 500}},
+		{Labels: []eventlog.Digest{rare}}, {Pool: rare}, {Parent: event.ID(rare)}, {Name: rare}, {Unfinished: true}, {Waiting: true},
+		{Pool: rare, DueBy: 9, Unleased: true}, {DueBy: 9}, {ShortID: "abcdef"}, {ShortID: "123456"},
+		{Marks: eventlog.MarkUnknown}, {Marks: eventlog.MarkFailed}, {Marks: eventlog.MarkTimer}, {After: eventlog.Position{Updated: 21 * 500}},
 	} {
-		if found := len(w.find(store, query, nil)); found != 20 {
-			t.Errorf("%+v found %d sessions, want 20", query, found)
+		before, found := rowsRead(), 0
+		store := w.storeAt(w.cluster.URL() + "&application_name=" + w.opts.Schema)
+		for _, err := range store.Find(t.Context(), query, nil) {
+			w.ok(err)
+			if found++; found == 20 {
+				break
+			}
 		}
-	}
-	w.ok(store.Close())
-	if read := rowsRead() - before; read == 0 || read > 1000 {
-		t.Errorf("finding 140 sessions read %d rows", read)
+		w.ok(store.Close())
+		if read := rowsRead() - before; found != 20 || read == 0 || read > 150 {
+			t.Errorf("%+v read %d rows to find %d sessions", query, read, found)
+		}
 	}
 }

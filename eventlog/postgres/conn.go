@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // conn is a connection on which SQL that names the schema "refold" reaches the store's own.
@@ -77,3 +78,26 @@ func (c conn) preparingIfDirect(ctx context.Context) (conn, error) {
 }
 
 func (c conn) prepares() bool { return c.mode == pgx.QueryExecModeCacheStatement }
+
+const cancelledWaitKey = "refold.cancelledWait"
+
+// noteCancelledWait records the warning of a commit that has stopped waiting for the synchronous standby. Its statement
+// still succeeds. The warning has no code of its own and its text is translated, so it is known by the server's source file.
+func noteCancelledWait(connection *pgconn.PgConn, notice *pgconn.Notice) {
+	if notice.SeverityUnlocalized == "WARNING" && notice.File == "syncrep.c" {
+		connection.CustomData()[cancelledWaitKey] = true
+	}
+}
+
+// runConfirmed runs a statement, and fails if it committed on the primary alone.
+func (c conn) runConfirmed(ctx context.Context, run statement) error {
+	notes := c.driver.PgConn().CustomData()
+	delete(notes, cancelledWaitKey)
+	if err := run(ctx, c); err != nil {
+		return err
+	}
+	if notes[cancelledWaitKey] != nil {
+		return errWaitCancelled
+	}
+	return nil
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -18,8 +19,12 @@ import (
 var ErrURL = errors.New("the database's URL is not valid: write it like postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=require, " +
 	"percent-encode any of @ / ? # % in the user and the password, and check its parameters and the files that they name")
 
-// defaultMaxConns is the size of the pool that Connect makes, unless the URL has pool_max_conns.
-const defaultMaxConns = 4
+const (
+	// defaultMaxConns is the size of the pool that Connect makes for reads, unless the URL has pool_max_conns.
+	defaultMaxConns = 4
+	// maxWriteConns is the size of the pool that a store makes for its writes.
+	maxWriteConns = 4
+)
 
 // Connect is [New] on a pool of the store's own, which its Close closes. What
 // the URL leaves out comes from libpq's variables and files, such as PGPASSWORD.
@@ -54,13 +59,35 @@ func parseURL(text string) (*pgxpool.Config, error) {
 	if !strings.Contains(rest, "pool_max_conns=") {
 		config.MaxConns = defaultMaxConns
 	}
-	// The driver's own limits would let connections to a server that has vanished fill the pool for minutes.
-	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, minFirstConnectTime)
-	config.PingTimeout = cmp.Or(config.PingTimeout, time.Second)
+	limitWaits(config)
 	if config.ConnConfig.RuntimeParams["application_name"] == "" {
 		config.ConnConfig.RuntimeParams["application_name"] = "refold"
 	}
 	return config, nil
+}
+
+// limitWaits replaces the driver's own limits, which would let connections to a server that has vanished fill a pool for minutes.
+func limitWaits(config *pgxpool.Config) {
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, minFirstConnectTime)
+	config.PingTimeout = cmp.Or(config.PingTimeout, time.Second)
+}
+
+// configForWrites returns the settings of a pool that connects as another does, and
+// whose connections note when a commit stops waiting for the standby.
+func configForWrites(other *pgxpool.Pool) *pgxpool.Config {
+	config := other.Config()
+	config.MinConns = 0
+	config.MinIdleConns = 0
+	config.MaxConns = maxWriteConns
+	limitWaits(config)
+	othersHandler := config.ConnConfig.OnNotice
+	config.ConnConfig.OnNotice = func(connection *pgconn.PgConn, notice *pgconn.Notice) {
+		noteCancelledWait(connection, notice)
+		if othersHandler != nil {
+			othersHandler(connection, notice)
+		}
+	}
+	return config
 }
 
 // hasStrayAt reports an "@" that is not the one before the host. It is the mark of a password

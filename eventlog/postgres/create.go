@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -23,9 +24,10 @@ func (s *Store) Create(ctx context.Context, session event.ID, commits eventlog.C
 	defer h.leave()
 	b := &logBuilder{log: h.newLog(session, uuid.Must(uuid.NewV7()))}
 	if err := b.build(ctx, commits); err != nil {
-		b.discard()
+		discardErr := b.discard()
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == codeUniqueViolation {
-			return nil, &eventlog.ExistsError{Session: session}
+			// The session that is in the way may be on the primary alone, until the discard's commit has reached the standby.
+			return nil, cmp.Or[error](discardErr, &eventlog.ExistsError{Session: session})
 		}
 		return nil, err
 	}
@@ -109,10 +111,10 @@ func (b *logBuilder) storeUnpublishedPart(ctx context.Context) error {
 
 // storePart stores the commits that were gathered. If session is not zero, that publishes the log.
 func (b *logBuilder) storePart(session event.ID) error {
-	l, listing := b.log, &b.log.listing
-	err := l.fencedWrite("create the session", `SELECT refold.build_log($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
-		l.heartbeat.id, int64(b.floor), int64(b.first), b.lasts, b.frames,
-		nullableUUID(session), listing.updated, listing.parent, listing.pool, listing.labels, listing.unfinished, listing.runnable, listing.waiting)
+	l := b.log
+	args := []any{l.heartbeat.id, int64(b.floor), int64(b.first), b.lasts, b.frames, nullableUUID(session)}
+	err := l.fencedWrite("create the session", `SELECT refold.build_log($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)`,
+		append(args, l.listing.values()...)...)
 	b.first = l.Head() + 1
 	b.lasts = nil
 	b.frames = nil
@@ -122,14 +124,14 @@ func (b *logBuilder) storePart(session event.ID) error {
 
 // discard removes what a failed creation may have stored. If the database fails here too, a
 // whole log stays, as after a crash, and parts wait for the next eraseUnpublishedLogs.
-func (b *logBuilder) discard() {
+func (b *logBuilder) discard() error {
 	if b.sentEarlierPart || b.sentLastPart {
-		_ = b.log.erase()
-	} else {
-		b.log.closeUnleased()
+		return b.log.erase()
 	}
+	b.log.closeUnleased()
+	return nil
 }
 
 func (s *Store) eraseUnpublishedLogs(ctx context.Context) error {
-	return s.db.exec(ctx, "delete half-made sessions", `SELECT refold.erase_unpublished_logs()`)
+	return s.writes.exec(ctx, "delete half-made sessions", `SELECT refold.erase_unpublished_logs()`)
 }

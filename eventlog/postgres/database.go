@@ -35,13 +35,17 @@ type database struct {
 	maxOutage time.Duration
 	// everReached is false until the first connection. Before that, a failure is
 	// more likely a wrong address than a restart, and is reported at once.
-	everReached atomic.Bool
+	everReached *atomic.Bool
 	// everWritable is true once a heartbeat has started. After that, a read-only
 	// server is more likely a standby that is about to be promoted than a wrong address.
 	everWritable atomic.Bool
+
+	// failures holds a token after an attempt that the database could not serve.
+	failures chan struct{}
 }
 
-func newDatabase(pool *pgxpool.Pool, schema string, maxOutage time.Duration) *database {
+// newDatabase returns one of a store's ways to its database.
+func (s *Store) newDatabase(pool *pgxpool.Pool) *database {
 	config := pool.Config().ConnConfig
 	// Neither mode names a prepared statement, which a pooler in transaction mode would lose.
 	mode := pgx.QueryExecModeCacheDescribe
@@ -49,10 +53,14 @@ func newDatabase(pool *pgxpool.Pool, schema string, maxOutage time.Duration) *da
 		mode = pgx.QueryExecModeExec
 	}
 	allowsPreparing := config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement && config.StatementCacheCapacity > 0
-	return &database{pool: pool, schema: schema, mode: mode, allowsPreparing: allowsPreparing, maxOutage: maxOutage}
+	return &database{
+		pool: pool, schema: s.opts.Schema, mode: mode, allowsPreparing: allowsPreparing,
+		maxOutage: s.opts.LeaseTimeout, everReached: &s.everReached, failures: make(chan struct{}, 1),
+	}
 }
 
 // statement talks to the database once. It must be safe to repeat, even if it took effect.
+// A repeat of a durable write must write again, so that its commit confirms the first.
 type statement func(ctx context.Context, c conn) error
 
 // do runs a statement until it succeeds or fails for good. The error is a
@@ -69,7 +77,16 @@ func (d *database) do(ctx context.Context, op string, run statement) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+		if outcome == queued {
+			// A busy pool is no outage.
+			began = time.Now()
+			giveUpAt = began.Add(d.maxOutage)
+			continue
+		}
 		problem, temporary := diagnose(err, outcome != answered)
+		if problem != OtherProblem {
+			signal(d.failures)
+		}
 		// The wait for a promotion ends before the leases do, so that the error can still name the cause.
 		if problem == ReadOnly && d.everWritable.Load() && time.Since(began) < d.maxOutage/2 {
 			temporary = true
@@ -96,12 +113,16 @@ const (
 	answered     attemptOutcome = iota // with success or with an error
 	disconnected                       // there was no connection, or it broke
 	timedOut                           // there was a connection, and no answer in time
+	queued                             // every connection of the pool was in use
 )
 
 func (d *database) attempt(ctx context.Context, timeLimit time.Duration, run statement) (attemptOutcome, error) {
 	pooled, err := d.acquire(ctx)
 	if err != nil {
 		_, connectFailed := errors.AsType[*pgconn.ConnectError](err)
+		if errors.Is(err, context.DeadlineExceeded) && !connectFailed && d.isBusy() {
+			return queued, err
+		}
 		if connectFailed || errors.Is(err, context.DeadlineExceeded) {
 			return disconnected, err
 		}
@@ -112,7 +133,7 @@ func (d *database) attempt(ctx context.Context, timeLimit time.Duration, run sta
 
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	err = run(ctx, conn{driver: pooled.Conn(), db: d, mode: d.mode})
+	err = conn{driver: pooled.Conn(), db: d, mode: d.mode}.runConfirmed(ctx, run)
 	if err == nil {
 		return answered, nil
 	}
@@ -142,6 +163,12 @@ func (d *database) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 	return d.pool.Acquire(ctx)
 }
 
+// isBusy reports whether the pool's connections are in use, and none is still being made.
+func (d *database) isBusy() bool {
+	stat := d.pool.Stat()
+	return stat.AcquiredConns() > 0 && stat.ConstructingConns() == 0
+}
+
 // exec runs a statement that returns nothing of interest.
 func (d *database) exec(ctx context.Context, op, sql string, args ...any) error {
 	return d.do(ctx, op, func(ctx context.Context, c conn) error { return c.exec(ctx, sql, args...) })
@@ -164,6 +191,14 @@ func queryAll[T any](ctx context.Context, d *database, op string, scan pgx.RowTo
 func queryValue[T any](ctx context.Context, d *database, op, sql string, args ...any) (value T, err error) {
 	err = d.do(ctx, op, func(ctx context.Context, c conn) error { return c.queryRow(ctx, sql, args...).Scan(&value) })
 	return value, err
+}
+
+// signal leaves a token in a channel that holds one, unless it is there already.
+func signal(tokens chan<- struct{}) {
+	select {
+	case tokens <- struct{}{}:
+	default:
+	}
 }
 
 // sleep waits for d, or returns the cause of ctx if that ends first.

@@ -13,6 +13,11 @@ import (
 // ErrClosed reports the use of a store or a log after its Close.
 var ErrClosed = errors.New("the PostgreSQL store or this log is closed: open a new one")
 
+var (
+	errNoConfirmation = errors.New("no write was confirmed in time")
+	errWaitCancelled  = errors.New("its wait for the synchronous standby was cancelled")
+)
+
 // Problem is why the database did not do what was asked.
 type Problem string
 
@@ -23,6 +28,8 @@ const (
 	ReadOnly     Problem = "is read-only"
 	Full         Problem = "is full"
 	FsyncOff     Problem = "runs with fsync off"
+	Unconfirmed  Problem = "has not confirmed the commit on its standby"
+	OlderSchema  Problem = "has an older schema"
 	NewerSchema  Problem = "has a newer schema"
 	OtherProblem Problem = "failed"
 )
@@ -33,6 +40,8 @@ var remedies = map[Problem]string{
 	ReadOnly:     "connect to the primary, with default_transaction_read_only off",
 	Full:         "give it more disk space, then retry",
 	FsyncOff:     "turn fsync on, or a power cut could lose acknowledged commands",
+	Unconfirmed:  "check that the synchronous standby is connected, then retry",
+	OlderSchema:  "start a host of this release first, as `refold serve` does, or use the release that its hosts run",
 	NewerSchema:  "upgrade Refold",
 	OtherProblem: "see the server's log",
 }
@@ -85,6 +94,9 @@ const (
 func diagnose(err error, connectionFailed bool) (problem Problem, temporary bool) {
 	if errors.Is(err, pgconn.ErrReadOnlyConnection) || errors.Is(err, pgconn.ErrStandbyConnection) {
 		return ReadOnly, true // The URL asks for a primary, and a failover may be about to make one.
+	}
+	if errors.Is(err, errWaitCancelled) {
+		return Unconfirmed, true
 	}
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {

@@ -153,7 +153,7 @@ func TestAWriteWhoseAnswerIsLostSucceeds(t *testing.T) {
 	proxy.LoseAnswer(commit(2).Payload)
 	w.ok(log.Append(ctx, commit(2)))
 	w.ok(log.Close())
-	proxy.LoseAnswer([]byte("take_lease"))
+	proxy.LoseAnswer([]byte("lease_log"))
 	log = must(store.Open(ctx, session))
 	w.ok(log.Append(ctx, commit(3)))
 	w.wantPositions(store, session, 3)

@@ -20,8 +20,8 @@ const (
 	endAfter   = 0.95 // every lease is given up
 )
 
-// endNoticeTimeout bounds the attempt to tell the database that a heartbeat has ended.
-const endNoticeTimeout = time.Second
+// farewellTimeout bounds an attempt to delete rows that would otherwise expire.
+const farewellTimeout = time.Second
 
 var (
 	errNoLeases         = errors.New("it held no lease")
@@ -45,17 +45,22 @@ type heartbeat struct {
 	renewalSent time.Time     // of the last renewal that succeeded
 	renewed     chan struct{} // closed and replaced at each renewal
 	endTimer    *time.Timer
-	lastFailure error // of the renewal that is due
-	users       int   // open logs, and callers that are about to open one
-	logs        map[uuid.UUID]*log
-	unreleased  []*log // closed, but perhaps still leased in the database
+	lastFailure error                  // of the renewal that is due
+	users       int                    // open logs, and callers that are about to open one
+	logs        map[uuid.UUID]*log     // by epoch
+	answerers   map[uuid.UUID]answerer // by log
+	unreleased  []*log                 // closed, but perhaps still leased in the database
 }
 
 // joinHeartbeat returns a live heartbeat, which goes on at least until the caller leaves it.
 func (s *Store) joinHeartbeat(ctx context.Context) (*heartbeat, error) {
 	const op = "start a heartbeat"
+	// This comes before the time limit, since migrating a large schema may take longer.
+	if err := s.prepareSchema(ctx); err != nil {
+		return nil, err
+	}
 	// Callers queue for the lock. Without this limit, each would wait through the failed attempts of all before it.
-	errTimedOut := &DatabaseError{Problem: Unreachable, Op: op, Err: errors.New("no write was confirmed in time")}
+	errTimedOut := &DatabaseError{Problem: Unreachable, Op: op, Err: errNoConfirmation}
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*max(s.opts.LeaseTimeout, minFirstConnectTime), errTimedOut)
 	defer cancel()
 	select {
@@ -75,7 +80,7 @@ func (s *Store) joinHeartbeat(ctx context.Context) (*heartbeat, error) {
 		}
 		previous = s.heartbeat.id
 	}
-	if err := s.migrate(ctx); err != nil {
+	if err := s.checkFitToLease(ctx); err != nil {
 		return nil, err
 	}
 	h, err := s.newHeartbeat(ctx)
@@ -87,16 +92,28 @@ func (s *Store) joinHeartbeat(ctx context.Context) (*heartbeat, error) {
 		closePool(h.db.pool)
 		return nil, err
 	}
+	if s.heartbeat == nil {
+		s.background.Go(s.sweepRequests)
+	}
 	s.heartbeat = h
 	return h, nil
 }
 
+// checkFitToLease fails if the schema has become newer, or if the store gave
+// its leases up because it could not write and still cannot. It needs heartbeatLock held.
+func (s *Store) checkFitToLease(ctx context.Context) error {
+	if _, err := s.schemaVersion(ctx, s.writes); err != nil {
+		return err
+	}
+	if s.heartbeat != nil && errors.Is(context.Cause(s.heartbeat.alive), errCannotWrite) {
+		return s.Probe(ctx)
+	}
+	return nil
+}
+
 func (s *Store) newHeartbeat(ctx context.Context) (*heartbeat, error) {
-	config := s.db.pool.Config()
 	// One connection is in use. The others make room for attempts that hang in a dead network.
-	config.MinConns = 0
-	config.MinIdleConns = 0
-	config.MaxConns = 4
+	config := s.writes.pool.Config()
 	config.ConnConfig.ConnectTimeout = max(s.opts.LeaseTimeout/2, time.Second)
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	pool, err := pgxpool.NewWithConfig(ctx, config)
@@ -104,13 +121,13 @@ func (s *Store) newHeartbeat(ctx context.Context) (*heartbeat, error) {
 		return nil, err
 	}
 	h := &heartbeat{
-		store:   s,
-		db:      newDatabase(pool, s.opts.Schema, s.opts.LeaseTimeout),
-		renewed: make(chan struct{}),
-		users:   1,
-		logs:    map[uuid.UUID]*log{},
+		store:     s,
+		db:        s.newDatabase(pool),
+		renewed:   make(chan struct{}),
+		users:     1,
+		logs:      map[uuid.UUID]*log{},
+		answerers: map[uuid.UUID]answerer{},
 	}
-	h.db.everReached.Store(true)
 	h.alive, h.end = context.WithCancelCause(s.lifetime)
 	return h, nil
 }
@@ -127,11 +144,12 @@ func (h *heartbeat) start(ctx context.Context, op string, previous uuid.UUID) er
 		return err
 	}
 	h.db.everWritable.Store(true)
-	h.store.db.everWritable.Store(true)
+	h.store.writes.everWritable.Store(true)
 	h.endTimer = time.AfterFunc(time.Until(h.deadline(endAfter)), func() { _ = h.endIfOverdue() })
 	h.store.background.Go(h.renewUntilEnd)
 	h.store.background.Go(h.finishAtEnd)
 	h.store.background.Go(h.answerRequests)
+	h.store.background.Go(h.watchWrites)
 	return nil
 }
 
@@ -293,7 +311,7 @@ func (h *heartbeat) finishAtEnd() {
 		_ = l.loseLease(cause)
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), endNoticeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
 	defer cancel()
 	_ = h.db.exec(ctx, "end the heartbeat", `DELETE FROM refold.hosts WHERE id = $1`, h.id) // Otherwise it expires.
 	closePool(h.db.pool)

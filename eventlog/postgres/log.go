@@ -12,7 +12,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-var errFenced = errors.New("another host has taken it, or the database has lost its latest commits")
+var errFenced = errors.New("it was erased, another host has taken it, or the database has lost its latest commits")
 
 // log is a leased log.
 //
@@ -31,7 +31,6 @@ type log struct {
 	leaseLost error // a *LeaseLostError, once the lease is lost
 	isClosed  bool
 	onLost    []func(error)
-	handler   eventlog.Handler
 }
 
 // newLog returns a log under a new epoch, which the database does not know yet. The caller has joined h.
@@ -54,8 +53,8 @@ func (l *log) takeLease(seenEpoch uuid.UUID) (bool, error) {
 		err = row.Scan(append([]any{&r.head}, r.listing.targets()...)...)
 		return r, err
 	}
-	rows, err := queryAll(l.heartbeat.alive, l.store.db, "lease the session", scan,
-		`SELECT head, `+listingColumnNames+` FROM refold.take_lease($1, $2, $3, $4)`, l.id, seenEpoch, l.epoch, l.heartbeat.id)
+	rows, err := queryAll(l.heartbeat.alive, l.store.writes, "lease the session", scan,
+		`SELECT head, `+listingColumnNames+` FROM refold.lease_log($1, $2, $3, $4)`, l.id, seenEpoch, l.epoch, l.heartbeat.id)
 	if err != nil || len(rows) == 0 {
 		return false, l.blameLostLease(err)
 	}
@@ -176,7 +175,7 @@ func (l *log) fencedWrite(op, sql string, args ...any) error {
 	if err := l.checkWritable(); err != nil {
 		return err
 	}
-	return l.fencedWriteError(queryValue[bool](l.heartbeat.alive, l.store.db, op, sql, append([]any{l.id, l.epoch}, args...)...))
+	return l.fencedWriteError(queryValue[bool](l.heartbeat.alive, l.store.writes, op, sql, append([]any{l.id, l.epoch}, args...)...))
 }
 
 // Prune implements [eventlog.Log].
@@ -233,7 +232,6 @@ func (l *log) markClosed() bool {
 	wasOpen := !l.isClosed
 	l.isClosed = true
 	l.onLost = nil
-	l.handler = nil
 	return wasOpen
 }
 
@@ -242,6 +240,9 @@ func (l *log) leaveHeartbeat() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.logs, l.epoch)
+	if h.answerers[l.id].log == l {
+		delete(h.answerers, l.id)
+	}
 	h.users--
 }
 
@@ -252,7 +253,7 @@ func (l *log) releaseLease() error {
 	if endCause != nil {
 		return nil
 	}
-	err := l.store.db.exec(h.alive, "free the session's lease", `SELECT refold.release_lease($1, $2)`, l.id, l.epoch)
+	err := l.store.writes.exec(h.alive, "free the session's lease", `SELECT refold.release_lease($1, $2)`, l.id, l.epoch)
 	endCause = h.endIfOverdue()
 	if err == nil || endCause != nil {
 		return nil

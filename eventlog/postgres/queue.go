@@ -13,8 +13,8 @@ const (
 	// saves little more, so it is sent at once. The host, the server and its disk then work at the same time.
 	minOverlappingBatch = 64
 
-	// maxBatchesInFlight leaves one connection of the default pool for other statements.
-	maxBatchesInFlight = defaultMaxConns - 1
+	// maxBatchesInFlight leaves one connection for other writes.
+	maxBatchesInFlight = maxWriteConns - 1
 )
 
 // appendQueue makes the commits that wait together share one transaction. It has no

@@ -52,6 +52,8 @@ type reader struct {
 	framer  eventlog.Framer
 	head    atomic.Uint64
 	url     string
+
+	prefetched prefetched // by ReadEach, and otherwise empty
 }
 
 func (s *Store) newReader(session event.ID, id uuid.UUID, head event.Seq) *reader {
@@ -69,7 +71,14 @@ func (r *reader) Head() event.Seq { return event.Seq(r.head.Load()) }
 
 // Floor implements [eventlog.Reader].
 func (r *reader) Floor(ctx context.Context) (event.Seq, error) {
-	floors, err := queryAll(ctx, r.store.db, "read the log", pgx.RowTo[event.Seq], `SELECT floor FROM refold.logs WHERE id = $1`, r.id)
+	if r.prefetched.floor != 0 {
+		return r.prefetched.floor, nil
+	}
+	return r.readFloor(ctx)
+}
+
+func (r *reader) readFloor(ctx context.Context) (event.Seq, error) {
+	floors, err := queryAll(ctx, r.store.reads, "read the log", pgx.RowTo[event.Seq], `SELECT floor FROM refold.logs WHERE id = $1`, r.id)
 	if err != nil {
 		return 0, err
 	}
@@ -95,9 +104,10 @@ func (r *reader) Backward(ctx context.Context, from event.Seq) eventlog.Commits 
 
 // direction is the order in which a log is read.
 type direction struct {
-	pageSQL string
-	next    func(first, last event.Seq) event.Seq // the position that follows a commit
-	isPast  func(position, end event.Seq) bool
+	isBackward bool
+	pageSQL    string
+	next       func(first, last event.Seq) event.Seq // the position that follows a commit
+	isPast     func(position, end event.Seq) bool
 }
 
 var (
@@ -107,16 +117,21 @@ var (
 		isPast:  func(position, end event.Seq) bool { return position > end },
 	}
 	backward = direction{
-		pageSQL: backwardPage,
-		next:    func(first, _ event.Seq) event.Seq { return first - 1 },
-		isPast:  func(position, end event.Seq) bool { return position < end },
+		isBackward: true,
+		pageSQL:    backwardPage,
+		next:       func(first, _ event.Seq) event.Seq { return first - 1 },
+		isPast:     func(position, end event.Seq) bool { return position < end },
 	}
 )
 
 // walk yields the commits from the one that holds position to the one that holds end, and checks that none is missing.
 func (r *reader) walk(ctx context.Context, dir direction, position, end event.Seq, yield func(eventlog.Commit, error) bool) {
 	for pageSize := firstPageRows; !dir.isPast(position, end); pageSize = min(4*pageSize, maxPageRows) {
-		page, err := r.readPage(ctx, dir.pageSQL, position, end, pageSize)
+		var err error
+		page := r.prefetched.page(dir, position)
+		if len(page) == 0 {
+			page, err = r.readPage(ctx, dir.pageSQL, position, end, pageSize)
+		}
 		if err == nil && len(page) == 0 {
 			err = r.explainGap(ctx, position)
 		}
@@ -152,7 +167,7 @@ func (r *reader) readPage(ctx context.Context, sql string, from, end event.Seq, 
 		err = row.Scan(&c.last, &c.frame)
 		return c, err
 	}
-	return queryAll(ctx, r.store.db, "read the log", scan, sql, r.id, int64(from), int64(end), pageSize, maxPageBytes)
+	return queryAll(ctx, r.store.reads, "read the log", scan, sql, r.id, int64(from), int64(end), pageSize, maxPageBytes)
 }
 
 // parse checks a row's frame, and returns its commit.
@@ -178,7 +193,7 @@ func originOf(position int64) eventlog.Origin {
 
 // explainGap says why no row holds a position: the log was deleted or pruned, or it is damaged.
 func (r *reader) explainGap(ctx context.Context, position event.Seq) error {
-	floor, err := r.Floor(ctx)
+	floor, err := r.readFloor(ctx)
 	if err != nil {
 		return err
 	}
@@ -188,18 +203,32 @@ func (r *reader) explainGap(ctx context.Context, position event.Seq) error {
 	return &eventlog.CorruptError{Session: r.session, Origin: originOf(int64(position)), Cause: errRowMissing}
 }
 
+// cacheRow is a row of the table caches.
+type cacheRow struct {
+	eventlog.Cache
+	Checksum int64
+}
+
 // Cache implements [eventlog.Reader].
 func (r *reader) Cache(ctx context.Context, kind eventlog.CacheKind) (eventlog.Cache, bool) {
-	type cacheRow struct {
-		eventlog.Cache
-		Checksum int64
+	row, isPrefetched := r.prefetched.caches[kind]
+	if !isPrefetched {
+		row = r.readCache(ctx, kind)
 	}
-	rows, err := queryAll(ctx, r.store.db, "read a cache", pgx.RowToStructByPos[cacheRow],
-		`SELECT at, data, checksum FROM refold.caches WHERE log = $1 AND kind = $2 AND at <= $3`, r.id, string(kind), int64(r.Head()))
-	if err != nil || len(rows) == 0 || rows[0].Checksum != r.cacheChecksum(kind, rows[0].Cache) {
+	if row == nil || row.Checksum != r.cacheChecksum(kind, row.Cache) {
 		return eventlog.Cache{}, false
 	}
-	return rows[0].Cache, true
+	return row.Cache, true
+}
+
+// readCache returns nil if there is no cache or it cannot be read.
+func (r *reader) readCache(ctx context.Context, kind eventlog.CacheKind) *cacheRow {
+	rows, err := queryAll(ctx, r.store.reads, "read a cache", pgx.RowToAddrOfStructByPos[cacheRow],
+		`SELECT at, data, checksum FROM refold.caches WHERE log = $1 AND kind = $2 AND at <= $3`, r.id, string(kind), int64(r.Head()))
+	if err != nil || len(rows) == 0 {
+		return nil
+	}
+	return rows[0]
 }
 
 func (r *reader) cacheChecksum(kind eventlog.CacheKind, cache eventlog.Cache) int64 {

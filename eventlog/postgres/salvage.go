@@ -18,7 +18,7 @@ func (s *Store) Salvage(ctx context.Context, session event.ID, damaged func(even
 }
 
 func (s *Store) salvage(ctx context.Context, session event.ID, damaged func(eventlog.Origin), yield func(eventlog.Commit, error) bool) error {
-	found, err := s.lookUp(ctx, session)
+	found, err := s.lookUp(ctx, s.reads, session)
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,9 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
 type Options struct {
 	// Schema holds the store's tables, and is created by the first write. Default: "refold".
 	Schema string
+	// KeepSchema makes a write fail with [OlderSchema] where it would migrate the schema. It is for
+	// tools that run beside hosts of an earlier release, which a migration stops. Reading never migrates.
+	KeepSchema bool
 	// LeaseTimeout is how long a silent host keeps its sessions, and so also the longest
 	// outage of the database that closes none. Default: 15 seconds. The least is half a second.
 	LeaseTimeout time.Duration
@@ -68,16 +71,20 @@ func (o Options) withDefaults() (Options, error) {
 // Store is an [eventlog.Store] in a PostgreSQL database, version 13 or later.
 type Store struct {
 	opts     Options
-	db       *database
-	ownsPool bool
+	reads    *database // on the caller's pool
+	writes   *database // on a pool of the store's own, so that no commit waits behind a read
+	ownsPool bool      // that of reads
 	location string
 
+	everReached     atomic.Bool
 	schemaIsCurrent atomic.Bool
-	answers         answerCollector
+	answers         *awaitedAnswers
+	mending         mendProgress
 
 	lifetime   context.Context // ends at Close
 	stop       context.CancelCauseFunc
 	background sync.WaitGroup
+	stopping   sync.Mutex // held to end lifetime, and to start a goroutine unless it has ended
 
 	// heartbeatLock guards heartbeat. It is a channel so that waiting for it can be cancelled.
 	heartbeatLock chan struct{}
@@ -86,20 +93,25 @@ type Store struct {
 
 // New returns a store on the caller's pool. It touches nothing until it is used.
 //
-// The store borrows connections for one statement at a time. While it holds
-// leases it keeps one more connection of its own, configured like the pool's,
-// so that a busy pool cannot delay its heartbeat.
+// The store borrows the pool's connections to read, for one statement at a time. It makes
+// up to five of its own, configured like the pool's: four to write, and one for its
+// heartbeat. So a busy pool delays neither a commit nor a lease.
 func New(pool *pgxpool.Pool, opts Options) (*Store, error) {
 	opts, err := opts.withDefaults()
 	if err != nil {
 		return nil, err
 	}
+	writePool, err := pgxpool.NewWithConfig(context.Background(), configForWrites(pool))
+	if err != nil {
+		return nil, err
+	}
 	s := &Store{
 		opts:          opts,
-		db:            newDatabase(pool, opts.Schema, opts.LeaseTimeout),
+		answers:       newAwaitedAnswers(),
 		location:      urlWithoutCredentials(pool.Config().ConnConfig),
 		heartbeatLock: make(chan struct{}, 1),
 	}
+	s.reads, s.writes = s.newDatabase(pool), s.newDatabase(writePool)
 	s.lifetime, s.stop = context.WithCancelCause(context.Background())
 	return s, nil
 }
@@ -118,17 +130,30 @@ func (s *Store) Prepare(ctx context.Context) error {
 // Close ends the leases that are still held, and stops the store's goroutines.
 // Close the host first. A pool that was passed to [New] stays open.
 func (s *Store) Close() error {
-	s.stop(ErrClosed)
-	// A goroutine is started only under the heartbeat's lock or the collector's, after a check that the
+	// A goroutine is started only under one of these two locks, after a check that the
 	// store is open. Taking both ensures that none starts during the wait.
+	s.stopping.Lock()
+	s.stop(ErrClosed)
+	s.stopping.Unlock()
 	s.heartbeatLock <- struct{}{}
 	defer func() { <-s.heartbeatLock }()
-	s.answers.refuseNewRequests()
 	s.background.Wait()
+	closePool(s.writes.pool)
 	if s.ownsPool {
-		closePool(s.db.pool)
+		closePool(s.reads.pool)
 	}
 	return nil
+}
+
+// goUnlessClosed starts a goroutine that Close waits for, and reports whether it did.
+func (s *Store) goUnlessClosed(run func()) bool {
+	s.stopping.Lock()
+	defer s.stopping.Unlock()
+	if s.lifetime.Err() != nil {
+		return false
+	}
+	s.background.Go(run)
+	return true
 }
 
 // Durable returns true.
@@ -136,7 +161,7 @@ func (*Store) Durable() bool { return true }
 
 // Abilities implements [eventlog.Store].
 func (s *Store) Abilities() eventlog.Abilities {
-	return eventlog.Abilities{Catalog: s, Salvager: s, Relay: s}
+	return eventlog.Abilities{Catalog: s, Mender: s, Surveyor: s, BatchReader: s, Salvager: s, Relay: s, Fencer: s, Prober: s}
 }
 
 // Location returns the database's URL, without credentials.
@@ -149,8 +174,12 @@ type logRow struct {
 	Owner     *string // the name of the live host that holds it
 }
 
-func (s *Store) lookUp(ctx context.Context, session event.ID) (logRow, error) {
-	rows, err := queryIfCreated(ctx, s, "look the session up", pgx.RowToStructByPos[logRow], `
+func (s *Store) lookUp(ctx context.Context, db *database, session event.ID) (logRow, error) {
+	exists, err := s.Exists(ctx)
+	if err != nil || !exists {
+		return logRow{}, cmp.Or[error](err, &eventlog.NotFoundError{Session: session})
+	}
+	rows, err := queryAll(ctx, db, "look the session up", pgx.RowToStructByPos[logRow], `
 		SELECT l.id, l.epoch, l.head, h.name
 		FROM refold.logs l LEFT JOIN refold.live_hosts h ON h.id = l.owner
 		WHERE l.session = $1`, session)
@@ -165,16 +194,16 @@ func (s *Store) lookUp(ctx context.Context, session event.ID) (logRow, error) {
 
 // queryIfCreated is [queryAll], with no rows if nothing was ever written to the store.
 func queryIfCreated[T any](ctx context.Context, s *Store, op string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
-	exists, err := s.schemaExists(ctx)
+	exists, err := s.Exists(ctx)
 	if err != nil || !exists {
 		return nil, err
 	}
-	return queryAll(ctx, s.db, op, scan, sql, args...)
+	return queryAll(ctx, s.reads, op, scan, sql, args...)
 }
 
 // Read implements [eventlog.Store].
 func (s *Store) Read(ctx context.Context, session event.ID) (eventlog.Reader, error) {
-	row, err := s.lookUp(ctx, session)
+	row, err := s.lookUp(ctx, s.reads, session)
 	if err != nil {
 		return nil, err
 	}
@@ -183,7 +212,7 @@ func (s *Store) Read(ctx context.Context, session event.ID) (eventlog.Reader, er
 
 // Leased implements [eventlog.Store].
 func (s *Store) Leased(ctx context.Context, session event.ID) (bool, error) {
-	row, err := s.lookUp(ctx, session)
+	row, err := s.lookUp(ctx, s.reads, session)
 	return row.Owner != nil, err
 }
 
@@ -194,11 +223,11 @@ func (s *Store) List(ctx context.Context) ([]event.ID, error) {
 
 // Size returns the bytes in a session's commits and caches.
 func (s *Store) Size(ctx context.Context, session event.ID) (int64, error) {
-	row, err := s.lookUp(ctx, session)
+	row, err := s.lookUp(ctx, s.reads, session)
 	if err != nil {
 		return 0, err
 	}
-	return queryValue[int64](ctx, s.db, "measure the session", `
+	return queryValue[int64](ctx, s.reads, "measure the session", `
 		SELECT (SELECT coalesce(sum(octet_length(frame)), 0) FROM refold.commits WHERE log = $1)
 		     + (SELECT coalesce(sum(octet_length(data)), 0) FROM refold.caches WHERE log = $1)`, row.ID)
 }
@@ -220,7 +249,7 @@ func (s *Store) open(ctx context.Context, session event.ID) (*log, error) {
 	}
 	defer h.leave()
 	for {
-		row, err := s.lookUp(ctx, session)
+		row, err := s.lookUp(ctx, s.writes, session)
 		if err != nil {
 			return nil, err
 		}

@@ -97,7 +97,7 @@ func TestHostsThatStartTogetherMakeOneSchema(t *testing.T) {
 	}
 	wg.Wait()
 	w.ok(errors.Join(errs...))
-	if steps := w.count("SELECT count(*) FROM schema_version"); steps != 1 {
+	if steps := w.count("SELECT count(*) FROM schema_version"); steps != 2 {
 		t.Errorf("%d migrations were applied", steps)
 	}
 }
