@@ -38,17 +38,20 @@ func (s *selection) page(size int) string {
 }
 
 func (s *selection) currentPage(size int) string {
-	rows := s.currentRows()
+	var rows string
 	switch {
 	case s.query.DueBy != 0:
 		// Statistics of due times age quickly. OFFSET keeps the planner from trusting them, and walking through all rows by age.
-		rows = fmt.Sprintf("(SELECT * FROM %s OFFSET 0) due", rows)
+		rows = fmt.Sprintf("(SELECT * FROM %s OFFSET 0) due", s.currentRows())
 	case s.query.Marks != 0:
 		// No index serves a test of bits, so each set that has the marks gives a page of its own.
 		// Asking for a range of one set, in its order, leaves the planner no index but that of the marks.
 		rows = fmt.Sprintf(`refold.mark_sets() mark_set, LATERAL (
-				SELECT * FROM %s AND marks BETWEEN mark_set AND mark_set AND mark_set & %[2]d = %[2]d ORDER BY marks DESC, %s LIMIT %d) marked`,
-			rows, s.query.Marks, newestFirstOrder, size)
+				SELECT * FROM %s AND marks > 0 AND marks BETWEEN mark_set AND mark_set
+				ORDER BY marks DESC, updated_second DESC FETCH FIRST %d ROWS WITH TIES
+			) marked WHERE mark_set & %[3]d = %[3]d`, s.currentRowsWithAnyMarks(), size, s.query.Marks)
+	default:
+		rows = s.currentRows()
 	}
 	return fmt.Sprintf("SELECT session, %s FROM %s ORDER BY %s LIMIT %d", listingColumnNames, rows, newestFirstOrder, size)
 }
@@ -59,15 +62,19 @@ func (s *selection) outdatedPage(size int) string {
 
 // currentRows returns the table, and the conditions of the rows that match and are not outdated.
 func (s *selection) currentRows() string {
+	if s.query.Marks == 0 {
+		return s.currentRowsWithAnyMarks()
+	}
+	return fmt.Sprintf("%s AND marks > 0 AND marks & %[2]d = %[2]d", s.currentRowsWithAnyMarks(), s.query.Marks)
+}
+
+func (s *selection) currentRowsWithAnyMarks() string {
 	query, conditions := &s.query, []string{"marks IS NOT NULL"}
 	if query.Name != (eventlog.Digest{}) {
 		conditions = append(conditions, "name = "+s.parameter(nullableUUID(query.Name)))
 	}
 	if query.DueBy != 0 {
 		conditions = append(conditions, "due <= "+s.parameter(int64(query.DueBy)))
-	}
-	if query.Marks != 0 {
-		conditions = append(conditions, fmt.Sprintf("marks > 0 AND marks & %[1]d = %[1]d", query.Marks))
 	}
 	return s.rowsWhere(conditions)
 }
