@@ -6,32 +6,43 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
-
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/agent/internal/jsontype"
 )
 
 // Func makes a tool of a Go function.
 //
-// The schema of its arguments comes from In, which is a struct or a map. A field
-// is required unless its json tag has omitempty or omitzero, and its jsonschema
-// tag describes it to the model. Arguments that do not fit fail the call
-// without running it, and the model is told why.
+// The schema of its arguments comes from In, which is a struct or a map, by the
+// rules of encoding/json. A field is required unless its json tag has omitempty or
+// omitzero, and its jsonschema tag describes it to the model. Arguments that do not
+// fit fail the call without running it, and the model is told which field is wrong.
+//
+// A type T, at any depth, can say more of itself with either of these methods:
+//
+//	Enum() []T                   // the values that it may have
+//	JSONSchema() json.RawMessage // its whole schema, which its values are checked against
+//
+// A type with UnmarshalJSON that is not written as its fields, or as text, should
+// state its schema: otherwise the model is told only that it is some JSON value.
+// A number in a field of type any is a float64, or a [json.Number] if that would change an integer.
 //
 // The model is shown a string result as it is, any other result as JSON, and an
 // error as its text. [CallFrom] tells the function which call it is serving.
 //
-// Func panics if In has no JSON Schema or is not an object, as that is a mistake in the program.
+// Func panics if JSON cannot fill In, or In is not an object, as that is a mistake in the program.
 func Func[In, Out any](name, description string, run func(context.Context, In) (Out, error), options ...Option) Tool {
-	arguments, err := newArguments[In]()
+	arguments, err := jsontype.ForObject[In]()
 	if err != nil {
 		panic(fmt.Sprintf("agent.Func(%q): %v", name, err))
 	}
 	tool := Tool{
-		ToolSpec: ToolSpec{Name: name, Description: description, Schema: arguments.schema},
-		Validate: arguments.validate,
+		ToolSpec: ToolSpec{Name: name, Description: description, Schema: arguments.Schema()},
+		Validate: func(args json.RawMessage) error {
+			_, err := arguments.Read(args)
+			return err
+		},
 		Run: func(ctx context.Context, args json.RawMessage) (string, error) {
-			in, err := arguments.decode(args)
+			in, err := arguments.Read(args)
 			if err != nil {
 				return "", err
 			}
@@ -43,53 +54,6 @@ func Func[In, Out any](name, description string, run func(context.Context, In) (
 		},
 	}
 	return tool.With(options...)
-}
-
-// arguments reads a call's arguments as a value of type In.
-type arguments[In any] struct {
-	schema   json.RawMessage
-	resolved *jsonschema.Resolved
-}
-
-func newArguments[In any]() (*arguments[In], error) {
-	schema, err := jsonschema.For[In](nil)
-	if err != nil {
-		return nil, err
-	}
-	if schema.Type != "object" {
-		return nil, fmt.Errorf("a tool's input must be a struct or a map, and %T is neither", *new(In))
-	}
-	if schema.Properties == nil {
-		schema.Properties = map[string]*jsonschema.Schema{} // some endpoints refuse an object without them
-	}
-	resolved, err := schema.Resolve(nil)
-	if err != nil {
-		return nil, err
-	}
-	text, err := json.Marshal(schema)
-	if err != nil {
-		return nil, err
-	}
-	return &arguments[In]{schema: text, resolved: resolved}, nil
-}
-
-func (a *arguments[In]) validate(args json.RawMessage) error {
-	var object map[string]any
-	if err := json.Unmarshal(args, &object); err != nil {
-		return err
-	}
-	if err := a.resolved.Validate(object); err != nil {
-		return err
-	}
-	// The schema does not know all that the type refuses, such as a malformed time.
-	_, err := a.decode(args)
-	return err
-}
-
-func (a *arguments[In]) decode(args json.RawMessage) (In, error) {
-	var in In
-	err := json.Unmarshal(args, &in)
-	return in, err
 }
 
 // resultText returns what the model is shown of a function's result.

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"encoding/json"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -10,25 +9,6 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/projections"
 )
-
-func TestNestSchema(t *testing.T) {
-	for schema, want := range map[string]string{
-		``:                             `{}`,
-		`true`:                         `{}`,
-		`{"maximum":9007199254740993}`: `{"maximum":9007199254740993}`,
-		`{"items":{"$ref":"#"}}`:       `{"items":{"$ref":"#/v"}}`,
-		`{"const":{"$ref":"#/x"}}`:     `{"const":{"$ref":"#/x"}}`,
-		`{"$ref":"#anchor"}`:           `{"$ref":"#anchor"}`,
-		`{"properties":{"const":{"anyOf":[{"$ref":"#/$defs/x"}]}}}`: `{"properties":{"const":{"anyOf":[{"$ref":"#/v/$defs/x"}]}}}`,
-		`{"$id":"urn:a","$schema":"s","$ref":"urn:a#/$defs/x"}`:     `{"$ref":"#/v/$defs/x"}`,
-		`{"items":{"$id":"urn:b","$ref":"#/x"}}`:                    `{"items":{"$id":"urn:b","$ref":"#/x"}}`,
-	} {
-		got, err := json.Marshal(nestSchema(json.RawMessage(schema), "#/v"))
-		if err != nil || string(got) != want {
-			t.Errorf("nestSchema(%s) = %s, %v; want %s", schema, got, err, want)
-		}
-	}
-}
 
 func TestAnyHistoryBecomesAlternatingMessages(t *testing.T) {
 	call := []event.Result{{Call: event.Call{Tool: "a tool", Args: "["}, Status: event.Cancelled}}

@@ -92,7 +92,7 @@ func TestFinishRequired(t *testing.T) {
 	contains(t, w.requests()[1].Messages[2].Text, "finish")
 	results := w.items(event.ToolCall)
 	equal(t, len(results), 4)
-	contains(t, results[0], "failed: ", "/total", "integer")
+	contains(t, results[0], "failed: ", `"total"`, "integer")
 	contains(t, results[1], "failed: ", `needs a "value"`)
 	contains(t, results[2], "failed: ", "only call")
 
