@@ -11,6 +11,8 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
+var cacheKinds = []eventlog.CacheKind{eventlog.SummaryCache, eventlog.StateCache, eventlog.LedgerCache}
+
 var errEntryGone = errors.New("the entry that it was folded up to cannot be read")
 
 // cacheHeader starts a cache file, big-endian, and a checksum of it follows.
@@ -130,7 +132,7 @@ func (l *log) PutCache(ctx context.Context, kind eventlog.CacheKind, cache event
 
 // removeCachesPastEnd removes the caches of entries that were lost with their journal.
 func (l *log) removeCachesPastEnd() error {
-	for _, kind := range []eventlog.CacheKind{eventlog.SummaryCache, eventlog.StateCache, eventlog.LedgerCache} {
+	for _, kind := range cacheKinds {
 		if header, _, ok := l.readCache(kind, cacheHeaderSize); ok && header.Index > l.end.last.index {
 			if err := l.store.opts.FS.RemoveAll(l.lease.folder.cachePath(kind)); err != nil {
 				return err

@@ -3,8 +3,10 @@ package disk
 import (
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/refold/refold/eventlog"
 )
@@ -15,6 +17,8 @@ const (
 	descriptorsPerLog = 3
 	// minSpareDescriptors are left to the rest of the process, with a 32nd of the limit.
 	minSpareDescriptors = 16
+	// listingLifetime is how long a count of descriptors is used if it took a listing of them all.
+	listingLifetime = time.Second
 )
 
 // descriptors is one for all stores, because the limit is the process's.
@@ -24,36 +28,61 @@ var descriptors descriptorBudget
 type descriptorBudget struct {
 	logs atomic.Int64 // that are open, or being opened
 	held atomic.Int64 // descriptors of leases and segments
+
+	mu           sync.Mutex
+	listedAt     time.Time
+	listedOthers int64
+}
+
+// CheckSpare implements [eventlog.Limited].
+func (*Store) CheckSpare(logs int) error {
+	return descriptors.check(descriptors.logs.Load() + int64(logs))
 }
 
 // reserve makes room for one more log, or returns an [*eventlog.LimitError].
 func (b *descriptorBudget) reserve() error {
-	limit := descriptorLimit()
-	needed := b.logs.Add(1)*descriptorsPerLog + minSpareDescriptors + limit/32
-	others, err := b.heldByOthers(limit/2 - needed)
-	if isOutOfDescriptors(err) || needed+others > limit {
+	err := b.check(b.logs.Add(1))
+	if err != nil {
 		b.free()
+	}
+	return err
+}
+
+func (b *descriptorBudget) free() { b.logs.Add(-1) }
+
+// check returns an [*eventlog.LimitError] unless the process has room for that many logs in all.
+func (b *descriptorBudget) check(logs int64) error {
+	limit := descriptorLimit()
+	needed := logs*descriptorsPerLog + minSpareDescriptors + limit/32
+	others, err := b.heldByOthers()
+	if isOutOfDescriptors(err) || needed+others > limit {
 		return descriptorLimitError()
 	}
 	return nil
 }
 
-func (b *descriptorBudget) free() { b.logs.Add(-1) }
-
 // heldByOthers returns how many descriptors the rest of the process has open.
-// Counting takes time for each one, so an estimate is returned if it is below plenty.
-func (b *descriptorBudget) heldByOthers(plenty int64) (int64, error) {
+func (b *descriptorBudget) heldByOthers() (int64, error) {
+	// Since 6.2, Linux gives their number as the size of this folder.
+	if state, err := statPath("/proc/self/fd"); err == nil && state.size > 0 {
+		return max(0, state.size-b.held.Load()), nil
+	}
 	dir, err := os.Open("/dev/fd")
 	if err != nil {
 		return 0, err
 	}
 	defer dir.Close()
-	// A new descriptor gets the lowest free number, so at least that many are open.
-	if estimate := int64(dir.Fd()); estimate < plenty {
-		return estimate, nil
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if time.Since(b.listedAt).Abs() > listingLifetime {
+		names, err := dir.Readdirnames(0)
+		if err != nil {
+			return 0, err
+		}
+		b.listedAt, b.listedOthers = time.Now(), int64(len(names))-b.held.Load()
 	}
-	names, err := dir.Readdirnames(0)
-	return max(0, int64(len(names))-b.held.Load()), err
+	// A new descriptor gets the lowest free number, so at least that many are open now.
+	return max(0, b.listedOthers, int64(dir.Fd())-b.held.Load()), nil
 }
 
 func isOutOfDescriptors(err error) bool { return errors.Is(err, syscall.EMFILE) }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/refold/refold/eventlog"
@@ -85,4 +87,33 @@ func (f folder) isLeased() (bool, error) {
 		return false, &eventlog.NotFoundError{Session: f.session}
 	}
 	return owned, storageError("look at the session's lock", err)
+}
+
+// leaseFor takes a session's lease in the name of this store.
+func (s *Store) leaseFor(ctx context.Context, f folder) (*lease, error) {
+	l, err := f.acquireLease(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := signLease(l.file, s.writer); err != nil {
+		s.opts.Logger.Warn("other hosts cannot reach a session, since its lease could not be signed", "session", f.session, "error", err)
+	}
+	return l, nil
+}
+
+// writer returns who holds the lease, without getting in its way.
+func (f folder) writer() (writerID, error) {
+	dir, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return noWriter, err
+	}
+	defer dir.Close()
+	free, err := tryLock(dir, shared)
+	switch {
+	case err != nil:
+		return noWriter, err
+	case free:
+		return noWriter, unlock(dir)
+	}
+	return leaseSigner(dir), nil
 }

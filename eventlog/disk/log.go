@@ -32,8 +32,9 @@ type log struct {
 	member           *membership // nil unless the log is in a journal
 	commitsSinceRest int
 
-	cacheMu sync.Mutex // keeps Close from freeing the lease under PutCache
-	closed  bool
+	cacheMu       sync.Mutex // keeps Close from freeing the lease under PutCache
+	closed        bool
+	stopAnswering func() // nil unless the log handles requests
 }
 
 func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
@@ -50,7 +51,8 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 	}
 	l.tidyStore()
 	if err := l.catalogRow.BeforeCommit(commit.Listing); err != nil {
-		return l.fail("update the catalog", err)
+		// Nothing is wrong with the segment, so the journal need not retire over this log.
+		return l.fail("update the catalog", errors.Join(err, l.leaveJournal()))
 	}
 	if err := l.appendDurably(commit); err != nil {
 		return l.fail("append to the log", err)
@@ -81,7 +83,7 @@ func (l *log) fail(op string, err error) error {
 	}
 	if l.failed == nil {
 		l.failed = l.typedError(op, err)
-		l.abandonJournal()
+		l.abandonJournal(err)
 	}
 	return l.failed
 }
@@ -285,7 +287,7 @@ func (l *log) tailIsSlowToOpen() bool {
 
 // Abilities implements [eventlog.Log].
 func (l *log) Abilities() eventlog.LogAbilities {
-	return eventlog.LogAbilities{Rester: l}
+	return eventlog.LogAbilities{Answerer: l, Rester: l}
 }
 
 func (l *log) Close() error {
@@ -306,6 +308,9 @@ func (l *log) Close() error {
 		err = l.fail("close the log", closeErr)
 	}
 	l.catalogRow.Close(l.failed == nil)
+	if l.stopAnswering != nil {
+		l.stopAnswering()
+	}
 	err = errors.Join(err, l.lease.release())
 	descriptors.free()
 	l.store.ownJournal.logClosed()

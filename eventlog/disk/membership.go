@@ -136,10 +136,18 @@ func (l *log) endStayIfClosed() {
 	}
 }
 
-// abandonJournal leaves the log's records in the journal for whoever mends the log.
-func (l *log) abandonJournal() {
-	if l.member != nil {
-		l.member.Abandon()
-		l.member = nil
+// abandonJournal leaves the log's records in the journal for whoever mends the log, which retires the journal.
+// A log that failed only by being fenced spares the others that. It syncs, as a power cut could yet undo the fence.
+func (l *log) abandonJournal(cause error) {
+	if l.member == nil {
+		return
 	}
+	end := l.member.Abandon
+	if _, lost := errors.AsType[*eventlog.LeaseLostError](cause); lost && l.wal != nil && l.isFenced() {
+		if err := l.wal.Sync(); err == nil {
+			end = l.member.Leave
+		}
+	}
+	end()
+	l.member = nil
 }

@@ -64,7 +64,7 @@ func (s *Store) makeStagedFolder(ctx context.Context, f folder) (folder, *lease,
 			s.endStaging(f.path)
 			return folder{}, nil, errors.Join(storageError("create a session", err), s.opts.FS.RemoveAll(f.path))
 		}
-		lease, err := f.acquireLease(ctx)
+		lease, err := s.leaseFor(ctx, f)
 		if err == nil {
 			return f, lease, nil
 		}
@@ -121,6 +121,7 @@ func (l *log) writeUnpublished(commit eventlog.Commit) error {
 // publish gives a filled log its place in sessions/.
 func (l *log) publish(final folder, listing *eventlog.Listing) error {
 	fsys := l.store.opts.FS
+	l.lease.folder.dateUniquely()
 	for _, dir := range []string{l.lease.folder.walPath(), l.lease.folder.path} {
 		if err := fsys.Sync(dir); err != nil {
 			return l.fail("sync a new session", err)
@@ -164,7 +165,10 @@ func (s *Store) Delete(ctx context.Context, session event.ID) (err error) {
 	defer s.endStaging(aside)
 	err = s.prepare()
 	if err == nil {
-		err = s.catalog.Remove(session, func() error { return s.opts.FS.Rename(f.path, aside) })
+		err = s.catalog.Withdraw(func() error { return s.opts.FS.Rename(f.path, aside) })
+	}
+	if err == nil {
+		err = s.catalog.Erase(session)
 	}
 	if err == nil {
 		err = s.opts.FS.RemoveAll(aside)
@@ -186,6 +190,8 @@ func (s *Store) prepare() error {
 			return err
 		}
 	}
+	// It is made while there is room, since a full disk is a reason to erase. Fence makes it durable, or makes it if it is missing.
+	_ = s.opts.FS.Mkdir(s.fenced)
 	sessions, err := statPath(s.sessions)
 	s.prepared = sessions.id
 	return err

@@ -20,6 +20,7 @@ import (
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk/internal/catalog"
+	"github.com/refold/refold/eventlog/disk/internal/relay"
 	"github.com/refold/refold/eventlog/event"
 )
 
@@ -44,7 +45,11 @@ type Store struct {
 	root     string
 	sessions string
 	staging  string
+	fenced   string
 	catalog  *catalog.Catalog
+
+	writer writerID
+	relay  *relay.Server
 
 	journals   *journalDir
 	ownJournal ownJournal
@@ -70,9 +75,11 @@ func New(dir string, opts Options) (*Store, error) {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	s := &Store{
 		opts: opts, root: root, sessions: filepath.Join(root, "sessions"), staging: filepath.Join(root, "staging"),
+		fenced: filepath.Join(root, "fenced"), writer: newWriterID(),
 		journals: newJournalDir(filepath.Join(root, "journals")), began: time.Now(), staged: map[string]bool{},
 	}
 	s.catalog = s.newCatalog()
+	s.relay = relay.NewServer(s.relayDir(), s.writer.String(), opts.Logger)
 	return s, nil
 }
 
@@ -81,7 +88,7 @@ func (*Store) Durable() bool { return true }
 
 // Abilities implements [eventlog.Store].
 func (s *Store) Abilities() eventlog.Abilities {
-	return eventlog.Abilities{Catalog: s, Mender: s, Salvager: s}
+	return eventlog.Abilities{Catalog: s, Mender: s, Surveyor: s, Salvager: s, Relay: s, Fencer: s, Prober: s, Limited: s}
 }
 
 func (s *Store) folder(session event.ID) folder {
@@ -94,7 +101,7 @@ func (s *Store) Open(ctx context.Context, session event.ID) (eventlog.Log, error
 		return nil, err
 	}
 	f := s.folder(session)
-	lease, err := f.acquireLease(ctx)
+	lease, err := s.leaseFor(ctx, f)
 	if err != nil {
 		descriptors.free()
 		return nil, err
@@ -197,9 +204,15 @@ func (s *Store) Leased(_ context.Context, session event.ID) (bool, error) {
 
 // List implements [eventlog.Store].
 func (s *Store) List(context.Context) ([]event.ID, error) {
-	entries, err := os.ReadDir(s.sessions)
+	sessions, err := listFolders(s.sessions)
+	return sessions, storageError("list sessions", err)
+}
+
+// listFolders returns the sessions that have a folder in dir, which need not exist.
+func listFolders(dir string) ([]event.ID, error) {
+	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, storageError("list sessions", err)
+		return nil, err
 	}
 	var sessions []event.ID
 	for _, entry := range entries {

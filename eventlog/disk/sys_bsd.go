@@ -4,6 +4,8 @@ package disk
 
 import (
 	"os"
+	"path/filepath"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,4 +38,22 @@ func (f syncedFile) WriteSynced(offset int64, data []byte) error {
 		return err
 	}
 	return f.Sync()
+}
+
+// signatureName is the file that names the last holder of a folder. A range lock would clash here with the lease's flock.
+const signatureName = "writer"
+
+// signLease names the holder of a leased folder.
+func signLease(dir *os.File, writer writerID) error {
+	return os.WriteFile(filepath.Join(dir.Name(), signatureName), []byte(writer.String()), fileMode)
+}
+
+// leaseSigner returns the holder of a folder that is leased.
+func leaseSigner(dir *os.File) writerID {
+	text, _ := os.ReadFile(filepath.Join(dir.Name(), signatureName))
+	id, err := strconv.ParseInt(string(text), 16, 64)
+	if err != nil {
+		return unsignedWriter
+	}
+	return writerID(id)
 }

@@ -47,3 +47,18 @@ func (f *directFile) WriteSynced(offset int64, data []byte) error {
 	_, err := f.WriteAt(f.buffer[:copy(f.buffer, data)], offset)
 	return err
 }
+
+// signLease names the holder of a leased folder, by a lock on the one byte whose offset is its id.
+// That needs no space, and ends with the lease's descriptor.
+func signLease(dir *os.File, writer writerID) error {
+	return unix.FcntlFlock(dir.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: int64(writer), Len: 1})
+}
+
+// leaseSigner returns the holder of a folder that is leased.
+func leaseSigner(dir *os.File) writerID {
+	found := unix.Flock_t{Type: unix.F_WRLCK}
+	if err := unix.FcntlFlock(dir.Fd(), unix.F_OFD_GETLK, &found); err != nil || found.Type == unix.F_UNLCK {
+		return unsignedWriter
+	}
+	return writerID(found.Start)
+}

@@ -30,3 +30,7 @@ func createJournal(string) (JournalFile, error) { return nil, checkPlatform() }
 func statFile(*os.File) (fileState, error) { return fileState{}, checkPlatform() }
 
 func descriptorLimit() int64 { return math.MaxInt32 }
+
+func signLease(*os.File, writerID) error { return checkPlatform() }
+
+func leaseSigner(*os.File) writerID { return unsignedWriter }

@@ -31,6 +31,14 @@ func Run(t *testing.T, newStore func(*testing.T) eventlog.Store) {
 		"ClosingIsNoLossOfTheLease":      (*suite).closingIsNoLoss,
 		"ALostLeaseStoresNothing":        (*suite).lostLease,
 		"ALostAnswerNeverStoresTwice":    (*suite).unknownOutcome,
+		"ARequestReachesTheWriter":       (*suite).relayReachesTheWriter,
+		"ARequestEndsWithEitherSide":     (*suite).relayEndsWithEitherSide,
+		"ASurveyShowsEveryChange":        (*suite).surveyShowsEveryChange,
+		"ASurveyNamesTheWriter":          (*suite).surveyNamesTheWriter,
+		"AFenceStopsTheWriter":           (*suite).fenceStopsTheWriter,
+		"APurgeSparesALaterSession":      (*suite).purgeSparesALaterSession,
+		"AProbeLeavesNothing":            (*suite).probeLeavesNothing,
+		"SpareLogsAreFinite":             (*suite).spareLogsAreFinite,
 	} {
 		t.Run(name, func(t *testing.T) { test(&suite{t, newStore(t)}) })
 	}

@@ -179,13 +179,18 @@ func (c *Catalog) erase(e *edit, gone *entry) error {
 	return nil
 }
 
-// Remove calls unpublish, which moves a leased session out of the sessions
-// folder. It makes that durable, and then erases the session from the catalog.
-func (c *Catalog) Remove(session event.ID, unpublish func() error) error {
+// Withdraw calls unpublish, which moves a session out of the sessions folder. The only error is that of unpublish.
+func (c *Catalog) Withdraw(unpublish func() error) error {
 	c.hasWritten.Store(true)
-	if _, err := c.changeFolder(unpublish, nil); err != nil {
-		return err
-	}
+	_, err := c.changeFolder(unpublish, nil)
+	return err
+}
+
+// Discard frees the catalog's space. Queries then read the logs, until writers have made a new one.
+func (c *Catalog) Discard() error { return c.file.discard() }
+
+// Erase makes the withdrawal of a session durable, and then erases the session from the catalog.
+func (c *Catalog) Erase(session event.ID) error {
 	// If a power cut kept the erasure and undid the move, the session would be hidden.
 	if err := c.file.fsys.Sync(c.sessions.Dir()); err != nil {
 		return err
