@@ -47,8 +47,28 @@ func (s crashableStore) Delete(ctx context.Context, session event.ID) error {
 
 func (s crashableStore) Abilities() eventlog.Abilities {
 	abilities := s.Store.Abilities()
-	abilities.Mender = s
+	abilities.Mender, abilities.Relay, abilities.Fencer, abilities.Prober = s, s, s, s
 	return abilities
+}
+
+// Ask does not hold up a kill, since an answer may take long. A dead process answers nothing, because its logs are closed.
+func (s crashableStore) Ask(ctx context.Context, session event.ID, request []byte) ([]byte, error) {
+	if s.process.dead() {
+		return nil, ErrCrashed
+	}
+	return s.Store.Ask(ctx, session, request)
+}
+
+func (s crashableStore) Fence(ctx context.Context, session event.ID) error {
+	return s.process.write(func() error { return s.Store.Fence(ctx, session) })
+}
+
+func (s crashableStore) Purge(ctx context.Context, session event.ID) error {
+	return s.process.write(func() error { return s.Store.Purge(ctx, session) })
+}
+
+func (s crashableStore) Probe(ctx context.Context) error {
+	return s.process.write(func() error { return s.Store.Probe(ctx) })
 }
 
 func (s crashableStore) MendCatalog(ctx context.Context, describe eventlog.Describer) error {
