@@ -19,7 +19,12 @@ type endpointFlags struct {
 	API           apiValue    `setting:"" group:"Model and tools" placeholder:"API" help:"chat, responses or anthropic. Default: responses at OpenAI's host, anthropic at Anthropic's, and otherwise chat."`
 	Model         string      `setting:"" group:"Model and tools" placeholder:"NAME" help:"Model to call, unless a client has chosen one for the session."`
 	Effort        effortValue `setting:"" group:"Model and tools" placeholder:"TIER" help:"Reasoning effort, unless a client has chosen one: none, minimal, low, medium, high, xhigh, max or ultra. Default: the model's own."`
-	ContextWindow windowValue `setting:"" group:"Model and tools" placeholder:"TOKENS" help:"How many tokens the model takes. Default: what the endpoint reports, or else what an overflow shows."`
+	ContextWindow tokensValue `setting:"" group:"Model and tools" placeholder:"TOKENS" help:"How many tokens the model takes. Default: what the endpoint reports, or else what an overflow shows."`
+
+	MaxOutputTokens tokensValue `setting:"" group:"Model and tools" placeholder:"TOKENS" help:"The most tokens in one reply. Default: the model's own."`
+	Header          []string    `setting:"" group:"Model and tools" placeholder:"'NAME: VALUE'" sep:"none" help:"A header for each request to the model. Can be repeated. Put a secret one in REFOLD_HEADER, one on each line."`
+
+	failsIfUnreachable bool // an endpoint that has never answered is taken for a mistake, and not for an outage
 }
 
 // modelFlags choose the model, its instructions and its tools.
@@ -53,9 +58,10 @@ func (f endpointFlags) api() apiValue {
 func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 	key := os.Getenv("REFOLD_API_KEY")
 	assistant := agent.Agent{
-		Effort:        event.Effort(f.Effort),
-		ContextWindow: int64(f.ContextWindow),
-		Logger:        a.logger,
+		Effort:          event.Effort(f.Effort),
+		ContextWindow:   int64(f.ContextWindow),
+		MaxOutputTokens: int(f.MaxOutputTokens),
+		Logger:          a.logger,
 		Secrets: secret.Join(
 			secret.Environment(os.Environ()),
 			secret.Values(key, os.Getenv("REFOLD_HTTP_TOKEN")),
@@ -70,7 +76,11 @@ func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 		return assistant, nil
 	}
 
-	cfg := openai.Config{URL: f.BaseURL, Key: key, Model: f.Model, Logger: a.logger}
+	header, err := parseHeaders(f.Header)
+	if err != nil {
+		return assistant, exitCodeError{exitConfig, err}
+	}
+	cfg := openai.Config{URL: f.BaseURL, Key: key, Model: f.Model, Header: header, FailIfUnreachable: f.failsIfUnreachable, Logger: a.logger}
 	if err := cfg.Validate(); err != nil {
 		return assistant, exitCodeError{exitConfig, err}
 	}
@@ -82,6 +92,7 @@ func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 	case anthropicAPI:
 		assistant.Model = anthropic.Messages(anthropic.Config(cfg))
 	}
+	assistant.Secrets = secret.Join(assistant.Secrets, assistant.Model.Info().Secrets) // for the MCP servers' logs
 	return assistant, nil
 }
 

@@ -20,8 +20,9 @@ type chatEndpoint struct {
 	url string
 
 	mu      sync.Mutex
-	last    string // the latest request
-	refusal string // if set, the body of an HTTP 400
+	last    string      // the latest request
+	header  http.Header // of that request
+	refusal string      // if set, the body of an HTTP 400
 }
 
 func newChatEndpoint(t *testing.T) *chatEndpoint {
@@ -31,6 +32,7 @@ func newChatEndpoint(t *testing.T) *chatEndpoint {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.last = string(must(io.ReadAll(r.Body)))
+		e.header = r.Header
 		if e.refusal != "" {
 			http.Error(w, e.refusal, http.StatusBadRequest)
 			return
@@ -92,6 +94,42 @@ func TestModelSettingsReachTheModel(t *testing.T) {
 		if request := e.lastRequest(); !strings.Contains(request, `\n\nBe\nbrief.\n\nFormat`) || !strings.Contains(request, `"reasoning_effort":"high"`) {
 			t.Errorf("with the instructions %q, the request was %s", saved, request)
 		}
+	}
+}
+
+func TestHeadersReachTheModelAndNoLog(t *testing.T) {
+	const key = "made-up-Zq8-header-key"
+	home, e := t.TempDir(), newChatEndpoint(t)
+	run := []string{"run", "--base-url", e.url, "--model", "m", "--max-output-tokens", "77", "--header", "api-key: " + key, "--header", "X-Tags: a, b", "hello"}
+	expectExit(t, home, 0, "In short.", run...)
+	request := e.lastRequest()
+	if e.header.Get("Api-Key") != key || e.header.Get("X-Tags") != "a, b" || !strings.Contains(request, `"max_tokens":77`) {
+		t.Errorf("the model got %v and %s", e.header, request)
+	}
+
+	e.refuse("no such key: " + key)
+	printed := expectExit(t, home, exitFailure, "no such key: [redacted]", run...)
+	for _, malformed := range []string{key, "api key: " + key, "api-key:"} {
+		printed += expectExit(t, home, exitConfig, "--header", "run", "--base-url", e.url, "--header", malformed, "hello")
+	}
+	if strings.Contains(printed, key) {
+		t.Errorf("the key was printed:\n%s", printed)
+	}
+}
+
+func TestHeadersOnSeveralLines(t *testing.T) {
+	header, err := parseHeaders([]string{"a: 1\r\n\r\nB:x:y\r\n", "A: 2"})
+	if got := fmt.Sprint(header); err != nil || got != "map[A:[1 2] B:[x:y]]" {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestRunFailsAtOnceWhereNothingAnswers(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer server.Close()
+	printed := expectExit(t, t.TempDir(), exitFailure, "check the URL", "run", "--base-url", server.URL, "--model", "m", "hello")
+	if strings.Contains(printed, "trying again") {
+		t.Errorf("it was tried again:\n%s", printed)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"strconv"
 	"strings"
@@ -40,15 +41,32 @@ func (v *effortValue) UnmarshalText(text []byte) error {
 	return nil
 }
 
-type windowValue int64
+type tokensValue int64
 
-func (v *windowValue) UnmarshalText(text []byte) error {
+func (v *tokensValue) UnmarshalText(text []byte) error {
 	tokens, err := strconv.ParseInt(string(text), 10, 32)
 	if err != nil || tokens <= 0 {
 		return errors.New("must be a positive number of tokens, such as 32768")
 	}
-	*v = windowValue(tokens)
+	*v = tokensValue(tokens)
 	return nil
+}
+
+// parseHeaders reads values of --header, each of which may have several lines. Its error quotes none, since any may be a secret.
+func parseHeaders(values []string) (http.Header, error) {
+	header := http.Header{}
+	for line := range strings.Lines(strings.Join(values, "\n")) {
+		if strings.TrimSpace(line) == "" {
+			continue
+		}
+		name, value, _ := strings.Cut(line, ":")
+		// An empty value is refused: it is an unset variable, or the shell has split the real one off into the prompt.
+		if strings.TrimSpace(value) == "" {
+			return nil, errors.New("each --header, and each line of REFOLD_HEADER, needs a name and a value: write it in quotes, as 'NAME: VALUE'")
+		}
+		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return header, nil
 }
 
 // maxInstructionBytes is about a quarter of a million tokens, and every request repeats them.

@@ -34,6 +34,7 @@ func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 	if c.CommandID != (idValue{}) {
 		c.continueByDefault()
 	}
+	c.failsIfUnreachable = true
 	surviveClosedPipes()
 	cfg, _, err := c.fullConfig(a, nil)
 	if err != nil {

@@ -44,7 +44,10 @@ type Agent struct {
 	// ContextWindow is how many tokens a request can hold. Default: what the
 	// endpoint reports, or else what an overflow has taught the session.
 	ContextWindow int64
-	// StallTimeout is the longest silence in a model's stream. Default: 5 minutes.
+	// MaxOutputTokens limits each reply, where the session states no limit. Default: the model's.
+	MaxOutputTokens int
+	// StallTimeout is the longest silence in a model's stream. One that sends
+	// only keep-alives gets twelve times as long. Default: 5 minutes.
 	StallTimeout time.Duration
 	// Logger is warned of each problem that the agent works around. Default: the parent's, or none.
 	Logger *slog.Logger
@@ -82,8 +85,8 @@ func (a Agent) check() error {
 	if a.Model == nil {
 		return errors.New("the agent has no Model")
 	}
-	if a.ContextWindow < 0 || a.StallTimeout < 0 {
-		return errors.New("the agent's ContextWindow and StallTimeout cannot be negative")
+	if a.ContextWindow < 0 || a.MaxOutputTokens < 0 || a.StallTimeout < 0 {
+		return errors.New("the agent's ContextWindow, MaxOutputTokens and StallTimeout cannot be negative")
 	}
 	if a.Effort != "" && !a.Effort.Valid() {
 		return fmt.Errorf("the agent's Effort, %q, must be none, minimal, low, medium, high, xhigh, max or ultra", a.Effort)

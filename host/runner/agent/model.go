@@ -31,6 +31,9 @@ type ModelInfo struct {
 	API string
 	// Name is the model to call for a session that has selected none.
 	Name string
+	// Account tells one endpoint and key from another, and reveals neither. After a 429,
+	// a host slows all of its calls to that model with the same API and Account.
+	Account string
 	// Secrets are the model's credentials. They are removed from every tool result and error.
 	Secrets secret.Set
 }
@@ -84,9 +87,12 @@ type Stream interface {
 	Text(text string)
 	// Reasoning adds whole characters to the reasoning that the user is shown.
 	Reasoning(text string)
-	// Progress says that something else arrived, such as part of a call. A
-	// keep-alive is not progress, or it could hold a turn for ever.
+	// EndMessage says that the text so far is a whole message, and that what follows is another.
+	EndMessage()
+	// Progress says that something else arrived, such as part of a call.
 	Progress()
+	// KeepAlive says that the server is still there. It is no progress, so it cannot hold a turn for ever.
+	KeepAlive()
 }
 
 // Response is what a reply holds besides its streamed text.

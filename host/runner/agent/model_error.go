@@ -13,6 +13,8 @@ type ModelError struct {
 	RetryAfter time.Duration
 	// Window is the context window in tokens, if an [Overflow] stated it.
 	Window int64
+	// Tools names the tools that a [ToolsRefused] is about.
+	Tools []string
 }
 
 func (e *ModelError) Error() string { return e.Message }
@@ -35,8 +37,8 @@ const (
 	// Overflow means that the request does not fit the context window. The context is compacted.
 	Overflow
 	// Refused means that the endpoint rejected what the request holds, as with
-	// HTTP 400, 413, 415 or 422, and no class below is known to apply. If the
-	// request has images or provider state, it is tried without them.
+	// HTTP 400, 413, 415 or 422, and no class below is known to apply. It is tried without
+	// what may be the cause, and then once with a smaller context.
 	Refused
 	// ImagesRefused means that the endpoint rejected an image. The request is tried without images.
 	ImagesRefused
@@ -48,6 +50,12 @@ const (
 	EffortUnsupported
 	// OutputCut means that the reply stopped at a token limit. None of its calls run.
 	OutputCut
-	// Filtered means that the model refused to go on, or that a content filter stopped it. The turn fails.
+	// Filtered means that the model, a content filter or a guardrail refused the content.
+	// The turn fails, and what the model had yet to answer is left out of later requests.
 	Filtered
+	// ToolsRefused means that the endpoint rejects any request that offers certain tools. It is tried without them.
+	ToolsRefused
+	// Garbled means that the endpoint works, and that the model wrote something
+	// unusable. The call gets a few quick attempts, and no long wait.
+	Garbled
 )

@@ -81,6 +81,7 @@ func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Mes
 	if step.Settings.Generation != nil {
 		request.Generation = *step.Settings.Generation
 	}
+	request.Generation.MaxTokens = cmp.Or(request.Generation.MaxTokens, r.agent.MaxOutputTokens)
 	size := measureRequest(request, historySize, len(step.Input))
 	if meter.exceedsStatedWindow(size.total) {
 		return compactOrFail(step, meter, size, "")

@@ -63,3 +63,7 @@ func (s *stepStream) received() (text string, streamed bool) {
 }
 
 func (s *stepStream) stop() { s.stallTimer.Stop() }
+
+func (s *stepStream) EndMessage() { s.Text("\n\n") }
+
+func (s *stepStream) KeepAlive() {}

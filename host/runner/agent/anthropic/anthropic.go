@@ -20,13 +20,19 @@ type Config struct {
 	Key string
 	// Model is the model to call for a session that has selected none.
 	Model string
-	// Transport carries the requests, and may add headers or tracing. Default: [http.DefaultTransport].
+	// Header is sent with every request, and replaces Refold's own headers of the same names.
+	// Values that may be credentials are removed from errors and tool results, as Key is.
+	Header http.Header
+	// FailIfUnreachable gives up on a call at once if the server has never answered, since the URL is then
+	// most likely wrong. It suits a program that a person is watching. Default: the call is tried again.
+	FailIfUnreachable bool
+	// Transport carries the requests, and may sign or trace them. Default: one that all models share.
 	Transport http.RoundTripper
 	// Logger hears of what is changed to suit the server. Default: none.
 	Logger *slog.Logger
 }
 
-// Validate reports a URL or a key that cannot be used. Without it, the first call fails for the same reason.
+// Validate reports a URL, a key or a header that cannot be used. Without it, the first call fails for the same reason.
 func (c Config) Validate() error { return endpoint.Config(c).Validate() }
 
 // Messages returns a model that is called through the Messages API. It is also an
@@ -52,8 +58,8 @@ func header(key string) http.Header {
 var (
 	// Older models take a budget of thinking tokens, which newer ones refuse.
 	wantsThinkingBudget = &endpoint.Quirk{
-		Refusal: lazyregexp.New(`(?i)adaptive|effort parameter|output_config: `),
-		Remedy:  "effort is sent as a budget of thinking tokens",
+		Refusal: lazyregexp.New(`(?i)adaptive|effort parameter|(output_config|thinking(\.\w+)*): `),
+		Remedy:  "thinking is asked for only with an effort, as a budget of tokens",
 		Level:   slog.LevelDebug,
 	}
 	// A server that does not list a model's limit on a reply refuses a request above it.
@@ -69,10 +75,8 @@ type messages struct{ *endpoint.Client }
 // Generate implements [agent.Model].
 func (m messages) Generate(ctx context.Context, request *agent.Request, stream agent.Stream) (agent.Response, error) {
 	limits := m.Limits(ctx, request.Model)
-	r := &reply{stream: stream, byIndex: map[int]*draftBlock{}}
-	encode := func(quirks endpoint.Quirks) endpoint.Body { return body(request, limits, quirks) }
-	if err := m.Call(ctx, request, encode, r); err != nil {
-		return agent.Response{Usage: r.usage.tokens()}, err
+	encode := func(request *agent.Request, quirks endpoint.Quirks) endpoint.Body {
+		return body(request, limits, quirks)
 	}
-	return r.response()
+	return m.Call(ctx, request, stream, encode, &reply{stream: stream, byIndex: map[int]*draftBlock{}})
 }

@@ -20,7 +20,7 @@ func TestTheWholeContentGoesBack(t *testing.T) {
 	calls := mock.Succeeds(t, model, request)
 	mock.Equal(t, calls.Thought, "I should look")
 	mock.Equal(t, calls.Calls, []event.Call{{ID: "toolu_1", Tool: "look", Args: `{"at":"it"}`}, {ID: "toolu_2", Tool: "look", Args: `{}`}})
-	mock.Equal(t, calls.Usage, &event.Usage{Input: 11, Output: 7, Cached: 5})
+	mock.Equal(t, calls.Usage, &event.Usage{Input: 11, Output: 7, Cached: 5, CacheWrite: 4, Reasoning: 3})
 	mock.Contains(t, server.Last().Body, `{"type":"image","source":{"type":"base64","media_type":"image/gif","data":"R0lG"}}`)
 
 	mock.Record(request, calls)
@@ -132,5 +132,60 @@ func TestFailures(t *testing.T) {
 
 func TestAPingIsNoProgress(t *testing.T) {
 	server := mock.NewServer(t, "messages", mock.Script(mock.Streams(`{"type":"ping"}`)))
-	mock.Equal(t, mock.Try(t, modelAt(server), mock.Hello()).ProgressReported, 0)
+	reply := mock.Try(t, modelAt(server), mock.Hello())
+	mock.Equal(t, []bool{reply.ProgressReported > 0, reply.KeptAlive > 0}, []bool{false, true})
+}
+
+func TestThinkingIsShownWithoutAnEffort(t *testing.T) {
+	server := mock.NewServer(t, "messages", func(r mock.Request) http.HandlerFunc {
+		thinking := []string{`{"type":"thinking","thinking":""}`, `{"signature":"c2lnbmVk"}`}
+		if strings.Contains(r.Body, `"display":"summarized"`) {
+			thinking = append(thinking, `{"thinking":"a sum"}`)
+		}
+		return mock.Streams(message("end_turn", thinking, textBlock)...)
+	})
+	mock.Equal(t, mock.Succeeds(t, modelAt(server), mock.Hello()).Thought, "a sum")
+
+	older, model := start(t, olderModel)
+	mock.Succeeds(t, model, mock.Hello())
+	mock.Lacks(t, older.Last().Body, `"thinking"`)
+}
+
+func TestARefusalGivesItsDetails(t *testing.T) {
+	for details, want := range map[string]string{
+		`{"type":"refusal","category":"cyber","explanation":"It could do harm."}`: "the model refused to answer (cyber): It could do harm.",
+		`{"type":"refusal","category":null,"explanation":null}`:                   "the model refused to answer",
+	} {
+		server := mock.NewServer(t, "messages", mock.Script(mock.Streams(message(`refusal","stop_details":`+details+`,"stop_sequence":"`)...)))
+		mock.Equal(t, mock.Fails(t, modelAt(server), mock.Hello(), agent.Filtered, "").Message, want)
+	}
+}
+
+func TestAPropertyWhoseNameIsRefusedGoesUnderAnAlias(t *testing.T) {
+	// The model fills in whichever two properties it is offered.
+	server := mock.NewServer(t, "messages", func(r mock.Request) http.HandlerFunc {
+		var request messagesRequest
+		var filters struct {
+			Filters struct{ Items struct{ Required []string } }
+		}
+		mock.Equal(t, json.Unmarshal([]byte(r.Body), &request), nil)
+		if fault := request.fault(); fault != "" {
+			return mock.Refuses(fault)
+		}
+		mock.Equal(t, json.Unmarshal(request.Tools[0].Schema["properties"], &filters), nil)
+		names := filters.Filters.Items.Required
+		args := `{"filters":[{"` + names[0] + `":9007199254740993,"` + names[1] + `":"b"}]}`
+		return mock.Streams(message("tool_use", []string{callBlock[0], `{"partial_json":` + mock.JSON(args) + `}`})...)
+	})
+	request := mock.Hello()
+	request.Tools[0].Schema = json.RawMessage(`{"type":"object","properties":{"filters":{"type":"array",
+		"items":{"properties":{"Sent[":{},"Sent]":{"description":"After."}},"required":["Sent[","Sent]"]}}}}`)
+	mock.Equal(t, mock.Succeeds(t, modelAt(server), request).Calls[0].Args, `{"filters":[{"Sent[":9007199254740993,"Sent]":"b"}]}`)
+	mock.Contains(t, server.Last().Body, `Stands for \"Sent]\". After.`)
+}
+
+func TestAResultsImagesGoInsideIt(t *testing.T) {
+	server, model := start(t, newerModel)
+	mock.Succeeds(t, model, mock.AfterAResultWithAnImage())
+	mock.Contains(t, server.Last().Body, `"content":[{"type":"image","source":{"type":"base64","media_type":"image/gif","data":"R0lG"}},{"type":"text","text":"seen"}]`)
 }

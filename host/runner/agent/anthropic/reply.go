@@ -23,26 +23,43 @@ type streamEvent struct {
 }
 
 type delta struct {
-	Text        string `json:"text"`
-	Thinking    string `json:"thinking"`
-	Signature   string `json:"signature"`
-	PartialJSON string `json:"partial_json"`
-	StopReason  string `json:"stop_reason"`
+	Text        string      `json:"text"`
+	Thinking    string      `json:"thinking"`
+	Signature   string      `json:"signature"`
+	PartialJSON string      `json:"partial_json"`
+	StopReason  string      `json:"stop_reason"`
+	StopDetails stopDetails `json:"stop_details"`
+}
+
+// stopDetails says why the model refused. Either member may be null.
+type stopDetails struct {
+	Category    string `json:"category"`
+	Explanation string `json:"explanation"`
 }
 
 // usage counts a request's tokens in three parts, which do not overlap.
 type usage struct {
-	Uncached   int64 `json:"input_tokens"`
-	CacheWrite int64 `json:"cache_creation_input_tokens"`
-	CacheRead  int64 `json:"cache_read_input_tokens"`
-	Output     int64 `json:"output_tokens"`
+	Uncached      int64         `json:"input_tokens"`
+	CacheWrite    int64         `json:"cache_creation_input_tokens"`
+	CacheRead     int64         `json:"cache_read_input_tokens"`
+	Output        int64         `json:"output_tokens"`
+	OutputDetails outputDetails `json:"output_tokens_details"`
 }
 
-func (u *usage) tokens() *event.Usage {
+type outputDetails struct {
+	Thinking int64 `json:"thinking_tokens"`
+}
+
+// Usage implements [endpoint.Reply].
+func (r *reply) Usage() *event.Usage {
+	u := r.usage
 	if u == nil {
 		return nil
 	}
-	return &event.Usage{Input: u.Uncached + u.CacheWrite + u.CacheRead, Output: u.Output, Cached: u.CacheRead}
+	return &event.Usage{
+		Input: u.Uncached + u.CacheWrite + u.CacheRead, Cached: u.CacheRead, CacheWrite: u.CacheWrite,
+		Output: u.Output, Reasoning: u.OutputDetails.Thinking,
+	}
 }
 
 // updated returns u with the counts that a later event has restated.
@@ -51,10 +68,11 @@ func (u *usage) updated(later *usage) *usage {
 		return cmp.Or(later, u)
 	}
 	return &usage{
-		Uncached:   cmp.Or(later.Uncached, u.Uncached),
-		CacheWrite: cmp.Or(later.CacheWrite, u.CacheWrite),
-		CacheRead:  cmp.Or(later.CacheRead, u.CacheRead),
-		Output:     cmp.Or(later.Output, u.Output),
+		Uncached:      cmp.Or(later.Uncached, u.Uncached),
+		CacheWrite:    cmp.Or(later.CacheWrite, u.CacheWrite),
+		CacheRead:     cmp.Or(later.CacheRead, u.CacheRead),
+		Output:        cmp.Or(later.Output, u.Output),
+		OutputDetails: cmp.Or(later.OutputDetails, u.OutputDetails),
 	}
 }
 
@@ -66,12 +84,13 @@ type draftBlock struct {
 
 // reply is what one attempt has received. Its text goes straight to the stream.
 type reply struct {
-	stream     agent.Stream
-	blocks     []*draftBlock
-	byIndex    map[int]*draftBlock
-	calls      int
-	usage      *usage
-	stopReason string
+	stream      agent.Stream
+	blocks      []*draftBlock
+	byIndex     map[int]*draftBlock
+	calls       int
+	usage       *usage
+	stopReason  string
+	stopDetails stopDetails
 }
 
 var errStrayBlock = errors.New("an event belongs to no content block")
@@ -93,13 +112,28 @@ func (r *reply) Add(data []byte) (endpoint.Phase, error) {
 	case "message_delta":
 		r.usage = r.usage.updated(e.Usage)
 		r.stopReason = cmp.Or(e.Delta.StopReason, r.stopReason)
+		r.stopDetails = cmp.Or(e.Delta.StopDetails, r.stopDetails)
 	case "message_stop":
-		return endpoint.Closed, endpoint.CheckStop(r.stopReason)
+		return endpoint.Closed, r.checkStop()
 	default:
 		return endpoint.Partial, nil // such as a ping, which is no progress
 	}
 	r.stream.Progress()
 	return endpoint.Partial, err
+}
+
+func (r *reply) checkStop() error {
+	if r.stopReason != "refusal" {
+		return endpoint.CheckStop(r.stopReason)
+	}
+	message := "the model refused to answer"
+	if category := r.stopDetails.Category; category != "" {
+		message += " (" + category + ")"
+	}
+	if explanation := r.stopDetails.Explanation; explanation != "" {
+		message += ": " + explanation
+	}
+	return &agent.ModelError{Class: agent.Filtered, Message: message}
 }
 
 func (r *reply) startBlock(index int, start endpoint.Object) error {
@@ -132,10 +166,10 @@ func (r *reply) extendBlock(index int, d delta) error {
 	return nil
 }
 
-// response returns a whole reply. Its provider state is its content, unless
+// Response implements [endpoint.Reply]. The provider state is the content, unless
 // that is only a text and then calls, which the log can give back by itself.
-func (r *reply) response() (agent.Response, error) {
-	response := agent.Response{Usage: r.usage.tokens()}
+func (r *reply) Response() (agent.Response, error) {
+	var response agent.Response
 	var content []endpoint.Object
 	needsState := false
 	for i, draft := range r.blocks {

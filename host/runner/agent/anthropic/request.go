@@ -23,7 +23,7 @@ type block struct {
 	Text         string          `json:"text,omitzero"`
 	Source       *imageSource    `json:"source,omitzero"`
 	ToolUseID    string          `json:"tool_use_id,omitzero"`
-	Content      string          `json:"content,omitzero"`
+	Content      any             `json:"content,omitzero"` // a result: a string, or blocks if it has images
 	IsError      bool            `json:"is_error,omitzero"`
 	CacheControl json.RawMessage `json:"cache_control,omitzero"`
 }
@@ -114,7 +114,11 @@ func replyBlocks(message event.Message, ids endpoint.CallIDs) (content []endpoin
 		b.SetText("id", id)
 		b.SetText("name", result.Call.Tool)
 		b["input"] = json.RawMessage(result.Call.Args)
-		results = append(results, block{Type: "tool_result", ToolUseID: id, Content: result.Output, IsError: result.Status != event.Completed})
+		var output any = result.Output
+		if len(result.Images) > 0 {
+			output = userBlocks(event.Message{Text: result.Output, Images: result.Images})
+		}
+		results = append(results, block{Type: "tool_result", ToolUseID: id, Content: output, IsError: result.Status != event.Completed})
 	}
 	return content, results
 }

@@ -3,6 +3,7 @@ package anthropic_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -50,6 +51,13 @@ func (r messagesRequest) signature(thinking string) string {
 
 var validID = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
 
+var validKey = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
+
+func hasBadPropertyKey(schema map[string]any) bool {
+	properties, _ := schema["properties"].(map[string]any)
+	return slices.ContainsFunc(slices.Collect(maps.Keys(properties)), func(key string) bool { return !validKey.MatchString(key) })
+}
+
 // fault names the first rule that r breaks, of those that hold for every model.
 func (r messagesRequest) fault() string {
 	if r.MaxTokens < 1 {
@@ -58,7 +66,10 @@ func (r messagesRequest) fault() string {
 	if r.Temperature != nil && (r.Thinking.Type == "adaptive" || r.Thinking.Type == "enabled") {
 		return "`temperature` may only be set to 1 when thinking is enabled."
 	}
-	for _, tool := range r.Tools {
+	for i, tool := range r.Tools {
+		if mock.AnySchema(tool.Schema, hasBadPropertyKey) {
+			return fmt.Sprintf("tools.%d.custom.input_schema.properties: Property keys should match pattern '%s'", i, validKey)
+		}
 		if s := tool.Schema; string(s["type"]) != `"object"` || s["anyOf"] != nil || s["oneOf"] != nil || s["allOf"] != nil {
 			return "input_schema does not support oneOf, allOf, or anyOf at the top level"
 		}
@@ -177,5 +188,5 @@ func message(stopReason string, blocks ...[]string) []string {
 		}
 		events = append(events, fmt.Sprintf(`{"type":"content_block_stop","index":%d}`, i))
 	}
-	return append(events, `{"type":"message_delta","delta":{"stop_reason":"`+stopReason+`"},"usage":{"input_tokens":null,"output_tokens":7}}`, `{"type":"message_stop"}`)
+	return append(events, `{"type":"message_delta","delta":{"stop_reason":"`+stopReason+`"},"usage":{"input_tokens":null,"output_tokens":7,"output_tokens_details":{"thinking_tokens":3}}}`, `{"type":"message_stop"}`)
 }

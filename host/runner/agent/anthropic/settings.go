@@ -57,11 +57,12 @@ func newSettings(request *agent.Request, limits endpoint.Limits, quirks endpoint
 		s.System = []block{{Type: "text", Text: request.System, CacheControl: cacheMark}}
 	}
 	for _, spec := range request.Tools {
-		s.Tools = append(s.Tools, tool{spec.Name, spec.Description, endpoint.ObjectSchema(spec.Schema)})
+		s.Tools = append(s.Tools, tool{spec.Name, spec.Description, quirks.Schema(spec.Schema)})
 	}
 
+	hasSampling := request.Generation.Temperature != nil || request.Generation.TopP != nil
 	switch effort := quirks.Effort(request.Effort); {
-	case effort == "":
+	case effort == "" && (hasSampling || quirks.Has(wantsThinkingBudget)):
 	case effort == "none":
 		s.Thinking = thinking{Type: "disabled"}
 	case quirks.Has(wantsThinkingBudget):
@@ -70,7 +71,7 @@ func newSettings(request *agent.Request, limits endpoint.Limits, quirks endpoint
 			s.Thinking = thinking{Type: "enabled", Budget: budget}
 		}
 	default:
-		// Newer models show none of their thinking unless they are asked to.
+		// Newer models think even without an effort, and show none of it unless they are asked to.
 		s.Thinking = thinking{Type: "adaptive", Display: "summarized"}
 		s.Output.Effort = effort
 		if effort == "minimal" {

@@ -16,7 +16,8 @@ func Chat(cfg Config) agent.Model {
 		Path:   "chat/completions",
 		Header: bearer,
 		Quirks: []*endpoint.Quirk{
-			wantsCompletionTokens, refusesStreamOptions, refusesCacheMarks, wantsReasoningContent, wantsSignatures, wantsShortCallIDs, limitsTools,
+			wantsCompletionTokens, refusesStreamOptions, refusesCacheMarks, wantsReasoningContent, refusesReasoning,
+			wantsSignatures, wantsShortCallIDs, limitsTools,
 		},
 	}, endpoint.Config(cfg))}
 }
@@ -44,6 +45,12 @@ var (
 		Remedy:  "every reply is sent back with reasoning_content",
 		Level:   slog.LevelDebug,
 	}
+	// Some servers send a member that they do not take back.
+	refusesReasoning = &endpoint.Quirk{
+		Refusal: lazyregexp.New(`\breasoning\b`),
+		Remedy:  "replies are sent back without their reasoning",
+		Level:   slog.LevelDebug,
+	}
 	// Gemini wants a signature even on a call that another model made.
 	wantsSignatures = &endpoint.Quirk{
 		Refusal: lazyregexp.New(`(?i)thought.?signature|extra_content`),
@@ -62,10 +69,5 @@ type chat struct{ *endpoint.Client }
 
 // Generate implements [agent.Model].
 func (m chat) Generate(ctx context.Context, request *agent.Request, stream agent.Stream) (agent.Response, error) {
-	reply := &chatReply{stream: stream}
-	encode := func(quirks endpoint.Quirks) endpoint.Body { return chatBody(request, quirks) }
-	if err := m.Call(ctx, request, encode, reply); err != nil {
-		return agent.Response{Usage: reply.usage}, err
-	}
-	return reply.response()
+	return m.Call(ctx, request, stream, chatBody, &chatReply{stream: stream})
 }

@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -54,7 +55,8 @@ type chatUsage struct {
 	CacheHits     int64 `json:"prompt_cache_hit_tokens"` // DeepSeek
 	Cached        int64 `json:"cached_tokens"`           // Kimi
 	PromptDetails struct {
-		Cached int64 `json:"cached_tokens"`
+		CacheWrite int64 `json:"cache_write_tokens"`
+		Cached     int64 `json:"cached_tokens"`
 	} `json:"prompt_tokens_details"`
 	CompletionDetails struct {
 		Reasoning int64 `json:"reasoning_tokens"`
@@ -65,10 +67,11 @@ func (u *chatUsage) tokens() *event.Usage {
 	// Gemini counts reasoning only in the total.
 	unlisted := max(0, u.Total-u.Prompt-u.Completion)
 	return &event.Usage{
-		Input:     u.Prompt,
-		Output:    u.Completion + unlisted,
-		Cached:    cmp.Or(u.PromptDetails.Cached, u.CacheHits, u.Cached),
-		Reasoning: cmp.Or(u.CompletionDetails.Reasoning, unlisted),
+		Input:      u.Prompt,
+		Output:     u.Completion + unlisted,
+		Cached:     cmp.Or(u.PromptDetails.Cached, u.CacheHits, u.Cached),
+		CacheWrite: u.PromptDetails.CacheWrite,
+		Reasoning:  cmp.Or(u.CompletionDetails.Reasoning, unlisted),
 	}
 }
 
@@ -78,14 +81,19 @@ type chatReply struct {
 	calls        draftCalls
 	usage        *event.Usage
 	finishReason string
+	hasText      bool
 
-	reasoningContent *strings.Builder // nil unless the server has sent that member
-	details          reasoningDetails
-	extraContent     json.RawMessage
+	reasoning, thinking strings.Builder  // from the member "reasoning", and from thinking parts
+	reasoningContent    *strings.Builder // nil unless the server has sent that member
+	details             reasoningDetails
+	extraContent        json.RawMessage
 }
 
 // Add implements [endpoint.Reply].
 func (r *chatReply) Add(data []byte) (endpoint.Phase, error) {
+	if string(data) == endpoint.Done {
+		return r.phaseAtDone(), nil
+	}
 	var c chunk
 	if err := json.Unmarshal(data, &c); err != nil {
 		return endpoint.Partial, err
@@ -110,9 +118,21 @@ func (r *chatReply) Add(data []byte) (endpoint.Phase, error) {
 	return endpoint.Finished, nil
 }
 
+// phaseAtDone judges a stream that has said that it is over. Some servers never give a finish reason,
+// and some gateways end a broken stream this way, so a reply without one counts only if it looks whole.
+func (r *chatReply) phaseAtDone() endpoint.Phase {
+	hasCutCall := slices.ContainsFunc(r.calls, func(call *draftCall) bool { return !json.Valid(call.args) })
+	if r.finishReason == "" && (hasCutCall || !r.hasText && len(r.calls) == 0) {
+		return endpoint.Partial
+	}
+	r.finishReason = cmp.Or(r.finishReason, "stop")
+	return endpoint.Closed
+}
+
 func (r *chatReply) addDelta(delta chatDelta) error {
 	// Servers send the same reasoning in up to three members. It is shown once.
 	reasoning := delta.Reasoning
+	r.reasoning.WriteString(delta.Reasoning)
 	if delta.ReasoningContent != nil {
 		if r.reasoningContent == nil {
 			r.reasoningContent = &strings.Builder{}
@@ -129,8 +149,10 @@ func (r *chatReply) addDelta(delta chatDelta) error {
 
 	for _, part := range delta.Content {
 		for _, thought := range part.Thinking {
+			r.thinking.WriteString(thought.Text)
 			r.stream.Reasoning(thought.Text)
 		}
+		r.hasText = r.hasText || part.Text != ""
 		r.stream.Text(part.Text)
 	}
 	r.stream.Text(delta.Refusal)
@@ -147,17 +169,22 @@ func (r *chatReply) addDelta(delta chatDelta) error {
 	return nil
 }
 
-// response judges a reply whose stream has ended after a finish reason.
-func (r *chatReply) response() (agent.Response, error) {
-	response := agent.Response{Usage: r.usage}
+// Usage implements [endpoint.Reply].
+func (r *chatReply) Usage() *event.Usage { return r.usage }
+
+// Response implements [endpoint.Reply].
+func (r *chatReply) Response() (agent.Response, error) {
+	var response agent.Response
 	if err := endpoint.CheckStop(r.finishReason); err != nil {
 		return response, err
 	}
-	state := chatState{CallExtras: map[int]json.RawMessage{}}
+	state := chatState{CallExtras: map[int]json.RawMessage{}, Thinking: r.thinking.String()}
 	state.ReasoningDetails = r.details.joined()
 	state.ExtraContent = r.extraContent
 	if r.reasoningContent != nil {
 		state.ReasoningContent = new(r.reasoningContent.String())
+	} else if state.ReasoningDetails == nil {
+		state.Reasoning = r.reasoning.String() // Beside either of the others, it is only a copy.
 	}
 	for i, call := range r.calls {
 		response.Calls = append(response.Calls, event.Call{ID: call.id, Tool: call.name, Args: event.JSON(call.args)})

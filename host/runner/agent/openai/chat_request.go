@@ -42,6 +42,7 @@ type chatMessage struct {
 // replyExtras are the members of a reply that one server or another wants back.
 type replyExtras struct {
 	ReasoningContent *string           `json:"reasoning_content,omitzero"` // DeepSeek and Kimi, even if it is empty
+	Reasoning        string            `json:"reasoning,omitzero"`         // Ollama, vLLM, Groq and Cerebras
 	ReasoningDetails []endpoint.Object `json:"reasoning_details,omitzero"` // OpenRouter
 	ExtraContent     json.RawMessage   `json:"extra_content,omitzero"`     // Gemini
 }
@@ -51,6 +52,8 @@ type chatState struct {
 	replyExtras
 	// CallExtras has the extra_content of each call that came with any, by the call's position.
 	CallExtras map[int]json.RawMessage `json:"call_extras,omitempty"`
+	// Thinking goes back as the first part of the content, which is how Mistral sent it.
+	Thinking string `json:"thinking,omitzero"`
 }
 
 type chatCall struct {
@@ -63,17 +66,35 @@ type chatCall struct {
 	ExtraContent json.RawMessage `json:"extra_content,omitzero"`
 }
 
+type part struct {
+	Type         string          `json:"type"`
+	Text         string          `json:"text,omitzero"`
+	Thinking     []part          `json:"thinking,omitzero"`
+	ImageURL     *imageURL       `json:"image_url,omitzero"`
+	CacheControl json.RawMessage `json:"cache_control,omitzero"`
+}
+
+type imageURL struct {
+	URL dataURL `json:"url"`
+}
+
+// replyContent returns the content of an assistant's message, which is nil if it only makes calls.
+func replyContent(text, thinking string) any {
+	switch {
+	case thinking == "" && text == "":
+		return nil
+	case thinking == "":
+		return text
+	}
+	parts := []part{{Type: "thinking", Thinking: []part{{Type: "text", Text: thinking}}}}
+	if text != "" {
+		parts = append(parts, part{Type: "text", Text: text})
+	}
+	return parts
+}
+
 // content returns a string if it can, since that is the one form that every server takes. Otherwise it returns a list of parts.
 func content(text string, images []event.Image, marksCache bool) any {
-	type imageURL struct {
-		URL dataURL `json:"url"`
-	}
-	type part struct {
-		Type         string          `json:"type"`
-		Text         string          `json:"text,omitzero"`
-		ImageURL     *imageURL       `json:"image_url,omitzero"`
-		CacheControl json.RawMessage `json:"cache_control,omitzero"`
-	}
 	if len(images) == 0 && !marksCache {
 		return text
 	}
@@ -119,8 +140,8 @@ func chatBody(request *agent.Request, quirks endpoint.Quirks) endpoint.Body {
 		settings.Tools = append(settings.Tools, chatTool{"function", f})
 	}
 
-	// A gateway such as OpenRouter passes the marks on to Anthropic, which caches nothing without them.
-	marksCache := strings.HasPrefix(request.Model, "anthropic/") && !quirks.Has(refusesCacheMarks)
+	// A gateway such as OpenRouter passes the marks on to Anthropic, which caches nothing without them. Its aliases start with a tilde.
+	marksCache := strings.HasPrefix(strings.TrimPrefix(request.Model, "~"), "anthropic/") && !quirks.Has(refusesCacheMarks)
 	c := chatConversation{quirks: quirks, ids: endpoint.CallIDs{}, needsReasoning: quirks.Has(wantsReasoningContent)}
 	if request.System != "" {
 		c.messages = append(c.messages, chatMessage{Role: "system", Content: content(request.System, nil, marksCache)})
@@ -149,11 +170,15 @@ type chatConversation struct {
 // addReply adds an assistant's message, and then the result of each of its calls.
 func (c *chatConversation) addReply(message event.Message, endsCache bool) {
 	state := endpoint.StateOf[chatState](message)
-	reply := chatMessage{Role: "assistant", Content: message.Text, replyExtras: state.replyExtras}
+	reply := chatMessage{Role: "assistant", Content: replyContent(message.Text, state.Thinking), replyExtras: state.replyExtras}
 	if reply.ReasoningContent != nil {
 		c.needsReasoning = true
 	} else if c.needsReasoning {
 		reply.ReasoningContent = new("")
+	}
+
+	if c.quirks.Has(refusesReasoning) {
+		reply.Reasoning = ""
 	}
 
 	validID := usualCallID
@@ -163,6 +188,7 @@ func (c *chatConversation) addReply(message event.Message, endsCache bool) {
 		validID = anyCallID // This server made the ids, and its state may refer to them.
 	}
 	var results []any
+	var images []event.Image
 	for i, result := range message.Results {
 		call := chatCall{ID: c.ids.Claim(result.Call.ID, validID), Type: "function", ExtraContent: state.CallExtras[i]}
 		call.Function.Name = result.Call.Tool
@@ -171,12 +197,14 @@ func (c *chatConversation) addReply(message event.Message, endsCache bool) {
 			call.ExtraContent = json.RawMessage(placeholderSignature) // Gemini signs only the first of a reply's calls.
 		}
 		reply.ToolCalls = append(reply.ToolCalls, call)
+		images = append(images, result.Images...)
 		isLast := i == len(message.Results)-1
 		results = append(results, chatMessage{Role: "tool", ToolCallID: call.ID, Content: content(result.Output, nil, endsCache && isLast)})
 	}
-	if message.Text == "" {
-		reply.Content = nil
-	}
 	c.messages = append(c.messages, reply)
 	c.messages = append(c.messages, results...)
+	if len(images) > 0 {
+		// A tool's message can hold only text.
+		c.messages = append(c.messages, chatMessage{Role: "user", Content: content("These images came with the results above.", images, false)})
+	}
 }

@@ -39,6 +39,7 @@ type chatMessage struct {
 	Content   json.RawMessage
 	CallID    string          `json:"tool_call_id"`
 	Reasoning *string         `json:"reasoning_content"`
+	Thought   string          `json:"reasoning"`
 	Details   json.RawMessage `json:"reasoning_details"`
 	Calls     []struct {
 		ID       string
@@ -118,6 +119,9 @@ func toolsFault(tools []function) string {
 	}
 	for _, tool := range tools {
 		p := tool.Parameters
+		if mock.AnySchema(p, func(s map[string]any) bool { return s["type"] == "array" && s["items"] == nil }) {
+			return "Invalid schema for function '" + tool.Name + "': array schema missing items."
+		}
 		if string(p["type"]) != `"object"` || p["properties"] == nil || p["anyOf"] != nil || p["oneOf"] != nil || p["allOf"] != nil {
 			return "schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level"
 		}
@@ -161,6 +165,18 @@ var chatServers = map[string]chatServer{
 			return nil
 		},
 	},
+	"vLLM": {
+		call: []string{delta(`{"reasoning":"I should look"}`), delta(`{"tool_calls":[{"index":0,"id":"tool-1",` + lookCall + `}]}`)},
+		refusal: func(r chatRequest) http.HandlerFunc {
+			for _, m := range r.Messages {
+				// The real server takes such a request, and its model then reasons worse.
+				if len(m.Calls) > 0 && m.Calls[0].ID == "tool-1" && m.Thought != "I should look" {
+					return mock.Answers(http.StatusTeapot, "the reasoning was dropped")
+				}
+			}
+			return nil
+		},
+	},
 	"DeepSeek": {
 		call: []string{
 			delta(`{"content":null,"reasoning_content":""}`), delta(`{"reasoning_content":"I should "}`), delta(`{"reasoning_content":"look"}`),
@@ -179,6 +195,9 @@ var chatServers = map[string]chatServer{
 	"Gemini": {
 		call: []string{delta(`{"reasoning":"I should look"}`), delta(`{"tool_calls":[{"id":"",` + lookCall + `,"extra_content":` + signature + `}]}`)},
 		refusal: func(r chatRequest) http.HandlerFunc {
+			if mock.AnySchema(r.Tools, func(s map[string]any) bool { _, isList := s["type"].([]any); return isList }) {
+				return mock.Refuses(`Unknown name "type" at 'tools[0].function_declarations[0].parameters': Proto field is not repeating, cannot start list.`)
+			}
 			for _, m := range r.Messages {
 				if len(m.Calls) == 0 || string(m.Calls[0].Extra) == signature {
 					continue
@@ -218,6 +237,12 @@ var chatServers = map[string]chatServer{
 			if r.StreamOptions != nil {
 				return mock.Answers(http.StatusUnprocessableEntity,
 					`{"object":"error","message":{"detail":[{"type":"extra_forbidden","loc":["body","stream_options"],"msg":"Extra inputs are not permitted"}]}}`)
+			}
+			for _, m := range r.Messages {
+				isOwn := len(m.Calls) > 0 && m.Calls[0].ID == "D681PevKs"
+				if isOwn && string(m.Content) != `[{"type":"thinking","thinking":[{"type":"text","text":"I should look"}]}]` {
+					return mock.Answers(http.StatusTeapot, "the thinking was dropped") // as with vLLM
+				}
 			}
 			for i, m := range r.Messages {
 				switch {

@@ -45,7 +45,7 @@ func TestEachChatServerTakesAnotherModelsCalls(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server, request := provider.start(t), mock.AfterForeignCalls()
 			request.Generation.MaxTokens = 100
-			request.Tools[0].Schema = json.RawMessage(`{"anyOf":[{"properties":{"at":{}}}]}`)
+			request.Tools[0].Schema = json.RawMessage(`{"anyOf":[{"properties":{"at":{"$ref":"#/$defs/At"}}}],"$defs":{"At":{"type":["null","array"],"items":{"type":"array"}}}}`)
 			model := chatAt(server)
 			mock.Equal(t, mock.Succeeds(t, model, request).Said, "done")
 
@@ -122,6 +122,44 @@ func TestOnlyAServerThatRefusesManyToolsGetsFewer(t *testing.T) {
 	mock.Contains(t, log.String(), "WARN", "128 tools")
 }
 
+func TestReasoningThatAServerWillNotTakeBackIsLeftOut(t *testing.T) {
+	server := mock.NewServer(t, "chat/completions", func(r mock.Request) http.HandlerFunc {
+		if strings.Contains(r.Body, `"reasoning"`) {
+			return mock.Refuses("property 'messages.2.assistant.reasoning' is unsupported")
+		}
+		return mock.Streams(delta(`{"reasoning":"hm","content":"hi"}`), stop)
+	})
+	model, request := chatAt(server), mock.Hello()
+	for range 3 {
+		mock.Record(request, mock.Succeeds(t, model, request))
+	}
+	mock.Equal(t, len(server.Calls()), 4)
+}
+
+func TestToolsThatAreRefusedInAnyWordsAreFoundOnce(t *testing.T) {
+	server := mock.NewServer(t, "chat/completions", func(r mock.Request) http.HandlerFunc {
+		if strings.Contains(r.Body, "POISON") {
+			return mock.Refuses("Request contains an invalid argument.")
+		}
+		return mock.Streams(text("hi"), stop)
+	})
+	model, request := chatAt(server), manyTools()
+	request.Tools[7].Description, request.Tools[150].Description = "POISON", "POISON"
+	want := []string{"server__tool7", "server__tool150"}
+	mock.Equal(t, mock.Fails(t, model, request, agent.ToolsRefused, "invalid argument").Tools, want)
+	searched := len(server.Calls())
+	mock.Equal(t, searched < 40, true)
+	mock.Equal(t, mock.Fails(t, model, request, agent.ToolsRefused, "invalid argument").Tools, want)
+	mock.Equal(t, len(server.Calls()), searched)
+
+	// Mended tools are offered again, and no tool is blamed for a prompt.
+	request = manyTools()
+	mock.Succeeds(t, model, request)
+	request.Messages[0].Text = "POISON"
+	mock.Fails(t, model, request, agent.Refused, "invalid argument")
+	mock.Equal(t, len(server.Calls()), searched+3)
+}
+
 func TestChatRequest(t *testing.T) {
 	server, model := scriptedChat(t, mock.Streams(text("hi"), stop))
 	request := mock.Hello()
@@ -133,15 +171,19 @@ func TestChatRequest(t *testing.T) {
 	mock.Lacks(t, server.Last().Body, "cache_control", "reasoning_effort")
 
 	request = mock.AfterForeignCalls()
-	request.Model = "anthropic/small"
-	mock.Succeeds(t, model, request)
-	mock.Equal(t, strings.Count(server.Last().Body, "cache_control"), 2)
+	for _, request.Model = range []string{"anthropic/small", "~anthropic/small-latest"} {
+		mock.Succeeds(t, model, request)
+		mock.Equal(t, strings.Count(server.Last().Body, "cache_control"), 2)
+	}
+
+	mock.Succeeds(t, model, mock.AfterAResultWithAnImage())
+	mock.Contains(t, server.Last().Body, `{"role":"tool","content":"seen"`, `above."},{"type":"image_url","image_url":{"url":"data:image/gif;base64,R0lG"}}]}`)
 }
 
 func TestChatUsage(t *testing.T) {
 	for chunk, want := range map[string]event.Usage{
-		`{"choices":[],"usage":{"prompt_tokens":11,"completion_tokens":7,"total_tokens":18,"prompt_tokens_details":{"cached_tokens":5},` +
-			`"completion_tokens_details":{"reasoning_tokens":3}}}`: {Input: 11, Output: 7, Cached: 5, Reasoning: 3},
+		`{"choices":[],"usage":{"prompt_tokens":11,"completion_tokens":7,"total_tokens":18,"prompt_tokens_details":{"cached_tokens":5,"cache_write_tokens":4},` +
+			`"completion_tokens_details":{"reasoning_tokens":3}}}`: {Input: 11, Output: 7, Cached: 5, CacheWrite: 4, Reasoning: 3},
 		`{"usage":{"prompt_tokens":11,"completion_tokens":7,"prompt_cache_hit_tokens":5,"prompt_tokens_details":null}}`: {Input: 11, Output: 7, Cached: 5},
 		`{"choices":[{"delta":{},"usage":{"prompt_tokens":11,"completion_tokens":7,"cached_tokens":5}}]}`:               {Input: 11, Output: 7, Cached: 5},
 		`{"usage":{"prompt_tokens":11,"completion_tokens":7,"total_tokens":20}}`:                                        {Input: 11, Output: 9, Reasoning: 2},

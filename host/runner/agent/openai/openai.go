@@ -29,13 +29,19 @@ type Config struct {
 	Key string
 	// Model is the model to call for a session that has selected none.
 	Model string
-	// Transport carries the requests, and may add headers or tracing. Default: [http.DefaultTransport].
+	// Header is sent with every request, and replaces Refold's own headers of the same names.
+	// Values that may be credentials are removed from errors and tool results, as Key is.
+	Header http.Header
+	// FailIfUnreachable gives up on a call at once if the server has never answered, since the URL is then
+	// most likely wrong. It suits a program that a person is watching. Default: the call is tried again.
+	FailIfUnreachable bool
+	// Transport carries the requests, and may sign or trace them. Default: one that all models share.
 	Transport http.RoundTripper
 	// Logger hears of what is changed to suit the server. Default: none.
 	Logger *slog.Logger
 }
 
-// Validate reports a URL or a key that cannot be used. Without it, the first call fails for the same reason.
+// Validate reports a URL, a key or a header that cannot be used. Without it, the first call fails for the same reason.
 func (c Config) Validate() error { return endpoint.Config(c).Validate() }
 
 func bearer(key string) http.Header {
@@ -77,7 +83,7 @@ func functions(tools []agent.ToolSpec, quirks endpoint.Quirks) []function {
 	}
 	var described []function
 	for _, tool := range tools {
-		described = append(described, function{tool.Name, tool.Description, endpoint.ObjectSchema(tool.Schema)})
+		described = append(described, function{tool.Name, tool.Description, quirks.Schema(tool.Schema)})
 	}
 	return described
 }

@@ -46,10 +46,5 @@ type responses struct{ *endpoint.Client }
 
 // Generate implements [agent.Model].
 func (m responses) Generate(ctx context.Context, request *agent.Request, stream agent.Stream) (agent.Response, error) {
-	reply := &responsesReply{stream: stream}
-	encode := func(quirks endpoint.Quirks) endpoint.Body { return responsesBody(request, quirks) }
-	if err := m.Call(ctx, request, encode, reply); err != nil {
-		return agent.Response{Usage: reply.usage}, err
-	}
-	return reply.response()
+	return m.Call(ctx, request, stream, responsesBody, &responsesReply{stream: stream})
 }

@@ -28,7 +28,8 @@ type responsesUsage struct {
 	Input        int64 `json:"input_tokens"`
 	Output       int64 `json:"output_tokens"`
 	InputDetails struct {
-		Cached int64 `json:"cached_tokens"`
+		CacheWrite int64 `json:"cache_write_tokens"`
+		Cached     int64 `json:"cached_tokens"`
 	} `json:"input_tokens_details"`
 	OutputDetails struct {
 		Reasoning int64 `json:"reasoning_tokens"`
@@ -45,6 +46,7 @@ type responsesReply struct {
 	openItems         int  // items that were announced and are not done
 	streamedText      bool // deltas have carried the message
 	streamedReasoning bool
+	hasMessage        bool
 }
 
 // Add implements [endpoint.Reply].
@@ -58,7 +60,10 @@ func (r *responsesReply) Add(data []byte) (endpoint.Phase, error) {
 	}
 	r.stream.Progress()
 	if u := e.Response.Usage; u != nil {
-		r.usage = &event.Usage{Input: u.Input, Output: u.Output, Cached: u.InputDetails.Cached, Reasoning: u.OutputDetails.Reasoning}
+		r.usage = &event.Usage{
+			Input: u.Input, Cached: u.InputDetails.Cached, CacheWrite: u.InputDetails.CacheWrite,
+			Output: u.Output, Reasoning: u.OutputDetails.Reasoning,
+		}
 	}
 	var delta string
 	_ = json.Unmarshal(e.Delta, &delta) // it is text in the events below
@@ -76,6 +81,7 @@ func (r *responsesReply) Add(data []byte) (endpoint.Phase, error) {
 		}
 	case "response.output_item.added":
 		r.openItems++
+		r.beginItem(e.Item)
 	case "response.output_item.done":
 		r.openItems--
 		return endpoint.Partial, r.addItem(e.Item)
@@ -85,6 +91,17 @@ func (r *responsesReply) Add(data []byte) (endpoint.Phase, error) {
 		return endpoint.Closed, r.complete(e.Response.Output)
 	}
 	return endpoint.Partial, nil
+}
+
+// beginItem keeps the messages of one reply apart, such as a commentary and then the final answer.
+func (r *responsesReply) beginItem(item endpoint.Object) {
+	if item.Text("type") != "message" {
+		return
+	}
+	if r.hasMessage {
+		r.stream.EndMessage()
+	}
+	r.hasMessage = true
 }
 
 func (r *responsesReply) addItem(item endpoint.Object) error {
@@ -114,16 +131,21 @@ func (r *responsesReply) complete(output []endpoint.Object) error {
 		}
 	}
 	if !r.streamedText {
+		r.hasMessage = false
 		for _, item := range r.items {
+			r.beginItem(item)
 			r.stream.Text(messageText(item))
 		}
 	}
 	return nil
 }
 
-// response returns a completed reply. Its provider state is its output items.
-func (r *responsesReply) response() (agent.Response, error) {
-	response := agent.Response{Calls: r.calls, Usage: r.usage}
+// Usage implements [endpoint.Reply].
+func (r *responsesReply) Usage() *event.Usage { return r.usage }
+
+// Response implements [endpoint.Reply]. The provider state is the output items.
+func (r *responsesReply) Response() (agent.Response, error) {
+	response := agent.Response{Calls: r.calls}
 	// The server refuses reasoning without the item that followed it.
 	items := r.items
 	for len(items) > 0 && items[len(items)-1].Text("type") == "reasoning" {

@@ -51,7 +51,7 @@ type inputPart struct {
 type callOutput struct {
 	Type   string `json:"type"`
 	CallID string `json:"call_id"`
-	Output string `json:"output"`
+	Output any    `json:"output"` // a string, or parts if it has images
 }
 
 var responsesCallID = lazyregexp.New(`^[\w-]{1,64}$`)
@@ -125,7 +125,11 @@ func replyItems(message event.Message, ids endpoint.CallIDs) []any {
 		item.SetText("call_id", id)
 		item.SetText("name", result.Call.Tool)
 		item.SetText("arguments", string(result.Call.Args))
-		outputs = append(outputs, callOutput{Type: "function_call_output", CallID: id, Output: result.Output})
+		var output any = result.Output
+		if len(result.Images) > 0 {
+			output = userItem(event.Message{Text: result.Output, Images: result.Images}).Content
+		}
+		outputs = append(outputs, callOutput{Type: "function_call_output", CallID: id, Output: output})
 	}
 	return append(items, outputs...)
 }

@@ -214,3 +214,22 @@ func TestResponsesFailures(t *testing.T) {
 		mock.Fails(t, model, mock.Hello(), want, "")
 	}
 }
+
+func TestACommentaryAndAFinalAnswerAreTwoMessagesAndBothGoBack(t *testing.T) {
+	const commentary = `{"content":[{"type":"output_text","text":"Checking."}],"id":"msg_0","phase":"commentary","role":"assistant","type":"message"}`
+	var streamed []string
+	for _, item := range [][2]string{{commentary, "Checking."}, {messageItem, "done"}} {
+		streamed = append(streamed, `{"type":"response.output_item.added","item":{"type":"message"}}`,
+			`{"type":"response.output_text.delta","delta":"`+item[1]+`"}`, `{"type":"response.output_item.done","item":`+item[0]+`}`)
+	}
+	for _, events := range [][]string{append(streamed, completed), {strings.Replace(completed, "[]", "["+commentary+","+messageItem+"]", 1)}} {
+		server := mock.NewServer(t, "responses", mock.Script(mock.Streams(events...)))
+		model, request := openai.Responses(openai.Config{URL: server.URL}), mock.AfterAResultWithAnImage()
+		reply := mock.Succeeds(t, model, request)
+		mock.Equal(t, reply.Said, "Checking.\n\ndone")
+		mock.Record(request, reply)
+		mock.Succeeds(t, model, request)
+		mock.Contains(t, server.Last().Body, `"phase":"commentary"`, `"phase":"final_answer"`,
+			`"output":[{"type":"input_text","text":"seen"},{"type":"input_image","image_url":"data:image/gif;base64,R0lG"`)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -35,6 +36,7 @@ func TestEverySpellingOfAStreamGivesTheWholeAnswer(t *testing.T) {
 		"parts":                    mock.Streams(delta(`{"content":[{"type":"text","text":"who"}]}`), text("le"), stop),
 		"a refusal":                mock.Streams(delta(`{"refusal":"whole"}`), stop),
 		"a long event":             mock.Streams(`{"padding":"`+strings.Repeat("x", 1<<20)+`"}`, text("whole"), stop),
+		"no finish reason":         mock.Streams(text("whole"), "[DONE]"),
 		"dropped once finished":    dropsAfter(text("whole"), stop),
 		"cut inside its usage":     mock.Streams(text("whole"), stop, `{"usage":{"prompt`),
 	} {
@@ -55,43 +57,52 @@ func TestFailures(t *testing.T) {
 			}
 		}
 	}
+	const badCall = `{"error":{"message":"Failed to call a function.","type":"invalid_request_error","code":"tool_use_failed","failed_generation":"<function="}}`
 	half, call := text("half"), delta(`{"tool_calls":[{"function":{"name":"look","arguments":"{}"}}]}`)
 	for name, c := range map[string]struct {
 		answer http.HandlerFunc
 		class  agent.ErrorClass
 		words  string
 	}{
-		"dropped":           {dropsAfter(half), agent.Transient, "ended before"},
-		"no finish reason":  {mock.Streams(call, "[DONE]"), agent.Transient, "ended before"},
-		"no body":           {mock.Answers(200, ""), agent.Transient, "ended before"},
-		"error object":      {mock.Streams(half, `{"error":{"message":"oops `+mock.Key+`"}}`, stop), agent.Transient, "oops [redacted]"},
-		"error string":      {mock.Streams(half, `{"error":"oops"}`, stop), agent.Transient, "(oops)"},
-		"error in a chunk":  {mock.Streams(half, `{"id":"x","error":{"message":"oops","code":502}}`, stop), agent.Transient, "(oops)"},
-		"error at the end":  {mock.Streams(half, stop, `{"error":{"message":"oops"}}`), agent.Transient, "(oops)"},
-		"malformed":         {mock.Streams(half, `{"choices":[`, stop), agent.Transient, "malformed"},
-		"aborted":           {mock.Streams(call, finishes("abort")), agent.Transient, "abort"},
-		"408":               {mock.Answers(408, ""), agent.Transient, "HTTP 408"},
-		"503":               {mock.Answers(503, `{"detail":"loading"}`), agent.Transient, "HTTP 503 (loading)"},
-		"429 about length":  {mock.Answers(429, `{"error":{"message":"maximum context length","code":"context_length_exceeded"}}`), agent.Transient, "429"},
-		"late 429":          {mock.Streams(`{"error":{"message":"prompt is too long","code":"429"}}`), agent.Transient, "too long"},
-		"no credit":         {mock.Answers(429, `{"error":{"message":"check your plan","code":"insufficient_quota"}}`), agent.Permanent, "check your plan"},
-		"length":            {mock.Streams(call, finishes("length"), stop), agent.OutputCut, "token limit"},
-		"filter":            {mock.Streams(half, finishes("content_filter")), agent.Filtered, "content filter"},
-		"400":               {mock.Answers(400, `{"error":"no"}`), agent.Refused, "HTTP 400 (no)"},
-		"late 400":          {mock.Streams(`{"error":{"message":"no","code":400}}`), agent.Refused, "(no)"},
-		"400 under a 200":   {mock.Answers(200, `{"error":{"message":"no","code":400}}`), agent.Refused, "(no)"},
-		"template":          {mock.Answers(500, `{"error":{"message":"Jinja Exception: no system role"}}`), agent.Refused, "no system role"},
-		"upstream cause":    {mock.Answers(400, `{"error":{"message":"Provider returned error","metadata":{"raw":"{\"error\":{\"message\":\"the cause\"}}"}}}`), agent.Refused, "error: the cause"},
-		"401":               {mock.Answers(401, `{"error":{"message":"bad key `+mock.Key+`"}}`), agent.Unauthorized, "(bad key [redacted]): set REFOLD_API_KEY"},
-		"Gemini's bad key":  {mock.Answers(400, `[{"error":{"code":400,"message":"API key not valid."}}]`), agent.Unauthorized, "not valid"},
-		"key at the cut":    {mock.Answers(403, strings.Repeat("x", 1015)+mock.Key), agent.Permanent, "HTTP 403"},
-		"404":               {mock.Answers(404, "nothing here"), agent.Permanent, "--base-url"},
-		"web page":          {mock.Answers(200, "<html>"), agent.Permanent, "web page"},
-		"no stream":         {mock.Answers(200, `{"choices":[]}`), agent.Permanent, "needs a stream"},
-		"redirect":          {mock.Answers(307, "", "Location", elsewhere.URL+"/chat/completions"), agent.Permanent, "redirect"},
-		"endless":           {endless, agent.Permanent, "64 MiB"},
-		"too many calls":    {mock.Streams(slices.Repeat([]string{call}, 257)...), agent.Permanent, "256 tool calls"},
-		"no room to prompt": {mock.Refuses("maximum context length is 8192 tokens (9 in the messages, 8192 in the completion)"), agent.Misconfigured, "lower it"},
+		"dropped":            {dropsAfter(half), agent.Transient, "ended before"},
+		"no finish reason":   {mock.Streams(call), agent.Transient, "ended before"},
+		"done inside a call": {mock.Streams(half, delta(`{"tool_calls":[{"function":{"name":"look","arguments":"{"}}]}`), "[DONE]"), agent.Transient, "ended before"},
+		"done with nothing":  {mock.Streams("[DONE]"), agent.Transient, "ended before"},
+		"xAI's bad key":      {mock.Answers(400, `{"code":"invalid-argument","error":"Incorrect API key provided: xa***jU."}`), agent.Unauthorized, "Incorrect"},
+		"Azure's filter":     {mock.Answers(400, `{"error":{"message":"The prompt was filtered","param":"prompt","code":"content_filter"}}`), agent.Filtered, "was filtered"},
+		"Groq's bad call":    {mock.Answers(400, badCall), agent.Garbled, "Failed to call"},
+		"a late bad call":    {mock.Streams(badCall), agent.Garbled, "Failed to call"},
+		"told to retry":      {mock.Answers(409, "", "X-Should-Retry", "true"), agent.Transient, "409"},
+		"told not to":        {mock.Answers(503, "", "X-Should-Retry", "false"), agent.Permanent, "503"},
+		"no body":            {mock.Answers(200, ""), agent.Transient, "ended before"},
+		"error object":       {mock.Streams(half, `{"error":{"message":"oops `+mock.Key+`"}}`, stop), agent.Transient, "oops [redacted]"},
+		"error string":       {mock.Streams(half, `{"error":"oops"}`, stop), agent.Transient, "(oops)"},
+		"error in a chunk":   {mock.Streams(half, `{"id":"x","error":{"message":"oops","code":502}}`, stop), agent.Transient, "(oops)"},
+		"error at the end":   {mock.Streams(half, stop, `{"error":{"message":"oops"}}`), agent.Transient, "(oops)"},
+		"malformed":          {mock.Streams(half, `{"choices":[`, stop), agent.Transient, "malformed"},
+		"aborted":            {mock.Streams(call, finishes("abort")), agent.Transient, "abort"},
+		"408":                {mock.Answers(408, ""), agent.Transient, "HTTP 408"},
+		"503":                {mock.Answers(503, `{"detail":"loading"}`), agent.Transient, "HTTP 503 (loading)"},
+		"429 about length":   {mock.Answers(429, `{"error":{"message":"maximum context length","code":"context_length_exceeded"}}`), agent.Transient, "429"},
+		"late 429":           {mock.Streams(`{"error":{"message":"prompt is too long","code":"429"}}`), agent.Transient, "too long"},
+		"no credit":          {mock.Answers(429, `{"error":{"message":"check your plan","code":"insufficient_quota"}}`), agent.Permanent, "check your plan"},
+		"length":             {mock.Streams(call, finishes("length"), stop), agent.OutputCut, "token limit"},
+		"filter":             {mock.Streams(half, finishes("content_filter")), agent.Filtered, "content filter"},
+		"400":                {mock.Answers(400, `{"error":"no"}`), agent.Refused, "HTTP 400 (no)"},
+		"late 400":           {mock.Streams(`{"error":{"message":"no","code":400}}`), agent.Refused, "(no)"},
+		"400 under a 200":    {mock.Answers(200, `{"error":{"message":"no","code":400}}`), agent.Refused, "(no)"},
+		"template":           {mock.Answers(500, `{"error":{"message":"Jinja Exception: no system role"}}`), agent.Refused, "no system role"},
+		"upstream cause":     {mock.Answers(400, `{"error":{"message":"Provider returned error","metadata":{"raw":"{\"error\":{\"message\":\"the cause\"}}"}}}`), agent.Refused, "error: the cause"},
+		"401":                {mock.Answers(401, `{"error":{"message":"bad key `+mock.Key+`"}}`), agent.Unauthorized, "(bad key [redacted]): set REFOLD_API_KEY"},
+		"Gemini's bad key":   {mock.Answers(400, `[{"error":{"code":400,"message":"API key not valid."}}]`), agent.Unauthorized, "not valid"},
+		"key at the cut":     {mock.Answers(403, strings.Repeat("x", 1015)+mock.Key), agent.Permanent, "HTTP 403"},
+		"404":                {mock.Answers(404, "nothing here"), agent.Permanent, "--base-url"},
+		"web page":           {mock.Answers(200, "<html>"), agent.Permanent, "web page"},
+		"no stream":          {mock.Answers(200, `{"choices":[]}`), agent.Permanent, "needs a stream"},
+		"redirect":           {mock.Answers(307, "", "Location", elsewhere.URL+"/chat/completions"), agent.Permanent, "redirect"},
+		"endless":            {endless, agent.Permanent, "64 MiB"},
+		"too many calls":     {mock.Streams(slices.Repeat([]string{call}, 257)...), agent.Permanent, "256 tool calls"},
+		"no room to prompt":  {mock.Refuses("maximum context length is 8192 tokens (9 in the messages, 8192 in the completion)"), agent.Misconfigured, "lower it"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, model := scriptedChat(t, c.answer)
@@ -104,6 +115,9 @@ func TestFailures(t *testing.T) {
 
 func TestOverflowInEachServersWords(t *testing.T) {
 	for body, window := range map[string]int64{
+		`{"error":"prompt too long; exceeded max context length by 211 tokens"}`:                                                                                         0,
+		`{"error":{"message":"The total length of all messages is too long.","type":"too_many_prompt_tokens","code":400}}`:                                               0,
+		`{"error":{"message":"The input (9000 tokens) is longer than the model's context length (8192 tokens)."}}`:                                                       8192,
 		`{"error":{"message":"Please reduce the length of the messages.","code":"context_length_exceeded"}}`:                                                             0,
 		`[{"error":{"code":400,"message":"The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."}}]`:                                   1048576,
 		`{"object":"error","message":"Prompt contains 40000 tokens, too large for model with 32768 maximum context length","code":"3051"}`:                               32768,
@@ -134,9 +148,69 @@ func TestRefusedImagesAndState(t *testing.T) {
 }
 
 func TestARateLimitSaysHowLongToWait(t *testing.T) {
-	_, model := scriptedChat(t, mock.Answers(429, "", "Retry-After", "7"))
-	failure := mock.Fails(t, model, mock.Hello(), agent.Transient, "")
-	mock.Equal(t, failure, agent.ModelError{Class: agent.Transient, Message: "the model endpoint answered HTTP 429", Status: 429, RetryAfter: 7 * time.Second})
+	inStream := func(words string) http.HandlerFunc {
+		return mock.Streams(`{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded","message":"` + words + `"}}}`)
+	}
+	const retryInfo = `[{"error":{"code":429,"details":[{"@type":"google.rpc.Help"},{"@type":"google.rpc.RetryInfo","retryDelay":"8s"}]}}]`
+	for want, answer := range map[time.Duration]http.HandlerFunc{
+		7 * time.Second:          mock.Answers(429, "", "Retry-After", "7"),
+		250 * time.Millisecond:   mock.Answers(429, "", "Retry-After", "1", "retry-after-ms", "250"),
+		8 * time.Second:          mock.Answers(429, retryInfo),
+		90500 * time.Millisecond: inStream("Please try again in 1m30.5s. Visit the docs."),
+		28 * time.Millisecond:    inStream("Please try again in 28ms."),
+		6 * time.Second:          inStream("Please retry after 6 seconds."),
+		0:                        inStream("Please try again in 3 months."),
+	} {
+		_, model := scriptedChat(t, answer)
+		failure := mock.Fails(t, model, mock.Hello(), agent.Transient, "")
+		mock.Equal(t, failure.RetryAfter, want)
+		mock.Equal(t, failure.Status, 429)
+	}
+}
+
+func TestCharactersThatAreSplitOverEventsAreJoined(t *testing.T) {
+	fragment := func(index, args string) string {
+		return delta(`{"tool_calls":[{"index":` + index + `,"function":{"name":"look","arguments":"` + args + `"}}]}`)
+	}
+	_, model := scriptedChat(t, mock.Streams(
+		delta(`{"content":"a\ud83d"}`), delta(`{"content": "\udce6\uD83D"}`), delta(`{"content":""}`), delta(`{"content":"\uDE00 \ud83d\udce6"}`),
+		fragment("0", `[\"\ud842`), fragment("1", `[\"\\\\\ud83d`), fragment("0", `\udfb7\"]`), fragment("1", `\udce6\"]`),
+		fragment("2", `[\"\\ud83d`), fragment("2", `\\udce6\"]`), stop))
+	reply := mock.Succeeds(t, model, mock.Hello())
+	mock.Equal(t, reply.Said, "a📦😀 📦")
+	mock.Equal(t, []event.JSON{reply.Calls[0].Args, reply.Calls[1].Args, reply.Calls[2].Args}, []event.JSON{`["𠮷"]`, `["\\📦"]`, `["\ud83d\udce6"]`})
+}
+
+func TestConnectionsAreUsedAgain(t *testing.T) {
+	const turns = 20
+	var together sync.WaitGroup
+	server, model := scriptedChat(t, func(w http.ResponseWriter, r *http.Request) {
+		together.Done()
+		together.Wait()
+		mock.Streams(text("hi"), stop)(w, r)
+	})
+	for range 3 {
+		together.Add(turns)
+		var calls sync.WaitGroup
+		for range turns {
+			calls.Go(func() { mock.Equal(t, mock.Try(t, model, mock.Hello()).Err, nil) })
+		}
+		calls.Wait()
+	}
+	connections := map[string]bool{}
+	for _, call := range server.Calls() {
+		connections[call.RemoteAddr] = true
+	}
+	mock.Equal(t, len(connections), turns)
+}
+
+func TestOnlyAServerThatHasNeverAnsweredIsGivenUpOn(t *testing.T) {
+	hangsUp := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+	server, _ := scriptedChat(t, hangsUp, mock.Answers(503, ""), hangsUp)
+	model := openai.Chat(openai.Config{URL: server.URL, FailIfUnreachable: true})
+	mock.Fails(t, model, mock.Hello(), agent.Permanent, "check the URL")
+	mock.Fails(t, model, mock.Hello(), agent.Transient, "503")
+	mock.Fails(t, model, mock.Hello(), agent.Transient, "cannot reach")
 }
 
 func TestARedirectOnTheSameOriginKeepsTheRequest(t *testing.T) {

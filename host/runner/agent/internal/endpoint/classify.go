@@ -17,14 +17,19 @@ const checkURL = "check the URL (--base-url), which usually ends in /v1"
 
 // Servers agree on few codes, so most failures can be told only by their words.
 var (
-	saysOverflow = lazyregexp.New(`(?i)context_length_exceeded|exceed_context_size_error|prompt is too long|input is too long|` +
+	saysOverflow = lazyregexp.New(`(?i)context_length_exceeded|exceed_context_size_error|too_many_prompt_tokens|` +
+		`(prompt|input|messages) (is )?too long|exceeded max context|longer than the model.s context|` +
 		`maximum (context|prompt|model) length|exceeds the maximum number of tokens|exceeds? (the )?context (window|limit)|exceeded model token limit`)
 	statedWindow = lazyregexp.New(`(?i)maximum (?:context|prompt|model) length (?:is|of) (\d+)|(\d+) maximum context length|` +
-		`> (\d+) maximum|tokens allowed \(?(\d+)|context limit: [\d +]+> (\d+)|model token limit: (\d+)`)
+		`> (\d+) maximum|tokens allowed \(?(\d+)|context limit: [\d +]+> (\d+)|model token limit: (\d+)|context length \((\d+) tokens`)
 	// statedOutput matches the tokens that a server has set aside for the reply, within the stated window.
 	statedOutput = lazyregexp.New(`(\d+) in the (?:completion|output)|requested (\d+) output tokens|context limit: \d+ \+ (\d+)`)
 
-	saysBadKey       = lazyregexp.New(`(?i)API key not valid|pass a valid API key`)
+	saysBadKey   = lazyregexp.New(`(?i)API key not valid|pass a valid API key|incorrect API key`)
+	saysFiltered = lazyregexp.New(`(?i)content_filter|content_policy|cyber_policy|(prompt|input) was flagged`)
+	saysBadCall  = lazyregexp.New(`tool_use_failed|output_parse_failed`)
+	// blamesSchema is read before the patterns that a property's name could match.
+	blamesSchema     = lazyregexp.New(`(?i)input_schema|function_?declarations|invalid schema|\btools[.\[]\d`)
 	saysNoCredit     = lazyregexp.New(`insufficient_quota`)
 	saysNeedsAPI     = lazyregexp.New(`(?i)(use|supported in) (the )?/?v1/responses`)
 	saysNoTools      = lazyregexp.New(`(?i)not support (tool|function)|support tool use|tools? (use |calling )?(is|are) not supported|tool choice requires|requires --jinja`)
@@ -78,9 +83,16 @@ func (c *Client) explain(r *serverFailure, request *agent.Request) *agent.ModelE
 
 	var advice string
 	failure.Class, advice = r.classify(request)
+	switch {
+	case r.shouldRetry == "true":
+		failure.Class, advice = agent.Transient, ""
+	case r.shouldRetry == "false" && failure.Class == agent.Transient:
+		failure.Class = agent.Permanent
+	}
 	switch failure.Class {
 	case agent.Transient:
-		failure.RetryAfter = r.retryAfter
+		failure.Status = r.effectiveStatus()
+		failure.RetryAfter = cmp.Or(r.retryAfter, wordedDelay(r.message))
 	case agent.Overflow:
 		window := cmp.Or(r.window, numberIn(statedWindow, r.message))
 		output := numberIn(statedOutput, r.message)
@@ -122,7 +134,7 @@ func (r *serverFailure) mayBlameRequest() bool {
 // classify returns the class of r, and the way out if the server's words may not give it.
 func (r *serverFailure) classify(request *agent.Request) (class agent.ErrorClass, advice string) {
 	status, text := r.effectiveStatus(), r.text()
-	hasImages := slices.ContainsFunc(request.Messages, func(m event.Message) bool { return len(m.Images) > 0 })
+	hasImages := slices.ContainsFunc(request.Messages, event.Message.HasImages)
 	hasState := slices.ContainsFunc(request.Messages, func(m event.Message) bool { return m.State != nil })
 	says := func(pattern *lazyregexp.Regexp) bool { return r.mayBlameRequest() && pattern.MatchString(text) }
 
@@ -131,12 +143,18 @@ func (r *serverFailure) classify(request *agent.Request) (class agent.ErrorClass
 		return agent.Unauthorized, "set REFOLD_API_KEY, or the Key of the model's Config, to a key that it accepts"
 	case saysNoCredit.MatchString(text):
 		return agent.Permanent, ""
+	case says(saysFiltered), status == http.StatusForbidden && saysFiltered.MatchString(text):
+		return agent.Filtered, ""
+	case says(saysBadCall):
+		return agent.Garbled, ""
 	case says(saysOverflow):
 		return agent.Overflow, ""
 	case says(saysNeedsAPI):
 		return agent.Misconfigured, "call this model through the Responses API (--api responses)"
 	case says(saysNoTools) && len(request.Tools) > 0:
 		return agent.ToolsUnsupported, ""
+	case status == http.StatusBadRequest && blamesSchema.MatchString(text):
+		return agent.Refused, ""
 	case says(mentionsImages) && hasImages:
 		return agent.ImagesRefused, ""
 	case status == http.StatusNotFound:

@@ -5,13 +5,21 @@ package endpoint
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 	"unicode"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/runner/agent"
@@ -25,13 +33,26 @@ const (
 	maxRedirects     = 5
 )
 
+// sharedTransport is [http.DefaultTransport] with room for a connection for each turn that a busy
+// host runs at once. The default keeps two, and so opens a new one for nearly every call.
+var sharedTransport = &http.Transport{
+	Proxy:               http.ProxyFromEnvironment,
+	DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+	ForceAttemptHTTP2:   true,
+	MaxIdleConnsPerHost: 4096,
+	IdleConnTimeout:     90 * time.Second,
+	TLSHandshakeTimeout: 10 * time.Second,
+}
+
 // Config has the fields of each API's own Config, which documents them.
 type Config struct {
-	URL       string
-	Key       string
-	Model     string
-	Transport http.RoundTripper
-	Logger    *slog.Logger
+	URL               string
+	Key               string
+	Model             string
+	Header            http.Header
+	FailIfUnreachable bool
+	Transport         http.RoundTripper
+	Logger            *slog.Logger
 }
 
 // Validate reports why no request could be made with c.
@@ -47,6 +68,12 @@ func (c Config) baseURL() (*url.URL, error) {
 	}
 	if strings.ContainsFunc(strings.TrimSpace(c.Key), unicode.IsControl) {
 		return nil, errors.New("the model's key (REFOLD_API_KEY) holds a control character: set it to the key alone")
+	}
+	for name, values := range c.Header {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(strings.Join(values, "")) {
+			// Neither is quoted, since a mistake may have put the secret in either.
+			return nil, errors.New("one of the model's headers (--header) has a character that HTTP does not allow there")
+		}
 	}
 	return base, nil
 }
@@ -74,9 +101,14 @@ type Client struct {
 	http      *http.Client
 	secrets   secret.Set
 	logger    *slog.Logger
+	account   string
 
-	quirks quirkMemory
-	limits limitCache
+	failIfUnreachable bool
+	hasAnswered       atomic.Bool
+
+	refusedTools refusedTools
+	quirks       quirkMemory
+	limits       limitCache
 }
 
 // New contacts nothing. If cfg is not valid, every request fails with the reason.
@@ -86,21 +118,34 @@ func New(api API, cfg Config) *Client {
 		base = base.JoinPath(api.Version)
 	}
 	key := strings.TrimSpace(cfg.Key)
+	header := api.Header(key)
+	header.Set("User-Agent", "refold")
+	secrets := secret.Join(secret.Values(key), secret.URL(cfg.URL))
+	for name, values := range cfg.Header {
+		header[http.CanonicalHeaderKey(name)] = slices.Clone(values)
+		for _, value := range values {
+			secrets = secret.Join(secrets, secret.Setting(name, value))
+		}
+	}
 	return &Client{
 		api:       api,
 		model:     cfg.Model,
 		base:      base,
 		configErr: err,
-		header:    api.Header(key),
-		http:      &http.Client{Transport: cfg.Transport, CheckRedirect: stayOnOrigin},
-		secrets:   secret.Join(secret.Values(key), secret.URL(cfg.URL)),
-		logger:    cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		header:    header,
+		http:      &http.Client{Transport: cmp.Or[http.RoundTripper](cfg.Transport, sharedTransport), CheckRedirect: stayOnOrigin},
+		secrets:   secrets,
+		account:   fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, cfg.URL, header))),
+
+		failIfUnreachable: cfg.FailIfUnreachable,
+
+		logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 	}
 }
 
 // Info implements that method of [agent.Model].
 func (c *Client) Info() agent.ModelInfo {
-	return agent.ModelInfo{API: c.api.Name, Name: c.model, Secrets: c.secrets}
+	return agent.ModelInfo{API: c.api.Name, Name: c.model, Account: c.account, Secrets: c.secrets}
 }
 
 // stayOnOrigin follows a redirect only within one scheme, host and port. Any
@@ -123,16 +168,20 @@ func (c *Client) newRequest(ctx context.Context, method, path string) (*http.Req
 		return nil, misconfigured("cannot call the model: " + c.secrets.Explain(err))
 	}
 	request.Header = c.header.Clone()
-	request.Header.Set("User-Agent", "refold")
+	request.Host = cmp.Or(c.header.Get("Host"), request.Host) // net/http sends this field, and not the header
 	return request, nil
 }
 
 // send returns the body of a successful response. Its error is a [*serverFailure] if the server answered.
 func (c *Client) send(request *http.Request) (io.ReadCloser, error) {
 	response, err := c.http.Do(request)
-	if err != nil {
+	switch {
+	case err != nil && c.failIfUnreachable && !c.hasAnswered.Load():
+		return nil, Permanent("cannot reach the model endpoint: %s: check the URL (--base-url), and that its server is running", c.secrets.Explain(err))
+	case err != nil:
 		return nil, Transient("cannot reach the model endpoint: %s", c.secrets.Explain(err))
 	}
+	c.hasAnswered.Store(true)
 	if response.StatusCode >= http.StatusMultipleChoices {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // the status says enough without it
 		_ = response.Body.Close()

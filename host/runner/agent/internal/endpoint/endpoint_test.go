@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
 	mock "github.com/refold/refold/host/runner/agent/internal/endpointtest"
 )
@@ -22,8 +23,8 @@ func TestRetryAfter(t *testing.T) {
 		in(9 * time.Second): 9 * time.Second, in(-time.Hour): 0,
 		"": 0, "-1": 0, "NaN": 0, "soon": 0,
 	} {
-		if got := retryAfter(header, now); got != want {
-			t.Errorf("retryAfter(%q) = %v, want %v", header, got, want)
+		if got := headerDelay(http.Header{"Retry-After": {header}}, now); got != want {
+			t.Errorf("Retry-After: %q gave %v, want %v", header, got, want)
 		}
 	}
 }
@@ -44,6 +45,20 @@ func TestObjectSchema(t *testing.T) {
 	mock.Contains(t, flat.Text("description"), "Finds.", `"oneOf"`, `"required":["by"]`)
 }
 
+func TestARepairKeepsWhatIsPlainAndSurvivesAnySchema(t *testing.T) {
+	repaired := func(schema string) string { return string(aliases{}.repair([]byte(schema), maxSchemaDepth)) }
+	for _, plain := range []string{
+		`{"properties": {"z": {"maximum": 9007199254740993}, "type": {"const": {"type": ["a", "b"]}}}, "required": ["z"]}`,
+		`true`, `null`, `{"type":[]}`, `{"properties":7,"required":true,"anyOf":[1,null]}`,
+	} {
+		mock.Equal(t, repaired(plain), plain)
+	}
+	mock.Equal(t, repaired(`{"type":["null","array","string"],"items":{"type":["null"]}}`),
+		`{"anyOf":[{"items":{"type":"null"},"type":"array"},{"type":"string"}]}`)
+	deep := strings.Repeat(`{"items":`, 5000) + `{}` + strings.Repeat(`}`, 5000)
+	mock.Equal(t, repaired(deep), deep)
+}
+
 // transport answers without a network, so that tests can run on a fake clock.
 type transport func(*http.Request) (*http.Response, error)
 
@@ -55,7 +70,9 @@ func clientWith(f transport) *Client {
 
 type finishedReply struct{}
 
-func (finishedReply) Add([]byte) (Phase, error) { return Finished, nil }
+func (finishedReply) Add([]byte) (Phase, error)         { return Finished, nil }
+func (finishedReply) Usage() *event.Usage               { return nil }
+func (finishedReply) Response() (agent.Response, error) { return agent.Response{}, nil }
 
 func TestAFinishedReplyWaitsFiveSecondsForItsUsage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -69,8 +86,11 @@ func TestAFinishedReplyWaitsFiveSecondsForItsUsage(t *testing.T) {
 			return &http.Response{StatusCode: http.StatusOK, Body: reader}, nil
 		})
 		began := time.Now()
-		encode := func(Quirks) Body { return Body{Settings: json.RawMessage(`{"a":1}`), Member: "messages"} }
-		mock.Equal(t, c.Call(t.Context(), &agent.Request{}, encode, finishedReply{}), nil)
+		encode := func(*agent.Request, Quirks) Body {
+			return Body{Settings: json.RawMessage(`{"a":1}`), Member: "messages"}
+		}
+		_, err := c.Call(t.Context(), &agent.Request{}, &mock.Reply{}, encode, finishedReply{})
+		mock.Equal(t, err, nil)
 		mock.Equal(t, time.Since(began), usageTimeout)
 	})
 }

@@ -17,9 +17,10 @@ const maxErrorDepth = 8
 type serverFailure struct {
 	// status is the HTTP status. For an error inside a stream it is the status
 	// that came too late to send, or zero if the error names none.
-	status     int
-	inStream   bool
-	retryAfter time.Duration
+	status      int
+	inStream    bool
+	retryAfter  time.Duration // from a header, or else from the error's details
+	shouldRetry string        // the header X-Should-Retry: "true", "false" or empty
 
 	message string
 	labels  []string // the error's codes, types and parameters
@@ -32,7 +33,8 @@ func (*serverFailure) Error() string { return "the model endpoint reported a fai
 func (r *serverFailure) text() string { return r.message + " " + strings.Join(r.labels, " ") }
 
 func httpFailure(response *http.Response, body []byte) *serverFailure {
-	r := &serverFailure{status: response.StatusCode, retryAfter: retryAfter(response.Header.Get("Retry-After"), time.Now())}
+	r := &serverFailure{status: response.StatusCode, retryAfter: headerDelay(response.Header, time.Now())}
+	r.shouldRetry = response.Header.Get("X-Should-Retry")
 	r.message = r.unwrap(body, maxErrorDepth)
 	return r
 }
@@ -83,7 +85,8 @@ func (r *serverFailure) unwrap(data []byte, depth int) string {
 	var object struct {
 		Error, Message, Detail, Code json.RawMessage
 		Type, Param                  string
-		Window                       int64 `json:"n_ctx"`
+		Window                       int64                         `json:"n_ctx"`
+		Details                      []struct{ RetryDelay string } // Gemini's RetryInfo
 		Metadata                     struct{ Raw json.RawMessage }
 	}
 	_ = json.Unmarshal(data, &object) // what does not fit stays empty
@@ -91,6 +94,9 @@ func (r *serverFailure) unwrap(data []byte, depth int) string {
 	code := strings.Trim(string(object.Code), `"`)
 	r.labels = append(r.labels, code, object.Type, object.Param)
 	r.window = cmp.Or(r.window, object.Window)
+	for _, detail := range object.Details {
+		r.retryAfter = cmp.Or(r.retryAfter, durationOf(detail.RetryDelay))
+	}
 	if status, err := strconv.Atoi(code); err == nil && http.StatusText(status) != "" {
 		r.status = cmp.Or(r.status, status)
 	}
@@ -102,16 +108,4 @@ func (r *serverFailure) unwrap(data []byte, depth int) string {
 		message += ": " + cause
 	}
 	return message
-}
-
-// retryAfter reads the header as seconds or as a date. Anything else is zero.
-func retryAfter(header string, now time.Time) time.Duration {
-	const longest = 24 * time.Hour // keeps a huge number from overflowing
-	if seconds, err := strconv.ParseFloat(header, 64); err == nil && seconds > 0 {
-		return time.Duration(min(seconds, longest.Seconds()) * float64(time.Second))
-	}
-	if date, err := http.ParseTime(header); err == nil {
-		return max(0, min(date.Sub(now), longest))
-	}
-	return 0
 }

@@ -24,13 +24,15 @@ func History(request *agent.Request) []event.Message {
 			continue
 		}
 		calls, results := []string{message.Text}, []string{}
+		var images []event.Image
 		for _, result := range message.Results {
 			calls = append(calls, fmt.Sprintf("[Called %s with %s]", result.Call.Tool, result.Call.Args))
 			results = append(results, fmt.Sprintf("[Result of %s]\n%s", result.Call.Tool, result.Output))
+			images = append(images, result.Images...)
 		}
 		history = append(history,
 			event.Message{Role: event.Assistant, Text: strings.TrimSpace(strings.Join(calls, "\n"))},
-			event.Message{Role: event.User, Text: strings.Join(results, "\n\n")})
+			event.Message{Role: event.User, Text: strings.Join(results, "\n\n"), Images: images})
 	}
 	return history
 }
@@ -63,10 +65,15 @@ func RecordedParts(message event.Message, callType string, textOf func(Object) s
 	if len(parts) == 0 || calls != len(message.Results) {
 		return nil
 	}
-	if calls == 0 && strings.TrimSpace(text.String()) != strings.TrimSpace(message.Text) {
+	if calls == 0 && !isSameText(text.String(), message.Text) {
 		return nil
 	}
 	return parts
+}
+
+// isSameText disregards white space, since the log puts a blank line between the messages of one reply.
+func isSameText(a, b string) bool {
+	return a == b || strings.Join(strings.Fields(a), "") == strings.Join(strings.Fields(b), "")
 }
 
 // CallIDs gives each call in a request an id of its own. Servers omit ids,

@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -17,10 +16,18 @@ import (
 type Quirk struct {
 	// Refusal matches what such a server says. It may match too much: a quirk is
 	// tried only if it changes the request, and kept only if the request then succeeds.
+	// If it is nil, the quirk is tried on any refusal that has no known cause.
 	Refusal *lazyregexp.Regexp
 	// Remedy says what is done about it. It is logged at Level.
 	Remedy string
 	Level  slog.Level
+}
+
+func (q *Quirk) mayExplain(refusal *serverFailure, class agent.ErrorClass) bool {
+	if q.Refusal == nil {
+		return class == agent.Refused
+	}
+	return q.Refusal.MatchString(refusal.text())
 }
 
 // Quirks are those that one model has shown.
@@ -68,45 +75,10 @@ func (m *quirkMemory) store(model string, quirks Quirks) {
 	m.byModel[model] = quirks
 }
 
-// Call makes one attempt at request. It sends the body that encode returns,
-// and gives the events to reply. If the server refuses the body over a quirk,
-// it is sent again at once with the quirk met. A failure is an [*agent.ModelError].
-func (c *Client) Call(ctx context.Context, request *agent.Request, encode func(Quirks) Body, reply Reply) error {
-	known := c.quirks.load(request.Model)
-	quirks := known
-	for {
-		err := c.stream(ctx, encode(quirks), reply)
-		if err == nil {
-			c.keepQuirks(ctx, request, known, quirks)
-			return nil
-		}
-		refusal, reported := errors.AsType[*serverFailure](err)
-		if !reported {
-			return err
-		}
-		failure := c.explain(refusal, request)
-		if failure.Class == agent.Overflow {
-			c.limits.expire(request.Model) // The server may have restarted with a smaller window.
-			return failure
-		}
-		if refusal.inStream || !refusal.mayBlameRequest() {
-			return failure
-		}
-		adjusted, found := c.addQuirk(quirks, refusal, encode)
-		if !found && failure.Class == agent.EffortUnsupported {
-			adjusted, found = quirks.withoutEffort(quirks.Effort(request.Effort))
-		}
-		if !found {
-			return failure
-		}
-		quirks = adjusted
-	}
-}
-
 // addQuirk adds the first quirk that fits the refusal and changes the request.
-func (c *Client) addQuirk(quirks Quirks, refusal *serverFailure, encode func(Quirks) Body) (adjusted Quirks, found bool) {
-	for _, quirk := range c.api.Quirks {
-		if quirks.Has(quirk) || !quirk.Refusal.MatchString(refusal.text()) {
+func (c *Client) addQuirk(quirks Quirks, refusal *serverFailure, class agent.ErrorClass, encode func(Quirks) Body) (adjusted Quirks, found bool) {
+	for _, quirk := range append(slices.Clip(c.api.Quirks), wantsPlainSchemas) {
+		if quirks.Has(quirk) || !quirk.mayExplain(refusal, class) {
 			continue
 		}
 		adjusted = quirks

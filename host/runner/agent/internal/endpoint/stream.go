@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"github.com/tmaxmax/go-sse"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/runner/agent"
 )
 
 const (
@@ -27,7 +30,14 @@ type Reply interface {
 	// Add takes the data of one event, unless that reports an error. Its own error
 	// is an [agent.ModelError], or else says that the event was malformed.
 	Add(event []byte) (Phase, error)
+	// Usage returns the tokens that have been reported so far, or nil.
+	Usage() *event.Usage
+	// Response returns the calls and the state of a reply that has ended.
+	Response() (agent.Response, error)
 }
+
+// Done is the data of the event with which chat servers end a stream. It is no JSON.
+const Done = "[DONE]"
 
 // Phase says how far a [Reply] has come.
 type Phase int
@@ -42,23 +52,16 @@ const (
 )
 
 // stream sends body and gives the events to reply. It returns nil only if the reply came to its own end.
-func (c *Client) stream(ctx context.Context, body Body, reply Reply) error {
+func (c *Client) stream(ctx context.Context, body Body, stream agent.Stream, reply Reply) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	request, err := c.newRequest(ctx, http.MethodPost, c.api.Path)
-	if err != nil {
-		return err
-	}
-	if err := body.attach(request); err != nil {
-		return misconfigured("cannot encode the request to the model: " + c.secrets.Explain(err))
-	}
-	response, err := c.send(request)
+	response, err := c.post(ctx, body)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = response.Close() }()
 
-	source := bufio.NewReader(response)
+	source := bufio.NewReader(signsOfLife{response, stream})
 	if err := expectEvents(source); err != nil {
 		return err
 	}
@@ -68,6 +71,34 @@ func (c *Client) stream(ctx context.Context, body Body, reply Reply) error {
 	defer time.AfterFunc(drainTimeout, cancel).Stop()
 	_, _ = io.Copy(io.Discard, source)
 	return nil
+}
+
+// post sends the body of a model call, and returns that of a successful response.
+func (c *Client) post(ctx context.Context, body Body) (io.ReadCloser, error) {
+	request, err := c.newRequest(ctx, http.MethodPost, c.api.Path)
+	if err != nil {
+		return nil, err
+	}
+	release, err := body.attach(request)
+	if err != nil {
+		return nil, misconfigured("cannot encode the request to the model: " + c.secrets.Explain(err))
+	}
+	defer release()
+	return c.send(request)
+}
+
+// signsOfLife tells a stream whenever bytes arrive, whether they are events, pings or comments.
+type signsOfLife struct {
+	source io.Reader
+	stream agent.Stream
+}
+
+func (s signsOfLife) Read(buffer []byte) (int, error) {
+	n, err := s.source.Read(buffer)
+	if n > 0 {
+		s.stream.KeepAlive()
+	}
+	return n, err
 }
 
 // expectEvents refuses a successful response that is no event stream. It goes
@@ -90,17 +121,23 @@ func expectEvents(source *bufio.Reader) error {
 // readReply reads until the reply is closed or the stream ends. It calls hangUp if token counts keep it waiting.
 func readReply(source io.Reader, reply Reply, hangUp func()) error {
 	finished := false
+	var surrogates surrogateJoiner
 	for event, err := range events(source) {
 		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong || errors.Is(err, bufio.ErrTooLong) {
 			return Permanent("the model's stream exceeds %d MiB", maxResponseBytes>>20)
 		}
-		if err != nil || string(event) == "[DONE]" {
+		if err != nil {
+			break
+		}
+		if string(event) == Done {
+			phase, _ := reply.Add(event) // Only the chat API knows this event.
+			finished = finished || phase != Partial
 			break
 		}
 		if failure := eventFailure(event); failure != nil {
 			return failure
 		}
-		phase, err := reply.Add(event)
+		phase, err := reply.Add(surrogates.mend(event))
 		switch {
 		case isModelError(err):
 			return err

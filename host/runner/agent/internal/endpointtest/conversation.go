@@ -15,9 +15,9 @@ import (
 // Reply is all that one attempt gave.
 type Reply struct {
 	agent.Response
-	Err              error
-	Said, Thought    string
-	ProgressReported int
+	Err                         error
+	Said, Thought               string
+	ProgressReported, KeptAlive int
 }
 
 // Text implements [agent.Stream].
@@ -25,6 +25,12 @@ func (r *Reply) Text(text string) { r.Said += text }
 
 // Reasoning implements [agent.Stream].
 func (r *Reply) Reasoning(text string) { r.Thought += text }
+
+// EndMessage implements [agent.Stream]. It shows in Said as a blank line, as it does in a session's context.
+func (r *Reply) EndMessage() { r.Said += "\n\n" }
+
+// KeepAlive implements [agent.Stream].
+func (r *Reply) KeepAlive() { r.KeptAlive++ }
 
 // Progress implements [agent.Stream].
 func (r *Reply) Progress() { r.ProgressReported++ }
@@ -48,6 +54,14 @@ func AfterForeignCalls() *agent.Request {
 		result := event.Result{Call: call, Status: event.Completed, Output: "seen"}
 		request.Messages = append(request.Messages, event.Message{Role: event.Assistant, Results: []event.Result{result}})
 	}
+	return request
+}
+
+// AfterAResultWithAnImage returns a request that ends with such a result.
+func AfterAResultWithAnImage() *agent.Request {
+	request := AfterForeignCalls()
+	request.Messages = request.Messages[:2]
+	request.Messages[1].Results[0].Images = []event.Image{{MediaType: "image/gif", Data: []byte("GIF")}}
 	return request
 }
 

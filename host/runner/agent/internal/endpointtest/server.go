@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -140,4 +141,21 @@ func JSON(value any) string {
 		panic(err)
 	}
 	return string(data)
+}
+
+// AnySchema reports whether any object in a schema, at any depth, has a fault.
+func AnySchema(schema any, hasFault func(map[string]any) bool) bool {
+	var root any
+	if err := json.Unmarshal([]byte(JSON(schema)), &root); err != nil {
+		panic(err)
+	}
+	var search func(any) bool
+	search = func(value any) bool {
+		if object, ok := value.(map[string]any); ok {
+			return hasFault(object) || slices.ContainsFunc(slices.Collect(maps.Values(object)), search)
+		}
+		list, _ := value.([]any)
+		return slices.ContainsFunc(list, search)
+	}
+	return search(root)
 }

@@ -37,3 +37,8 @@ func (r *Regexp) FindAllStringSubmatch(text string, n int) [][]string {
 func (r *Regexp) ReplaceAllString(text, replacement string) string {
 	return r.compiled().ReplaceAllString(text, replacement)
 }
+
+// FindAllSubmatchIndex is [regexp.Regexp.FindAllSubmatchIndex].
+func (r *Regexp) FindAllSubmatchIndex(text []byte, n int) [][]int {
+	return r.compiled().FindAllSubmatchIndex(text, n)
+}
