@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/agent/internal/jsontype"
 )
 
@@ -68,28 +67,4 @@ func resultText[Out any](out Out) (string, error) {
 		return "", fmt.Errorf("the call ran, but its result cannot be written as JSON: %w", err)
 	}
 	return strings.TrimSuffix(text.String(), "\n"), nil
-}
-
-// Call describes the call that a tool is serving.
-type Call struct {
-	Session   host.ID
-	Turn      host.ID
-	Labels    host.Labels // the session's
-	Workspace string      // the session's directory, if it has one
-	// Key is the same each time that this call is run, and differs from that of
-	// every other call. Give it to any service that takes an idempotency key.
-	Key host.ID
-}
-
-type callContextKey struct{}
-
-// CallFrom returns the call that ctx was made for, or the zero Call outside a tool.
-func CallFrom(ctx context.Context) Call {
-	call, _ := ctx.Value(callContextKey{}).(Call)
-	return call
-}
-
-// WithCall returns a context for which [CallFrom] returns call. It lets a test call a tool's function directly.
-func WithCall(ctx context.Context, call Call) context.Context {
-	return context.WithValue(ctx, callContextKey{}, call)
 }

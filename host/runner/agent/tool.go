@@ -41,6 +41,8 @@ type Tool struct {
 	SameEffect []string
 	// Timeout bounds a call, unless it is zero. See [Timeout].
 	Timeout time.Duration
+	// Silence is like Timeout, but starts again at each [Progress].
+	Silence time.Duration
 
 	// Validate, if set, checks arguments before anyone is asked to approve them,
 	// and again before Run, since whoever approves a call may edit them.
