@@ -3,6 +3,7 @@ package mcp_test
 import (
 	"context"
 	"io/fs"
+	"log/slog"
 	"os"
 	"strings"
 	"testing"
@@ -86,7 +87,7 @@ func TestNoConfiguredSecretIsLogged(t *testing.T) {
 	fromFile := mcp.Servers{"s": reader, "other": {Command: "absent", Args: []string{"--token", "made-up-Zq8-argument"}}}
 	remote := newRemote(t, remoteOptions{}).Server
 	remote.Headers["X-Api-Key"] = "made-up-Zq8-header"
-	source := must(must(mcp.New(mcp.Config{Servers: fromFile})).With(mcp.Servers{"own": remote}))
+	source := must(must(mcp.New(mcp.Config{Servers: fromFile, Logger: slog.New(slog.DiscardHandler)})).With(mcp.Servers{"own": remote}))
 
 	dataDir := t.TempDir()
 	s := startSession(t, dataDir, source, event.AllowAll)

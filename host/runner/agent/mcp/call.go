@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/refold/refold/host"
@@ -17,75 +17,111 @@ import (
 const (
 	// idempotencyKeyMember is where a call's _meta holds its [agent.Call.Key].
 	idempotencyKeyMember = "refold/idempotencyKey"
-	// codeTransportFailed marks the JSON-RPC error that the SDK makes up when it gets none.
-	codeTransportFailed = -32005
+
+	// maxLateAnswer is how long a call that was cancelled or timed out may still say that it had its effect.
+	maxLateAnswer = 5 * time.Minute
+
+	// These bound the pause before a server that says "not yet" is asked again.
+	minRoundDelay = 50 * time.Millisecond
+	maxRoundDelay = 2 * time.Second
 )
 
-// toolCall is a permitted call of one of a server's tools.
-type toolCall struct {
-	tool     string // the server's own name for it
-	args     json.RawMessage
-	identity string // of the server that the call was permitted for
+// answer is a tool's result, or why there is none.
+type answer struct {
+	result *sdk.CallToolResult
+	raw    json.RawMessage // the result as its server wrote it
+	err    error
 }
 
-// call runs a call at most once. It is sent a second time only when the server has said that the first did not run.
-func (c *client) call(ctx context.Context, call toolCall) (string, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(c.lifetime, cancel)()
-
-	output, err := c.send(ctx, call)
-	if errors.Is(err, errSessionExpired) {
-		return c.send(ctx, call)
+// call runs a call at most once. Its error is the tool's own, or is marked by [agent.NoEffect] or [agent.Unknown].
+func (s *sessionServer) call(ctx context.Context, tool serverTool, args json.RawMessage) (string, error) {
+	params := sdk.CallToolParams{Name: tool.ownName, Arguments: args}
+	got := s.send(ctx, tool, params)
+	if didNotRun(got.err) {
+		return "", s.notRunError(got.err)
 	}
-	return output, err
-}
-
-func (c *client) send(ctx context.Context, call toolCall) (string, error) {
-	conn, err := c.acquireConnection(ctx)
-	if err != nil {
-		return "", err
+	// A server may have begun the work, and want to be asked again with its state. No later failure undoes that.
+	for delay := minRoundDelay; got.asksForAnotherRound(); delay = min(2*delay, maxRoundDelay) {
+		params.RequestState = got.result.RequestState
+		select {
+		case <-time.After(delay):
+			got = s.send(ctx, tool, params)
+		case <-ctx.Done():
+			got = answer{err: ctx.Err()}
+		}
 	}
-	defer conn.callsUnderWay.Done()
-	if conn.identity != call.identity {
-		return "", fmt.Errorf("MCP server %q now runs in another directory, so the call did not run: make it again", c.name)
+	switch {
+	case got.err != nil:
+		return "", s.unknownError(got.err)
+	case got.result.NeedsInput():
+		return "", fmt.Errorf("MCP server %q asked for input, which this client cannot give", s.name)
 	}
-
-	params := &sdk.CallToolParams{Name: call.tool, Arguments: call.args}
-	if key := agent.CallFrom(ctx).Key; key != (host.ID{}) {
-		params.Meta = sdk.Meta{idempotencyKeyMember: key.String()}
-	}
-	ctx, rawResponse := withRawResponse(ctx)
-	result, err := conn.session.CallTool(ctx, params)
-	response := rawResponse.Load()
-	if err != nil && ctx.Err() != nil {
-		return "", ctx.Err()
-	}
-	if err != nil {
-		return "", c.callError(conn, response, err)
-	}
-	if result.NeedsInput() {
-		return "", fmt.Errorf("MCP server %q asked for input, which this client cannot give", c.name)
-	}
-	output := outputOf(result, response.Result)
-	if result.IsError {
+	output := outputOf(got.result, got.raw)
+	if got.result.IsError {
 		return "", errors.New(cmp.Or(output, "the tool failed and gave no reason"))
 	}
 	return output, nil
 }
 
-// callError explains a call that has no result, and gives up the connection unless the server itself answered.
-func (c *client) callError(conn *connection, response *jsonrpc.Response, err error) error {
-	refusal, isRefusal := errors.AsType[*jsonrpc.Error](err)
-	if !isRefusal || response == nil { // a refusal by HTTP status may mean that the server has lost its session
-		conn.transport.lost.Store(true)
+func (a answer) asksForAnotherRound() bool {
+	return a.err == nil && a.result.NeedsInput() && len(a.result.InputRequests) == 0
+}
+
+// send sends a request a second time only if the server has forgotten its session, and so did not take the first.
+func (s *sessionServer) send(ctx context.Context, tool serverTool, params sdk.CallToolParams) answer {
+	got := s.sendOnce(ctx, tool, params)
+	if isSessionExpired(got.err) {
+		return s.sendOnce(ctx, tool, params)
 	}
-	if errors.Is(err, errSessionExpired) {
-		return fmt.Errorf("MCP server %q did not run the call: %w", c.name, errSessionExpired)
+	return got
+}
+
+func (s *sessionServer) sendOnce(ctx context.Context, tool serverTool, params sdk.CallToolParams) answer {
+	starting, cancel := s.whileStarting(ctx)
+	conn, err := s.acquire(starting)
+	cancel()
+	if err != nil {
+		return answer{err: &notSentError{err}}
 	}
-	if isRefusal && refusal.Code != codeTransportFailed {
-		return fmt.Errorf("MCP server %q refused the call: %s", c.name, c.cfg.Secrets.Quote(refusal.Message))
+	defer conn.users.Done()
+	if conn.identity != tool.Source {
+		return answer{err: &notSentError{errors.New("it now runs in another directory, so make the call again")}}
 	}
-	err = conn.transport.withProcessOutput(err)
-	return fmt.Errorf("MCP server %q failed during the call, which may or may not have run: %s%s", c.name, c.explain(err), c.quoteStderr(err))
+
+	// The request outlives ctx, so that an answer which comes after a cancel is still heard.
+	listening, x := conn.transport.begin(context.WithoutCancel(ctx))
+	stopListening := func() { x.abort(context.Canceled) }
+	defer stopListening()
+	defer context.AfterFunc(s.lifetime, stopListening)()
+
+	params.Meta = sdk.Meta{"progressToken": x.progressToken}
+	if key := agent.CallFrom(ctx).Key; key != (host.ID{}) {
+		params.Meta[idempotencyKeyMember] = key.String()
+	}
+	answered := make(chan answer, 1)
+	go func() { answered <- conn.callTool(listening, x, &params) }()
+	for {
+		select {
+		case got := <-answered:
+			return got
+		case <-x.progress:
+		case <-ctx.Done():
+			if !x.sending.Load() || tool.ReadOnly || conn.cancelsByHangingUp() {
+				stopListening()
+				return <-answered
+			}
+			defer time.AfterFunc(maxLateAnswer, stopListening).Stop()
+			go conn.transport.askToCancel(listening, x.request.Load())
+			return <-answered
+		}
+	}
+}
+
+func (c *connection) callTool(ctx context.Context, x *exchange, params *sdk.CallToolParams) answer {
+	result, err := c.session.CallTool(ctx, params)
+	if err := c.transport.end(ctx, x, err); err != nil {
+		c.transport.noteFailure(err)
+		return answer{err: c.transport.withProcessOutput(err)}
+	}
+	return answer{result: result, raw: x.response.Load().Result}
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -17,25 +16,29 @@ const (
 	// latestVersion leaves the choice of a version to the SDK.
 	latestVersion = ""
 
-	toolsChangedMethod = "notifications/tools/list_changed"
-	maxMessageBytes    = 16 << 20
+	maxMessageBytes = 16 << 20
 )
 
 // connection is one run of a server's program, or one session with an HTTP server.
 type connection struct {
-	session       *sdk.ClientSession
-	transport     *watchedConnection
-	identity      string
-	callsUnderWay sync.WaitGroup
+	session   *sdk.ClientSession
+	transport *watchedConnection
+	identity  string
+	listing   atomic.Pointer[listing]
+	users     sync.WaitGroup
 }
 
 // dial starts or contacts a server from [Server.inWorkspace], and greets it.
 func dial(ctx context.Context, server Server, cfg *Config) (*connection, error) {
 	conn, err := dialAt(ctx, handshakeVersion, server, cfg)
-	if hasCode(err, jsonrpc.CodeMethodNotFound) || hasCode(err, sdk.CodeUnsupportedProtocolVersion) {
-		return dialAt(ctx, latestVersion, server, cfg)
+	_, mayBeOlder := errors.AsType[*notStreamableError](err)
+	// Servers that have no handshake refuse it under many codes, or with a bare HTTP status.
+	if mayBeNewer := mayBeOlder || refusalIn(err) != nil; mayBeNewer {
+		if newer, newerErr := dialAt(ctx, latestVersion, server, cfg); newerErr == nil {
+			return newer, nil
+		}
 	}
-	if _, ok := errors.AsType[*notStreamableError](err); ok {
+	if mayBeOlder {
 		server.SSE = true
 		if older, olderErr := dialAt(ctx, handshakeVersion, server, cfg); olderErr == nil {
 			return older, nil
@@ -50,7 +53,7 @@ func dialAt(ctx context.Context, protocolVersion string, server Server, cfg *Con
 	client := sdk.NewClient(&sdk.Implementation{Name: "refold", Version: cfg.Version}, &sdk.ClientOptions{
 		// No roots are offered, because servers take them in place of the folders that their arguments allow.
 		Capabilities:           &sdk.ClientCapabilities{},
-		MultiRoundTrip:         &sdk.MultiRoundTripOptions{Disabled: true}, // it would repeat calls
+		MultiRoundTrip:         &sdk.MultiRoundTripOptions{Disabled: true}, // it cannot tell what a failed round means for the call
 		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { toolsChanged() },
 	})
 	var err error
@@ -82,73 +85,8 @@ func (c *connection) close() {
 	_ = c.session.Close()
 }
 
-func hasCode(err error, code int64) bool {
-	refusal, ok := errors.AsType[*jsonrpc.Error](err)
-	return ok && refusal.Code == code
-}
-
-// watchedConnection sits between the SDK and its transport. It notices a loss, and keeps
-// responses as they were sent, since the SDK rounds their numbers to float64.
-type watchedConnection struct {
-	sdk.Connection
-	lost         atomic.Bool // no further call should be sent
-	toolsCurrent atomic.Bool // the tools were listed, and the server has announced no change since
-	awaited      sync.Map    // from jsonrpc.ID to *rawResponse
-}
-
-type (
-	rawResponse    = atomic.Pointer[jsonrpc.Response]
-	rawResponseKey struct{}
-)
-
-// withRawResponse returns a context for one request, and the place where its response will be.
-func withRawResponse(ctx context.Context) (context.Context, *rawResponse) {
-	raw := new(rawResponse)
-	return context.WithValue(ctx, rawResponseKey{}, raw), raw
-}
-
-// Connect lets the connection serve as its own [sdk.Transport].
-func (w *watchedConnection) Connect(context.Context) (sdk.Connection, error) { return w, nil }
-
-func (w *watchedConnection) Write(ctx context.Context, message jsonrpc.Message) error {
-	request, isRequest := message.(*jsonrpc.Request)
-	if raw := ctx.Value(rawResponseKey{}); raw != nil && isRequest && request.IsCall() {
-		w.awaited.Store(request.ID, raw)
-	}
-	return w.Connection.Write(ctx, message)
-}
-
-func (w *watchedConnection) Read(ctx context.Context) (jsonrpc.Message, error) {
-	message, err := w.Connection.Read(ctx)
-	if err != nil {
-		w.lost.Store(true)
-		return nil, err
-	}
-	switch m := message.(type) {
-	case *jsonrpc.Response:
-		raw, wasAwaited := w.awaited.LoadAndDelete(m.ID)
-		if wasAwaited {
-			raw.(*rawResponse).Store(m)
-		}
-	case *jsonrpc.Request:
-		// The SDK runs its handler beside the reader, which can be too late for the step after a call.
-		if m.Method == toolsChangedMethod {
-			w.toolsCurrent.Store(false)
-		}
-	}
-	return message, nil
-}
-
-func (w *watchedConnection) Close() error {
-	w.lost.Store(true)
-	return w.Connection.Close()
-}
-
-// withProcessOutput adds to a failure the stderr and exit status of the server's process, if it has one.
-func (w *watchedConnection) withProcessOutput(err error) error {
-	program, ok := w.Connection.(*stdioConnection)
-	if err == nil || !ok {
-		return err
-	}
-	return program.explain(err)
+// cancelsByHangingUp reports whether the only way to cancel a call is to close its HTTP response.
+func (c *connection) cancelsByHangingUp() bool {
+	_, isStreamable := c.transport.Connection.(*streamableConnection)
+	return isStreamable && c.session.InitializeResult().ProtocolVersion > handshakeVersion
 }

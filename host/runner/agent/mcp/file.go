@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,27 +20,75 @@ import (
 // LoadServers reads a file of servers, such as the mcp.json of an editor, and
 // expands its variables. None of the servers is Required.
 //
-// A server that cannot be used does not stop the others: it is left out, and
-// reported in skipped. If that leaves none, or the file cannot be read, err says
-// why. Each error is, or joins, a [*ConfigError].
-func LoadServers(path string) (servers Servers, skipped []error, err error) {
-	entries, err := readServerFile(path)
+// A server that cannot be used does not stop the others: it is left out, with a
+// warning. So is a key that is not honoured. If no server is left, or the file
+// cannot be read, err says why. Each error is, or joins, a [*ConfigError].
+func LoadServers(path string) (servers Servers, warnings []error, err error) {
+	file, err := readServerFile(path)
 	if err != nil {
 		return nil, nil, &ConfigError{File: path, Err: err}
 	}
-	servers = Servers{}
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if err := servers.addFromFile(name, entries[name]); err != nil {
-			skipped = append(skipped, &ConfigError{File: path, Server: name, Err: err})
+	entries, rest, err := splitServers(file)
+	if err != nil {
+		return nil, nil, &ConfigError{File: path, Err: err}
+	}
+	warn := func(server string, cause error) {
+		if cause != nil {
+			warnings = append(warnings, &ConfigError{File: path, Server: server, Err: cause})
 		}
 	}
-	if len(servers) == 0 && len(skipped) > 0 {
-		return nil, nil, errors.Join(skipped...)
+	warn("", rest.unhonoured(func(string) bool { return false }))
+
+	servers = Servers{}
+	var unusable []error
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		warning, err := servers.addFromFile(name, entries[name])
+		if err != nil {
+			unusable = append(unusable, &ConfigError{File: path, Server: name, Err: err})
+			warning = fmt.Errorf("it is left out: %w", err)
+		}
+		warn(name, warning)
 	}
-	return servers, skipped, nil
+	if len(servers) == 0 && len(unusable) > 0 {
+		return nil, nil, errors.Join(unusable...)
+	}
+	return servers, warnings, nil
 }
 
-func readServerFile(path string) (map[string]json.RawMessage, error) {
+var errFileShape = errors.New(`it must have the form {"mcpServers": {"NAME": {"command": …}}}, or "servers" in place of "mcpServers"`)
+
+// splitServers parts a file's servers from the rest. They are under one of two keys, or else at its top level.
+func splitServers(file members) (entries, rest members, err error) {
+	entries, rest = members{}, maps.Clone(file)
+	for _, wrapper := range []string{"servers", "mcpServers"} {
+		for key, value := range file {
+			if !strings.EqualFold(key, wrapper) {
+				continue
+			}
+			if err := json.Unmarshal(value, &entries); err != nil || entries == nil {
+				return nil, nil, errFileShape
+			}
+			delete(rest, key)
+		}
+	}
+	if hasWrapper := len(rest) < len(file); hasWrapper {
+		return entries, rest, nil
+	}
+	for key, value := range file {
+		var address struct{ Command, URL, ServerURL, HTTPURL any }
+		_ = json.Unmarshal(value, &address) // what is no object is no server
+		if address.Command != nil || address.URL != nil || address.ServerURL != nil || address.HTTPURL != nil {
+			entries[key] = value
+			delete(rest, key)
+		}
+	}
+	if len(entries) == 0 {
+		return nil, nil, errFileShape
+	}
+	return entries, rest, nil
+}
+
+func readServerFile(path string) (members, error) {
 	data, err := os.ReadFile(path)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("cannot read the MCP configuration: %w", failure.Err)
@@ -62,143 +109,9 @@ func readServerFile(path string) (map[string]json.RawMessage, error) {
 		return nil, fmt.Errorf("line %d is not valid JSON: look for a missing comma or bracket, a curly quote or a single backslash", line)
 	}
 
-	var file struct{ Servers, MCPServers map[string]json.RawMessage }
-	if err := json.Unmarshal(data, &file); err != nil || (file.Servers == nil && file.MCPServers == nil) {
-		return nil, errors.New(`it must have the form {"mcpServers": {"NAME": {"command": …}}}, or "servers" in place of "mcpServers"`)
+	var file members
+	if err := json.Unmarshal(data, &file); err != nil {
+		return nil, errFileShape
 	}
-	entries := map[string]json.RawMessage{}
-	maps.Copy(entries, file.Servers)
-	maps.Copy(entries, file.MCPServers)
-	return entries, nil
-}
-
-// fileEntry is a server in a file. Clients have different names for some of its members.
-type fileEntry struct {
-	Type, Transport             string
-	Command, Cwd, EnvFile       string
-	URL, ServerURL, HTTPURL     string
-	Args                        []scalar
-	Env, Headers                map[string]scalar
-	EnabledTools, IncludeTools  []string
-	DisabledTools, ExcludeTools []string
-	IdempotentTools             []string
-
-	SnakeEnabledTools  []string `json:"enabled_tools"`
-	SnakeDisabledTools []string `json:"disabled_tools"`
-	// Tools is a list of the enabled tools in some files, and an object that means something else in others.
-	Tools json.RawMessage
-}
-
-// enabledTools returns the first list of enabled tools that the entry has, or nil if it has none.
-func (e fileEntry) enabledTools() []string {
-	var tools []string
-	if err := json.Unmarshal(e.Tools, &tools); err != nil {
-		tools = nil
-	}
-	for _, list := range [][]string{e.EnabledTools, e.IncludeTools, e.SnakeEnabledTools} {
-		if list != nil {
-			return list
-		}
-	}
-	return tools
-}
-
-func (s Servers) addFromFile(name string, data []byte) error {
-	switches := struct{ Enabled, Disabled bool }{Enabled: true}
-	if err := json.Unmarshal(data, &switches); err != nil {
-		return shapeError(err)
-	}
-	if switches.Disabled || !switches.Enabled {
-		return nil // so the rest of it need not be usable
-	}
-	var entry fileEntry
-	if err := json.Unmarshal(data, &entry); err != nil {
-		return shapeError(err)
-	}
-	server, err := entry.server()
-	if err != nil {
-		return err
-	}
-	server, err = expandVariables(server)
-	if err != nil {
-		return err
-	}
-	return s.add(name, server)
-}
-
-func (e fileEntry) server() (Server, error) {
-	// Such a file usually lies in the workspace, where a tool could add a variable that makes the server run other code.
-	if e.EnvFile != "" {
-		return Server{}, errors.New(`"envFile" is not read: remove it, and export its variables before Refold starts or put them in "env"`)
-	}
-	server := Server{
-		Command:         strings.TrimSpace(e.Command),
-		Dir:             e.Cwd,
-		Env:             scalarsAsText(e.Env),
-		URL:             cmp.Or(e.HTTPURL, e.URL, e.ServerURL),
-		Headers:         scalarsAsText(e.Headers),
-		EnabledTools:    e.enabledTools(),
-		DisabledTools:   slices.Concat(e.DisabledTools, e.ExcludeTools, e.SnakeDisabledTools),
-		IdempotentTools: e.IdempotentTools,
-	}
-	for _, arg := range e.Args {
-		server.Args = append(server.Args, string(arg))
-	}
-	switch strings.ToLower(cmp.Or(e.Type, e.Transport)) {
-	case "": // it has a command or a URL, and that decides
-	case "stdio":
-		server.URL = ""
-	case "http", "streamable-http", "streamable_http", "streamablehttp":
-		server.Command = ""
-	case "sse":
-		server.Command = ""
-		server.SSE = true
-	default:
-		return Server{}, errors.New(`"type" must be "stdio", "http" or "sse"`)
-	}
-	return server, nil
-}
-
-// scalar is a string that may be written without quotes, as ports and switches often are.
-type scalar string
-
-func (s *scalar) UnmarshalJSON(data []byte) error {
-	isNumberOrBoolean := !bytes.ContainsAny(data[:1], `"[{n`)
-	if isNumberOrBoolean {
-		*s = scalar(data)
-		return nil
-	}
-	return json.Unmarshal(data, (*string)(s))
-}
-
-func scalarsAsText(values map[string]scalar) map[string]string {
-	texts := make(map[string]string, len(values))
-	for name, value := range values {
-		texts[name] = string(value)
-	}
-	return texts
-}
-
-// shapeError names the member of a server that has the wrong type. The decoder's own words may quote its value.
-func shapeError(err error) error {
-	var member string
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		member, _, _ = strings.Cut(mismatch.Field, ".")
-	}
-	if tools, ok := strings.CutSuffix(member, "Tools"); ok {
-		return fmt.Errorf(`"%sTools" must be an array of strings`, strings.ToLower(tools))
-	}
-	member = strings.ToLower(member)
-	switch member {
-	case "":
-		return errors.New(`it must be an object with a "command" or a "url"`)
-	case "args", "enabled_tools", "disabled_tools":
-		return fmt.Errorf("%q must be an array of strings", member)
-	case "env", "headers":
-		return fmt.Errorf("%q must be an object of strings", member)
-	case "disabled", "enabled":
-		return fmt.Errorf("%q must be true or false", member)
-	default:
-		return fmt.Errorf("%q must be a string", member)
-	}
+	return file, nil
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -49,7 +50,7 @@ func TestLoadServers(t *testing.T) {
 		"a": {"type": "http", "url": "http://a.test", "headers": {"X-Key": "k"}, "disabledTools": ["rm"], "idempotentTools": ["put"]},
 		"b": {"transport": "streamableHttp", "serverUrl": "http://b.test", "includeTools": ["get"], "excludeTools": ["rm"]},
 		"c": {"type": "sse", "url": "http://c.test", "disabled": false},
-		"d": {"url": "http://d.test", "enabled_tools": ["get"], "disabled_tools": ["rm"], "tools": {"get": {}}},
+		"d": {"url": "http://d.test", "enabled_tools": ["get"], "disabled_tools": ["rm"]},
 		"e": {"url": "http://e.test", "tools": ["get"]},
 		"off": {"args": [{}], "command": "${NOT_SET}", "disabled": true},
 		"also off": {"enabled": false},
@@ -71,6 +72,41 @@ func TestLoadServers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { loadsAs(t, saved, want) })
 	}
+}
+
+func TestServersAtTheTopLevel(t *testing.T) {
+	loadsAs(t, `{"$schema": "s", "a": {"command": "x"}, "b": {"type": "http", "url": "http://b.test"}, "off": {"command": "x", "disabled": true}}`,
+		mcp.Servers{"a": {Command: "x"}, "b": {URL: "http://b.test"}})
+}
+
+func TestTimeoutSharedAndSameEffect(t *testing.T) {
+	for written, want := range map[string]time.Duration{
+		"0": 0, "null": 0, "0.5": 500 * time.Millisecond, `"60"`: time.Minute, "3600": time.Hour, "3601": 3601 * time.Millisecond, "600000": 10 * time.Minute,
+	} {
+		loadsAs(t, `{"mcpServers": {"a": {"command": "x", "shared": true, "sameEffect": {"refund": ["order"]}, "timeout": `+written+`}}}`,
+			mcp.Servers{"a": {Command: "x", Timeout: want, Shared: true, SameEffect: map[string][]string{"refund": {"order"}}}})
+	}
+}
+
+func TestKeysThatAreNotHonouredGetAWarning(t *testing.T) {
+	for key, members := range map[string]string{
+		"headersHelper":        `"url": "http://a.test", "headersHelper": "echo hunter2"`,
+		"oauth":                `"url": "http://a.test", "oauth": {"clientSecret": "hunter2"}`,
+		"bearer_token_env_var": `"url": "http://a.test", "bearer_token_env_var": "hunter2"`,
+		"sandboxEnabled":       `"command": "x", "sandboxEnabled": true`,
+		"allowedTools":         `"command": "x", "allowedTools": []`,
+		"disabeldTools":        `"command": "x", "disabeldTools": ["rm"]`,
+		"headers":              `"command": "x", "headers": {"Authorization": "hunter2"}`,
+		"tools":                `"command": "x", "tools": {"rm": {"enabled": false}}`,
+		"includeTools":         `"command": "x", "enabledTools": ["a", "b"], "includeTools": ["a"]`,
+	} {
+		servers, warnings, err := load(t, `{"mcpServers": {"s": {"description": "d", "//": "c", "alwaysAllow": ["a"], `+members+`}}}`)
+		equal(t, err, nil)
+		equal(t, len(servers), 1)
+		refused(t, errors.Join(warnings...), `MCP server "s": "`+key+`": not honoured`)
+	}
+	_, warnings, _ := load(t, `{"servers": {}, "sandbox": {"network": {}}, "misplaced": {"command": "x"}}`)
+	refused(t, errors.Join(warnings...), `mcp.json: "misplaced", "sandbox": not honoured`)
 }
 
 func TestVariables(t *testing.T) {
@@ -133,6 +169,12 @@ func TestUnusableServerStopsNoOther(t *testing.T) {
 		`{"command":"x","url":"http://a.test"}`:                "it needs either",
 		`{"command":"x","disabled":"yes"}`:                     "true or false",
 		`{"command":"x","envFile":"hunter2.env"}`:              `"envFile" is not read`,
+		`{"command":"x","timeout":"5m"}`:                       `"timeout" must be a number`,
+		`{"command":"x","timeout":[31337]}`:                    `"timeout" must be a number`,
+		`{"command":"x","timeout":-1}`:                         `"timeout" cannot be negative`,
+		`{"command":"x","shared":"hunter2"}`:                   `"shared" must be true or false`,
+		`{"command":"x","sameEffect":["hunter2"]}`:             `"sameEffect" must have the form`,
+		`{"command":"x","sameEffect":{"pay":[]}}`:              "at least one argument",
 		`{"type":"hunter2"}`:                                   `"type" must be`,
 		`{"url":"me:hunter2@a.test"}`:                          "http or https",
 		`{"url":"http://a.test","headers":{"K":"hunter2\nX"}}`: "one line",

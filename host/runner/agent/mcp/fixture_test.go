@@ -119,7 +119,17 @@ func launched(server mcp.Server) mcp.Server {
 func runProgram(role string) {
 	server := newServer(func(string) {})
 	var transport sdk.Transport = new(sdk.StdioTransport)
+	if path := os.Getenv("STARTS"); path != "" {
+		starts := must(os.OpenFile(path, os.O_APPEND|os.O_WRONLY, 0))
+		must(starts.WriteString("."))
+	}
+	if name := os.Getenv("TOOL_FILE"); name != "" {
+		server.AddTool(&sdk.Tool{Name: string(must(os.ReadFile(name))), InputSchema: anyObject}, nil)
+	}
 	switch role {
+	case "deaf":
+		transport = &sdk.IOTransport{Reader: withoutCancellations(os.Stdin), Writer: os.Stdout}
+		addWait(server)
 	case "host":
 		runHost()
 	case "broken":
@@ -152,6 +162,38 @@ func runHost() {
 	s := &session{Toolset: must(source.Open(ctx, host.Binding{}))}
 	fmt.Println(s.callUnder(ctx, "a__pid", "{}"), s.callUnder(ctx, "b__pid", "{}"))
 	time.Sleep(time.Minute)
+}
+
+// addWait adds a tool that makes the file "began", and that returns once the file "release" exists.
+func addWait(server *sdk.Server) {
+	server.AddTool(&sdk.Tool{Name: "wait", InputSchema: anyObject}, func(context.Context, *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		_ = os.WriteFile("began", nil, 0o600)
+		for !exists("release") {
+			time.Sleep(5 * time.Millisecond)
+		}
+		return saying("paid"), nil
+	})
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// withoutCancellations drops each cancellation, as a server may, and makes the file "cancelled" for it.
+func withoutCancellations(input io.Reader) io.ReadCloser {
+	kept, w := io.Pipe()
+	go func() {
+		defer w.Close()
+		for lines := bufio.NewScanner(input); lines.Scan(); {
+			if strings.Contains(lines.Text(), "notifications/cancelled") {
+				_ = os.WriteFile("cancelled", nil, 0o600)
+				continue
+			}
+			fmt.Fprintln(w, lines.Text())
+		}
+	}()
+	return kept
 }
 
 type noisyWriter struct{ io.WriteCloser }

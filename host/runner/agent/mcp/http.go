@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -20,11 +21,7 @@ const (
 	maxRedirects = 5
 )
 
-var (
-	// errSessionExpired is the 404 by which a server says that it has forgotten a session and has not run the request.
-	errSessionExpired = errors.New("its session has expired")
-	errOtherOrigin    = errors.New("it sent us to another scheme, host or port")
-)
+var errOtherOrigin = errors.New("it sent us to another scheme, host or port")
 
 // httpTransport sends the HTTP requests of one connection.
 type httpTransport struct {
@@ -71,19 +68,29 @@ func (t *httpTransport) RoundTrip(request *http.Request) (*http.Response, error)
 		request.Header.Set(name, value)
 	}
 
-	response, err := http.DefaultTransport.RoundTrip(request)
+	if request.Method != http.MethodPost {
+		return http.DefaultTransport.RoundTrip(request) // an event stream's events are bounded one by one
+	}
+	return t.post(request)
+}
+
+func (t *httpTransport) post(request *http.Request) (*http.Response, error) {
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
+		connected.Store(true)
+		noteSending(request.Context())
+	}}
+	response, err := http.DefaultTransport.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	if err != nil && !connected.Load() {
+		return nil, &notSentError{err}
+	}
 	if err != nil {
 		return nil, err
 	}
 	t.lastStatus.Store(int64(response.StatusCode))
-	if request.Method != http.MethodPost {
-		return response, nil // an event stream, whose events are bounded one by one
-	}
-	if response.StatusCode == http.StatusNotFound && request.Header.Get(sessionHeader) != "" {
-		// Given the response, the SDK would also fail the other calls on the connection, which may be running.
-		_ = response.Body.Close()
-		return nil, errSessionExpired
-	}
 	response.Body = http.MaxBytesReader(nil, response.Body, maxBodyBytes)
+	if x := exchangeIn(request.Context()); x != nil {
+		return x.checkResponse(response)
+	}
 	return response, nil
 }

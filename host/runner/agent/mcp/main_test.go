@@ -80,6 +80,7 @@ func (b *sharedBuffer) String() string {
 type session struct {
 	agent.Toolset
 	t        *testing.T
+	source   *mcp.Source
 	turn     host.ID
 	warnings sharedBuffer
 }
@@ -90,9 +91,18 @@ func only(server mcp.Server) mcp.Config { return mcp.Config{Servers: mcp.Servers
 func open(t *testing.T, cfg mcp.Config, workspace string) *session {
 	s := &session{t: t, turn: host.NewID()}
 	cfg.Logger = slog.New(slog.NewTextHandler(&s.warnings, nil))
-	s.Toolset = must(must(mcp.New(cfg)).Open(t.Context(), host.Binding{Workspace: workspace}))
+	s.source = must(mcp.New(cfg))
+	s.Toolset = must(s.source.Open(t.Context(), host.Binding{Workspace: workspace}))
 	t.Cleanup(func() { _ = s.Close() })
 	return s
+}
+
+// another opens one more session of the same source.
+func (s *session) another(workspace string) *session {
+	other := &session{t: s.t, source: s.source, turn: host.NewID()}
+	other.Toolset = must(s.source.Open(s.t.Context(), host.Binding{Workspace: workspace}))
+	s.t.Cleanup(func() { _ = other.Close() })
+	return other
 }
 
 func (s *session) list() (agent.Offer, error) {

@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/refold/refold/host/runner/agent/mcp"
@@ -67,4 +70,21 @@ func TestCallFailsWhenAHelperKeepsADeadServersOutputOpen(t *testing.T) {
 	server := launched(program("plain"))
 	server.Args[1] = `sleep 60 & exec "$0" "$@"`
 	contains(t, open(t, only(server), "").call("s__die", "{}"), "failed: ", "exit status 1")
+}
+
+// A supervisor that signals a whole cgroup reaches the servers too, in the middle of their calls.
+func TestASignalledServerLeavesItsCallUnknown(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, only(launched(program("deaf"))), dir)
+	pid := must(strconv.Atoi(s.call("s__pid", "{}")))
+	outcome := make(chan string)
+	go func() { outcome <- s.outcome(t.Context(), "s__wait") }()
+	eventually(t, "the call has begun", func() bool { return exists(filepath.Join(dir, "began")) })
+
+	group := must(syscall.Getpgid(pid))
+	if group == syscall.Getpgrp() {
+		t.Fatal("a signal to the host's process group would reach the server")
+	}
+	equal(t, syscall.Kill(-group, syscall.SIGTERM), nil)
+	endsAs(t, <-outcome, "unknown", "signal: terminated")
 }

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/refold/refold/host/runner/agent/secret"
@@ -40,6 +41,14 @@ type Server struct {
 
 	// Required fails a turn if the server cannot start. Otherwise the turn goes on without it.
 	Required bool
+	// Shared lets sessions use one process or connection, so each can see what the others
+	// have left in it. If the server depends on the workspace, each workspace still has its own.
+	Shared bool
+	// Timeout is how long a call may go without an answer or a report of progress.
+	// Its outcome is then unknown. Default: [Config.CallTimeout].
+	Timeout time.Duration
+	// SameEffect names, for a tool, the arguments that identify its effect. See [agent.SameEffect].
+	SameEffect map[string][]string
 
 	// The lists below hold the server's own names for its tools, or "*" for all of them.
 
@@ -47,7 +56,7 @@ type Server struct {
 	EnabledTools []string
 	// DisabledTools are neither offered nor run.
 	DisabledTools []string
-	// IdempotentTools are safe to repeat, so a call that a crash has cut is sent again.
+	// IdempotentTools are safe to repeat, so a call whose answer is lost is sent again.
 	IdempotentTools []string
 }
 
@@ -96,6 +105,7 @@ func (s Servers) add(name string, server Server) error {
 	server.EnabledTools = slices.Clone(server.EnabledTools)
 	server.DisabledTools = slices.Clone(server.DisabledTools)
 	server.IdempotentTools = slices.Clone(server.IdempotentTools)
+	server.SameEffect = mapValues(server.SameEffect, slices.Clone)
 	s[name] = server
 	return nil
 }
@@ -111,6 +121,14 @@ func (s Server) check() error {
 	}
 	if strings.Contains(s.Command+strings.Join(s.Args, ""), "\x00") {
 		return errors.New(`"command" and "args" cannot hold a NUL`)
+	}
+	if s.Timeout < 0 {
+		return errors.New(`"timeout" cannot be negative`)
+	}
+	for _, arguments := range s.SameEffect {
+		if len(arguments) == 0 {
+			return errors.New(`"sameEffect" must name at least one argument for each tool`)
+		}
 	}
 	for name, value := range s.Env {
 		if name == "" || strings.Contains(name, "=") || strings.Contains(name+value, "\x00") {
@@ -155,8 +173,8 @@ func (s Server) mapTexts(change func(string) string) Server {
 	return s
 }
 
-func mapValues(values map[string]string, change func(string) string) map[string]string {
-	changed := make(map[string]string, len(values))
+func mapValues[From, To any](values map[string]From, change func(From) To) map[string]To {
+	changed := make(map[string]To, len(values))
 	for name, value := range values {
 		changed[name] = change(value)
 	}

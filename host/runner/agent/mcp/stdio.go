@@ -158,9 +158,14 @@ func (c *stdioConnection) writeUnlessCancelled(ctx context.Context, data []byte)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	_, err := c.process.stdin.Write(data)
-	if err != nil {
-		c.noteHangUp()
+	noteSending(ctx)
+	written, err := c.process.stdin.Write(data)
+	if err == nil {
+		return nil
+	}
+	c.noteHangUp()
+	if written == 0 {
+		return &notSentError{err}
 	}
 	return err
 }

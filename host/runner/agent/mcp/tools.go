@@ -3,76 +3,105 @@ package mcp
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/runner/agent"
 )
 
-// maxTools ends a listing that would otherwise page for ever.
-const maxTools = 4096
+const maxInstructionBytes = 16 << 10
 
-// listedTool is a tool as its server describes it.
-type listedTool struct {
-	*sdk.Tool
-	exactSchema json.RawMessage
+// serverTool is a tool as the model is offered it. Its Run is set for each session.
+type serverTool struct {
+	agent.Tool
+	ownName string // the server's name for it
 }
 
-func (c *connection) listTools(ctx context.Context) ([]listedTool, error) {
-	var tools []listedTool
-	var cursor string
-	for range maxTools {
-		pageCtx, response := withRawResponse(ctx)
-		page, err := c.session.ListTools(pageCtx, &sdk.ListToolsParams{Cursor: cursor})
-		if hasCode(err, jsonrpc.CodeMethodNotFound) {
-			return nil, nil // it has only prompts or resources
+// offeredTools returns the tools that the operator has left on. They are sorted,
+// so that a server which lists them in another order spoils no prompt cache.
+func (e *entry) offeredTools(listed []listedTool, identity string) []serverTool {
+	e.warnOfUnmatchedNames(listed)
+	var tools []serverTool
+	for _, tool := range listed {
+		names := e.namesOf(tool)
+		isIn := func(list []string) bool {
+			return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(list, name) })
 		}
-		if err != nil {
-			return nil, err
+		isEnabled := e.server.EnabledTools == nil || isIn(e.server.EnabledTools)
+		if !isEnabled || isIn(e.server.DisabledTools) {
+			continue
 		}
-		schemas := exactSchemas(response.Load())
-		for _, tool := range page.Tools {
-			tools = append(tools, listedTool{tool, schemas[tool.Name]})
+		if tool.exact.Execution.TaskSupport == "required" {
+			e.warnOnce("an MCP tool is left out, because it runs only as a task", tool.Name)
+			continue
 		}
-		if len(tools) > maxTools {
-			break
-		}
-		if page.NextCursor == "" {
-			return tools, nil
-		}
-		cursor = page.NextCursor
+		tools = append(tools, serverTool{ownName: tool.Name, Tool: agent.Tool{
+			ToolSpec: agent.ToolSpec{Name: toolName(e.name, tool.Name), Description: e.cfg.Secrets.Redact(tool.Description), Schema: tool.schema()},
+			Source:   identity,
+			ReadOnly: tool.Annotations != nil && tool.Annotations.ReadOnlyHint,
+			// A server's own idempotentHint is not enough to risk a second effect.
+			Idempotent: isIn(e.server.IdempotentTools),
+			SameEffect: e.sameEffect(tool),
+			Timeout:    cmp.Or(e.server.Timeout, e.cfg.CallTimeout),
+		}})
 	}
-	return nil, fmt.Errorf("it lists more than %d tools or pages", maxTools)
+	slices.SortStableFunc(tools, func(a, b serverTool) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(tools, func(a, b serverTool) bool { return a.Name == b.Name })
 }
 
-// exactSchemas returns the input schemas in a page of tools as their server wrote them, by tool.
-func exactSchemas(page *jsonrpc.Response) map[string]json.RawMessage {
-	if page == nil {
-		return nil // the SDK answered from its cache
-	}
-	var listing struct {
-		Tools []struct {
-			Name        string
-			InputSchema json.RawMessage
+// namesOf returns the ways in which a setting can name a tool, the most exact first.
+func (e *entry) namesOf(tool listedTool) []string {
+	return []string{tool.Name, toolName(e.name, tool.Name), "*"}
+}
+
+// warnOfUnmatchedNames reports the names in the server's settings that are no tool's, since a misspelt one would restrict nothing.
+func (e *entry) warnOfUnmatchedNames(listed []listedTool) {
+	known := map[string]bool{"*": true}
+	for _, tool := range listed {
+		for _, name := range e.namesOf(tool) {
+			known[name] = true
 		}
 	}
-	_ = json.Unmarshal(page.Result, &listing) // the SDK has decoded it already
-	schemas := map[string]json.RawMessage{}
-	for _, tool := range listing.Tools {
-		schemas[tool.Name] = tool.InputSchema
+	check := func(setting string, names []string) {
+		for _, name := range names {
+			if !known[name] {
+				e.warnOnce("a name in "+setting+" matches no tool of the MCP server: write it exactly as the server does", name)
+			}
+		}
 	}
-	return schemas
+	check("disabledTools", e.server.DisabledTools)
+	check("enabledTools", e.server.EnabledTools)
+	check("idempotentTools", e.server.IdempotentTools)
+	check("sameEffect", slices.Sorted(maps.Keys(e.server.SameEffect)))
+}
+
+// sameEffect returns the arguments that the operator has said identify a tool's effect.
+func (e *entry) sameEffect(tool listedTool) []string {
+	for _, name := range e.namesOf(tool) {
+		arguments, isStated := e.server.SameEffect[name]
+		if !isStated {
+			continue
+		}
+		var schema struct{ Properties map[string]json.RawMessage }
+		_ = json.Unmarshal(tool.schema(), &schema) // a tool that names no properties may take any
+		for _, argument := range arguments {
+			if len(schema.Properties) > 0 && schema.Properties[argument] == nil {
+				e.warnOnce("sameEffect names an argument that the MCP tool does not have", tool.Name+"."+argument)
+			}
+		}
+		return arguments
+	}
+	return nil
 }
 
 // schema gives a tool without properties an empty set of them, because some
 // model endpoints would refuse the whole request over it.
 func (t listedTool) schema() json.RawMessage {
-	stated := t.exactSchema
+	stated := t.exact.InputSchema
 	if stated == nil {
 		stated, _ = json.Marshal(t.InputSchema) // it was decoded from JSON
 	}
@@ -84,30 +113,12 @@ func (t listedTool) schema() json.RawMessage {
 	return schema
 }
 
-// agentTools returns the tools that the operator has left on. They are sorted,
-// so that a server which lists them in another order spoils no prompt cache.
-func (c *client) agentTools(listed []listedTool, identity string) []agent.Tool {
-	var tools []agent.Tool
-	for _, tool := range listed {
-		name := toolName(c.name, tool.Name)
-		isIn := func(list []string) bool {
-			return slices.Contains(list, tool.Name) || slices.Contains(list, name) || slices.Contains(list, "*")
-		}
-		isEnabled := c.server.EnabledTools == nil || isIn(c.server.EnabledTools)
-		if !isEnabled || isIn(c.server.DisabledTools) {
-			continue
-		}
-		tools = append(tools, agent.Tool{
-			ToolSpec: agent.ToolSpec{Name: name, Description: c.cfg.Secrets.Redact(tool.Description), Schema: tool.schema()},
-			Source:   identity,
-			ReadOnly: tool.Annotations != nil && tool.Annotations.ReadOnlyHint,
-			// A server's own idempotentHint is not enough to risk a second effect.
-			Idempotent: isIn(c.server.IdempotentTools),
-			Run: func(ctx context.Context, args json.RawMessage) (string, error) {
-				return c.call(ctx, toolCall{tool.Name, args, identity})
-			},
-		})
+// instructions returns what the model is told of a server's own instructions.
+func (e *entry) instructions(stated string) string {
+	text := strings.TrimSpace(stated)
+	if text == "" {
+		return ""
 	}
-	slices.SortStableFunc(tools, func(a, b agent.Tool) int { return cmp.Compare(a.Name, b.Name) })
-	return slices.CompactFunc(tools, func(a, b agent.Tool) bool { return a.Name == b.Name })
+	text = fold.Clean(e.cfg.Secrets.Redact(text), maxInstructionBytes)
+	return fmt.Sprintf("The server of the tools named %s%s* gives these instructions for them:\n%s", toolPrefix(e.name), separator, text)
 }

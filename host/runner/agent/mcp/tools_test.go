@@ -280,7 +280,7 @@ func TestCancelledCallLeavesTheServerUsable(t *testing.T) {
 		<-r.entered
 		cancel()
 	}()
-	equal(t, s.callUnder(ctx, "s__stall", "{}"), "failed: context canceled")
+	contains(t, s.callUnder(ctx, "s__stall", "{}"), "failed: ", "context canceled")
 	equal(t, s.call("s__echo", "{}"), "{}")
 }
 

@@ -14,20 +14,24 @@ const (
 	workspaceNameVariable = "${workspaceFolderBasename}"
 )
 
+// dependsOnWorkspace reports whether the server runs in a session's workspace, or is told of it.
+func (s Server) dependsOnWorkspace() bool {
+	depends := s.Command != "" && s.Dir == ""
+	s.mapTexts(func(text string) string {
+		depends = depends || strings.Contains(text, workspaceVariable) || strings.Contains(text, workspaceNameVariable)
+		return text
+	})
+	return depends
+}
+
 // inWorkspace returns the server as a session runs it: the workspace variables
 // are replaced, and a program's Dir is the real path of a directory that exists.
 func (s Server) inWorkspace(workspace string) (Server, error) {
-	root, rootErr := realDirectory("the session's workspace", cmp.Or(workspace, "."))
-	needsRoot := s.Command != "" && s.Dir == ""
-	variables := strings.NewReplacer(workspaceVariable, root, workspaceNameVariable, filepath.Base(root))
-	s = s.mapTexts(func(text string) string {
-		replaced := variables.Replace(text)
-		needsRoot = needsRoot || replaced != text
-		return replaced
-	})
-	if needsRoot && rootErr != nil {
-		return Server{}, rootErr
+	root, err := realDirectory("the session's workspace", cmp.Or(workspace, "."))
+	if err != nil && s.dependsOnWorkspace() {
+		return Server{}, err
 	}
+	s = s.mapTexts(strings.NewReplacer(workspaceVariable, root, workspaceNameVariable, filepath.Base(root)).Replace)
 	if s.Command == "" {
 		return s, nil
 	}
