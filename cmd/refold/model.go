@@ -30,9 +30,10 @@ type endpointFlags struct {
 // modelFlags choose the model, its instructions and its tools.
 type modelFlags struct {
 	endpointFlags
-	Instructions pathValue `setting:"" group:"Model and tools" placeholder:"FILE" help:"Text file to add to the system prompt. A session keeps it until it is opened with another."`
-	MCPConfig    pathValue `setting:"" group:"Model and tools" name:"mcp-config" placeholder:"FILE" help:"JSON file of MCP servers, under the key mcpServers or servers."`
-	Provider     string    `setting:"" group:"Model and tools" placeholder:"NAME" help:"The provider's name in the list of models that clients get."`
+	Instructions pathValue     `setting:"" group:"Model and tools" placeholder:"FILE" help:"Text file to add to the system prompt. A session keeps it until it is opened with another."`
+	MCPConfig    pathValue     `setting:"" group:"Model and tools" name:"mcp-config" placeholder:"FILE" help:"JSON file of MCP servers, under the key mcpServers or servers."`
+	ToolTimeout  durationValue `setting:"" group:"Model and tools" default:"10m" help:"How long an MCP call may go without an answer or progress, unless its server has a timeout. 0 is no limit."`
+	Provider     string        `setting:"" group:"Model and tools" placeholder:"NAME" help:"The provider's name in the list of models that clients get."`
 }
 
 // api returns the API that was asked for, or else the one that the endpoint's host is known to need.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/msp"
@@ -31,16 +32,17 @@ func (f engineFlags) newRunnerBuilder(a *app) (runnerBuilder, error) {
 
 	var servers mcp.Servers
 	if f.MCPConfig != "" {
-		var skipped []error
-		servers, skipped, err = mcp.LoadServers(string(f.MCPConfig))
+		var warnings []error
+		servers, warnings, err = mcp.LoadServers(string(f.MCPConfig))
 		if err != nil {
 			return runnerBuilder{}, exitCodeError{exitConfig, err}
 		}
-		for _, cause := range skipped {
-			a.logger.Warn("an MCP server is left out", "cause", cause)
+		for _, cause := range warnings {
+			a.logger.Warn("a part of the MCP file is not used", "cause", cause)
 		}
 	}
-	cfg := mcp.Config{Servers: servers, Secrets: assistant.Secrets, Version: version, Logger: a.logger}
+	const noLimit = 100 * 365 * 24 * time.Hour
+	cfg := mcp.Config{Servers: servers, CallTimeout: cmp.Or(time.Duration(f.ToolTimeout), noLimit), Secrets: assistant.Secrets, Version: version, Logger: a.logger}
 	if a.flags.Store != "" {
 		// With these, a server could reach every session in the store.
 		cfg.WithheldVariables = []string{"PGPASSWORD", "PGPASSFILE", "PGSSLPASSWORD", "PGSSLKEY"}

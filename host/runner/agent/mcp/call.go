@@ -56,10 +56,11 @@ func (s *sessionServer) call(ctx context.Context, tool serverTool, args json.Raw
 	case got.result.NeedsInput():
 		return "", fmt.Errorf("MCP server %q asked for input, which this client cannot give", s.name)
 	}
-	output := outputOf(got.result, got.raw)
+	output, images := outputOf(got.result, got.raw)
 	if got.result.IsError {
 		return "", errors.New(cmp.Or(output, "the tool failed and gave no reason"))
 	}
+	agent.Attach(ctx, images...)
 	return output, nil
 }
 
@@ -104,7 +105,8 @@ func (s *sessionServer) sendOnce(ctx context.Context, tool serverTool, params sd
 		select {
 		case got := <-answered:
 			return got
-		case <-x.progress:
+		case report := <-x.progress:
+			agent.Progress(ctx, progressText(report))
 		case <-ctx.Done():
 			if !x.sending.Load() || tool.ReadOnly || conn.cancelsByHangingUp() {
 				stopListening()

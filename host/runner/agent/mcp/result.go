@@ -7,27 +7,42 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/refold/refold/eventlog/event"
 )
 
-// outputOf renders a tool's result as text. raw is the same result as its server wrote it.
-func outputOf(result *sdk.CallToolResult, raw json.RawMessage) string {
+// imageTypes are those that model APIs take. Any other would have them refuse the request.
+var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
+
+// outputOf renders a tool's result as text, and returns the images that go with it. raw is the same result as its server wrote it.
+func outputOf(result *sdk.CallToolResult, raw json.RawMessage) (text string, images []event.Image) {
 	var parts []string
+	addBinary := func(name, mediaType string, data []byte) {
+		fate := "not shown"
+		mediaType = strings.ToLower(mediaType)
+		if !result.IsError && len(data) > 0 && slices.Contains(imageTypes, mediaType) {
+			fate = "attached"
+			images = append(images, event.Image{MediaType: mediaType, Data: data})
+		}
+		parts = append(parts, fmt.Sprintf("[%s, %d bytes, %s]", name, len(data), fate))
+	}
 	for _, block := range result.Content {
 		switch b := block.(type) {
 		case *sdk.TextContent:
 			parts = append(parts, b.Text)
 		case *sdk.ImageContent:
-			parts = append(parts, notShown(b.MIMEType, b.Data))
+			addBinary(b.MIMEType, b.MIMEType, b.Data)
 		case *sdk.AudioContent:
-			parts = append(parts, notShown(b.MIMEType, b.Data))
+			addBinary(b.MIMEType, b.MIMEType, b.Data)
 		case *sdk.ResourceLink:
 			parts = append(parts, fmt.Sprintf("[resource %s]", b.URI))
 		case *sdk.EmbeddedResource:
 			switch resource := b.Resource; {
 			case resource == nil:
 			case resource.Blob != nil:
-				parts = append(parts, notShown(resource.URI, resource.Blob))
+				addBinary(resource.URI, resource.MIMEType, resource.Blob)
 			default:
 				parts = append(parts, resource.Text)
 			}
@@ -38,11 +53,23 @@ func outputOf(result *sdk.CallToolResult, raw json.RawMessage) string {
 		_ = json.Unmarshal(raw, &exact) // the SDK has decoded it already
 		parts = append(parts, string(exact.StructuredContent))
 	}
-	return strings.Join(parts, "\n")
+	return strings.Join(parts, "\n"), images
 }
 
-func notShown(what string, data []byte) string {
-	return fmt.Sprintf("[%s, %d bytes, not shown]", what, len(data))
+// progressText renders a report of progress, as in "Copying (3 of 10)".
+func progressText(report sdk.ProgressNotificationParams) string {
+	number := func(n float64) string { return humanize.FtoaWithDigits(n, 2) }
+	count := number(report.Progress)
+	if report.Total > 0 {
+		count += " of " + number(report.Total)
+	}
+	switch {
+	case report.Message == "":
+		return count
+	case report.Total > 0:
+		return fmt.Sprintf("%s (%s)", report.Message, count)
+	}
+	return report.Message
 }
 
 // isRepeatedIn reports whether one of the texts says all that a structured result does.

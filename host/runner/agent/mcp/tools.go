@@ -46,7 +46,7 @@ func (e *entry) offeredTools(listed []listedTool, identity string) []serverTool 
 			// A server's own idempotentHint is not enough to risk a second effect.
 			Idempotent: isIn(e.server.IdempotentTools),
 			SameEffect: e.sameEffect(tool),
-			Timeout:    cmp.Or(e.server.Timeout, e.cfg.CallTimeout),
+			Silence:    cmp.Or(e.server.Timeout, e.cfg.CallTimeout),
 		}})
 	}
 	slices.SortStableFunc(tools, func(a, b serverTool) int { return cmp.Compare(a.Name, b.Name) })

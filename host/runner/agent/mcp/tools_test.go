@@ -63,14 +63,15 @@ func TestResults(t *testing.T) {
 	s := open(t, only(newRemote(t, remoteOptions{}).Server), "")
 	text := func(text string) string { return fmt.Sprintf(`"content":[{"type":"text","text":%q}]`, text) }
 	for members, want := range map[string]string{
-		text("two rows") + `,"structuredContent":{"rows":[1,2]}`:              "two rows\n" + `{"rows":[1,2]}`,
-		text(`{ "b": 2, "a": 1 }`) + `,"structuredContent":{"a":1,"b":2}`:     `{ "b": 2, "a": 1 }`,
-		text("plain") + `,"structuredContent":{"result":"plain"}`:             "plain",
-		text("denied") + `,"isError":true`:                                    "failed: denied",
-		`"content":[],"isError":true`:                                         "failed: the tool failed and gave no reason",
-		`"content":[{"type":"image","mimeType":"image/png","data":"cG5n"}]`:   "[image/png, 3 bytes, not shown]",
-		`"content":[{"type":"resource","resource":{"uri":"a:b","text":"c"}}]`: "c",
-		`"content":[{"type":"resource_link","uri":"a:b","name":"b"}]`:         "[resource a:b]",
+		text("two rows") + `,"structuredContent":{"rows":[1,2]}`:                "two rows\n" + `{"rows":[1,2]}`,
+		text(`{ "b": 2, "a": 1 }`) + `,"structuredContent":{"a":1,"b":2}`:       `{ "b": 2, "a": 1 }`,
+		text("plain") + `,"structuredContent":{"result":"plain"}`:               "plain",
+		text("denied") + `,"isError":true`:                                      "failed: denied",
+		`"content":[],"isError":true`:                                           "failed: the tool failed and gave no reason",
+		`"content":[{"type":"image","mimeType":"image/png","data":"cG5n"}]`:     "[image/png, 3 bytes, attached]",
+		`"content":[{"type":"image","mimeType":"image/svg+xml","data":"cG5n"}]`: "[image/svg+xml, 3 bytes, not shown]",
+		`"content":[{"type":"resource","resource":{"uri":"a:b","text":"c"}}]`:   "c",
+		`"content":[{"type":"resource_link","uri":"a:b","name":"b"}]`:           "[resource a:b]",
 	} {
 		equal(t, s.call("s__result", "{"+members+"}"), want)
 	}
