@@ -159,6 +159,12 @@ func checkRlmFact(field string, pin event.Pin) error {
 	return nil
 }
 
+// Allows reports whether turns that end as other says also end as t demands.
+func (t Termination) Allows(other Termination) bool {
+	sameSchema := canonicalJSON(event.JSON(t.Schema)) == canonicalJSON(event.JSON(other.Schema))
+	return t.Kind == other.Kind && (len(t.Schema) == 0 || sameSchema)
+}
+
 // Validator compiles the schema into a check of a finish value. The schema
 // must stand alone: it can refer to no file and no URL.
 func (t Termination) Validator() (func(value event.JSON) error, error) {

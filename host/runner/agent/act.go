@@ -40,11 +40,12 @@ func (r *runner) runTool(ctx context.Context, action host.Action) (string, error
 	case action.Effect.Repeatable() && !tool.effect().Repeatable():
 		return "", changedToolError(action, "whether it may run twice")
 	}
-	if err := tool.checkArguments(action.Args); err != nil {
-		return "", err
-	}
 	ctx = WithCall(ctx, Call{Session: action.Session, Turn: action.Turn, Labels: action.Labels, Workspace: action.Workspace, Key: action.Item})
-	return tool.Run(ctx, json.RawMessage(action.Args))
+	output, err := runThrough(ctx, r.agent.AroundTool, tool, json.RawMessage(action.Args))
+	if withheld, ok := errors.AsType[*withheldError](err); ok {
+		return withheld.Error(), nil
+	}
+	return output, err
 }
 
 func changedToolError(action host.Action, change string) error {

@@ -33,6 +33,10 @@ type Agent struct {
 	Tools        []Tool
 	// Sources give each session further tools, such as those of MCP servers.
 	Sources []ToolSource
+	// Output makes each turn's answer a typed value. It is not recorded, so a deploy can change it. Default: prose.
+	Output Output
+	// AroundTool stands around each call of a tool, the first outermost. It stands around those of children too.
+	AroundTool []ToolMiddleware
 
 	// Effort is the reasoning effort where neither the turn nor its session states one. Default: the model's.
 	Effort event.Effort
@@ -93,10 +97,12 @@ func (a Agent) check() error {
 	}
 	taken := builtInToolNames()
 	for _, tool := range a.Tools {
-		if taken[tool.Name] {
-			return fmt.Errorf("the tool name %q is used twice, or is that of a built-in tool: choose another", tool.Name)
+		for _, name := range tool.names() {
+			if taken[name] {
+				return fmt.Errorf("the tool name %q is used twice, or is that of a built-in tool: choose another", name)
+			}
+			taken[name] = true
 		}
-		taken[tool.Name] = true
 		if err := tool.check(); err != nil {
 			return fmt.Errorf("tool %q: %w", tool.Name, err)
 		}
@@ -121,9 +127,9 @@ func (a Agent) allSecrets() secret.Set {
 	return secret.Join(secrets...)
 }
 
-// tool returns the agent's own tool of that name. It does not look in Sources.
+// tool returns the agent's own tool that has or had that name. It does not look in Sources.
 func (a Agent) tool(name string) (Tool, bool) {
-	i := slices.IndexFunc(a.Tools, func(t Tool) bool { return t.Name == name })
+	i := slices.IndexFunc(a.Tools, func(t Tool) bool { return slices.Contains(t.names(), name) })
 	if i < 0 {
 		return Tool{}, false
 	}

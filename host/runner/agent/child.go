@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -19,13 +20,13 @@ const childSchema = `{"type":"object","properties":{"prompt":{"type":"string",` 
 // call that the child makes is gated under a mode no higher than its parent's,
 // and its approvals and questions are answered in the parent.
 //
-// The name is recorded in the child's session, so keep it while such sessions are unfinished.
-func Child(name, description string, child Agent) Tool {
+// The name is recorded in the child's session, so use [Formerly] if you change it.
+func Child(name, description string, child Agent, options ...Option) Tool {
 	return Tool{
 		ToolSpec: ToolSpec{Name: name, Description: description, Schema: json.RawMessage(childSchema)},
 		Validate: validateChildArguments,
 		child:    &child,
-	}
+	}.With(options...)
 }
 
 func validateChildArguments(args json.RawMessage) error {
@@ -46,11 +47,12 @@ func (a Agent) descendant(roles []string) (Agent, error) {
 	for _, role := range roles {
 		tool, _ := a.tool(role)
 		if tool.child == nil {
-			return Agent{}, fmt.Errorf("this session was made by the child tool %q, which the agent no longer has: restore it, or cancel the parent's turn", role)
+			return Agent{}, fmt.Errorf("this session was made by the child tool %q, which the agent no longer has: restore it, name it with agent.Formerly, or cancel the parent's turn", role)
 		}
 		child := *tool.child
 		child.NoQuestions = child.NoQuestions || a.NoQuestions
 		child.Logger = cmp.Or(child.Logger, a.Logger)
+		child.AroundTool = slices.Concat(a.AroundTool, child.AroundTool)
 		a = child
 	}
 	return a, nil

@@ -13,16 +13,42 @@ import (
 
 const finishTool = "finish"
 
-// requiredFinish returns the session's termination if its turns must end through finish, or else nil.
-func requiredFinish(rlm fold.RlmSessionConfig) *fold.Termination {
-	if t := rlm.Termination; t != nil && t.Kind == fold.FinishRequired {
-		return t
+// outputFor returns the form of a session's answers, or nil if they are prose.
+// Its error is a [*fold.RlmSessionConfigConflict], if the agent and the session's pins disagree.
+func (a Agent) outputFor(rlm fold.RlmSessionConfig) (Output, error) {
+	pinned := rlm.Termination
+	switch {
+	case pinned == nil:
+		return a.Output, nil
+	case a.Output == nil && pinned.Kind == fold.FinishRequired:
+		return pinnedOutput{pinned}, nil
+	case a.Output == nil:
+		return nil, nil
 	}
-	return nil
+	own := &fold.Termination{Kind: fold.FinishRequired, Schema: a.Output.schema()}
+	if !pinned.Allows(*own) {
+		return nil, &fold.RlmSessionConfigConflict{
+			Fact: fold.TerminationFact, Recorded: fold.RlmSessionConfig{Termination: pinned}, Requested: fold.RlmSessionConfig{Termination: own},
+		}
+	}
+	return a.Output, nil
 }
 
-func finishSpec(t *fold.Termination) ToolSpec {
-	value := jsontype.Nest(t.Schema, "#/properties/value") // it only guides the model: a value is checked against the original
+// pinnedOutput is the form that a session's own termination demands.
+type pinnedOutput struct{ *fold.Termination }
+
+func (o pinnedOutput) schema() json.RawMessage { return o.Schema }
+
+func (o pinnedOutput) accept(value []byte) ([]byte, error) {
+	validate, err := o.Validator()
+	if err != nil {
+		return nil, err
+	}
+	return value, jsontype.Explain(validate(event.JSON(value)))
+}
+
+func finishSpec(output Output) ToolSpec {
+	value := jsontype.Nest(output.schema(), "#/properties/value") // it only guides the model: a value is checked against the original
 	return ToolSpec{
 		Name:        finishTool,
 		Description: "End the turn with your final answer. Call it by itself, once all other work is done.",
@@ -30,8 +56,8 @@ func finishSpec(t *fold.Termination) ToolSpec {
 	}
 }
 
-// finishValue returns the value of a finish call as JSON, if the schema accepts it.
-func finishValue(t *fold.Termination, args event.JSON) (string, error) {
+// finishValue returns the value of a finish call as JSON, if output accepts it.
+func finishValue(output Output, args event.JSON) (string, error) {
 	var members map[string]json.RawMessage
 	if err := json.Unmarshal([]byte(args), &members); err != nil {
 		return "", err
@@ -40,12 +66,9 @@ func finishValue(t *fold.Termination, args event.JSON) (string, error) {
 	if err := json.Compact(&value, members["value"]); err != nil {
 		return "", errors.New(`finish needs a "value": call it again with one`)
 	}
-	validate, err := t.Validator()
+	answer, err := output.accept(value.Bytes())
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("call finish again with a value that fits: %w", err)
 	}
-	if err := validate(event.JSON(value.String())); err != nil {
-		return "", fmt.Errorf("the value does not fit the schema, so call finish again with one that does: %w", jsontype.Explain(err))
-	}
-	return value.String(), nil
+	return string(answer), nil
 }

@@ -64,7 +64,7 @@ func resultText[Out any](out Out) (string, error) {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(out); err != nil {
-		return "", fmt.Errorf("the call ran, but its result cannot be written as JSON: %w", err)
+		return "", Unknown(fmt.Errorf("the call ran, but its result cannot be written as JSON: %w", err))
 	}
 	return strings.TrimSuffix(text.String(), "\n"), nil
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/agent/secret"
+	"github.com/refold/refold/projections"
 )
 
 // stepTools is what the model may call in one step.
@@ -17,18 +19,22 @@ type stepTools struct {
 	tools        []Tool
 	instructions []string
 	canAsk       bool
-	finish       *fold.Termination // nil unless the turn must end through finish
+	finish       Output // nil unless the turn must end through finish
 	secrets      secret.Set
 }
 
 // listTools gathers the agent's own tools and those of its toolsets. Of two with one name, the first is offered.
 func (r *runner) listTools(ctx context.Context, step *host.Step, rlm fold.RlmSessionConfig) (*stepTools, error) {
-	offered := &stepTools{
-		tools: slices.Clip(r.agent.Tools), canAsk: !r.agent.NoQuestions, finish: requiredFinish(rlm), secrets: r.secrets,
+	output, err := r.agent.outputFor(rlm)
+	if err != nil {
+		return nil, &event.TurnError{Kind: event.ConfigError, Message: err.Error()}
 	}
+	offered := &stepTools{tools: slices.Clip(r.agent.Tools), canAsk: !r.agent.NoQuestions, finish: output, secrets: r.secrets}
 	taken := builtInToolNames()
 	for _, tool := range r.agent.Tools {
-		taken[tool.Name] = true
+		for _, name := range tool.names() {
+			taken[name] = true
+		}
 	}
 	toolsets, err := r.toolsets.forWorkspace(ctx, step.Workspace)
 	if err != nil {
@@ -89,7 +95,7 @@ func (s *stepTools) reply(calls []event.Call) host.Reply {
 		isFinish := call.Tool == finishTool && s.finish != nil
 		var refusal error
 		switch {
-		case !isObject(call.Args):
+		case !projections.IsObject(call.Args):
 			refusal = notAnObjectError(call.Args)
 		case isFinish && len(calls) > 1:
 			refusal = errors.New("finish must be the only call: read the other results, then call it again")
@@ -114,13 +120,16 @@ func (s *stepTools) reply(calls []event.Call) host.Reply {
 
 // declare adds to a call what the session must know to gate it and to recover it.
 func (s *stepTools) declare(call event.Call) (event.Call, error) {
-	i := slices.IndexFunc(s.tools, func(t Tool) bool { return t.Name == call.Tool })
+	i := slices.IndexFunc(s.tools, func(t Tool) bool { return slices.Contains(t.names(), call.Tool) })
 	if i < 0 {
 		return call, unknownToolError(call.Tool)
 	}
 	tool := s.tools[i]
+	if tool.Name != call.Tool { // The model has seen the old name in its history.
+		return call, fmt.Errorf("this tool is now called %s: call that", tool.Name)
+	}
 	if err := tool.checkArguments(call.Args); err != nil {
-		return call, err
+		return call, fmt.Errorf("the call did not run: %w", err)
 	}
 	call.Source, call.Effect = tool.Source, tool.effect()
 	if tool.child != nil {

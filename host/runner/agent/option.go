@@ -1,6 +1,9 @@
 package agent
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Option declares something about the calls of a tool. A tool that declares
 // nothing runs at most once for each call, alone and in order. No option spares
@@ -51,4 +54,10 @@ func SameEffect(arguments ...string) Option {
 // outcome is unknown. A success that comes later still resolves that.
 func Timeout(limit time.Duration) Option {
 	return optionFunc(func(t *Tool) { t.Timeout = limit })
+}
+
+// Formerly gives the names that a tool had in earlier deploys. A call that was made
+// under one of them, and perhaps approved, runs this tool. Keep them while such calls may be waiting.
+func Formerly(names ...string) Option {
+	return optionFunc(func(t *Tool) { t.formerNames = slices.Concat(t.formerNames, names) })
 }

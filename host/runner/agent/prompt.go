@@ -20,25 +20,30 @@ const (
 
 // systemPrompt joins the layers of the system prompt. Nothing in it varies from
 // step to step, so prompt caches hit. It says nothing of the dialect, which an agent does not interpret.
-func systemPrompt(step *host.Step, rlm fold.RlmSessionConfig, agentInstructions string, toolInstructions []string) string {
+func systemPrompt(step *host.Step, agentInstructions string, tools *stepTools) string {
 	layers := []string{basePrompt, agentInstructions}
 	if step.Settings.Prompt != nil {
 		layers = append(layers, *step.Settings.Prompt)
 	}
-	layers = append(layers, toolInstructions...)
-	if format := rlm.FinalAnswerFormat; format != nil {
-		switch format.Kind {
-		case fold.Markdown:
-			layers = append(layers, markdownPrompt)
-		case fold.RawFinalValue:
-			layers = append(layers, rawValuePrompt)
-		case fold.CustomFormat:
-			layers = append(layers, "Present your final answer as follows.\n"+format.Guidance)
-		}
-	}
-	if requiredFinish(rlm) != nil {
+	layers = append(layers, tools.instructions...)
+	if tools.finish != nil {
 		layers = append(layers, finishPrompt)
+	} else {
+		layers = append(layers, formatPrompt(step.Pins.Rlm().FinalAnswerFormat))
 	}
 	layers = slices.DeleteFunc(layers, func(layer string) bool { return layer == "" })
 	return strings.Join(layers, "\n\n")
+}
+
+// formatPrompt says how to present an answer in prose. It is "" if no format is pinned.
+func formatPrompt(format *fold.FinalAnswerFormat) string {
+	switch {
+	case format == nil:
+		return ""
+	case format.Kind == fold.Markdown:
+		return markdownPrompt
+	case format.Kind == fold.RawFinalValue:
+		return rawValuePrompt
+	}
+	return "Present your final answer as follows.\n" + format.Guidance
 }

@@ -73,7 +73,7 @@ func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Mes
 	request := &Request{
 		Session:  r.session.Session,
 		Model:    meter.model,
-		System:   systemPrompt(step, rlm, r.agent.Instructions, tools.instructions),
+		System:   systemPrompt(step, r.agent.Instructions, tools),
 		Messages: messages,
 		Tools:    tools.specs(),
 		Effort:   cmp.Or(step.Effort, r.agent.Effort),

@@ -1,26 +1,20 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/agent/secret"
+	"github.com/refold/refold/projections"
 )
 
 // ToolSpec is what a model is told about a tool.
-type ToolSpec struct {
-	Name        string // matches [A-Za-z0-9_-]{1,64}
-	Description string
-	Schema      json.RawMessage // the JSON Schema of its arguments, which are an object
-}
+type ToolSpec = event.ToolSpec
 
 // Tool is something that a model can call. Most are made by [Func] or [Child], or come from a [ToolSource].
 type Tool struct {
@@ -52,25 +46,19 @@ type Tool struct {
 	// [Unknown] and [NoEffect] say what an error means for the call's effect.
 	Run func(ctx context.Context, args json.RawMessage) (string, error)
 
-	child *Agent // set by [Child], in the place of Run
+	formerNames []string
+	child       *Agent // set by [Child], in the place of Run
 }
 
-const maxToolNameBytes = 64
-
-var notInToolName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
-
-// usableToolName returns name, changed as little as the model APIs allow.
-func usableToolName(name string) string {
-	name = notInToolName.ReplaceAllString(cmp.Or(name, "unnamed"), "_")
-	return name[:min(len(name), maxToolNameBytes)]
-}
+// names returns the tool's name, and those that it had before.
+func (t Tool) names() []string { return append([]string{t.Name}, t.formerNames...) }
 
 // check reports a mistake in how the tool is put together.
 func (t Tool) check() error {
 	switch {
-	case usableToolName(t.Name) != t.Name:
-		return fmt.Errorf("a name has 1 to %d of the characters A-Z a-z 0-9 _ -", maxToolNameBytes)
-	case !isObject(event.JSON(t.Schema)):
+	case projections.UsableToolName(t.Name) != t.Name:
+		return fmt.Errorf("a name has 1 to %d of the characters A-Z a-z 0-9 _ -", projections.MaxToolNameBytes)
+	case !projections.IsObject(event.JSON(t.Schema)):
 		return errors.New("its Schema must be a JSON object")
 	case t.child != nil:
 		return t.child.check()
@@ -92,20 +80,16 @@ func (t Tool) effect() event.Effect {
 
 // checkArguments returns what to tell the model if args do not fit the tool.
 func (t Tool) checkArguments(args event.JSON) error {
-	if !isObject(args) {
+	if !projections.IsObject(args) {
 		return notAnObjectError(args)
 	}
 	if t.Validate == nil {
 		return nil
 	}
 	if err := t.Validate(json.RawMessage(args)); err != nil {
-		return fmt.Errorf("the arguments do not fit, so the call did not run: %w", err)
+		return fmt.Errorf("the arguments do not fit: %w", err)
 	}
 	return nil
-}
-
-func isObject(text event.JSON) bool {
-	return strings.HasPrefix(strings.TrimSpace(string(text)), "{") && json.Valid([]byte(text))
 }
 
 func notAnObjectError(args event.JSON) error {

@@ -70,6 +70,16 @@ func (t *Type[T]) Read(text []byte) (T, error) {
 	return readAs[T](t.root, input{node: node})
 }
 
+// Respell checks text as Read does, and returns it with its integers in plain digits, so that encoding/json can read it too.
+func (t *Type[T]) Respell(text []byte) ([]byte, error) {
+	node, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	_, err = readAs[T](t.root, input{node: node})
+	return node.Pack(), err
+}
+
 // parse returns the syntax tree of text, which keeps the order of keys, their repeats, and each number's digits.
 func parse(text []byte) (*hujson.Value, error) {
 	if !json.Valid(text) { // hujson alone would take comments, and any depth

@@ -137,7 +137,7 @@ func (bigIntShape) read(in input, to reflect.Value) error {
 const maxDigits = 1000
 
 // readInteger returns a number that has no fraction, however it is spelled. It
-// respells the node in plain digits, which is all that an enclosing UnmarshalJSON may take.
+// respells the node in plain digits, which is all that encoding/json takes.
 func readInteger(in input) (*big.Int, error) {
 	if in.kind() != kindNumber {
 		return nil, in.mustBe("an integer")
@@ -152,9 +152,7 @@ func readInteger(in input) (*big.Int, error) {
 	if !ok || !number.IsInt() {
 		return nil, in.mustBe("an integer")
 	}
-	if in.underUnmarshaler {
-		in.node.Value = hujson.Literal(number.Num().String())
-	}
+	in.node.Value = hujson.Literal(number.Num().String())
 	return number.Num(), nil
 }
 
