@@ -55,7 +55,7 @@ func (s *State) apply(r event.Record) rule {
 	case *event.ItemStarted:
 		return s.applyItemStart((*event.Item)(e))
 	case *event.ItemEnded:
-		return s.applyItemEnd(r.Seq, (*event.Item)(e))
+		return s.applyItemEnd(r, (*event.Item)(e))
 	case *event.TurnQueued, *event.TurnUnqueued, *event.TurnStarted:
 		return s.applyToQueue(r)
 	case *event.InputRead, *event.StepEnded, *event.TurnEnded, *event.TurnRetracted, *event.RetryScheduled,
@@ -63,6 +63,12 @@ func (s *State) apply(r event.Record) rule {
 		return s.applyToTurn(r)
 	case *event.ActionPermitted, *event.ApprovalRequested, *event.ApprovalResolved, *event.PromptRequested, *event.PromptSettled, *event.ChildStarted:
 		return s.applyToCall(r)
+	case *event.WaitBegan:
+		return s.applyWaitBegan(r.Time, e)
+	case *event.WaitEnded:
+		return s.applyWaitEnded(e)
+	case *event.EffectsGuarded, *event.CallResolved, *event.CallReconciled:
+		return s.applyToGuard(r)
 	default:
 		return s.applyToSession(r)
 	}
@@ -103,6 +109,7 @@ func (s *State) applyToSession(r event.Record) rule {
 			return "a fork is cut where nothing is under way"
 		}
 		s.Queue, s.Grants, s.CompactionWanted, s.Creation = nil, nil, event.ID{}, nil
+		s.Unsettled, s.Done = nil, event.Guard{}
 	case *event.ModeChanged:
 		if !e.Mode.Valid() || e.Previous != s.Header.Mode.Mode {
 			return "a mode changes from the one in effect to a known one"

@@ -7,27 +7,20 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-func (t *Turn) endCall(item *event.Item) rule {
+func (s *State) applyCallEnd(r event.Record, item *event.Item) rule {
+	t := s.Turn
 	call := t.frontCall(item.ID)
 	if call == nil || t.waitsFor(item.ID) || item.Call == nil {
-		return "a call ends once, after its request, and in order unless it is read-only"
+		return "a call ends once, after its request, and in order unless it may run beside others"
 	}
-	if item.OutcomeUnknown {
-		tool := call.Item.Call.Tool
-		t.Unrepeatable = append(t.Unrepeatable, signCall(tool, call.Item.Call.Args))
-		if call.Item.Edited {
-			t.Unrepeatable = append(t.Unrepeatable, signCall(tool, call.ModelArgs))
-		}
+	s.guardEndedCall(call, item, r.Time)
+	if item.Command != (event.ID{}) {
+		s.Ledger.resolve(Resolution{Request: item.ID, Seq: r.Seq, ByUser: true})
 	}
 	i := t.callIndex(item.ID)
 	t.Calls = remove(t.Calls, i, i+1)
-	t.Crashes = 0
+	t.Crashes, s.Failures = 0, Failures{}
 	return noneBroken
-}
-
-// signCall returns one signature for all calls of a tool with equal arguments, however those are spelled.
-func signCall(tool string, args event.JSON) event.Signature {
-	return sign(event.Method(tool), []byte(canonicalJSON(cmp.Or(args, "{}"))))
 }
 
 func (s *State) applyToCall(r event.Record) rule {
@@ -38,13 +31,13 @@ func (s *State) applyToCall(r event.Record) rule {
 	switch e := r.Event.(type) {
 	case *event.ActionPermitted:
 		call := t.frontCall(e.Item)
-		if call == nil || call.Running || t.waitsFor(e.Item) {
-			return "the next call is permitted, after its request"
+		if call == nil || !call.isReadyForGate() || t.waitsFor(e.Item) || s.Wait != nil {
+			return "the next call is permitted, after its request and its wait"
 		}
 		if call.mustNotRunAgain() {
 			return "a call that declares no effect runs at most once"
 		}
-		call.Running = true
+		call.Running, s.Failures = true, Failures{}
 	case *event.ChildStarted:
 		call := t.frontCall(e.Item)
 		if call == nil || !call.isChild() || !call.Running || call.Child.Created {
@@ -68,7 +61,7 @@ func (s *State) park(request *Request) rule {
 	if s.Ledger.isResolved(request.ID()) || t.Waiting != nil || !t.mayAsk(request) {
 		return "only the next call or its child asks, one thing at a time and under a new id"
 	}
-	t.Waiting = request
+	t.Waiting, s.Failures = request, Failures{}
 	return noneBroken
 }
 
@@ -78,7 +71,7 @@ func (t *Turn) mayAsk(request *Request) bool {
 	if call != nil && request.fromChild() {
 		return call.isChild() && call.Running
 	}
-	return call != nil && !call.Running
+	return call != nil && call.isReadyForGate()
 }
 
 func (s *State) applyDecision(seq event.Seq, e *event.ApprovalResolved) rule {
@@ -93,8 +86,8 @@ func (s *State) applyDecision(seq event.Seq, e *event.ApprovalResolved) rule {
 		return "an approval is resolved once"
 	}
 	byPerson := e.Command != event.ID{}
-	s.Ledger.resolve(Resolution{Request: e.Approval, Seq: seq, Decision: e.Decision, ByUser: byPerson})
-	t.Waiting = nil
+	s.Ledger.resolve(Resolution{Request: e.Approval, Seq: seq, Decision: e.Decision, ByUser: byPerson, Expired: e.Expired})
+	t.endRequest()
 
 	decided := call.Item.Call
 	if pending != nil && pending.fromChild() {
@@ -104,11 +97,22 @@ func (s *State) applyDecision(seq event.Seq, e *event.ApprovalResolved) rule {
 		call.Item.Approval = e.Approval
 		call.Approved = byPerson && e.Decision != event.Abort
 		call.editArgs(e.Args)
+		if pending != nil && call.Approved {
+			call.Warned = cmp.Or(pending.Approval.Warning, call.Warned)
+		}
+	}
+	if e.Decision == event.ApprovedForSession && pending != nil && pending.Approval.Warning != nil {
+		s.Guard = waive(s.Guard, decided)
 	}
 	if grant := grantFor(decided); e.Decision == event.ApprovedForSession && !slices.Contains(s.Grants, grant) {
 		s.Grants = append(s.Grants, grant)
 	}
 	return noneBroken
+}
+
+func (t *Turn) endRequest() {
+	t.Waiting = nil
+	t.Settled++
 }
 
 func (c *OpenCall) editArgs(args event.JSON) {
@@ -126,8 +130,8 @@ func (s *State) applyPromptOutcome(seq event.Seq, e *event.PromptSettled) rule {
 	if pending == nil || pending.Prompt == nil || pending.ID() != e.Prompt || s.Ledger.isResolved(e.Prompt) {
 		return "the pending prompt is settled, once"
 	}
-	s.Ledger.resolve(Resolution{Request: e.Prompt, Seq: seq, Outcome: e.Outcome})
-	t.Waiting = nil
+	s.Ledger.resolve(Resolution{Request: e.Prompt, Seq: seq, Outcome: e.Outcome, Expired: e.Expired})
+	t.endRequest()
 	if pending.fromChild() {
 		t.Call(pending.item()).Child.answer(ParentAnswer{Prompt: e})
 	}

@@ -36,6 +36,9 @@ func (s *State) applyToQueue(r event.Record) rule {
 		}
 		s.dequeue(e.Turn)
 		s.Turn = &Turn{ID: e.Turn, Started: r.Time, Effort: e.Effort, Continues: e.Continues, Pool: e.Pool}
+		if e.Retries == (event.ID{}) {
+			s.Guard.Turn = e.Turn
+		}
 	}
 	return noneBroken
 }
@@ -62,6 +65,7 @@ func (s *State) applyToTurn(r event.Record) rule {
 		t.Steps++
 		t.Read, t.InputTaken, t.Crashes = nil, false, 0
 		t.Compactions, t.CompactionFailure = 0, ""
+		s.Failures = Failures{}
 	case *event.TurnSuspended:
 		if !t.Continues || len(t.Messages) > 0 {
 			return "only a continuing turn is suspended, after its messages have ended"
@@ -71,7 +75,7 @@ func (s *State) applyToTurn(r event.Record) rule {
 		if e.Turn != t.ID || len(t.Messages)+len(t.Calls) > 0 || s.Compaction != nil {
 			return "the running turn ends, after its items"
 		}
-		s.Turn = nil
+		s.Turn, s.Wait, s.Failures = nil, nil, Failures{}
 	}
 	return noneBroken
 }
@@ -81,6 +85,7 @@ func (s *State) applyToTurn(r event.Record) rule {
 func (t *Turn) suspend(crash bool) {
 	if crash && t.countsCrashes() {
 		t.Crashes++
+		t.HeldBack = false
 	}
 	t.HandedOver, t.InputTaken = !crash, false
 	for i := range t.Calls {
@@ -91,7 +96,9 @@ func (t *Turn) suspend(crash bool) {
 }
 
 // countsCrashes reports whether a crash now counts toward this turn's limit. While a child works, it counts toward the child's.
-func (t *Turn) countsCrashes() bool { return len(t.Calls) == 0 || !t.Calls[0].isChild() }
+func (t *Turn) countsCrashes() bool {
+	return !t.hasCall(func(call *OpenCall) bool { return call.isChild() && call.Running })
+}
 
 func (s *State) addUsage(e *event.UsageReported) {
 	s.Usage = e.Total
@@ -104,8 +111,11 @@ func (s *State) addUsage(e *event.UsageReported) {
 		total = total.Plus(*t.Usage)
 	}
 	t.Usage = &total
-	if e.Child != (event.ID{}) && len(t.Calls) > 0 {
-		t.Calls[0].Child.Usage = t.Calls[0].Child.Usage.Plus(e.Usage)
+	if e.Child == (event.ID{}) {
+		return
+	}
+	if call := t.findCall(func(call *OpenCall) bool { return ChildSessionFor(call.Item.ID) == e.Child }); call != nil {
+		call.Child.Usage = call.Child.Usage.Plus(e.Usage)
 	}
 }
 
@@ -137,8 +147,8 @@ func (s *State) applyItemStart(item *event.Item) rule {
 	return noneBroken
 }
 
-func (s *State) applyItemEnd(seq event.Seq, item *event.Item) rule {
-	t := s.Turn
+func (s *State) applyItemEnd(r event.Record, item *event.Item) rule {
+	t, seq := s.Turn, r.Seq
 	switch {
 	case item.Status == event.InProgress:
 		return "an item ends with a terminal status"
@@ -153,7 +163,7 @@ func (s *State) applyItemEnd(seq event.Seq, item *event.Item) rule {
 			t.Prompt = item
 		}
 	case item.Type == event.ToolCall:
-		return t.endCall(item)
+		return s.applyCallEnd(r, item)
 	default:
 		i := slices.IndexFunc(t.Messages, func(m event.Item) bool { return m.ID == item.ID })
 		if i < 0 {
@@ -174,5 +184,5 @@ func (s *State) endCompaction(seq event.Seq, item *event.Item) {
 	if item.Status == event.Completed {
 		s.Boundary = Boundary{ContextFrom: contextFrom, Started: s.Compaction.Through + 1, Ended: seq, Items: s.Items - 1, Turns: s.Header.Turns}
 	}
-	s.Compaction = nil
+	s.Compaction, s.Wait, s.Failures = nil, nil, Failures{}
 }

@@ -42,6 +42,7 @@ type Requirement struct {
 
 // Method implements [Command].
 func (DecideApproval) Method() event.Method  { return "approval/decide" }
+func (c DecideApproval) person() string      { return c.By }
 func (DecideApproval) freesRoom(*State) bool { return true }
 
 // payload lets a retry spell the edited arguments in another way.
@@ -55,7 +56,7 @@ func (c DecideApproval) payload() []byte {
 func (c DecideApproval) validate() error {
 	err := cmp.Or(
 		checkID("approvalId", c.Approval), checkText("feedback", c.Feedback, MaxNoteBytes),
-		checkText("the name of who decided", c.By, MaxNameBytes), checkText("the edited arguments", string(c.Args), MaxTextBytes),
+		checkText("the edited arguments", string(c.Args), MaxTextBytes),
 	)
 	if err == nil && c.Args != "" && !isJSONObject(c.Args) {
 		return &InvalidError{"the edited arguments", "must be one JSON object"}
@@ -68,7 +69,7 @@ func (c DecideApproval) admit(s *State) error {
 	resolution, _ := s.Ledger.resolutions.find(c.Approval)
 	switch w := s.Waiting(); {
 	case resolution.Decision != "":
-		refusal.Problem, refusal.Resolution, refusal.Detail = ApprovalAlreadyResolved, resolution, "it is already resolved"
+		refusal.Problem, refusal.Resolution, refusal.Detail = ApprovalAlreadyResolved, resolution, resolution.detail()
 	case w == nil || w.Approval == nil || w.ID() != c.Approval:
 		refusal.Problem, refusal.Detail = ApprovalNotFound, "this session has no such approval: list the pending ones"
 	case s.runsParentsCall():
@@ -83,6 +84,14 @@ func (c DecideApproval) admit(s *State) error {
 		return nil
 	}
 	return refusal
+}
+
+func (c DecideApproval) admitAt(s *State, now event.Time) error {
+	if s.requestExpired(now) {
+		resolution := Resolution{Request: c.Approval, Seq: s.Waiting().Seq, Decision: event.Abort, Expired: true}
+		return &RequestError{Problem: ApprovalAlreadyResolved, Request: c.Approval, Resolution: resolution, Detail: resolution.detail()}
+	}
+	return nil
 }
 
 // choiceProblem says why the decision does not fit the request, or returns "".

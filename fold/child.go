@@ -12,7 +12,9 @@ import (
 //  2. FollowChild: the host submits ChildTurn and any ParentAnswer, and watches the child.
 //  3. If the child asks something, the host reports ChildAsked. The request is logged in the
 //     parent, which is then parked like any other. Its answer leads back to stage 2.
-//  4. When the child's turn ends, the host reports the result of ChildEnded.
+//  4. When the child's turn ends, the host reports ChildFinished, with the child's effects.
+//  5. CollectChild: if the call is stopped first, so is the child. The host still reports
+//     ChildFinished, and the parent permits no call until then.
 //
 // Every id derives from the call's, so a stage that a crash repeats has no second effect.
 
@@ -46,6 +48,19 @@ func (s *State) ChildCall() event.ID {
 	return event.ID{}
 }
 
+// ChildCalls returns the items of the child calls that are running.
+func (s *State) ChildCalls() (items []event.ID) {
+	if s.Turn == nil {
+		return nil
+	}
+	for i := range s.Turn.Calls {
+		if call := &s.Turn.Calls[i]; call.isChild() && call.Running {
+			items = append(items, call.Item.ID)
+		}
+	}
+	return items
+}
+
 // runsParentsCall reports whether the running turn carries out a call of the parent session.
 func (s *State) runsParentsCall() bool {
 	return s.Header.Call != event.ID{} && s.isRunning(ChildTurnFor(s.Header.Call))
@@ -54,6 +69,8 @@ func (s *State) runsParentsCall() bool {
 // Ancestors is what the sessions above a child are doing now. A root session has the zero value.
 type Ancestors struct {
 	Modes []event.Mode // the parent's first
+	// Guards are those of the parent, and so on up for as long as a call made the session below. A session that no call made has none.
+	Guards []event.Guard
 	// CallEnded says that the parent no longer waits for the call that made the session.
 	CallEnded bool
 }
@@ -113,8 +130,9 @@ func (r ChildAsked) record(t *tx, work Work) {
 	child := ChildSessionFor(work.ID)
 	switch {
 	case t.Ledger.isResolved(r.Request.ID()):
-		const problem = "The child session did not accept the answer to its request."
-		t.endCall(t.Turn.Call(work.ID), event.Failed, problem, problem)
+		t.endChildUnreported(t.Turn.Call(work.ID), "The child session did not accept the answer to its request.")
+	case t.Waiting() != nil:
+		// Another request is pending. This one is reported again once that is settled.
 	case r.Request.Approval != nil:
 		asked := *r.Request.Approval
 		asked.Turn, asked.Item, asked.Child = t.Turn.ID, work.ID, child
@@ -132,9 +150,13 @@ func ChildEnded(ended event.TurnEnded, answer string) Acted {
 	if ended.Terminal == event.Completed {
 		return Acted{Output: answer}
 	}
+	return Acted{Output: describeChildEnd(ended), Failed: true}
+}
+
+func describeChildEnd(ended event.TurnEnded) string {
 	cause := ended.Reason
 	if ended.Error != nil {
 		cause = ended.Error.Message
 	}
-	return Acted{Output: fmt.Sprintf("The child session's turn ended %s: %s", ended.Terminal, cause), Failed: true}
+	return fmt.Sprintf("The child session's turn ended %s: %s", ended.Terminal, cause)
 }

@@ -84,6 +84,21 @@ type Command interface {
 // refusable is a command that a session can refuse with nothing recorded, so that a retry is judged anew.
 type refusable interface{ admit(s *State) error }
 
+// expiring is a refusable command that may also be refused for coming too late.
+type expiring interface {
+	admitAt(s *State, now event.Time) error
+}
+
+// personal is a command that can name the person who gave it.
+type personal interface{ person() string }
+
+func personOf(command Command) string {
+	if c, ok := command.(personal); ok {
+		return c.person()
+	}
+	return ""
+}
+
 // roomFreeing is a command that can end or unblock work. A full store admits it
 // when it does, since refusing it would keep the store full.
 type roomFreeing interface{ freesRoom(s *State) bool }
@@ -102,7 +117,7 @@ type Intake struct {
 
 // NewIntake does the part of admission that needs no state.
 func NewIntake(id event.ID, command Command) (Intake, error) {
-	if err := cmp.Or(checkID("commandId", id), command.validate()); err != nil {
+	if err := cmp.Or(checkID("commandId", id), command.validate(), checkText("the name of who gave the command", personOf(command), MaxNameBytes)); err != nil {
 		return Intake{}, err
 	}
 	// A pointer to a command is one too, and the rules that ask what type a command is must see through it.
@@ -168,13 +183,18 @@ func Decide(s *State, in Intake, env Env) (Ack, []event.Event, error) {
 			return Ack{}, nil, err
 		}
 	}
+	if c, ok := in.command.(expiring); ok {
+		if err := c.admitAt(s, env.Now); err != nil {
+			return Ack{}, nil, err
+		}
+	}
 	if c, ok := in.command.(roomFreeing); !ok || !c.freesRoom(s) {
 		if err := env.checkRoom(int64(in.size) + commandOverhead); err != nil {
 			return Ack{}, nil, err
 		}
 	}
 	t := &tx{State: s, env: env, sender: in.senderUnder(env), events: make([]event.Event, 0, 4)}
-	t.emit(&event.CommandReceived{Command: in.id, Method: in.command.Method(), Signature: in.signature})
+	t.emit(&event.CommandReceived{Command: in.id, Method: in.command.Method(), Signature: in.signature, By: personOf(in.command)})
 	t.pin(sendersPins)
 	answer := in.command.decide(t, in.id)
 	answer.Command = in.id

@@ -23,7 +23,9 @@ func BeginDrain(s *State, env Env) []event.Event {
 func (w Work) StartsInDrain() bool { return w.Kind == RunAction }
 
 // HoldsUpDrain reports whether a drain waits for the work. A child is drained as a session of its own, so its parent need not.
-func (w Work) HoldsUpDrain() bool { return w.Kind != StartChild && w.Kind != FollowChild }
+func (w Work) HoldsUpDrain() bool {
+	return w.Kind != StartChild && w.Kind != FollowChild && w.Kind != CollectChild
+}
 
 // HandOver ends a drain, and leaves a continuing turn for the next load.
 func HandOver(s *State, env Env) []event.Event {
@@ -39,5 +41,6 @@ func HandOver(s *State, env Env) []event.Event {
 func (t *tx) handOverTurn() {
 	if t.Turn != nil && t.hostDiedWorking() {
 		t.suspend(false)
+		t.giveUpLostCalls()
 	}
 }

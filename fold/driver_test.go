@@ -146,10 +146,10 @@ func (d *driver) report(verb string, w words) fold.Report {
 		}
 		replied.Reply.Refused.State = w.options["refused"] == "state"
 		// A call is a tool's name, and after a colon what it declares: readOnly, idempotent or child.
-		for _, word := range w.plain {
+		for i, word := range w.plain {
 			tool, declared, _ := strings.Cut(word, ":")
 			call := event.Call{
-				ID: "call", Tool: tool, Args: event.JSON(w.options["args"]), Effect: event.Effect(declared),
+				ID: cmp.Or(w.options["id"], fmt.Sprint("call", i)), Tool: tool, Args: event.JSON(w.options["args"]), Effect: event.Effect(declared),
 				Gate: event.Gate(w.options["gate"]), Source: w.options["source"], Refusal: w.options["refusal"],
 			}
 			if declared == "child" {

@@ -1,8 +1,13 @@
 package fold
 
 import (
+	"time"
+
 	"github.com/refold/refold/eventlog/event"
 )
+
+// MaxLinger is the longest that calls wait for a stopped one to return.
+const MaxLinger = 10 * time.Second
 
 // Env is everything outside the state that a decision may depend on.
 type Env struct {
@@ -15,6 +20,23 @@ type Env struct {
 	Pool      string
 	// Serves lists the pools beside Pool whose turns this host runs.
 	Serves []string
+
+	// Unattended says that nobody is there to ask, so the guard refuses a call that it would ask about.
+	Unattended bool
+	// ApprovalTimeout, if set, is how long a person has to answer a request, unless its call states another time.
+	ApprovalTimeout time.Duration
+	// RetryFor is how long an outage is waited out. Without it, only [QuickRetries] are made.
+	RetryFor time.Duration
+
+	// Lingering says that a stopped call which may have an effect has not returned yet, so no call is
+	// permitted. The host clears it when that call's late result is stored, or after [MaxLinger].
+	Lingering bool
+	// AdmitSuspect asks the host to let a [State.Suspect] run. The host agrees if it has admitted
+	// this session already, or else if it is running at most that many others and none that is alone.
+	// While it runs one that is alone, it admits no other. Nil admits all.
+	AdmitSuspect func(others int, alone bool) bool
+	// StoreFailed says that the session's last host did not crash, but let go because it could not write.
+	StoreFailed bool
 
 	// Draining says that the host is leaving or only visiting, so no call is permitted and no turn is launched.
 	Draining bool

@@ -1,6 +1,8 @@
 package fold
 
 import (
+	"bytes"
+
 	"github.com/refold/refold/eventlog/event"
 )
 
@@ -38,6 +40,32 @@ func Fork(cut *State, source *Header, base *event.Checkpoint, r ForkOf, env Env)
 	t.configure(r.settings())
 	t.emit(&event.CommandSettled{Command: r.Command, Outcome: event.Accepted})
 	return t.events, nil
+}
+
+// GuardForCopy returns the guard that a fork of the session takes. A fork hears
+// from none of its source's children, so the call of each that has not reported is unknown.
+func (s *State) GuardForCopy() event.Guard {
+	guard := s.Guard
+	for _, call := range s.Unsettled {
+		if call.isChild() {
+			guard = withPastCall(guard, call.asUnknown())
+		}
+	}
+	guard.Turn = event.ID{}
+	return guard
+}
+
+// CopyGuard gives a fork the guard that its source has now, which may know of more than it did at the cut. It must be part of the commit of [Fork].
+func CopyGuard(fork, source *State, env Env) []event.Event {
+	t := &tx{State: fork, env: env}
+	t.replaceGuard(source.GuardForCopy())
+	return t.events
+}
+
+func (t *tx) replaceGuard(guard event.Guard) {
+	if !bytes.Equal(encode(guard), encode(t.GuardForCopy())) {
+		t.emit(&event.EffectsGuarded{Guard: guard, Replaces: true})
+	}
 }
 
 // beginFork gives the log its new identity, and receives the fork's command.

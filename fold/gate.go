@@ -6,19 +6,14 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// MaxParallelCalls is how many read-only calls of one reply run at a time.
+// MaxParallelCalls is how many read-only calls or parallel children of one reply run at a time.
 const MaxParallelCalls = 8
 
 // What the model is told of a call that gave no result.
 const (
-	deniedByMode   = "The session's approval mode denied this call, and it did not run."
-	rejectedByUser = "The user rejected this call, and it did not run."
-	outcomeUnknown = "The host stopped while this call was running, and the call was not run again. Its outcome is unknown: " +
-		"it may have had its effect. Do not repeat it. Check what happened, or tell the user."
-	repeatFailed = "The host stopped while this call was running, and running it again failed. So its outcome is unknown: " +
-		"the first run may have had its effect. Do not repeat it. The error was: "
-	repeatRefused = "This call did not run, because an equal call of this turn was cut short. The outcome of that one is unknown, " +
-		"and it may have had its effect. Check what happened, or tell the user."
+	deniedByMode    = "The session's approval mode denied this call, and it did not run."
+	rejectedByUser  = "The user rejected this call, and it did not run."
+	approvalExpired = "The request to approve this call expired before anybody decided, and the call did not run."
 )
 
 // verdict is what an approval mode says about a call. A greater one is stricter.
@@ -44,6 +39,10 @@ func (s *State) judge(call *event.Call, env Env) verdict {
 
 func (s *State) judgeUnder(mode event.Mode, call *event.Call, policy Policy) verdict {
 	switch {
+	case call.Gate == event.AlwaysAsk && mode == event.DenyUnmatched:
+		return verdictDeny
+	case call.Gate == event.AlwaysAsk:
+		return verdictAsk
 	case call.Gate == event.Exempt, mode == event.AllowAll, mode == event.OnRequest && call.Gate == event.Routine, policy.covers(call.Tool):
 		return verdictRun
 	case policy.Ceiling != event.DenyUnmatched && slices.Contains(s.Grants, grantFor(call)):
@@ -59,24 +58,33 @@ func (t *Turn) nextToGate() *OpenCall {
 	if t.Waiting != nil {
 		return nil
 	}
-	var next *OpenCall
-	front, running := t.frontCalls(), 0
-	for i := range front {
-		if front[i].Running {
-			running++
-		} else if next == nil {
-			next = &front[i]
-		}
-	}
-	if running >= MaxParallelCalls {
+	front := t.frontCalls()
+	i := slices.IndexFunc(front, func(call OpenCall) bool { return call.isReadyForGate() })
+	if i < 0 {
 		return nil
+	}
+	next, running := &front[i], 0
+	for i := range front {
+		if !front[i].Running {
+			continue
+		}
+		running++
+		if running >= MaxParallelCalls || !next.runsBeside(&front[i]) {
+			return nil
+		}
 	}
 	return next
 }
 
+// gateIsOpen reports whether calls may start. None does while a call or a
+// child that was stopped may still have an effect which the guard does not know of.
+func (t *tx) gateIsOpen() bool {
+	return !t.env.Draining && t.Wait == nil && !t.env.Lingering && !t.awaitsStoppedChild()
+}
+
 // gateCalls runs, rejects or asks about each call whose time has come.
 func (t *tx) gateCalls() {
-	for !t.env.Draining {
+	for t.Turn != nil && t.gateIsOpen() {
 		call := t.Turn.nextToGate()
 		if call == nil {
 			return
@@ -89,55 +97,46 @@ func (t *tx) gateCalls() {
 func (t *tx) gate(call *OpenCall) {
 	item, wanted := &call.Item, call.Item.Call
 	switch {
-	case call.mustNotRunAgain(), call.CutShort && t.Turn.repeatsUnknown(call):
-		t.endUnknown(call)
+	case call.mustNotRunAgain():
+		t.giveUp(call, hostStopped)
 	case wanted.Refusal != "":
 		t.endCall(call, event.Failed, Clean(wanted.Refusal, MaxNameBytes), wanted.Refusal)
 	case len(wanted.Questions) > 0:
-		t.emit(&event.PromptRequested{Prompt: t.nextID(), Turn: item.Turn, Item: item.ID, Call: *wanted})
-	case t.Turn.repeatsUnknown(call):
-		t.endCall(call, event.Failed, "an equal call's outcome is unknown", repeatRefused)
+		t.emit(&event.PromptRequested{Prompt: t.nextID(), Turn: item.Turn, Item: item.ID, Call: *wanted, Due: t.requestDue(wanted, nil)})
+	case wanted.ByClient:
+		t.beginWaitOf(call, event.WaitBegan{For: event.ForCall})
+		t.endDueWaits() // The user may have moved on already.
 	default:
 		t.applyVerdict(t.judge(wanted, t.env), call)
 	}
 }
 
-// repeatsUnknown reports whether call equals one of this turn whose outcome is unknown.
-func (t *Turn) repeatsUnknown(call *OpenCall) bool {
-	return len(t.Unrepeatable) > 0 && slices.Contains(t.Unrepeatable, signCall(call.Item.Call.Tool, call.Item.Call.Args))
-}
-
 func (t *tx) applyVerdict(v verdict, call *OpenCall) {
 	item := &call.Item
-	switch {
-	case v == verdictDeny:
-		t.reject(call, "denied by the approval mode", deniedByMode)
+	switch repeat := t.findRepeat(item.Call, t.env); {
+	case v == verdictDeny && repeat.risk != repeatsAtOnce:
+		t.refuse(call, event.Rejected, "denied by the approval mode", deniedByMode)
+	case repeat.holds(call):
+		t.holdRepeat(call, repeat)
 	case v == verdictRun, call.Approved:
 		t.permit(call)
 	case v == verdictGranted:
 		t.emit(&event.ApprovalResolved{Approval: t.nextID(), Turn: item.Turn, Item: item.ID, Decision: event.Approved})
 		t.permit(call)
 	default:
-		t.emit(&event.ApprovalRequested{Approval: t.nextID(), Turn: item.Turn, Item: item.ID, Call: *item.Call, Repeat: call.CutShort})
+		t.askApproval(call, nil)
 	}
+}
+
+func (t *tx) askApproval(call *OpenCall, warning *event.Warning) {
+	item := &call.Item
+	t.emit(&event.ApprovalRequested{
+		Approval: t.nextID(), Turn: item.Turn, Item: item.ID, Call: *item.Call,
+		Repeat: call.CutShort || call.Losses > 0, Warning: warning, Due: t.requestDue(item.Call, warning),
+	})
 }
 
 func (t *tx) permit(call *OpenCall) { t.emit(&event.ActionPermitted{Item: call.Item.ID}) }
-
-// reject ends a call that may not run. If it has run before, the model must not be told that it did not.
-func (t *tx) reject(call *OpenCall, failure, result string) {
-	if call.CutShort {
-		t.endUnknown(call)
-	} else {
-		t.endCall(call, event.Rejected, failure, result)
-	}
-}
-
-func (t *tx) endUnknown(call *OpenCall) {
-	item := call.Item
-	item.OutcomeUnknown = true
-	t.endItem(item, event.Failed, "its outcome is unknown", outcomeUnknown)
-}
 
 // settleApproval resolves the pending approval with a decision, and acts on it.
 func (t *tx) settleApproval(decision event.ApprovalResolved) {
@@ -148,12 +147,14 @@ func (t *tx) settleApproval(decision event.ApprovalResolved) {
 	switch byPerson := decision.Command != (event.ID{}); {
 	case pending.fromChild():
 		// The host passes the decision on to the child.
+	case decision.Expired:
+		t.refuse(call, event.Rejected, "its approval expired", approvalExpired)
 	case decision.Decision == event.Abort && byPerson:
-		t.reject(call, "rejected by the user", withReason(rejectedByUser, decision.Feedback))
+		t.refuse(call, event.Rejected, "rejected by the user", withReason(rejectedByUser, decision.Feedback))
 	case decision.Decision == event.Abort:
-		t.reject(call, "denied by the approval mode", deniedByMode)
-	case t.env.Draining, call != t.Turn.nextToGate(), call.mustNotRunAgain(), t.Turn.repeatsUnknown(call):
-		// The call cannot start now, or must not run at all. The gate sees to it when its time comes.
+		t.refuse(call, event.Rejected, "denied by the approval mode", deniedByMode)
+	case !t.gateIsOpen(), call != t.Turn.nextToGate(), call.mustNotRunAgain(), t.findRepeat(call.Item.Call, t.env).holds(call):
+		// The call cannot start now, or the guard has more to say. The gate sees to it when its time comes.
 	case t.env.Policy.Ceiling == event.DenyUnmatched:
 		// A child's call may have been approved in its parent, under an earlier host with a wider ceiling. The gate judges it anew.
 	default:
@@ -169,9 +170,9 @@ func (s *State) policyDecision(env Env) event.Decision {
 		return ""
 	}
 	switch v := s.judge(&pending.Approval.Call, env); {
-	case v == verdictDeny:
+	case v == verdictDeny, pending.Approval.Warning != nil && s.modeForbidsAsking(env):
 		return event.Abort
-	case v == verdictAsk:
+	case v == verdictAsk, pending.Approval.Warning != nil:
 		return ""
 	case v == verdictRun && pending.fromChild():
 		return "" // The child's mode may be narrower than this session's.
@@ -179,10 +180,10 @@ func (s *State) policyDecision(env Env) event.Decision {
 	return event.Approved
 }
 
-// Parked reports whether the running turn waits only for a person, and would
-// still do so after an unload and a load under env.
+// Parked reports whether the running turn only waits, and would still do so after an
+// unload and a load under env. A turn that no pool would wake at its due time is not parked.
 func (s *State) Parked(env Env) bool {
-	if s.Waiting() == nil || !s.Turn.Continues || s.Working() {
+	if s.Turn == nil || !s.Turn.Continues || s.Working() || s.NeedsOwnTimer(env) || s.Settling() {
 		return false
 	}
 	return !s.Turn.isOneServices() || s.policyDecision(env) == ""

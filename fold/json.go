@@ -57,6 +57,23 @@ func canonicalNumbers(value any) any {
 	return value
 }
 
+// dropNullMembers deletes the members whose value is null, at any depth, since a tool takes them for absent.
+func dropNullMembers(value any) {
+	switch v := value.(type) {
+	case map[string]any:
+		for key, member := range v {
+			if member == nil {
+				delete(v, key)
+			}
+			dropNullMembers(member)
+		}
+	case []any:
+		for _, element := range v {
+			dropNullMembers(element)
+		}
+	}
+}
+
 // canonicalNumber spells a number as digits and an exponent, as in 15e-1. It works on
 // the text, because a float would round, and an exact fraction of 1e999999999 would not fit in memory.
 func canonicalNumber(number json.Number) json.Number {

@@ -34,13 +34,25 @@ type Ledger struct {
 	largeBytes   int // an estimate of the memory that largeAnswers holds
 }
 
-// Resolution is how an approval (Decision) or a prompt (Outcome) was settled.
+// Resolution is how an approval (Decision) or a prompt (Outcome) was settled. With neither, a command gave a call its result.
 type Resolution struct {
 	Request  event.ID            `json:"request"`
 	Seq      event.Seq           `json:"seq"`
 	Decision event.Decision      `json:"decision"`
 	ByUser   bool                `json:"byUser"`
 	Outcome  event.PromptOutcome `json:"outcome"`
+	Expired  bool                `json:"expired"`
+}
+
+// detail says why an answer to the request is refused.
+func (r Resolution) detail() string {
+	switch {
+	case r.Expired:
+		return "it has expired"
+	case r.Decision != "":
+		return "it is already resolved"
+	}
+	return "it is already settled"
 }
 
 // indexedList is an append-only list that can be searched by id.

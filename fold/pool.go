@@ -89,10 +89,10 @@ func (s *State) Due() event.Time {
 	switch {
 	case s.Turn != nil && s.Working():
 		return max(1, s.Turn.Started)
-	case s.Turn == nil && (len(s.Queue) > 0 || s.Compaction != nil || s.CompactionWanted != event.ID{}):
+	case s.Turn == nil && (len(s.Queue) > 0 || s.Compaction != nil || s.CompactionWanted != event.ID{}), s.Settling():
 		return max(1, s.Header.Updated)
 	}
-	return 0
+	return s.Deadline()
 }
 
 // Interest is why a host that has been given no command would load a stored session.
@@ -110,6 +110,8 @@ func (s *State) NeedsHost(why Interest, env Env) bool {
 	due, pool := s.Due(), s.Pool()
 	switch {
 	case due == 0, s.isAnotherPools(env), s.isParentsToRun(env):
+		return false
+	case due == s.Deadline() && due > env.Now && !s.NeedsOwnTimer(env):
 		return false
 	case why == Awaiting:
 		return true

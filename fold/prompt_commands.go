@@ -14,12 +14,14 @@ import (
 type AnswerPrompt struct {
 	Prompt  event.ID       `json:"prompt"`
 	Answers []event.Answer `json:"answers"`
+	By      string         `json:"by"` // who answers, for the log
 }
 
 // Method implements [Command].
 func (AnswerPrompt) Method() event.Method  { return "userInput/answer" }
 func (c AnswerPrompt) payload() []byte     { return encode(c) }
 func (c AnswerPrompt) validate() error     { return checkID("userInputId", c.Prompt) }
+func (c AnswerPrompt) person() string      { return c.By }
 func (AnswerPrompt) freesRoom(*State) bool { return true }
 
 func (c AnswerPrompt) clone() Command {
@@ -42,7 +44,7 @@ func (c AnswerPrompt) admit(s *State) error {
 
 func (s *State) admitToPrompt(prompt event.ID) error {
 	if resolution, _ := s.Ledger.resolutions.find(prompt); resolution.Outcome != "" {
-		return &RequestError{Problem: PromptAlreadySettled, Request: prompt, Resolution: resolution, Detail: "it is already settled"}
+		return &RequestError{Problem: PromptAlreadySettled, Request: prompt, Resolution: resolution, Detail: resolution.detail()}
 	}
 	if w := s.Waiting(); w == nil || w.Prompt == nil || w.Prompt.Prompt != prompt {
 		return &RequestError{Problem: PromptNotFound, Request: prompt, Detail: "this session has no such prompt: list the pending ones"}
@@ -53,8 +55,20 @@ func (s *State) admitToPrompt(prompt event.ID) error {
 	return nil
 }
 
+func (c AnswerPrompt) admitAt(s *State, now event.Time) error { return s.checkPromptInTime(now) }
+func (c CancelPrompt) admitAt(s *State, now event.Time) error { return s.checkPromptInTime(now) }
+
+func (s *State) checkPromptInTime(now event.Time) error {
+	if !s.requestExpired(now) {
+		return nil
+	}
+	pending := s.Waiting()
+	resolution := Resolution{Request: pending.ID(), Seq: pending.Seq, Outcome: event.Declined, Expired: true}
+	return &RequestError{Problem: PromptAlreadySettled, Request: pending.ID(), Resolution: resolution, Detail: resolution.detail()}
+}
+
 func (c AnswerPrompt) decide(t *tx, id event.ID) event.CommandSettled {
-	t.settlePrompt(event.PromptSettled{Prompt: c.Prompt, Outcome: event.Answered, Answers: c.Answers, Command: id})
+	t.settlePrompt(event.PromptSettled{Prompt: c.Prompt, Outcome: event.Answered, Answers: c.Answers, Command: id, By: c.By})
 	return event.CommandSettled{Outcome: event.Accepted, Subject: c.Prompt}
 }
 
@@ -65,6 +79,8 @@ func (t *tx) settlePrompt(outcome event.PromptSettled) {
 	t.emit(&outcome)
 	switch call := t.Turn.Call(pending.item()); {
 	case pending.fromChild():
+	case outcome.Expired:
+		t.endCall(call, event.Cancelled, "its question expired", "The question expired before anybody answered it.")
 	case outcome.Outcome == event.Answered:
 		result, _ := readAnswers(pending.Prompt.Call.Questions, outcome.Answers)
 		t.endCall(call, event.Completed, "", result)
@@ -124,11 +140,13 @@ func readAnswer(question event.Question, a event.Answer) (text, problem string) 
 type CancelPrompt struct {
 	Prompt event.ID `json:"prompt"`
 	Reason string   `json:"reason"`
+	By     string   `json:"by"` // who declines, for the log
 }
 
 // Method implements [Command].
 func (CancelPrompt) Method() event.Method   { return "userInput/cancel" }
 func (c CancelPrompt) payload() []byte      { return encode(c) }
+func (c CancelPrompt) person() string       { return c.By }
 func (CancelPrompt) freesRoom(*State) bool  { return true }
 func (c CancelPrompt) admit(s *State) error { return s.admitToPrompt(c.Prompt) }
 
@@ -137,6 +155,6 @@ func (c CancelPrompt) validate() error {
 }
 
 func (c CancelPrompt) decide(t *tx, id event.ID) event.CommandSettled {
-	t.settlePrompt(event.PromptSettled{Prompt: c.Prompt, Outcome: event.Declined, Reason: c.Reason, Command: id})
+	t.settlePrompt(event.PromptSettled{Prompt: c.Prompt, Outcome: event.Declined, Reason: c.Reason, Command: id, By: c.By})
 	return event.CommandSettled{Outcome: event.Accepted, Subject: c.Prompt}
 }

@@ -4,9 +4,6 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// maxCrashes is how many crashes at one point end a continuing turn, which may well be their cause.
-const maxCrashes = 4
-
 // Recover returns the first commit of a load, already applied to s. It settles
 // what the last host left and fits the session to this one. [TakeUp] must follow.
 //
@@ -34,24 +31,40 @@ func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 		t.settleCrash()
 	}
 	t.followAncestors()
+	t.endDueWaits()
 	t.reviewApproval()
 	t.advanceTurn()
 	return t.events, nil
 }
 
 // hostDiedWorking reports whether the session's last host died in the middle of work. The session must have no host now.
-func (s *State) hostDiedWorking() bool { return s.Working() && (s.Turn == nil || !s.Turn.HandedOver) }
+func (s *State) hostDiedWorking() bool {
+	if s.Turn != nil && s.Turn.Continues {
+		return s.Working() && !s.Turn.HandedOver
+	}
+	// What does not outlive its host can be left waiting only for a person or their client.
+	waitsOnHost := func(call *OpenCall) bool { return call.Wait != nil && !call.Item.Call.ByClient }
+	return s.Working() || s.Wait != nil || s.Turn != nil && s.Turn.hasCall(waitsOnHost)
+}
 
 func (t *tx) settleCrash() {
-	if t.Turn != nil && t.Turn.Continues && t.Turn.Crashes+1 < maxCrashes {
-		t.suspend(true)
-	} else {
+	switch {
+	case t.Turn == nil || !t.Turn.Continues:
 		t.stop(event.Failed, reasonCrash)
+	case t.env.StoreFailed:
+		t.suspend(false)
+	case t.Turn.Crashes+1 >= maxCrashes && t.Turn.countsCrashes():
+		t.stop(event.Failed, reasonCrash)
+	default:
+		t.suspend(true)
+	}
+	// A draining host is about to decide a command, which may bring a call's result.
+	if t.Turn != nil && !t.env.Draining {
+		t.giveUpLostCalls()
 	}
 }
 
-// suspend settles what a continuing turn cannot take to another host: its partial
-// messages, and a running call that may not run again. The rest is left to the next load.
+// suspend records that a continuing turn has lost its host, and ends its partial messages.
 func (t *tx) suspend(crash bool) {
 	reason := reasonShutdown
 	if crash {
@@ -59,8 +72,15 @@ func (t *tx) suspend(crash bool) {
 	}
 	t.endMessages(event.Failed, reason)
 	t.emit(&event.TurnSuspended{Turn: t.Turn.ID, Crash: crash})
-	if calls := t.Turn.Calls; len(calls) > 0 && calls[0].mustNotRunAgain() && !t.Turn.waitsFor(calls[0].Item.ID) {
-		t.endUnknown(&calls[0])
+}
+
+// giveUpLostCalls deals with the calls that were running on the last host, and may not run again. The rest are left to the gate.
+func (t *tx) giveUpLostCalls() {
+	isLost := func(call *OpenCall) bool {
+		return call.mustNotRunAgain() && call.isReadyForGate() && !t.Turn.waitsFor(call.Item.ID)
+	}
+	for call := t.Turn.findCall(isLost); call != nil; call = t.Turn.findCall(isLost) {
+		t.giveUp(call, hostStopped)
 	}
 }
 

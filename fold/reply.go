@@ -47,9 +47,20 @@ type Replied struct {
 	Model   string
 	Summary string // of a compaction
 	Failure *event.TurnError
+
+	// Postponed, if set, asks for another attempt after a wait. Failure applies only if it is time to give up.
+	Postponed *Postponed
 }
 
 func (r Replied) record(t *tx, work Work) {
+	if r.Postponed != nil && (work.Kind == CallModel || work.Kind == Summarize) {
+		if wait, ok := t.nextAttempt(*r.Postponed, t.Failures); ok {
+			r.reportUsage(t, t.turnUnderWay())
+			t.postponeStep(work, *r.Postponed, wait)
+			return
+		}
+		r.Failure = cmp.Or(r.Failure, &event.TurnError{Message: r.Postponed.Reason, Retryable: true})
+	}
 	failure := cleanFailure(cmp.Or(r.Failure, r.Reply.check(t.env.ReplyLimit())))
 	switch {
 	case work.Kind == Summarize:
@@ -116,7 +127,7 @@ func (r Replied) endStep(t *tx) {
 		t.emit(t.newStepItem(t.nextID(), event.AgentMessage))
 		t.endItem(turn.Messages[0], event.Completed, "", Clean(reply.Answer, MaxTextBytes))
 	}
-	for i, call := range reply.Calls {
+	for i, call := range withoutDuplicates(reply.Calls) {
 		item := t.newStepItem(t.nextCallID(), event.ToolCall)
 		item.Index, item.Call = i, cleanCall(call, item.ID)
 		t.emit(item)
@@ -133,6 +144,27 @@ func (r Replied) endStep(t *tx) {
 		return
 	}
 	t.emit(&event.StepEnded{Turn: turn.ID, Correction: Clean(reply.Correction, MaxNoteBytes)})
+}
+
+// withoutDuplicates drops a call that a reply has delivered before, with the same id, tool and arguments.
+func withoutDuplicates(calls []event.Call) []event.Call {
+	if len(calls) < 2 {
+		return calls
+	}
+	type identity struct {
+		id, tool string
+		args     event.JSON
+	}
+	seen := map[identity]bool{}
+	var distinct []event.Call
+	for _, call := range calls {
+		key := identity{call.ID, call.Tool, compactJSON(call.Args)}
+		if call.ID == "" || !seen[key] {
+			distinct = append(distinct, call)
+		}
+		seen[key] = true
+	}
+	return distinct
 }
 
 // Size returns the bytes of the reply's content.
@@ -196,10 +228,14 @@ func cleanCall(call event.Call, item event.ID) *event.Call {
 	if !call.Gate.Valid() {
 		call.Gate = event.Sensitive
 	}
-	// A turn waits on one request at a time. A question or a child may make one, so neither runs beside another call.
+	// A question and a child are not run by the tool, so what it declares of its effect says nothing of them.
 	if !call.Effect.Valid() || len(call.Questions) > 0 || call.Child != "" {
 		call.Effect = event.Undeclared
 	}
+	call.Parallel = call.Parallel && call.Child != "" && len(call.Questions) == 0
+	call.ByClient = call.ByClient && call.Child == ""
+	call.SameEffect, call.Formerly = cleanNames(call.SameEffect), cleanNames(call.Formerly)
+	call.SettleMs, call.ApprovalTimeoutMs = max(0, call.SettleMs), max(0, call.ApprovalTimeoutMs)
 	call.Questions = slices.Clone(call.Questions)
 	for i := range call.Questions {
 		q := &call.Questions[i]
@@ -210,4 +246,13 @@ func cleanCall(call event.Call, item event.ID) *event.Call {
 		}
 	}
 	return &call
+}
+
+// cleanNames returns a sorted copy of a runner's names that is fit to log.
+func cleanNames(names []string) (clean []string) {
+	for _, name := range names {
+		clean = append(clean, Clean(name, MaxNameBytes))
+	}
+	slices.Sort(clean)
+	return slices.Compact(clean)
 }

@@ -53,33 +53,6 @@ func (r Retrying) record(t *tx, work Work) {
 	}
 }
 
-// Acted reports the end of an action. The model sees Output either way.
-type Acted struct {
-	Output string
-	Failed bool
-}
-
-func (r Acted) record(t *tx, work Work) {
-	if work.Kind == CallModel || work.Kind == Summarize {
-		return
-	}
-	call := t.Turn.Call(work.ID)
-	switch {
-	case len(r.Output) > MaxTextBytes:
-		problem := fmt.Sprintf("The call ran, but its result exceeds %d MiB and was dropped.", MaxTextBytes>>20)
-		t.endCall(call, event.Failed, problem, problem)
-	case r.Failed && call.CutShort && !call.readOnly():
-		// This run may have failed before it reached whatever the first run changed.
-		item := call.Item
-		item.OutcomeUnknown = true
-		t.endItem(item, event.Failed, Clean(r.Output, MaxNameBytes), t.fitResult(repeatFailed+r.Output))
-	case r.Failed:
-		t.endCall(call, event.Failed, Clean(r.Output, MaxNameBytes), t.fitResult(r.Output))
-	default:
-		t.endCall(call, event.Completed, "", t.fitResult(r.Output))
-	}
-}
-
 // minResultBytes of a result are kept even in a full store.
 const minResultBytes = 1 << 10
 

@@ -36,12 +36,24 @@ func EndSalvage(s *State, base *event.Checkpoint, as ForkOf, env Env) []event.Ev
 		_ = t.tryEmit(&event.CommandSettled{Command: s.intake.Command, Outcome: event.Accepted})
 	}
 	t.stop(event.Failed, reasonDamage)
-	name := s.Header.Name
+	name, guard := s.Header.Name, s.GuardForCopy()
 	t.beginFork(base, as)
+	t.replaceGuard(guard)
 	if name != "" {
 		t.emit(&event.SessionRenamed{Name: name})
 	}
 	t.emit(&event.CommandSettled{Command: as.Command, Outcome: event.Accepted})
+	return t.events
+}
+
+// EndImported ends what an imported log leaves unfinished, since the session that
+// it was exported from may still carry that on, and its calls would then run twice.
+func EndImported(s *State, env Env) []event.Event {
+	t := &tx{State: s, env: env}
+	t.stop(event.Failed, reasonImported)
+	for len(t.Queue) > 0 {
+		t.emit(&event.TurnUnqueued{Turn: t.Queue[0].Turn})
+	}
 	return t.events
 }
 
@@ -157,7 +169,7 @@ func (t *tx) endLostCalls(next event.ID) {
 		if t.Turn.waitsFor(lost.ID) {
 			t.closeRequest(reasonDamage)
 		}
-		lost.OutcomeUnknown = true
+		lost.OutcomeUnknown = lost.Call.Effect != event.ReadOnly
 		t.endItem(lost, event.Failed, reasonDamage, "The result of this call was lost, so its outcome is unknown.")
 	}
 }

@@ -28,8 +28,11 @@ func (in Intake) From(sender *Sender) Intake {
 	return in
 }
 
-// IsPrompt reports whether the command is a [StartTurn].
-func (in Intake) IsPrompt() bool { return in.command.Method() == StartTurn{}.Method() }
+// IsPrompt reports whether the command is a [StartTurn] or a [RetryTurn].
+func (in Intake) IsPrompt() bool {
+	method := in.command.Method()
+	return method == StartTurn{}.Method() || method == RetryTurn{}.Method()
+}
 
 // CheckPins returns a [*Rejection] if the sender states a fact that differs from one of the session's pins.
 func (from *Sender) CheckPins(s *State, command event.ID) error {
@@ -136,7 +139,7 @@ func (from Sender) exceededBy(present, mode event.Mode) (ceiling event.Mode, exc
 // reachesModel reports whether a command may start a call, or put words before the model. It assumes so of any that it does not list.
 func reachesModel(command Command) bool {
 	switch c := command.(type) {
-	case Cancel, Interrupt, Unqueue, Withdraw, SetApprovalMode, Rename, AppendEvent:
+	case Cancel, Interrupt, Unqueue, Withdraw, SetApprovalMode, Rename, AppendEvent, ChildResolved:
 		return false
 	case DecideApproval:
 		return c.Choice != Abort || c.Feedback != ""

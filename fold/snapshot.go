@@ -14,7 +14,7 @@ var ErrSnapshot = errors.New("the snapshot is malformed")
 
 // CacheVersion marks cached states and headers. It must rise whenever a release folds an
 // existing log into a different state, so that the caches of earlier releases are rebuilt.
-const CacheVersion = 2
+const CacheVersion = 3
 
 // Snapshot is a state at one position. It shares nothing that later events
 // change, so it can be encoded while the session goes on.
@@ -127,6 +127,9 @@ func (s *State) isConsistent() bool {
 	if c := s.Compaction; c != nil && c.Type != event.Compaction {
 		return false
 	}
+	if s.Wait != nil && !s.Busy() {
+		return false
+	}
 	t := s.Turn
 	return t == nil || t.isConsistent() && (s.Compaction == nil || len(t.Messages)+len(t.Calls) == 0)
 }
@@ -141,12 +144,25 @@ func (t *Turn) isConsistent() bool {
 		}
 	}
 	seen := map[event.ID]bool{}
-	for _, call := range t.Calls {
+	front := len(t.Calls)
+	if !t.hasCall(func(call *OpenCall) bool { return call.Item.Call == nil }) {
+		front = len(t.frontCalls())
+	}
+	for i, call := range t.Calls {
 		if call.Item.Call == nil || call.Item.Type != event.ToolCall || call.Item.Turn != t.ID || seen[call.Item.ID] {
+			return false
+		}
+		if (i >= front && (!call.isReadyForGate() || call.CutShort)) || !call.isConsistent() {
 			return false
 		}
 		seen[call.Item.ID] = true
 	}
 	w := t.Waiting
 	return w == nil || (w.Approval == nil) != (w.Prompt == nil) && t.mayAsk(w)
+}
+
+// isConsistent reports whether the call is at only one stage, and at one that its type has.
+func (c *OpenCall) isConsistent() bool {
+	waits := c.Wait != nil || c.Reconciling
+	return !waits || !c.Running && !c.isChild()
 }

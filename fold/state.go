@@ -33,6 +33,15 @@ type State struct {
 	Queue  []event.TurnQueued `json:"queue"`
 	Grants []Grant            `json:"grants"`
 
+	// Wait holds up all of the running turn or compaction, and Failures counts the attempts that led to it.
+	Wait     *Wait    `json:"wait"`
+	Failures Failures `json:"failures"`
+
+	Guard     event.Guard     `json:"guard"`
+	Unsettled []UnsettledCall `json:"unsettled"`
+	// Done holds the effects that a child has had for its parent's call. The parent guards them if the child does not complete.
+	Done event.Guard `json:"done"`
+
 	CompactionWanted event.ID    `json:"compactionWanted"` // the command that asked
 	Compaction       *event.Item `json:"compaction"`
 	Boundary         Boundary    `json:"boundary"`
@@ -86,12 +95,24 @@ func (s *State) Waiting() *Request {
 // Busy reports whether a turn or a compaction is under way.
 func (s *State) Busy() bool { return s.Turn != nil || s.Compaction != nil }
 
-// Working reports whether what is under way needs a host, rather than only a person's answer.
+// Working reports whether the turn or compaction that is under way needs a host now, and does not only wait.
 func (s *State) Working() bool {
-	if s.Waiting() == nil {
+	t := s.Turn
+	switch {
+	case s.Wait != nil:
+		return false
+	case t == nil || len(t.Calls) == 0:
 		return s.Busy()
 	}
-	return len(s.Work()) > 0
+	return t.nextToGate() != nil || t.hasCall(t.hasWork)
+}
+
+// openCall returns the running turn's call that is the given item, or nil. The result is valid until the next event.
+func (s *State) openCall(item event.ID) *OpenCall {
+	if s.Turn == nil {
+		return nil
+	}
+	return s.Turn.Call(item)
 }
 
 // Unfinished reports whether a turn is running, parked or queued.
@@ -105,7 +126,7 @@ func (s *State) Runnable() bool {
 	case s.Turn == nil:
 		return len(s.Queue) > 0
 	case s.Turn.Continues:
-		return s.Turn.Waiting == nil
+		return s.Working()
 	}
 	return s.Working()
 }
@@ -124,6 +145,7 @@ func (s *State) Copy() *State {
 	c := *s
 	c.Ledger = Ledger{}
 	c.Queue = slices.Clone(s.Queue)
+	c.Unsettled = slices.Clone(s.Unsettled)
 	c.Grants = slices.Clip(s.Grants)
 	c.Header.Pins = slices.Clip(s.Header.Pins)
 	if s.Turn != nil {
@@ -154,6 +176,10 @@ const entryOverhead = 256
 func (s *State) Size() int64 {
 	count, size := s.backlog()
 	size += s.Ledger.size() + (count+len(s.Grants))*entryOverhead + s.Header.size()
+	size += guardSize(s.Guard) + guardSize(s.Done)
+	for i := range s.Unsettled {
+		size += entryOverhead + len(s.Unsettled[i].Call.Args)
+	}
 	if s.Settings.Prompt != nil {
 		size += len(*s.Settings.Prompt)
 	}

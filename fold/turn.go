@@ -16,16 +16,21 @@ const (
 	reasonCrash       = "crash"
 	reasonDamage      = "damagedLog"
 	reasonAbandoned   = "parentEnded"
+	reasonExpired     = "expired"
+	reasonUnanswered  = "unanswered"
+	reasonImported    = "imported"
 )
 
 // advanceTurn takes every step of the running turn that needs neither the runner nor the user.
 func (t *tx) advanceTurn() {
 	t.followAncestors()
+	t.endDueWaits()
 	if t.Turn == nil {
 		return
 	}
+	t.holdBackSuspect()
 	t.gateCalls()
-	if len(t.Turn.Calls) == 0 && t.Turn.Steps >= t.turnBudget() {
+	if t.Turn != nil && len(t.Turn.Calls) == 0 && t.Turn.Steps >= t.turnBudget() {
 		t.fail(&event.TurnError{Kind: event.StepLimit, Message: fmt.Sprintf("the turn used its budget of %d model calls: start another turn to go on", t.turnBudget())})
 	}
 }
@@ -49,8 +54,10 @@ func (t *tx) launch(turn event.TurnQueued) {
 	if turn.Workspace != "" && turn.Workspace != t.Header.Workspace {
 		t.emit(&event.WorkspaceChanged{Workspace: turn.Workspace})
 	}
-	t.emit(&event.TurnStarted{Turn: turn.Turn, Effort: turn.Effort, Continues: turn.Continues, Pool: turn.Pool})
-	t.emitUserMessage(turn.Turn, turn.Input, false)
+	t.emit(&event.TurnStarted{Turn: turn.Turn, Effort: turn.Effort, Continues: turn.Continues, Pool: turn.Pool, Retries: turn.Retries})
+	if turn.Retries == (event.ID{}) {
+		t.emitUserMessage(turn.Turn, turn.Input, false)
+	}
 }
 
 func (t *tx) emitUserMessage(command event.ID, in event.Input, steered bool) {
@@ -110,6 +117,7 @@ func (t *tx) closeRequest(reason string) {
 }
 
 func (t *tx) endOpenItems(status event.Status, reason string) {
+	t.endWait()
 	if t.Compaction != nil {
 		t.endItem(*t.Compaction, status, reason, "")
 	}
@@ -119,13 +127,7 @@ func (t *tx) endOpenItems(status event.Status, reason string) {
 	t.endMessages(status, reason)
 	t.closeRequest(reason)
 	for len(t.Turn.Calls) > 0 {
-		call := t.Turn.Calls[0]
-		result := "The turn ended (" + reason + ") before this call ran."
-		if call.Running || call.CutShort {
-			result = "The turn ended (" + reason + ") while this call was running. Its outcome is unknown, and it was not run again."
-			call.Item.OutcomeUnknown = true
-		}
-		t.endItem(call.Item, status, reason, result)
+		t.stopCall(&t.Turn.Calls[0], status, reason)
 	}
 }
 

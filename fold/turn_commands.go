@@ -124,12 +124,14 @@ func (c Steer) decide(t *tx, id event.ID) event.CommandSettled {
 type Cancel struct {
 	Turn event.ID `json:"turn"`
 	// Retract is rejected as [event.NotPairedInterrupt]: only an Interrupt can take a prompt back.
-	Retract bool `json:"retract"`
+	Retract bool   `json:"retract"`
+	By      string `json:"by"` // who cancels, for the log
 }
 
 // Method implements [Command].
 func (Cancel) Method() event.Method { return "turn/cancel" }
 func (c Cancel) payload() []byte    { return encode(c) }
+func (c Cancel) person() string     { return c.By }
 func (Cancel) validate() error      { return nil }
 
 func (c Cancel) freesRoom(s *State) bool {
@@ -152,11 +154,13 @@ func (c Cancel) decide(t *tx, _ event.ID) event.CommandSettled {
 type Interrupt struct {
 	Turn    event.ID `json:"turn"`
 	Retract bool     `json:"retract"`
+	By      string   `json:"by"` // who interrupts, for the log
 }
 
 // Method implements [Command].
 func (Interrupt) Method() event.Method      { return "turn/interrupt" }
 func (c Interrupt) payload() []byte         { return encode(c) }
+func (c Interrupt) person() string          { return c.By }
 func (Interrupt) validate() error           { return nil }
 func (c Interrupt) freesRoom(s *State) bool { return Cancel{Turn: c.Turn}.freesRoom(s) }
 
@@ -204,11 +208,13 @@ func (s *State) hadTurn(turn event.ID) bool {
 // Unqueue withdraws a turn that has not started.
 type Unqueue struct {
 	Turn event.ID `json:"turn"`
+	By   string   `json:"by"` // who withdraws it, for the log
 }
 
 // Method implements [Command].
 func (Unqueue) Method() event.Method      { return "turn/unqueue" }
 func (c Unqueue) payload() []byte         { return encode(c) }
+func (c Unqueue) person() string          { return c.By }
 func (c Unqueue) validate() error         { return checkID("turnId", c.Turn) }
 func (c Unqueue) freesRoom(s *State) bool { return s.queueIndex(c.Turn) >= 0 }
 
@@ -228,11 +234,13 @@ func (c Unqueue) decide(t *tx, _ event.ID) event.CommandSettled {
 // Withdraw takes a turn back, whether or not it has started: it is an [Unqueue] or else a [Cancel].
 type Withdraw struct {
 	Turn event.ID `json:"turn"`
+	By   string   `json:"by"` // who withdraws it, for the log
 }
 
 // Method implements [Command].
 func (Withdraw) Method() event.Method { return "turn/withdraw" }
 func (c Withdraw) payload() []byte    { return encode(c) }
+func (c Withdraw) person() string     { return c.By }
 func (c Withdraw) validate() error    { return checkID("turnId", c.Turn) }
 
 func (c Withdraw) freesRoom(s *State) bool {

@@ -33,9 +33,9 @@ type Turn struct {
 	Pool       string `json:"pool"`
 	HandedOver bool   `json:"handedOver"` // its last host left cleanly, and no other has loaded it since
 	Crashes    int    `json:"crashes"`    // since it last made progress
+	HeldBack   bool   `json:"heldBack"`   // it has waited for other suspects since its last crash
 
-	// Unrepeatable identifies the calls whose outcome is unknown. An equal call is refused.
-	Unrepeatable []event.Signature `json:"unrepeatable"`
+	Settled int `json:"settled"` // how many of its requests have been answered or withdrawn
 }
 
 // UserMessage is a prompt or a steer, and its place in the log.
@@ -50,11 +50,42 @@ type OpenCall struct {
 	Item event.Item `json:"item"`
 
 	Running   bool       `json:"running"`   // its permission is stored, so it may be having its effect
-	CutShort  bool       `json:"cutShort"`  // it was running when an earlier host stopped
+	CutShort  bool       `json:"cutShort"`  // an earlier run of it has started, and has given no result
 	Approved  bool       `json:"approved"`  // by a person
 	ModelArgs event.JSON `json:"modelArgs"` // as the model wrote them, if a person replaced them
+	// Warned is the guard's warning that a person has approved it in spite of.
+	Warned *event.Warning `json:"warned"`
+
+	Wait        *Wait    `json:"wait"`
+	Deferred    bool     `json:"deferred"`    // a job or a client has it, so it holds up no later call
+	Slept       bool     `json:"slept"`       // its tool has returned, and asked for a timer
+	Reconciling bool     `json:"reconciling"` // its tool is to be asked what became of it
+	Losses      int      `json:"losses"`      // how often it has lost its answer
+	Failures    Failures `json:"failures"`    // to start it
 
 	Child ChildProgress `json:"child"`
+}
+
+// mayHaveRun reports whether the call has been handed to its tool, or its child has been made.
+func (c *OpenCall) mayHaveRun() bool {
+	if c.isChild() {
+		return c.Child.Created
+	}
+	return c.Running || c.CutShort
+}
+
+// inDoubt reports whether the call's outcome would be unknown if it ended now.
+func (c *OpenCall) inDoubt() bool { return c.mayHaveRun() && !c.readOnly() }
+
+// awaitsResult reports whether a [CompleteCall] can end the call.
+func (c *OpenCall) awaitsResult() bool { return !c.isChild() && (c.mayHaveRun() || c.Deferred) }
+
+// isReadyForGate reports whether nothing is being done or awaited for the call.
+func (c *OpenCall) isReadyForGate() bool { return !c.Running && c.Wait == nil && !c.Reconciling }
+
+// runsBeside reports whether two calls may run at the same time.
+func (c *OpenCall) runsBeside(other *OpenCall) bool {
+	return c.readOnly() && other.readOnly() || c.Item.Call.Parallel && other.Item.Call.Parallel
 }
 
 func (c *OpenCall) isChild() bool  { return c.Item.Call.Child != "" }
@@ -77,6 +108,13 @@ func (r *Request) ID() event.ID {
 		return r.Approval.Approval
 	}
 	return r.Prompt.Prompt
+}
+
+func (r *Request) wait() Wait {
+	if r.Approval != nil {
+		return Wait{Kind: event.ForApproval, ID: r.ID(), Due: r.Approval.Due}
+	}
+	return Wait{Kind: event.ForQuestion, ID: r.ID(), Due: r.Prompt.Due}
 }
 
 // item returns the call that the request holds up.
@@ -120,13 +158,32 @@ func (t *Turn) callIndex(item event.ID) int {
 	return -1
 }
 
-// frontCalls returns the calls that no other has to end before: the first, and if it is read-only, its read-only neighbours.
-func (t *Turn) frontCalls() []OpenCall {
-	n := 0
-	for n < len(t.Calls) && t.Calls[n].readOnly() {
-		n++
+// findCall returns the first open call that matches, or nil. The result is valid until the next event.
+func (t *Turn) findCall(matches func(*OpenCall) bool) *OpenCall {
+	for i := range t.Calls {
+		if matches(&t.Calls[i]) {
+			return &t.Calls[i]
+		}
 	}
-	return t.Calls[:min(max(n, 1), len(t.Calls))]
+	return nil
+}
+
+func (t *Turn) hasCall(matches func(*OpenCall) bool) bool { return t.findCall(matches) != nil }
+
+// frontCalls returns the calls that no other has to end before: those that are
+// deferred, the first that is not, and the neighbours that may run beside that one.
+func (t *Turn) frontCalls() []OpenCall {
+	var first *OpenCall
+	for i := range t.Calls {
+		switch call := &t.Calls[i]; {
+		case call.Deferred:
+		case first == nil:
+			first = call
+		case !call.runsBeside(first):
+			return t.Calls[:i]
+		}
+	}
+	return t.Calls
 }
 
 // frontCall is Call for an item among frontCalls.
@@ -144,7 +201,6 @@ func (t *Turn) clone() *Turn {
 	c := *t
 	c.Read, c.Unread = slices.Clone(t.Read), slices.Clone(t.Unread)
 	c.Messages, c.Calls = slices.Clone(t.Messages), slices.Clone(t.Calls)
-	c.Unrepeatable = slices.Clip(t.Unrepeatable)
 	return &c
 }
 

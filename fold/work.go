@@ -14,8 +14,8 @@ type Work struct {
 	ID   event.ID // the turn for CallModel, else the item
 	Step int      // for CallModel, from 1
 
-	// Attempt makes work that starts again differ from its earlier run. For CallModel it
-	// counts the step's compactions, and for FollowChild the child's answered requests.
+	// Attempt makes work that starts again differ from its earlier run. It counts a step's
+	// compactions, failed attempts, and for FollowChild the turn's settled requests.
 	Attempt int
 }
 
@@ -24,44 +24,52 @@ type WorkKind uint8
 
 // The kinds of work.
 const (
-	CallModel   WorkKind = iota + 1 // reported by [Replied]
-	RunAction                       // reported by [Acted]
-	Summarize                       // reported by [Replied]
-	StartChild                      // reported by [ChildCreated]
-	FollowChild                     // reported by [ChildAsked] or [Acted]
+	CallModel    WorkKind = iota + 1 // reported by [Replied]
+	RunAction                        // reported by [Acted], [Deferred], [Sleeping] or [Postponed]
+	Summarize                        // reported by [Replied]
+	StartChild                       // reported by [ChildCreated]
+	FollowChild                      // reported by [ChildAsked], [ChildFinished] or [ChildLost]
+	CollectChild                     // of a call that was stopped; reported by [ChildFinished] or [ChildLost]
+	Reconcile                        // reported by [Reconciled]
 )
 
-// Work returns all that should be under way. Only read-only calls are ever more than one.
+// Work returns all that should be under way. A model call or a summary, if there is one, comes first.
 func (s *State) Work() []Work { return s.AppendWork(nil) }
 
 // AppendWork appends [State.Work] to a list, which spares a caller on a hot path an allocation.
 func (s *State) AppendWork(work []Work) []Work {
-	t := s.Turn
-	switch {
+	switch t := s.Turn; {
+	case s.Wait != nil:
 	case s.Compaction != nil:
-		return append(work, Work{Kind: Summarize, ID: s.Compaction.ID})
+		work = append(work, Work{Kind: Summarize, ID: s.Compaction.ID, Attempt: s.Failures.Count})
 	case t == nil:
-		return work
 	case len(t.Calls) == 0:
-		return append(work, Work{Kind: CallModel, ID: t.ID, Step: t.Steps + 1, Attempt: t.Compactions})
-	}
-	front := t.frontCalls()
-	for i := range front {
-		if call := &front[i]; call.Running && !t.waitsFor(call.Item.ID) {
-			work = append(work, call.work())
+		work = append(work, Work{Kind: CallModel, ID: t.ID, Step: t.Steps + 1, Attempt: t.Compactions + s.Failures.Count})
+	default:
+		for i := range t.Calls {
+			if call := &t.Calls[i]; t.hasWork(call) {
+				work = append(work, t.workFor(call))
+			}
 		}
 	}
-	return work
+	return s.appendSettlingWork(work)
 }
 
-func (c *OpenCall) work() Work {
+func (t *Turn) hasWork(call *OpenCall) bool {
+	return call.Running && !t.waitsFor(call.Item.ID) || call.Reconciling && call.Wait == nil
+}
+
+func (t *Turn) workFor(call *OpenCall) Work {
 	switch {
-	case !c.isChild():
-		return Work{Kind: RunAction, ID: c.Item.ID}
-	case !c.Child.Created:
-		return Work{Kind: StartChild, ID: c.Item.ID}
+	case call.Reconciling:
+		return Work{Kind: Reconcile, ID: call.Item.ID}
+	case !call.isChild():
+		return Work{Kind: RunAction, ID: call.Item.ID, Attempt: call.Losses + call.Failures.Count}
+	case !call.Child.Created:
+		return Work{Kind: StartChild, ID: call.Item.ID}
 	}
-	return Work{Kind: FollowChild, ID: c.Item.ID, Attempt: c.Child.Answered}
+	// A turn has one request at a time, so a child that asked meanwhile is looked at again once that is settled.
+	return Work{Kind: FollowChild, ID: call.Item.ID, Attempt: t.Settled}
 }
 
 // Needs reports whether work is among [State.Work].

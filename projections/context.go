@@ -14,6 +14,7 @@ const (
 	truncationNote = "The earlier part of this conversation is no longer available."
 	overflowNote   = "A message from the user was too large for the context window, and was left out."
 	cutNote        = "Your last reply reached its token limit before any of it could be used, and none of its calls was made. Take smaller steps."
+	retryNote      = "Your last reply was cut short. Carry on from there."
 	editNote       = "The user changed this call's arguments before it ran, to: "
 )
 
@@ -24,7 +25,8 @@ const (
 // events, so a step can read them while the fold goes on, and taking them costs no copy.
 type Context struct {
 	messages []event.Message
-	steers   []steer // logged, and not yet read by the model
+	steers   []steer         // logged, and not yet read by the model
+	notes    []event.Message // the engine's word of past calls, which joins messages at the next reply or turn
 	size     int
 
 	hasDoubts bool // some of the messages may be doubted
@@ -71,12 +73,17 @@ func (c *Context) Messages() []event.Message {
 	for _, waiting := range c.steers {
 		messages = append(messages, waiting.message)
 	}
-	return messages
+	return append(messages, c.notes...)
 }
 
 // ToSummarize returns the messages that a summary would replace. Those that
 // the running turn has yet to answer are not among them.
 func (c *Context) ToSummarize() []event.Message {
+	return append(c.answered(), c.notes...)
+}
+
+// answered returns the messages up to those that the running turn has yet to answer.
+func (c *Context) answered() []event.Message {
 	return slices.Clip(c.messages[:len(c.messages)-c.unansweredCount])
 }
 
@@ -105,12 +112,25 @@ func (c *Context) Apply(r event.Record) {
 			c.add(event.Message{Role: event.Engine, Text: e.Correction})
 		}
 	case *event.TurnStarted:
-		c.promptEnd = len(c.messages) + 1
-		c.hasReplied = false
+		c.startTurn(e)
+	case *event.CallResolved:
+		c.addNote(resolutionNote(e))
+	case *event.EffectsGuarded:
+		c.addNote(e.Note)
 	case *event.TurnRetracted:
 		c.retractPrompt()
 	case *event.TurnEnded:
 		c.endTurn(r.Seq, e)
+	}
+}
+
+func (c *Context) startTurn(started *event.TurnStarted) {
+	c.readNotes()
+	c.hasReplied = false
+	if started.Retries == (event.ID{}) {
+		c.promptEnd = len(c.messages) + 1
+	} else if n := len(c.messages); n == 0 || c.messages[n-1].Role == event.Assistant && len(c.messages[n-1].Results) == 0 {
+		c.add(event.Message{Role: event.Engine, Text: retryNote})
 	}
 }
 
@@ -145,6 +165,9 @@ func (c *Context) addItem(seq event.Seq, item *event.ItemEnded) {
 	case event.Compaction:
 		if item.Status == event.Completed {
 			c.compact(item.Text)
+			if item.Command != (event.ID{}) {
+				c.notes = nil // A fold of the context starts here, so nothing from before may stay.
+			}
 		}
 	}
 }
@@ -175,7 +198,9 @@ func (c *Context) replyOf(step int) *event.Message {
 		c.reply = openReply{step: step}
 	}
 	if !c.reply.started {
-		c.add(event.Message{Role: event.Assistant, State: c.reply.state})
+		state := c.reply.state
+		c.readNotes()
+		c.add(event.Message{Role: event.Assistant, State: state})
 		c.reply = openReply{step: step, started: true}
 		c.hasReplied = true
 	}
@@ -246,6 +271,8 @@ func (c *Context) compact(summary string) {
 		}
 		messages = slices.Concat(messages, c.messages[c.promptEnd-1:c.promptEnd], c.messages[firstUnanswered:])
 		c.promptEnd = 2
+	} else {
+		messages = append(messages, c.messages[len(c.messages)-c.unansweredCount:]...) // A retry has no prompt, but may have steers.
 	}
 	c.replace(messages)
 	c.logged = RequestDigests{}
@@ -255,7 +282,7 @@ func (c *Context) compact(summary string) {
 
 func (c *Context) endTurn(seq event.Seq, ended *event.TurnEnded) {
 	if ended.Error != nil && ended.Error.Kind == event.ContextOverflow && c.unansweredCount > 0 {
-		c.replace(append(c.ToSummarize(), event.Message{Role: event.Engine, Text: overflowNote}))
+		c.replace(append(c.answered(), event.Message{Role: event.Engine, Text: overflowNote}))
 	}
 	switch {
 	case ended.Terminal == event.Completed:

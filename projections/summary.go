@@ -30,8 +30,22 @@ type Summary struct {
 	fold.Header
 	Activity
 
+	// WaitingFor is what the running turn waits for, if it cannot go on. Otherwise its Kind is "".
+	WaitingFor fold.Wait
+	// UnknownCalls are the calls whose outcome is unknown, and that nobody has resolved.
+	UnknownCalls []event.PastCall
+
 	// Location is the session's folder. It is "" if nothing is stored, and must then not be used as a path.
 	Location string
+}
+
+// SummaryOf returns the summary of a loaded session, but for its Location.
+func SummaryOf(s *fold.State) Summary {
+	summary := Summary{Header: s.Header, Activity: ActivityOf(s), UnknownCalls: s.UnknownCalls()}
+	if waits := s.Waits(); len(waits) > 0 && (s.Waiting() != nil || !s.Working()) {
+		summary.WaitingFor = waits[0]
+	}
+	return summary
 }
 
 // Head returns the cursor of the last logged view event.

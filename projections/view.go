@@ -124,6 +124,8 @@ func contentSize(fact event.Event) int {
 		return len(fact.Args) + len(fact.Feedback)
 	case *event.PromptRequested:
 		return len(fact.Call.Args)
+	case *event.CallResolved:
+		return len(fact.Call.Args) + len(fact.Result)
 	case *event.Custom:
 		return len(fact.Value)
 	}

@@ -57,6 +57,18 @@ type ApprovalRequested struct {
 	Repeat bool `json:"repeat,omitzero"`
 	// Child is set if the request comes from the child session that Item runs. Call is then that session's.
 	Child ID `json:"child,omitzero"`
+
+	// Due, if set, is when the request expires.
+	Due Time `json:"due,omitzero"`
+	// Warning is set if the guard asks. Only a person can then approve the call.
+	Warning *Warning `json:"warning,omitzero"`
+}
+
+// Warning says that a call may repeat the effect of an earlier one.
+type Warning struct {
+	// Earlier is that call. It has only a Tool and a Standing if the tool is guarded as a whole.
+	Earlier PastCall `json:"earlier"`
+	Text    string   `json:"text"` // for the person who decides; it quotes the model's arguments
 }
 
 // Decision settles an approval.
@@ -80,6 +92,7 @@ type ApprovalResolved struct {
 	By       string `json:"by,omitzero"`       // who decided, as the client named them
 	Args     JSON   `json:"args,omitzero"`     // replace the call's arguments
 	Feedback string `json:"feedback,omitzero"` // for the model, with Abort
+	Expired  bool   `json:"expired,omitzero"`  // nobody decided in time
 }
 
 // Question is one thing that a prompt asks. Free text is always a valid answer.
@@ -109,6 +122,8 @@ type PromptRequested struct {
 
 	// Child is set if the questions come from the child session that Item runs.
 	Child ID `json:"child,omitzero"`
+	// Due, if set, is when the request expires.
+	Due Time `json:"due,omitzero"`
 }
 
 // PromptOutcome settles a prompt.
@@ -128,4 +143,6 @@ type PromptSettled struct {
 	Answers []Answer      `json:"answers,omitzero"`
 	Reason  string        `json:"reason,omitzero"`
 	Command ID            `json:"command,omitzero"`
+	By      string        `json:"by,omitzero"`      // who answered, as the client named them
+	Expired bool          `json:"expired,omitzero"` // it is Declined because nobody answered in time
 }

@@ -9,6 +9,7 @@ type CommandReceived struct {
 	Command   ID        `json:"command"`
 	Method    Method    `json:"method"`
 	Signature Signature `json:"signature"`
+	By        string    `json:"by,omitzero"` // the person who gave it, as the client named them
 }
 
 // CommandSettled closes the intake pair with the answer that every replay gets.
@@ -29,6 +30,7 @@ const (
 	Started  Outcome = "started"
 	Queued   Outcome = "queued"
 	Steered  Outcome = "steered"
+	Late     Outcome = "late" // a result came after its call had ended, and resolves the unknown outcome
 )
 
 // Outcomes that reject a command. They are spelled as the protocol's reasons.
@@ -42,13 +44,14 @@ const (
 	FactConflict      Outcome = "fact_conflict"
 	CommandIDConflict Outcome = "command_id_conflict"
 	SessionIDConflict Outcome = "session_id_conflict"
+	NotFailed         Outcome = "not_failed"
 
 	NotPairedInterrupt Outcome = "not_paired_interrupt"
 )
 
 // Rejected reports whether o refuses its command.
 func (o Outcome) Rejected() bool {
-	return o != Accepted && o != Noop && o != Started && o != Queued && o != Steered
+	return o != Accepted && o != Noop && o != Started && o != Queued && o != Steered && o != Late
 }
 
 // Detail is the part of an answer that few commands have.

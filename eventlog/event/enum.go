@@ -36,7 +36,7 @@ func (o PromptOutcome) Valid() bool { return o == Answered || o == Declined || o
 func (o Outcome) Valid() bool {
 	switch o {
 	case MissingRun, InvalidTarget, RunActive, AlreadyTerminal, AboveCeiling, RlmConfigConflict,
-		FactConflict, CommandIDConflict, SessionIDConflict, NotPairedInterrupt:
+		FactConflict, CommandIDConflict, SessionIDConflict, NotPairedInterrupt, NotFailed:
 		return true
 	}
 	return !o.Rejected()

@@ -19,6 +19,7 @@ func TestEveryConstantOfAStringTypeIsValid(t *testing.T) {
 	for _, value := range []codec.Enum{
 		event.ItemType(""), event.Status(""), event.Role(""), event.Mode(""), event.ModeSource(""), event.Decision(""),
 		event.PromptOutcome(""), event.Outcome(""), event.ErrorKind(""), event.Gate(""), event.Effect(""), event.ModelStop(""),
+		event.WaitKind(""), event.Standing(""), event.Resolver(""),
 	} {
 		types[reflect.TypeOf(value).Name()] = reflect.TypeOf(value)
 	}

@@ -78,6 +78,11 @@ var kinds = [...]kindInfo{
 	37: kind[ChildStarted]("child.started", internal),
 	38: kind[RequestChanged]("request.changed", internal),
 	39: kind[ModelCalled]("model.called", internal),
+	40: kind[WaitBegan]("wait.began", visible),
+	41: kind[WaitEnded]("wait.ended", visible),
+	42: kind[CallResolved]("call.resolved", visible),
+	43: kind[CallReconciled]("call.reconciled", internal),
+	44: kind[EffectsGuarded]("effects.guarded", internal),
 }
 
 // Each event type's stored number. A test holds these to the table above.
@@ -121,6 +126,11 @@ func (*WorkspaceChanged) Kind() Kind      { return 36 }
 func (*ChildStarted) Kind() Kind          { return 37 }
 func (*RequestChanged) Kind() Kind        { return 38 }
 func (*ModelCalled) Kind() Kind           { return 39 }
+func (*WaitBegan) Kind() Kind             { return 40 }
+func (*WaitEnded) Kind() Kind             { return 41 }
+func (*CallResolved) Kind() Kind          { return 42 }
+func (*CallReconciled) Kind() Kind        { return 43 }
+func (*EffectsGuarded) Kind() Kind        { return 44 }
 
 // String returns the kind's name, such as "turn.started".
 func (k Kind) String() string { return kinds[k].name }

@@ -38,12 +38,13 @@ type Item struct {
 	Text    string `json:"text,omitzero"`
 	Failure string `json:"failure,omitzero"` // why it did not complete
 
-	// User messages.
+	// User messages. A call has Images if its result does, and Command if a command gave it that result.
 	Command   ID      `json:"command,omitzero"`
 	Display   string  `json:"display,omitzero"`
 	Images    []Image `json:"images,omitzero"`
 	Steered   bool    `json:"steered,omitzero"`
 	Retracted bool    `json:"retracted,omitzero"`
+	Origin    Origin  `json:"origin,omitzero"`
 
 	// Tool calls.
 	Call     *Call `json:"call,omitzero"`
@@ -53,6 +54,10 @@ type Item struct {
 	Edited bool `json:"edited,omitzero"`
 	// OutcomeUnknown says that the call may have had its effect, and that no result was recorded.
 	OutcomeUnknown bool `json:"outcomeUnknown,omitzero"`
+	// NoEffect says that the call was permitted, and is known not to have run.
+	NoEffect bool `json:"noEffect,omitzero"`
+	// Unsettled says that the call was stopped, and that its child or its tool has yet to say what it did.
+	Unsettled bool `json:"unsettled,omitzero"`
 
 	// Through is the last event that a compaction summarises.
 	Through Seq `json:"through,omitzero"`
@@ -86,13 +91,31 @@ type Call struct {
 	Args JSON   `json:"args,omitzero"` // as the model wrote it, so perhaps malformed
 	Gate Gate   `json:"gate,omitzero"`
 
-	// Effect says whether the call may run beside others, and again after a crash.
+	// Effect says whether the call may run beside others, and again if its answer is lost.
 	Effect Effect `json:"effect,omitzero"`
+	// SameEffect names the arguments that identify the effect. To the guard, calls
+	// that agree in those are equal, and the others have nothing to do with each other.
+	SameEffect []string `json:"sameEffect,omitzero"`
+	// Formerly holds the tool's earlier names, whose past calls guard this one too.
+	Formerly []string `json:"formerly,omitzero"`
+	// Reconciles says that the tool can find out what became of a call whose answer
+	// was lost. It is asked SettleMs after the loss.
+	Reconciles bool  `json:"reconciles,omitzero"`
+	SettleMs   int64 `json:"settleMs,omitzero"`
+
+	// ApprovalTimeoutMs, if set, is how long a person has to approve the call or answer its questions.
+	ApprovalTimeoutMs int64 `json:"approvalTimeoutMs,omitzero"`
+
+	// ByClient says that the user's own client runs the call. It waits for its result
+	// with no approval, guard or deadline, and a new prompt ends it as unanswered.
+	ByClient bool `json:"byClient,omitzero"`
 
 	// Child makes the call a turn of a new child session, whose runner is built for
 	// this role. Args must then have a string member "prompt", which is that turn's
 	// input. The turn's answer is the call's result, and Act is not called.
 	Child string `json:"child,omitzero"`
+	// Parallel lets a child run beside the neighbouring children that say the same.
+	Parallel bool `json:"parallel,omitzero"`
 
 	// Source identifies what implements the tool, and must hold no secret. A
 	// grant covers the tool only from the same source.
@@ -114,15 +137,16 @@ type ChildStarted struct {
 // Gate says how a call meets the approval mode.
 type Gate string
 
-// The zero Gate is the strictest.
+// The gates. Sensitive is the zero value.
 const (
-	Sensitive Gate = ""        // asks under onRequest too
-	Routine   Gate = "routine" // runs unasked under onRequest
-	Exempt    Gate = "exempt"  // has no effect outside the session, so it always runs
+	Sensitive Gate = ""          // asks under onRequest too
+	Routine   Gate = "routine"   // runs unasked under onRequest
+	Exempt    Gate = "exempt"    // has no effect outside the session, so it needs no approval
+	AlwaysAsk Gate = "alwaysAsk" // no mode, rule or grant lets it run unasked
 )
 
 // Valid reports whether g is one of the gates.
-func (g Gate) Valid() bool { return g == Sensitive || g == Routine || g == Exempt }
+func (g Gate) Valid() bool { return g == Sensitive || g == Routine || g == Exempt || g == AlwaysAsk }
 
 // Effect is what a call declares about its effect on the world. It never replaces an approval.
 type Effect string
@@ -130,7 +154,7 @@ type Effect string
 // The zero Effect is the safest.
 const (
 	Undeclared Effect = ""           // runs alone, in order, and at most once
-	Idempotent Effect = "idempotent" // runs alone and in order, and again under the same key after a crash
+	Idempotent Effect = "idempotent" // runs alone and in order, and again under the same key if its answer is lost
 	ReadOnly   Effect = "readOnly"   // also runs beside its read-only neighbours
 )
 

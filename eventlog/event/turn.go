@@ -45,6 +45,7 @@ type TurnQueued struct {
 	Workspace string `json:"workspace,omitzero"` // that the session moves to when the turn starts
 	Continues bool   `json:"continues,omitzero"` // as in [TurnStarted]
 	Pool      string `json:"pool,omitzero"`
+	Retries   ID     `json:"retries,omitzero"`
 }
 
 // TurnUnqueued withdraws a waiting turn.
@@ -61,6 +62,8 @@ type TurnStarted struct {
 	Continues bool `json:"continues,omitzero"`
 	// Pool names the hosts that carry a continuing turn on without being asked.
 	Pool string `json:"pool,omitzero"`
+	// Retries is the failed turn that this one carries on. It then has no user message.
+	Retries ID `json:"retries,omitzero"`
 }
 
 // TurnSuspended records that a continuing turn has lost its host, so that none of its calls is running any more.

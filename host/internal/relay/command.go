@@ -44,6 +44,10 @@ var codecs = map[event.Method]commandCodec{
 	fold.AppendEvent{}.Method():     plain[fold.AppendEvent](),
 	fold.ChildTurn{}.Method():       plain[fold.ChildTurn](),
 	fold.ParentAnswer{}.Method():    plain[fold.ParentAnswer](),
+	fold.CompleteCall{}.Method():    plain[fold.CompleteCall](),
+	fold.ResolveCall{}.Method():     plain[fold.ResolveCall](),
+	fold.RetryTurn{}.Method():       plain[fold.RetryTurn](),
+	fold.ChildResolved{}.Method():   plain[fold.ChildResolved](),
 	fold.SetApprovalMode{}.Method(): {encodeSetApprovalMode, decodeSetApprovalMode},
 	fold.SetFactsIfUnset{}.Method(): {encodeSetFactsIfUnset, decodeSetFactsIfUnset},
 }

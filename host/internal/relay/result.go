@@ -24,6 +24,7 @@ type Result struct {
 	Backpressured *relayedBackpressure `json:"backpressured"`
 	Request       *relayedRequestError `json:"request"`
 	Pool          *relayedPool         `json:"pool"`
+	Call          *fold.CallError      `json:"call"`
 	Message       string               `json:"message"` // its text, in case it has none of the types above
 }
 
@@ -80,6 +81,7 @@ func EncodeResult(ack fold.Ack, err error) Result {
 	answer.Backpressured = (*relayedBackpressure)(errorOfType[*fold.BackpressuredError](err))
 	answer.Request = (*relayedRequestError)(errorOfType[*fold.RequestError](err))
 	answer.Pool = (*relayedPool)(errorOfType[*fold.PoolError](err))
+	answer.Call = errorOfType[*fold.CallError](err)
 	if err != nil {
 		answer.Message = err.Error()
 	}
@@ -120,6 +122,8 @@ func (a Result) cause() error {
 		return (*fold.RequestError)(a.Request)
 	case a.Pool != nil:
 		return (*fold.PoolError)(a.Pool)
+	case a.Call != nil:
+		return a.Call
 	case a.Message != "":
 		return errors.New(a.Message)
 	}
