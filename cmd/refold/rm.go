@@ -38,7 +38,7 @@ func (c *rmCmd) Run(ctx context.Context, a *app) error {
 	if hasFilter == (len(c.Sessions) > 0) {
 		return usageError("name the sessions to delete, or choose them with --label or --older-than, and not both")
 	}
-	st, err := a.newStoreHost(host.Config{})
+	st, err := a.existingStoreHost(ctx)
 	if err != nil {
 		return err
 	}

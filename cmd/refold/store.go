@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -13,6 +16,7 @@ import (
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/eventlog/postgres"
+	"github.com/refold/refold/host"
 )
 
 // storeFlags choose where sessions are stored. Every command has them.
@@ -21,6 +25,7 @@ type storeFlags struct {
 
 	// Store is a plain string, because the parser would quote a value that it refuses, password and all.
 	Store        string        `setting:"" placeholder:"URL" help:"Store sessions in PostgreSQL instead, at a URL like postgres://USER@HOST/DATABASE. Keep its password out of the command line, in REFOLD_STORE or PGPASSWORD."`
+	StoreSchema  string        `setting:"" placeholder:"NAME" help:"With --store, the schema that holds the sessions. Default: refold."`
 	LeaseTimeout durationValue `setting:"" default:"15s" help:"With --store, how long a silent host keeps its sessions before another may take them."`
 }
 
@@ -37,6 +42,8 @@ type sessionStore interface {
 func (a *app) openStore(opts disk.Options) (sessionStore, error) {
 	flags := a.flags.storeFlags
 	switch {
+	case flags.Store == "" && flags.StoreSchema != "":
+		return nil, usageError("--store-schema names a schema in PostgreSQL: set --store too, or drop it")
 	case flags.Store == "":
 		return disk.New(cmp.Or(string(flags.DataDir), filepath.Join(xdg.DataHome, "refold")), opts)
 	case flags.DataDir != "":
@@ -45,7 +52,9 @@ func (a *app) openStore(opts disk.Options) (sessionStore, error) {
 		return nil, configError("a --lease-timeout of 0 leaves no time for heartbeats: use one such as 15s")
 	}
 	if a.database == nil {
-		store, err := postgres.Connect(context.Background(), flags.Store, postgres.Options{LeaseTimeout: time.Duration(flags.LeaseTimeout), Logger: a.logger})
+		store, err := postgres.Connect(context.Background(), flags.Store, postgres.Options{
+			Schema: flags.StoreSchema, KeepSchema: true, LeaseTimeout: time.Duration(flags.LeaseTimeout), Logger: a.logger,
+		})
 		if err != nil {
 			return nil, configError("cannot use --store: %w", err)
 		}
@@ -55,16 +64,39 @@ func (a *app) openStore(opts disk.Options) (sessionStore, error) {
 }
 
 // prepareStore makes a server fail at its start, and not at its first session, if its database cannot keep sessions.
+// It migrates the schema, which no other command does.
 func prepareStore(ctx context.Context, store eventlog.Store) error {
 	database, ok := store.(databaseStore)
 	if !ok {
 		return nil
 	}
-	err := database.Prepare(ctx)
+	err := database.Migrate(ctx)
+	if err == nil {
+		err = database.Prepare(ctx)
+	}
 	if failure, ok := errors.AsType[*postgres.DatabaseError](err); ok && failure.Problem != postgres.Unreachable {
 		return exitCodeError{exitConfig, err}
 	}
 	return err
+}
+
+// existingStoreHost is newStoreHost for a command that checks or deletes, and so must not take a mistyped store for an empty one.
+func (a *app) existingStoreHost(ctx context.Context) (storeHost, error) {
+	st, err := a.newStoreHost(host.Config{})
+	if err != nil {
+		return st, err
+	}
+	if database, ok := st.store.(databaseStore); ok {
+		exists, err := database.Exists(ctx)
+		if err == nil && !exists {
+			err = fmt.Errorf("%s has no store in the schema %s: check --store and --store-schema", database.Dir(), database.Schema())
+		}
+		return st, err
+	}
+	if _, err := os.Stat(st.store.Dir()); errors.Is(err, fs.ErrNotExist) {
+		return st, fmt.Errorf("the data directory %s does not exist: check --data-dir", st.store.Dir())
+	}
+	return st, nil
 }
 
 // closeStore frees the leases that a command still holds in a database, which would otherwise have to expire.

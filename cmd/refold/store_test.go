@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/refold/refold/eventlog/postgres/pgtest"
 	"github.com/refold/refold/host/msp/client"
 )
@@ -55,6 +57,8 @@ func TestPostgres(t *testing.T) {
 	}
 	t.Run("EveryCommandWorks", func(t *testing.T) { testEveryCommand(newUser(t)) })
 	t.Run("AFaultNamesItsCause", func(t *testing.T) { testStoreFaults(newUser(t)) })
+	t.Run("AnotherSchemaIsAnotherStore", func(t *testing.T) { testStoreSchema(newUser(t)) })
+	t.Run("OnlyAServerMigrates", func(t *testing.T) { testMigration(newUser(t)) })
 	t.Run("AServerRidesOutARestart", func(t *testing.T) { testRestart(newUser(t), cluster) })
 }
 
@@ -90,6 +94,35 @@ func testEveryCommand(u storeUser) {
 	if files := must(os.ReadDir(u.home)); len(files) > 0 {
 		u.Errorf("the commands wrote %v", files)
 	}
+}
+
+func testStoreSchema(u storeUser) {
+	u.prints("one", "run", "--store-schema", "agents", "one")
+	u.prints("ok", "verify", "--store-schema", "agents")
+	onDisk := storeUser{u.T, u.home, ""}
+	for _, args := range [][]string{{"verify"}, {"rm", "--older-than", "1h", "--yes"}} {
+		if _, stderr := u.run(exitFailure, "", args...); !strings.Contains(stderr, "no store in the schema refold") {
+			u.Errorf("refold %v said %q", args, stderr)
+		}
+		if _, stderr := onDisk.run(exitFailure, "", args...); !strings.Contains(stderr, "does not exist") {
+			u.Errorf("on disk, refold %v said %q", args, stderr)
+		}
+	}
+	onDisk.run(exitUsage, "", "ls", "--store-schema", "agents")
+}
+
+func testMigration(u storeUser) {
+	conn := must(pgx.Connect(u.Context(), u.url))
+	defer conn.Close(u.Context())
+	must(conn.Exec(u.Context(), `CREATE SCHEMA refold; CREATE TABLE refold.schema_version (version integer PRIMARY KEY);
+		INSERT INTO refold.schema_version VALUES (1);`+string(must(os.ReadFile("../../eventlog/postgres/migrations/001_sessions.sql")))))
+	u.run(0, "", "ls")
+	u.run(0, "", "verify")
+	if _, stderr := u.run(exitFailure, "", "run", "one"); !strings.Contains(stderr, "has an older schema") {
+		u.Errorf("a write to schema 1 said %q", stderr)
+	}
+	u.run(0, "", "serve")
+	u.prints("one", "run", "one")
 }
 
 func testStoreFaults(u storeUser) {

@@ -28,7 +28,7 @@ type verifyRow struct {
 }
 
 func (c *verifyCmd) Run(ctx context.Context, a *app) error {
-	st, err := a.newStoreHost(host.Config{})
+	st, err := a.existingStoreHost(ctx)
 	if err != nil {
 		return err
 	}

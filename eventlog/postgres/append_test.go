@@ -20,7 +20,7 @@ func TestALargeBatchDoesNotWaitForTheOneBeforeIt(t *testing.T) {
 	const largeBatch = 64
 	w, ctx, blockedSession := newWorld(t), t.Context(), uuid.New()
 	w.opts.LeaseTimeout = time.Minute
-	store := w.storeAt(w.cluster.URL() + "&application_name=" + w.opts.Schema)
+	store := w.namedStore()
 	blockedLog := w.create(store, blockedSession, commit(1))
 	logs := make([]eventlog.Log, largeBatch)
 	payloadOf := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, 1+i) }

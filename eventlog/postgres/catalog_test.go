@@ -117,9 +117,7 @@ func TestFindReadsFewRowsOfALargeCatalog(t *testing.T) {
 		FROM (SELECT n, lpad(to_hex(n % 1000), 32, '0')::uuid AS k, n % 1000 = 1 AS rare FROM generate_series(1, 20000) n) numbered;
 		ANALYZE logs`)
 	rowsRead := func() int {
-		w.eventually("the store's connections have reported", func() bool {
-			return w.count("SELECT count(*) FROM pg_stat_activity WHERE application_name = '"+w.opts.Schema+"'") == 0
-		})
+		w.awaitStatistics()
 		return w.count("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relid = 'logs'::regclass")
 	}
 	for _, query := range []eventlog.Query{
@@ -128,7 +126,7 @@ func TestFindReadsFewRowsOfALargeCatalog(t *testing.T) {
 		{Marks: eventlog.MarkUnknown}, {Marks: eventlog.MarkFailed}, {Marks: eventlog.MarkTimer}, {After: eventlog.Position{Updated: 21 * 500}},
 	} {
 		before, found := rowsRead(), 0
-		store := w.storeAt(w.cluster.URL() + "&application_name=" + w.opts.Schema)
+		store := w.namedStore()
 		for _, err := range store.Find(t.Context(), query, nil) {
 			w.ok(err)
 			if found++; found == 20 {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/refold/refold/eventlog"
@@ -80,6 +81,44 @@ func TestAFullDatabaseLosesNothingAndFreesTheLeaseLater(t *testing.T) {
 	w.wantPositions(store, session, 2)
 }
 
+func TestAHostThatCannotWriteGivesItsSessionsToOneThatCan(t *testing.T) {
+	t.Parallel()
+	w, ctx, session := newWorld(t), t.Context(), uuid.New()
+	w.opts.LeaseTimeout = 2 * time.Second
+	sick, healthy := w.namedStore(), w.store()
+	log, lost := w.create(sick, session, commit(1)), make(chan error, 1)
+	log.Abilities().Expiring.OnLeaseLost(func(err error) { lost <- err })
+	w.exec(`CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+		CREATE TRIGGER no_space BEFORE INSERT ON commits FOR EACH ROW
+		WHEN (current_setting('application_name') = '` + w.opts.Schema + `') EXECUTE FUNCTION no_space()`)
+	wantProblem(t, log.Append(ctx, commit(2)), postgres.Full)
+	wantProblem(t, sick.Probe(ctx), postgres.Full)
+
+	_ = wantError[*eventlog.LeaseLostError](t, <-lost)
+	w.eventually("the lease is free", func() bool { return !must(healthy.Leased(ctx, session)) })
+	_, err := sick.Open(ctx, session)
+	wantProblem(t, err, postgres.Full)
+	w.ok(must(healthy.Open(ctx, session)).Append(ctx, commit(2)))
+
+	w.exec("DROP TRIGGER no_space ON commits")
+	w.create(sick, uuid.New(), commit(1))
+	if rows := w.count("SELECT (SELECT count(*) FROM logs) + (SELECT count(*) FROM commits)"); rows != 5 {
+		t.Errorf("two logs of three commits and the probes left %d rows", rows)
+	}
+}
+
+func TestTheHeartbeatWaitsForNoOtherTable(t *testing.T) {
+	w, ctx := newWorld(t), t.Context()
+	w.opts.LeaseTimeout = 3 * time.Second
+	w.create(w.store(), uuid.New(), commit(1))
+	locker := must(pgx.Connect(ctx, w.cluster.URL()+"&search_path="+w.opts.Schema))
+	defer locker.Close(ctx)
+	must(locker.Exec(ctx, "BEGIN; LOCK requests, logs, commits, caches"))
+	const expiry = "SELECT coalesce(max(extract(epoch FROM expires) * 1000), 0)::bigint FROM hosts"
+	first := w.count(expiry)
+	w.eventually("the heartbeat is renewed twice", func() bool { return w.count(expiry) > first+1000 })
+}
+
 func TestAServerWithFsyncOffIsRefused(t *testing.T) {
 	w := newPrivateWorld(t)
 	log := w.create(w.store(), uuid.New(), commit(1))
@@ -112,12 +151,9 @@ func TestARestartCostsAPauseAndNoCommit(t *testing.T) {
 func TestAnAppendWaitsForTheStandbyEvenIfItsFirstAttemptStoppedWaiting(t *testing.T) {
 	w, ctx, session := newPrivateWorld(t), t.Context(), uuid.New()
 	w.opts.LeaseTimeout = time.Minute
-	standby := must(w.cluster.Standby(ctx))
-	defer standby.Close()
+	standby := w.startSynchronousStandby()
 	store, proxy := w.storeBehindProxy()
 	log := w.create(store, session, commit(1))
-	w.ok(w.cluster.Exec(ctx, "ALTER SYSTEM SET synchronous_standby_names = 'standby'", "SELECT pg_reload_conf()"))
-	w.eventually("the standby is synchronous", func() bool { return w.count("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'") == 1 })
 	const waitingAppends = " FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND (query LIKE '%refold.append(%' OR query LIKE '%refold.commits%')"
 	appendIsWaiting := func() bool { return w.count("SELECT count(*)"+waitingAppends) == 1 }
 
@@ -198,7 +234,7 @@ func TestAHostThatIsCutOffGivesUpItsLeasesBeforeAnotherCanTakeThem(t *testing.T)
 	}
 }
 
-func TestLeasesOutlastABusyPool(t *testing.T) {
+func TestABusyPoolDelaysNoWriteAndFailsNoRead(t *testing.T) {
 	t.Parallel()
 	w, ctx := newWorld(t), t.Context()
 	w.opts.LeaseTimeout = 2 * time.Second
@@ -206,9 +242,17 @@ func TestLeasesOutlastABusyPool(t *testing.T) {
 	defer pool.Close()
 	store := must(postgres.New(pool, w.opts))
 	defer store.Close()
-	log := w.create(store, uuid.New(), commit(1))
-	must(pool.Exec(ctx, "SELECT pg_sleep(2.5)"))
-	w.ok(log.Abilities().Expiring.CheckLease(ctx))
+	session, onlyConn := uuid.New(), must(pool.Acquire(ctx))
+	w.ok(w.create(store, session, commit(1)).Close())
+	log := must(store.Open(ctx, session))
+	read := inBackground(func() error {
+		_, err := store.List(ctx)
+		return err
+	})
+	must(onlyConn.Exec(ctx, "SELECT pg_sleep(3)"))
+	w.ok(errors.Join(log.Append(ctx, commit(2)), log.Abilities().Expiring.CheckLease(ctx)))
+	onlyConn.Release()
+	w.ok(<-read)
 
 	w.ok(log.Close())
 	w.eventually("a host with no lease has no heartbeat", func() bool { return w.count("SELECT count(*) FROM hosts") == 0 })

@@ -149,3 +149,22 @@ func wantError[E error](t testing.TB, err error) E {
 	}
 	return typed
 }
+
+// holdSnapshot opens a transaction that has read the logs, as pg_dump does.
+func (w *world) holdSnapshot() (end func()) {
+	conn := must(pgx.Connect(w.Context(), w.cluster.URL()+"&search_path="+w.opts.Schema))
+	must(conn.Exec(w.Context(), "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM logs"))
+	return func() { w.ok(conn.Close(w.Context())) }
+}
+
+// namedStore returns a store whose connections [world.awaitStatistics] knows.
+func (w *world) namedStore() *postgres.Store {
+	return w.storeAt(w.cluster.URL() + "&application_name=" + w.opts.Schema)
+}
+
+// awaitStatistics waits until the connections of closed named stores have ended, and so have reported what they did.
+func (w *world) awaitStatistics() {
+	w.eventually("the store's connections have reported", func() bool {
+		return w.count("SELECT count(*) FROM pg_stat_activity WHERE application_name = '"+w.opts.Schema+"'") == 0
+	})
+}

@@ -167,6 +167,9 @@ func (s *Store) Abilities() eventlog.Abilities {
 // Location returns the database's URL, without credentials.
 func (s *Store) Location() string { return s.location }
 
+// Schema returns the name of the schema that holds the store's tables.
+func (s *Store) Schema() string { return s.opts.Schema }
+
 // logRow is what the database says about a session's log.
 type logRow struct {
 	ID, Epoch uuid.UUID

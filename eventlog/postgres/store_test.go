@@ -54,7 +54,7 @@ func TestSuiteBehindPgBouncer(t *testing.T) {
 func TestManySessionsShareConnectionsAndTransactions(t *testing.T) {
 	const sessions, appends = 200, 10
 	w := newWorld(t)
-	store := w.storeAt(w.cluster.URL() + "&application_name=" + w.opts.Schema)
+	store := w.namedStore()
 	logs := make([]eventlog.Log, sessions)
 	for i := range logs {
 		logs[i] = w.create(store, uuid.New(), commit(1))
@@ -109,6 +109,10 @@ func TestReadingCreatesNothing(t *testing.T) {
 	_ = wantError[*eventlog.NotFoundError](t, err)
 	if len(must(store.List(t.Context()))) > 0 || len(w.find(store, eventlog.Query{}, nil)) > 0 {
 		t.Error("an empty store has sessions")
+	}
+	w.ok(errors.Join(store.Fence(t.Context(), uuid.New()), store.Purge(t.Context(), uuid.New())))
+	if must(store.Exists(t.Context())) || must(store.Count(t.Context(), eventlog.Query{}, nil)) > 0 {
+		t.Error("the store exists, or counts sessions")
 	}
 	if w.count("SELECT count(*) FROM pg_namespace WHERE nspname = '"+w.opts.Schema+"'") > 0 {
 		t.Error("reading made the schema")
