@@ -19,6 +19,11 @@ func (s *Store) Find(ctx context.Context, query eventlog.Query, describe eventlo
 	return s.catalog.Find(ctx, query, describe)
 }
 
+// Count implements [eventlog.Catalog].
+func (s *Store) Count(ctx context.Context, query eventlog.Query, describe eventlog.Describer) (int, error) {
+	return s.catalog.Count(ctx, query, describe)
+}
+
 // MendCatalog implements [eventlog.Mender].
 func (s *Store) MendCatalog(ctx context.Context, describe eventlog.Describer) error {
 	return storageError("mend the catalog", s.catalog.Mend(ctx, describe))

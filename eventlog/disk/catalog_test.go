@@ -258,7 +258,7 @@ func TestCatalogFollowsFoldersThatOthersChange(t *testing.T) {
 			p.ok(os.CopyFS(p.folderOf(1), os.DirFS(elsewhere.folderOf(1))))
 		}, []int{1, 3, 2}, 1},
 		"catalog removed": {func(p *catalogProcess) { p.ok(os.RemoveAll(filepath.Dir(p.rowsPath()))) }, []int{3, 2, 1}, 3},
-		"catalog cut":     {func(p *catalogProcess) { p.ok(os.Truncate(p.rowsPath(), 64+2*88)) }, []int{3, 2, 1}, 2},
+		"catalog cut":     {func(p *catalogProcess) { p.ok(os.Truncate(p.rowsPath(), 64+2*104)) }, []int{3, 2, 1}, 2},
 		"header garbled":  {func(p *catalogProcess) { p.ok(p.files.OS.WriteAt(p.rowsPath(), 9, []byte("x"))) }, []int{3, 2, 1}, 3},
 	}
 	for name, c := range changes {

@@ -13,8 +13,14 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// Survey implements [eventlog.Surveyor].
+// maxDirectSurvey is the most sessions for which looking at each costs less than reading the catalog.
+const maxDirectSurvey = 16
+
+// Survey implements [eventlog.Surveyor]. A survey of many sessions may show a new lease only from its first commit.
 func (s *Store) Survey(ctx context.Context, sessions []event.ID) ([]eventlog.Standing, error) {
+	if len(sessions) > maxDirectSurvey {
+		return s.catalog.Survey(ctx, sessions, s.standing)
+	}
 	standings := make([]eventlog.Standing, len(sessions))
 	for i, session := range sessions {
 		var err error

@@ -85,8 +85,8 @@ func (c *Catalog) warn(err error) {
 // discardIfFailed removes the catalog if a write that it needs has failed with err, since having
 // no catalog is safe. It returns an error if the write failed and the catalog is still there.
 func (c *Catalog) discardIfFailed(err error) error {
-	// A shortage of descriptors passes, and is no reason to lose every row.
-	if err == nil || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+	// A shortage passes, and is no reason to lose every row.
+	if err == nil || lacksDescriptors(err) || errors.Is(err, errNoRoomForRow) {
 		return err
 	}
 	if failure := c.file.discard(); failure != nil {
@@ -94,6 +94,10 @@ func (c *Catalog) discardIfFailed(err error) error {
 	}
 	c.warn(err)
 	return nil
+}
+
+func lacksDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 // inParallel calls do for each index below n. The work waits on a disk, so it uses more goroutines than cores.

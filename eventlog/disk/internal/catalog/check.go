@@ -30,8 +30,11 @@ func (c *Catalog) observe() (observation, error) {
 	if err != nil {
 		return observation{}, &eventlog.StorageError{Op: "list sessions", Err: err}
 	}
-	// A file that cannot be opened is as good as none.
-	file, _ := c.file.open()
+	// A file that cannot be opened is as good as none, unless the reason will pass.
+	file, err := c.file.open()
+	if lacksDescriptors(err) {
+		return observation{}, &eventlog.StorageError{Op: "read the catalog", Err: err}
+	}
 	if !file.exists() {
 		// A writer that cannot update the file removes it. If a file was made and removed since
 		// the last look, only the data directory's stamp shows that, so it serves as the generation.
@@ -82,7 +85,7 @@ func (c *Catalog) refresh(ctx context.Context, query *eventlog.Query) error {
 		}
 	case now.folder.stamp != x.checks.listedFolder && time.Since(x.checks.listedAt) > relistInterval:
 		return c.checkNames(ctx, now.folder.stamp)
-	case query.Runnable && !x.checks.hadFullCheck && x.checks.uncomparedSlots > 0:
+	case (query.Runnable || query.DueBy != 0) && !x.checks.hadFullCheck && x.checks.uncomparedSlots > 0:
 		// The last slots tend to be the newest sessions, so they go first.
 		end := x.checks.uncomparedSlots
 		start := max(0, end-tailsAtLaterPolls)
@@ -119,6 +122,7 @@ func (c *Catalog) checkNames(ctx context.Context, folder stamp) error {
 		}
 	}
 	x.checks.listedFolder = folder
+	x.checks.listedRemovals = x.removals
 	x.checks.listedAt = time.Now()
 	return nil
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -9,9 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
-
-	"github.com/gofrs/flock"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -29,7 +29,11 @@ type header struct {
 	Version uint8
 	// NameIsDurable says that a power cut cannot bring back a file that this one replaced.
 	NameIsDurable bool
-	_             [18]byte
+	// RowsAreCurrent says that no outdated row is left to be mended. Refold 0.2.0 clears it, and the next field.
+	RowsAreCurrent bool
+	// Removals counts the sessions that have left the sessions folder, which no new row shows.
+	Removals uint32
+	_        [13]byte
 	// Generation is random, and changes whenever the file is replaced.
 	Generation uint64
 	// Compacted is the size that the file had when it was last compacted.
@@ -63,7 +67,8 @@ type file struct {
 	dir  string
 	path string
 
-	mu sync.Mutex // queues this process's writers before the lock
+	mu             sync.Mutex   // queues this process's writers before the lock
+	abandonedWaits atomic.Int32 // for the lock, which have yet to end
 }
 
 // contents is the file as it was at one moment. If the file is missing,
@@ -109,36 +114,39 @@ func (f *file) open() (contents, error) {
 	return contents{}, err
 }
 
-func (f *file) newLock() *flock.Flock { return flock.New(f.dir, flock.SetFlag(os.O_RDONLY)) }
-
-// betweenWrites calls read while no writer is in the middle of a change. It creates nothing.
-func (f *file) betweenWrites(read func()) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	lock := f.newLock()
-	_ = lock.RLock() // Without the lock, a reader may only check more than it had to.
-	defer lock.Close()
-	read()
-}
-
 // edit is a writer's hold on the file.
 type edit struct {
 	*file
 	contents
 }
 
-// edit calls change under the writers' lock. It makes the file if there is none.
+// edit calls change under the writers' lock, and again if another writer took over meanwhile.
 func (f *file) edit(change func(*edit) error) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	lock := f.newLock()
-	err := lock.Lock()
-	if errors.Is(err, fs.ErrNotExist) {
-		if err := f.fsys.Mkdir(f.dir); err != nil && !errors.Is(err, fs.ErrExist) {
+	for {
+		if err := f.editOnce(change); !errors.Is(err, errOvertaken) {
 			return err
 		}
-		err = lock.Lock()
 	}
+}
+
+// editOnce is edit for a change that cannot be repeated. After errOvertaken, the change may or may not be in the file.
+func (f *file) editOnce(change func(*edit) error) error {
+	err := f.underLock(change)
+	if !errors.Is(err, errOvertaken) {
+		return err
+	}
+	// What was written for the old file may have landed in the new one.
+	for errors.Is(err, errOvertaken) {
+		err = f.underLock((*edit).distrust)
+	}
+	return cmp.Or(err, errOvertaken)
+}
+
+func (f *file) underLock(change func(*edit) error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	lock, removed, err := f.lockForWriting()
+	defer removed.close()
 	if err != nil {
 		return err
 	}
@@ -146,22 +154,40 @@ func (f *file) edit(change func(*edit) error) error {
 
 	e := &edit{file: f}
 	defer e.close()
-	e.contents, err = f.open()
-	if err != nil {
-		return err
+	err = e.begin(removed)
+	if err == nil {
+		err = change(e)
 	}
+	if !f.isCurrent(lock) {
+		return errOvertaken
+	}
+	return err
+}
+
+// begin opens the file. If there is none, it makes one, with the rows of any that was removed to take over.
+func (e *edit) begin(removed contents) (err error) {
+	e.contents, err = e.open()
 	switch {
+	case err != nil:
+		return err
+	case !e.exists() && removed.exists():
+		e.contents = removed
+		return e.distrust()
 	case !e.exists():
-		err = e.replace(nil)
+		e.RowsAreCurrent = true
+		return e.replace(nil)
 	case e.size < e.Length:
 		// New rows would make up the length, and hide that a power cut took some.
 		e.Unchecked = uniqueStamp()
-		err = e.writeHeader()
+		return e.writeHeader()
 	}
-	if err != nil {
-		return err
-	}
-	return change(e)
+	return nil
+}
+
+// distrust has every process read the file anew, and compare its rows with the folders.
+func (e *edit) distrust() error {
+	e.Unchecked = uniqueStamp()
+	return e.compact()
 }
 
 func (e *edit) writeHeader() error {
@@ -220,7 +246,9 @@ func (f *file) asidePath() string { return f.path + ".new" }
 // replace puts a file of the given rows in the place of the present one, if there is one.
 func (e *edit) replace(rows []byte) error {
 	size := int64(headerSize + len(rows))
-	next := header{Version: fileVersion, Generation: uint64(uniqueStamp()), Compacted: size, Length: size, Folder: e.Folder, Unchecked: e.Unchecked}
+	next := e.header
+	next.Version, next.NameIsDurable, next.Generation = fileVersion, false, uint64(uniqueStamp())
+	next.Compacted, next.Length = size, size
 	err := e.fsys.WriteFile(e.asidePath(), append(next.encode(), rows...))
 	if err == nil && len(rows) > 0 {
 		// Without this, a power cut could cost every row.

@@ -38,6 +38,9 @@ type search struct {
 
 	taken   map[event.ID]bool // by earlier scans
 	matches matchHeap
+
+	onlyCounts bool // exact rows that match are counted, and not yielded
+	count      int
 }
 
 // candidate is a copy of an entry that may match, and the first place in the order that it can have.
@@ -47,15 +50,11 @@ type candidate struct {
 }
 
 func (s *search) run(ctx context.Context, yield func(eventlog.Listing) bool) error {
-	c := s.catalog
-	c.mu.Lock()
-	err := c.refresh(ctx, &s.query)
-	c.mu.Unlock()
-	if err != nil {
+	if err := s.refresh(ctx); err != nil {
 		return err
 	}
 	window := firstWindow
-	if s.query.Exhaustive {
+	if s.query.Exhaustive || s.onlyCounts {
 		window = math.MaxInt32 // One scan takes all, so a session that changes meanwhile keeps its place.
 	}
 	for ; ; window *= 8 {
@@ -79,15 +78,33 @@ func (s *search) run(ctx context.Context, yield func(eventlog.Listing) bool) err
 	}
 }
 
+func (s *search) refresh(ctx context.Context) error {
+	c := s.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.refresh(ctx, &s.query); err != nil {
+		return err
+	}
+	if x := &c.index; s.onlyCounts && x.removals != x.checks.listedRemovals {
+		return c.checkNames(ctx, x.checks.listedFolder)
+	}
+	return nil
+}
+
 // scan returns, in order, the first candidates that no earlier scan has taken.
 func (s *search) scan(limit int) []candidate {
 	s.catalog.mu.Lock()
 	defer s.catalog.mu.Unlock()
 	x := &s.catalog.index
-	wanted := queryBits(&s.query)
-	after := s.query.After
+	wanted, after := queryKey(&s.query), s.query.After
 	// A query that must read the logs of the rows that may be stale does not rely on their times either.
-	readsStaleRows := s.query.Exhaustive || wanted&allFlagBits != 0
+	readsStaleRows := s.query.Exhaustive || asksForState(&s.query)
+	latestOf := func(k *key) event.Time {
+		if readsStaleRows && k.bits&mayBeStaleBit != 0 {
+			return latestTime
+		}
+		return k.latest
+	}
 
 	type ranked struct {
 		first eventlog.Position
@@ -100,26 +117,19 @@ func (s *search) scan(limit int) []candidate {
 	}
 	// Later slots tend to be newer, so going backward soon raises the cutoff above most keys.
 	cutoff := earliestTime
-	for slot, k := range slices.Backward(x.keys) {
-		if k.bits&wanted != wanted {
+	admits := func(k *key) bool {
+		return k.admits(&wanted) && latestOf(k) >= cutoff && (after == eventlog.Position{} || k.earliest <= after.Updated)
+	}
+	for slot := range x.slotsFor(&s.query, admits) {
+		e, k := &x.entries[slot], &x.keys[slot]
+		if !s.mayMatch(e) || s.taken[e.Session] || !(eventlog.Position{Updated: k.earliest, Session: e.Session}).Follows(after) {
 			continue
 		}
-		if readsStaleRows && k.bits&mayBeStaleBit != 0 {
-			k.latest = latestTime
-		}
-		if k.latest < cutoff || (after != (eventlog.Position{}) && k.earliest > after.Updated) {
+		if s.onlyCounts && e.isExact() && !s.query.Unleased {
+			s.count++
 			continue
 		}
-		// The bits also let some sessions through that do not match. A closed row is exact, and rules those out without a system call.
-		e := &x.entries[slot]
-		if e.kind == closedRow && !s.query.Matches(&e.Listing) {
-			continue
-		}
-		session := e.Session
-		if s.taken[session] || !(eventlog.Position{Updated: k.earliest, Session: session}).Follows(after) {
-			continue
-		}
-		best = append(best, ranked{eventlog.Position{Updated: k.latest, Session: session}, slot})
+		best = append(best, ranked{eventlog.Position{Updated: latestOf(k), Session: e.Session}, slot})
 		if len(best)/2 >= limit {
 			keepBest()
 			cutoff = best[limit-1].first.Updated
@@ -131,6 +141,14 @@ func (s *search) scan(limit int) []candidate {
 		candidates[i] = candidate{x.entries[r.slot], r.first}
 	}
 	return candidates
+}
+
+// mayMatch rules out, without a system call, some sessions that their keys let through.
+func (s *search) mayMatch(e *entry) bool {
+	if e.isExact() {
+		return s.query.Matches(&e.Listing)
+	}
+	return (&eventlog.Query{ShortID: s.query.ShortID}).Matches(&e.Listing)
 }
 
 // examineAll adds the candidates that match to s.matches, and keeps what it learns of them in the index.
@@ -165,11 +183,11 @@ func (s *search) accepts(found finding) bool {
 	if !found.unreadable {
 		return s.query.Matches(found.listing)
 	}
-	if queryBits(&s.query)&allFlagBits != 0 {
+	if asksForState(&s.query) {
 		return false
 	}
 	hasNoRow := found.listing.Updated == 0
-	return s.query.Matches(found.listing) || (hasNoRow && s.query.Exhaustive)
+	return s.query.Matches(found.listing) || (hasNoRow && s.query.Exhaustive && s.query.Name == eventlog.Digest{})
 }
 
 // yieldThrough yields the matches that do not come after a position. It reports whether the caller wants more.
@@ -201,7 +219,7 @@ func (c *Catalog) examine(ctx context.Context, e *entry, onlyUnleased bool, desc
 			return leasedFinding(e, stored, onlyUnleased)
 		}
 	}
-	isKnown := e.kind == closedRow || e.unreadable
+	isKnown := e.isExact() || e.unreadable
 	known := finding{listing: &e.Listing, unreadable: e.unreadable}
 	if isKnown && !onlyUnleased {
 		return known
@@ -244,8 +262,11 @@ func leasedFinding(e *entry, listing *eventlog.Listing, onlyUnleased bool) (foun
 			e.mayBeStale = false
 			e.logWasRead = true
 			if e.kind == openRow {
-				e.addFlags(listing)
+				e.addState(listing)
 				e.Pool = listing.Pool
+				if !e.outdated {
+					e.Name = listing.Name
+				}
 				e.until = max(e.until, listing.Updated)
 			}
 		}

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"math"
 	"time"
 
 	"github.com/refold/refold/eventlog"
@@ -14,11 +13,14 @@ type index struct {
 	slots     map[event.ID]int // of each session in entries and keys
 	entries   []entry
 	keys      []key
+	blocks    []block
+	postings  postings      // nil until a query needs them
 	locations []rowLocation // of every row that has been read from the file
 
 	generation uint64 // of the file that has been read
 	offset     int64  // up to which it has been read
 	damaged    bool   // it has bytes that are no row
+	removals   uint32 // as its header last had it
 	liveBytes  int64  // that the latest rows of the sessions that exist take in it
 
 	lastVersion  uint64 // the last that was given to an entry
@@ -36,14 +38,16 @@ type checks struct {
 	hadWorkQuery    bool      // there has been a query for work
 	uncomparedSlots int       // the slots below it have closed rows that no query for work has compared with their logs
 	listedFolder    stamp     // of the sessions folder when it was last listed
+	listedRemovals  uint32    // the index's removals at that time
 	listedAt        time.Time // when that was, or when the index was made
 }
 
 // entry is what an index knows of one session.
 type entry struct {
 	row
-	version      uint64 // changes with the entry, so that what was learned from an older one is dropped
-	lastLocation int    // in locations, counted from 1; zero if the file has no row of the session
+	version      uint64    // changes with the entry, so that what was learned from an older one is dropped
+	lastLocation int       // in locations, counted from 1; zero if the file has no row of the session
+	sighting     *sighting // nil unless a survey has seen the log since the entry last changed
 
 	hasNoFolder bool // the session has no folder
 	mayBeStale  bool // the row is open, and a power cut or a restore may have made it untrue
@@ -59,94 +63,6 @@ type rowLocation struct {
 	previous int32 // in locations, counted from 1
 }
 
-// key is the part of an entry that a query scans. It is small, so that a
-// scan of 100,000 sessions takes less time than reading a few logs does.
-type key struct {
-	earliest, latest event.Time // that the session can have been updated
-	bits             bits
-}
-
-const (
-	earliestTime event.Time = math.MinInt64
-	latestTime   event.Time = math.MaxInt64
-)
-
-// bits rules sessions out: a session can match a query only if it has all of the query's bits.
-// A pool sets one of the pool bits, and a label or a parent sets two of the term bits.
-type bits uint64
-
-const (
-	existsBit bits = 1 << iota
-	mayBeStaleBit
-	unfinishedBit
-	runnableBit
-	waitingBit
-
-	firstPoolBit, poolBitCount = 5, 7
-	firstTermBit, termBitCount = 12, 52
-
-	allFlagBits = unfinishedBit | runnableBit | waitingBit
-	allPoolBits = bits(1<<poolBitCount-1) << firstPoolBit
-	allTermBits = bits(1<<termBitCount-1) << firstTermBit
-)
-
-func flagBits(listing *eventlog.Listing) (set bits) {
-	if listing.Unfinished {
-		set |= unfinishedBit
-	}
-	if listing.Runnable {
-		set |= runnableBit
-	}
-	if listing.Waiting != 0 {
-		set |= waitingBit
-	}
-	return set
-}
-
-func listingBits(listing *eventlog.Listing) bits {
-	// The last bytes of a digest or an id are as good as random.
-	termBits := func(term [digestSize]byte) bits {
-		return 1<<(firstTermBit+term[14]%termBitCount) | 1<<(firstTermBit+term[15]%termBitCount)
-	}
-	set := existsBit | flagBits(listing)
-	if listing.Pool != (eventlog.Digest{}) {
-		set |= 1 << (firstPoolBit + listing.Pool[15]%poolBitCount)
-	}
-	if listing.Parent != (event.ID{}) {
-		set |= termBits(listing.Parent)
-	}
-	for _, label := range listing.Labels {
-		set |= termBits(label)
-	}
-	return set
-}
-
-func queryBits(query *eventlog.Query) bits {
-	least := eventlog.Listing{Labels: query.Labels, Pool: query.Pool, Parent: query.Parent, Unfinished: query.Unfinished, Runnable: query.Runnable}
-	if query.Waiting {
-		least.Waiting = 1
-	}
-	return listingBits(&least)
-}
-
-func (e *entry) key() key {
-	switch {
-	case e.hasNoFolder:
-		return key{}
-	case e.unreadable && e.Updated == 0:
-		return key{bits: existsBit | allPoolBits | allTermBits}
-	case e.unreadable:
-		return key{e.Updated, e.Updated, listingBits(&e.Listing) &^ allFlagBits}
-	case e.kind == unknownRow:
-		return key{earliestTime, latestTime, existsBit | allFlagBits | allPoolBits | allTermBits}
-	case e.kind == openRow && e.mayBeStale:
-		return key{e.Updated, e.until, listingBits(&e.Listing) | mayBeStaleBit | allFlagBits | allPoolBits}
-	case e.kind == openRow:
-		return key{e.Updated, e.until, listingBits(&e.Listing)}
-	}
-	return key{e.Updated, e.Updated, listingBits(&e.Listing)}
-}
-
 // slotOf returns a session's slot. For a session that is new to the index, it makes one that says that it is gone.
 func (x *index) slotOf(session event.ID) int {
 	slot, known := x.slots[session]
@@ -154,7 +70,13 @@ func (x *index) slotOf(session event.ID) int {
 		slot = len(x.entries)
 		x.slots[session] = slot
 		x.entries = append(x.entries, entry{row: row{Listing: eventlog.Listing{Session: session}, kind: unknownRow}, hasNoFolder: true})
-		x.keys = append(x.keys, key{})
+		x.keys = append(x.keys, noKey)
+		if slot%blockSize == 0 {
+			x.blocks = append(x.blocks, block{})
+		}
+		if x.postings != nil {
+			x.postings.addID(slot, session)
+		}
 	}
 	return slot
 }
@@ -162,7 +84,7 @@ func (x *index) slotOf(session event.ID) int {
 // update changes one entry, and keeps all that depends on it in step.
 func (x *index) update(slot int, change func(*entry)) {
 	e := &x.entries[slot]
-	wasUnsaved := e.unsaved
+	wasUnsaved, formerName := e.unsaved, e.Name
 	if !e.hasNoFolder {
 		x.liveBytes -= int64(e.size())
 	}
@@ -175,7 +97,12 @@ func (x *index) update(slot int, change func(*entry)) {
 	}
 	x.lastVersion++
 	e.version = x.lastVersion
+	e.sighting = nil
 	x.keys[slot] = e.key()
+	x.blocks[slot/blockSize].isExact = false
+	if x.postings != nil && e.Name != formerName {
+		x.postings.addName(slot, e.Name)
+	}
 }
 
 // updateIfUnchanged applies change to the entry that seen is a copy of, unless that entry has changed since.
@@ -208,6 +135,7 @@ func (x *index) catchUp(file *contents) error {
 		earlier = x.entries
 		x.reset(file)
 	}
+	x.removals = file.Removals
 	if file.exists() {
 		if err := x.readRows(file, isNewFile); err != nil {
 			x.slots = nil
@@ -232,12 +160,12 @@ func (x *index) catchUp(file *contents) error {
 }
 
 func (x *index) reset(file *contents) {
-	expected := int(min(file.size, file.Compacted+compactionSlack) / rowFixedSize)
+	expected := int(min(file.size, file.Compacted+compactionSlack) / usualRowSize)
 	*x = index{
 		slots:       make(map[event.ID]int, expected),
-		entries:     make([]entry, 0, file.size/rowFixedSize),
-		keys:        make([]key, 0, file.size/rowFixedSize),
-		locations:   make([]rowLocation, 0, file.size/rowFixedSize),
+		entries:     make([]entry, 0, file.size/usualRowSize),
+		keys:        make([]key, 0, file.size/usualRowSize),
+		locations:   make([]rowLocation, 0, file.size/usualRowSize),
 		generation:  file.Generation,
 		offset:      headerSize,
 		lastVersion: x.lastVersion,

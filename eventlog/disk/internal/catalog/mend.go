@@ -24,20 +24,32 @@ func (c *Catalog) Mend(ctx context.Context, describe eventlog.Describer) error {
 	if err != nil || now.folder.stamp == missingStamp {
 		return err
 	}
-	if now.file.uncheckedChange(now.folder.stamp) != 0 || now.file.size < now.file.Length {
+	if now.file.uncheckedChange(now.folder.stamp) != 0 || now.file.size < now.file.Length || !now.file.RowsAreCurrent {
 		if err := c.describeUnknown(ctx, describe); err != nil {
 			return err
 		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.saveIfNeeded()
+	if now.file.RowsAreCurrent {
+		return c.saveIfNeeded()
+	}
+	return c.file.edit(c.saveUpdatedRows)
+}
+
+// saveUpdatedRows is save, and then says in the header if no outdated row is left. c.mu must be held.
+func (c *Catalog) saveUpdatedRows(e *edit) error {
+	if err := c.save(e); err != nil {
+		return err
+	}
+	e.RowsAreCurrent = !slices.ContainsFunc(c.index.entries, func(e entry) bool { return e.outdated && e.needsDescribing() })
+	return e.writeHeader()
 }
 
 // describeUnknown checks the folders, and reads the logs that no row stands for, until the budget is spent.
 func (c *Catalog) describeUnknown(ctx context.Context, describe eventlog.Describer) error {
 	// Recording the folder's stamp first lets the check count, however recent the last change is.
-	if _, err := c.changeFolder(func() error { return nil }, nil); err != nil {
+	if _, err := c.changeFolder(func() error { return nil }, func(*edit) error { return nil }); err != nil {
 		return err
 	}
 	var unknown []candidate
@@ -61,7 +73,7 @@ func (c *Catalog) describeUnknown(ctx context.Context, describe eventlog.Describ
 }
 
 func (e *entry) needsDescribing() bool {
-	return !e.hasNoFolder && e.kind == unknownRow && !e.logWasRead
+	return !e.hasNoFolder && (e.kind == unknownRow || e.outdated) && !e.logWasRead
 }
 
 // saveIfIdle writes what this process's queries have learned, unless one of them is using the index.
@@ -182,7 +194,10 @@ func (c *Catalog) erase(e *edit, gone *entry) error {
 // Withdraw calls unpublish, which moves a session out of the sessions folder. The only error is that of unpublish.
 func (c *Catalog) Withdraw(unpublish func() error) error {
 	c.hasWritten.Store(true)
-	_, err := c.changeFolder(unpublish, nil)
+	_, err := c.changeFolder(unpublish, func(e *edit) error {
+		e.Removals++
+		return nil
+	})
 	return err
 }
 

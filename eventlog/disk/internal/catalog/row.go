@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -20,15 +21,28 @@ import (
 //	+----+--------+--------+------+-------+---------+--------+------+---------+---------+-------+------+----------+
 //
 // A closed row has the number of its tail segment in place of until.
+//
+// The labels are followed by the name, if there is one, and then by the extension. Both
+// are counted among the labels, so Refold 0.2.0 can share the file, and keeps them when it compacts.
+//
+//	0         5       6       8     16
+//	+---------+-------+-------+-----+
+//	| C3 RFX1 | flags | marks | due |
+//	+---------+-------+-------+-----+
 const (
 	rowMagic     = 0xC2
 	rowFixedSize = 88
 	digestSize   = len(eventlog.Digest{})
-	maxRowLabels = math.MaxUint8
-	maxRowSize   = rowFixedSize + maxRowLabels*digestSize
+	maxRowLabels = math.MaxUint8 - 2
+	maxRowSize   = rowFixedSize + math.MaxUint8*digestSize
+	usualRowSize = int64(rowFixedSize + digestSize)
 
 	unfinishedFlag = 1 << 0
 	runnableFlag   = 1 << 1
+
+	extensionMagic = "\xC3RFX1"
+	namedFlag      = 1 << 0
+	restingFlag    = 1 << 1
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -42,7 +56,7 @@ const (
 	// unknownRow promises nothing: the log must be read. Its listing is the last one known.
 	unknownRow
 	// openRow is of a log that has a writer, or whose writer died. The session was last
-	// updated between the row's Updated and until, and has no flag that the row lacks.
+	// updated between the row's Updated and until, has no flag or mark that the row lacks, and is due no earlier.
 	openRow
 	// closedRow is exact for as long as the log's tail is the same.
 	closedRow
@@ -54,9 +68,24 @@ type row struct {
 	kind  rowKind
 	until event.Time // of an open row
 	tail  tail       // of a closed row
+
+	resting  bool // the writer of this open row will append another before any commit
+	outdated bool // it has no extension, so only the log can tell the session's name, marks and due time
 }
 
-func (r *row) size() int { return rowFixedSize + len(r.Labels)*digestSize }
+// isExact reports whether the row's listing is the session's.
+func (r *row) isExact() bool { return r.kind == closedRow && !r.outdated }
+
+func (r *row) size() int {
+	digests := len(r.Labels)
+	if r.Name != (eventlog.Digest{}) {
+		digests++
+	}
+	if !r.outdated {
+		digests++
+	}
+	return rowFixedSize + digests*digestSize
+}
 
 // appendTo appends the row's encoding to dst.
 func (r row) appendTo(dst []byte) []byte {
@@ -76,7 +105,7 @@ func (r row) appendTo(dst []byte) []byte {
 		untilOrSegment = r.tail.segment
 	}
 	start := len(dst)
-	dst = append(dst, rowMagic, 0, 0, 0, 0, byte(len(r.Labels)), byte(r.kind), flags)
+	dst = append(dst, rowMagic, 0, 0, 0, 0, byte((r.size()-rowFixedSize)/digestSize), byte(r.kind), flags)
 	dst = append(dst, r.Session[:]...)
 	dst = append(dst, r.Parent[:]...)
 	dst = append(dst, r.Pool[:]...)
@@ -86,14 +115,48 @@ func (r row) appendTo(dst []byte) []byte {
 	for _, label := range r.Labels {
 		dst = append(dst, label[:]...)
 	}
+	if !r.outdated {
+		dst = r.appendExtension(dst)
+	}
 	binary.BigEndian.PutUint32(dst[start+1:], crc32.Checksum(dst[start+5:], castagnoli))
 	return dst
+}
+
+func (r *row) appendExtension(dst []byte) []byte {
+	var flags byte
+	if r.resting {
+		flags |= restingFlag
+	}
+	if r.Name != (eventlog.Digest{}) {
+		flags |= namedFlag
+		dst = append(dst, r.Name[:]...)
+	}
+	dst = append(append(dst, extensionMagic...), flags)
+	dst = binary.BigEndian.AppendUint16(dst, uint16(r.Marks))
+	return binary.BigEndian.AppendUint64(dst, uint64(r.Due))
+}
+
+// decodeExtension reads the end of a row's digests, and returns those that are labels.
+func (r *row) decodeExtension(digests []byte) (labels []byte) {
+	at := max(0, len(digests)-digestSize)
+	labels, extension := digests[:at], digests[at:]
+	if !bytes.HasPrefix(extension, []byte(extensionMagic)) {
+		r.outdated = true
+		return digests
+	}
+	flags := extension[5]
+	r.resting = flags&restingFlag != 0
+	r.Marks, r.Due = eventlog.Marks(binary.BigEndian.Uint16(extension[6:])), event.Time(binary.BigEndian.Uint64(extension[8:]))
+	if flags&namedFlag != 0 && len(labels) > 0 {
+		labels, r.Name = labels[:at-digestSize], eventlog.Digest(labels[at-digestSize:])
+	}
+	return labels
 }
 
 // erasedRowOfSize returns a row that says nothing, to overwrite another of that size.
 func erasedRowOfSize(size int) []byte {
 	labels := make([]eventlog.Digest, (size-rowFixedSize)/digestSize)
-	return row{Listing: eventlog.Listing{Labels: labels}}.appendTo(nil)
+	return row{Listing: eventlog.Listing{Labels: labels}, outdated: true}.appendTo(nil)
 }
 
 // decodeRow reads a row whose checksum is right. The result shares no memory with data.
@@ -116,7 +179,7 @@ func decodeRow(data []byte) row {
 	default:
 		r.kind = unknownRow
 	}
-	for labels := data[rowFixedSize:]; len(labels) > 0; labels = labels[digestSize:] {
+	for labels := r.decodeExtension(data[rowFixedSize:]); len(labels) > 0; labels = labels[digestSize:] {
 		r.Labels = append(r.Labels, eventlog.Digest(labels))
 	}
 	return r

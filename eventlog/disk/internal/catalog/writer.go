@@ -3,11 +3,13 @@ package catalog
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
@@ -20,6 +22,8 @@ const (
 	minAllowance event.Time = 4
 	maxAllowance event.Time = 1024
 )
+
+var errNoRoomForRow = errors.New("there is no room for a row")
 
 // Writer keeps the row of one leased session true. Only the holder of the lease calls its methods.
 type Writer struct {
@@ -57,7 +61,7 @@ func (w *Writer) BeforeCommit(listing *eventlog.Listing) error {
 	case w.row.kind != openRow, !slices.Equal(next.Labels, w.row.Labels), next.Parent != w.row.Parent:
 		w.register()
 		err = w.write(w.unknownRow(next), w.catalog.file.editDurably)
-	case next.Pool != w.row.Pool:
+	case next.Pool != w.row.Pool, next.Name != w.row.Name:
 		err = w.write(w.unknownRow(next), w.catalog.file.edit)
 	case !w.row.allowsFor(next):
 		err = w.write(w.widenedRow(next), w.catalog.file.edit)
@@ -73,16 +77,15 @@ func (w *Writer) AfterCommit() {
 	}
 }
 
-// Rest clears the flags that the session no longer has. They are left set between
-// commits, so that a busy session does not write two rows for each turn.
+// Rest says that the session lies still, and clears the flags that it no longer has. They are
+// left set between commits, so that a busy session does not write two rows for each turn.
 func (w *Writer) Rest() {
-	if w == nil || w.row.kind != openRow {
+	if w == nil || w.row.kind != openRow || w.row.resting || w.stored.Load() != w.pending {
 		return
 	}
-	stored := w.stored.Load()
-	if stored == w.pending && flagBits(stored) != flagBits(&w.row.Listing) {
-		w.catalog.warn(w.write(w.narrowRow(), w.catalog.file.edit))
-	}
+	r := w.narrowRow()
+	r.resting = true
+	w.catalog.warn(w.write(r, w.catalog.file.edit))
 }
 
 // Close ends the writer. Call it after the log's last write, and before the lease is freed.
@@ -133,22 +136,28 @@ func (w *Writer) widenedRow(next *eventlog.Listing) row {
 		w.allowance = min(4*w.allowance, maxAllowance)
 	}
 	r := w.row
+	r.resting = false
 	r.Updated = min(w.stored.Load().Updated, next.Updated)
 	r.until = max(r.until, next.Updated+w.allowance)
-	r.addFlags(next)
+	r.addState(next)
 	return r
 }
 
-func (r *row) addFlags(from *eventlog.Listing) {
+// addState makes an open row allow for the flags, marks and due time of a listing too.
+func (r *row) addState(from *eventlog.Listing) {
 	r.Unfinished = r.Unfinished || from.Unfinished
 	r.Runnable = r.Runnable || from.Runnable
 	r.Waiting = cmp.Or(from.Waiting, r.Waiting)
+	r.Marks |= from.Marks
+	if r.Due == 0 || from.Due != 0 && from.Due < r.Due {
+		r.Due = from.Due
+	}
 }
 
-// allowsFor reports whether an open row is true of a session with the given flags and time.
+// allowsFor reports whether an open row is true of a session with the given state and time.
 func (r *row) allowsFor(listing *eventlog.Listing) bool {
-	addsFlag := flagBits(listing)&^flagBits(&r.Listing) != 0
-	return !addsFlag && listing.Updated >= r.Updated && listing.Updated <= r.until
+	allowed, wanted := stateKey(&r.Listing), stateKey(listing)
+	return !r.resting && allowed.admits(&wanted) && listing.Updated >= r.Updated && listing.Updated <= r.until
 }
 
 // write appends a row, by way of one of the file's two kinds of edit.
@@ -156,7 +165,11 @@ func (w *Writer) write(r row, withLock func(func(*edit) error) error) error {
 	r.Session = w.session
 	w.row = row{}
 	err := withLock(func(e *edit) error {
-		if err := e.append(r.appendTo(nil)); err != nil {
+		err := e.append(r.appendTo(nil))
+		if errors.Is(err, syscall.ENOSPC) {
+			return fmt.Errorf("%w: %w", errNoRoomForRow, err)
+		}
+		if err != nil {
 			return err
 		}
 		w.catalog.warn(e.compactIfGrown())
@@ -180,7 +193,7 @@ func (c *Catalog) Add(session event.ID, listing *eventlog.Listing, publish func(
 		first.Session = session
 	}
 	// This row needs no sync. If a power cut takes it, the header will not match the folder or the file.
-	recorded, err := c.changeFolder(publish, first.appendTo(nil))
+	recorded, err := c.changeFolder(publish, func(e *edit) error { return e.append(first.appendTo(nil)) })
 	if err != nil {
 		return nil, err
 	}
@@ -192,13 +205,13 @@ func (c *Catalog) Add(session event.ID, listing *eventlog.Listing, publish func(
 	return w, nil
 }
 
-// changeFolder calls rename, which adds a session to the sessions folder or takes one out. It then appends
-// rows, and records in the header that this change was a writer's. The only error is that of rename.
-func (c *Catalog) changeFolder(rename func() error, rows []byte) (recorded bool, err error) {
+// changeFolder calls rename, which adds a session to the sessions folder or takes one out. It then calls
+// record, and notes in the header that this change was a writer's. The only error is that of rename.
+func (c *Catalog) changeFolder(rename func() error, record func(*edit) error) (recorded bool, err error) {
 	dir := c.sessions.Dir()
 	renameWasCalled := false
 	var renameErr error
-	editErr := c.file.edit(func(e *edit) error {
+	editErr := c.file.editOnce(func(e *edit) error {
 		before, err := stampFolder(dir)
 		if err != nil {
 			return err
@@ -216,7 +229,7 @@ func (c *Catalog) changeFolder(rename func() error, rows []byte) (recorded bool,
 		if err != nil {
 			return err
 		}
-		if err := e.append(rows); err != nil {
+		if err := record(e); err != nil {
 			return err
 		}
 		if err := e.writeHeader(); err != nil {
