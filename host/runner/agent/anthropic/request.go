@@ -2,7 +2,6 @@ package anthropic
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -34,12 +33,6 @@ type imageSource struct {
 	Data      []byte `json:"data"`
 }
 
-// assistantMessage keeps its blocks as the model wrote them, since a signature covers them.
-type assistantMessage struct {
-	Role    string            `json:"role"`
-	Content []endpoint.Object `json:"content"`
-}
-
 var (
 	cacheMark   = json.RawMessage(`{"type":"ephemeral"}`)
 	validCallID = lazyregexp.New(`^[\w-]{1,64}$`)
@@ -64,7 +57,7 @@ func body(request *agent.Request, limits endpoint.Limits, quirks endpoint.Quirks
 			continue
 		}
 		content, results := replyBlocks(message, ids)
-		conversation = append(conversation, assistantMessage{"assistant", content})
+		conversation = append(conversation, endpoint.Members{{Name: "role", Value: endpoint.Verbatim(`"assistant"`)}, {Name: "content", Value: content}})
 		if len(results) > 0 {
 			addUser(results)
 		}
@@ -92,39 +85,42 @@ func userBlocks(message event.Message) []block {
 }
 
 // replyBlocks returns the content of an assistant's message, and the result of each of its calls.
-func replyBlocks(message event.Message, ids endpoint.CallIDs) (content []endpoint.Object, results []block) {
-	content = endpoint.RecordedParts(message, "tool_use", func(b endpoint.Object) string { return b.Text("text") })
-	if content == nil {
-		content = []endpoint.Object{textBlock(message.Text)}
+// The blocks stay as the model wrote them, since a signature covers them.
+func replyBlocks(message event.Message, ids endpoint.CallIDs) (content endpoint.List, results []block) {
+	recorded := endpoint.RecordedParts(message, "tool_use", func(b endpoint.Members) string { return b.Text("text") })
+	if recorded == nil {
+		if !isBlank(message.Text) {
+			content = append(content, block{Type: "text", Text: message.Text})
+		}
 		for range message.Results {
-			content = append(content, endpoint.Object{"type": json.RawMessage(`"tool_use"`)})
+			recorded = append(recorded, endpoint.MembersOf(`{"type":"tool_use"}`))
 		}
 	}
-	content = slices.DeleteFunc(content, func(b endpoint.Object) bool { return b.Text("type") == "text" && isBlank(b.Text("text")) })
-	if len(content) == 0 {
-		content = append(content, textBlock(blankText))
-	}
-	for _, b := range content {
-		if b.Text("type") != "tool_use" {
+	for _, b := range recorded {
+		switch kind := b.Text("type"); {
+		case kind == "text" && isBlank(b.Text("text")):
 			continue
+		case kind == "tool_use":
+			// The call comes from the log, which has the arguments that it really ran with.
+			result := message.Results[len(results)]
+			id := ids.Claim(result.Call.ID, validCallID)
+			b.Set("id", id)
+			b.Set("name", result.Call.Tool)
+			b.Set("input", endpoint.Verbatim(result.Call.Args))
+			results = append(results, resultBlock(id, result))
 		}
-		// The call comes from the log, which has the arguments that it really ran with.
-		result := message.Results[len(results)]
-		id := ids.Claim(result.Call.ID, validCallID)
-		b.SetText("id", id)
-		b.SetText("name", result.Call.Tool)
-		b["input"] = json.RawMessage(result.Call.Args)
-		var output any = result.Output
-		if len(result.Images) > 0 {
-			output = userBlocks(event.Message{Text: result.Output, Images: result.Images})
-		}
-		results = append(results, block{Type: "tool_result", ToolUseID: id, Content: output, IsError: result.Status != event.Completed})
+		content = append(content, b)
+	}
+	if len(content) == 0 {
+		content = append(content, block{Type: "text", Text: blankText})
 	}
 	return content, results
 }
 
-func textBlock(text string) endpoint.Object {
-	b := endpoint.Object{"type": json.RawMessage(`"text"`)}
-	b.SetText("text", text)
-	return b
+func resultBlock(id string, result event.Result) block {
+	var output any = result.Output
+	if len(result.Images) > 0 {
+		output = userBlocks(event.Message{Text: result.Output, Images: result.Images})
+	}
+	return block{Type: "tool_result", ToolUseID: id, Content: output, IsError: result.Status != event.Completed}
 }

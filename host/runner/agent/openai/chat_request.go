@@ -2,6 +2,7 @@ package openai
 
 import (
 	"encoding/json"
+	"strconv"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -31,25 +32,21 @@ type chatTool struct {
 	Function function `json:"function"`
 }
 
+// chatMessage is any message but the assistant's.
 type chatMessage struct {
-	Role       string     `json:"role"`
-	Content    any        `json:"content"` // a string or a list of parts; null for a reply that only makes calls
-	ToolCalls  []chatCall `json:"tool_calls,omitzero"`
-	ToolCallID string     `json:"tool_call_id,omitzero"`
-	replyExtras
-}
-
-// replyExtras are the members of a reply that one server or another wants back.
-type replyExtras struct {
-	ReasoningContent *string           `json:"reasoning_content,omitzero"` // DeepSeek and Kimi, even if it is empty
-	Reasoning        string            `json:"reasoning,omitzero"`         // Ollama, vLLM, Groq and Cerebras
-	ReasoningDetails []endpoint.Object `json:"reasoning_details,omitzero"` // OpenRouter
-	ExtraContent     json.RawMessage   `json:"extra_content,omitzero"`     // Gemini
+	Role       string `json:"role"`
+	Content    any    `json:"content"` // a string or a list of parts
+	ToolCallID string `json:"tool_call_id,omitzero"`
 }
 
 // chatState is the provider state of a reply. It is stored in sessions, so its members never change.
 type chatState struct {
-	replyExtras
+	// These go back as members of the reply.
+	ReasoningContent *string           `json:"reasoning_content,omitzero"` // DeepSeek and Kimi, even if it is empty
+	Reasoning        string            `json:"reasoning,omitzero"`         // Ollama, vLLM, Groq and Cerebras
+	ReasoningDetails []endpoint.Object `json:"reasoning_details,omitzero"` // OpenRouter
+	ExtraContent     json.RawMessage   `json:"extra_content,omitzero"`     // Gemini
+
 	// CallExtras has the extra_content of each call that came with any, by the call's position.
 	CallExtras map[int]json.RawMessage `json:"call_extras,omitempty"`
 	// Thinking goes back as the first part of the content, which is how Mistral sent it.
@@ -169,42 +166,60 @@ type chatConversation struct {
 
 // addReply adds an assistant's message, and then the result of each of its calls.
 func (c *chatConversation) addReply(message event.Message, endsCache bool) {
-	state := endpoint.StateOf[chatState](message)
-	reply := chatMessage{Role: "assistant", Content: replyContent(message.Text, state.Thinking), replyExtras: state.replyExtras}
-	if reply.ReasoningContent != nil {
-		c.needsReasoning = true
-	} else if c.needsReasoning {
-		reply.ReasoningContent = new("")
-	}
-
-	if c.quirks.Has(refusesReasoning) {
-		reply.Reasoning = ""
-	}
-
+	state := endpoint.MembersOf(endpoint.StateOf(message))
+	callExtras := endpoint.MembersOf(state.Get("call_extras"))
 	validID := usualCallID
 	if c.quirks.Has(wantsShortCallIDs) {
 		validID = shortCallID
 	} else if message.State != nil {
 		validID = anyCallID // This server made the ids, and its state may refer to them.
 	}
+	var calls []chatCall
 	var results []any
 	var images []event.Image
 	for i, result := range message.Results {
-		call := chatCall{ID: c.ids.Claim(result.Call.ID, validID), Type: "function", ExtraContent: state.CallExtras[i]}
+		call := chatCall{ID: c.ids.Claim(result.Call.ID, validID), Type: "function"}
+		if extra := callExtras.Get(strconv.Itoa(i)); extra != "" {
+			call.ExtraContent = json.RawMessage(extra)
+		}
 		call.Function.Name = result.Call.Tool
 		call.Function.Arguments = string(result.Call.Args)
 		if i == 0 && call.ExtraContent == nil && c.quirks.Has(wantsSignatures) {
 			call.ExtraContent = json.RawMessage(placeholderSignature) // Gemini signs only the first of a reply's calls.
 		}
-		reply.ToolCalls = append(reply.ToolCalls, call)
+		calls = append(calls, call)
 		images = append(images, result.Images...)
 		isLast := i == len(message.Results)-1
 		results = append(results, chatMessage{Role: "tool", ToolCallID: call.ID, Content: content(result.Output, nil, endsCache && isLast)})
 	}
-	c.messages = append(c.messages, reply)
+	reply := endpoint.Members{{Name: "role", Value: endpoint.Verbatim(`"assistant"`)}, {Name: "content", Value: replyContent(message.Text, state.Text("thinking"))}}
+	if len(calls) > 0 {
+		reply.Set("tool_calls", calls)
+	}
+	c.messages = append(c.messages, append(reply, c.extrasIn(state)...))
 	c.messages = append(c.messages, results...)
 	if len(images) > 0 {
 		// A tool's message can hold only text.
 		c.messages = append(c.messages, chatMessage{Role: "user", Content: content("These images came with the results above.", images, false)})
 	}
+}
+
+// extrasIn returns the members of a reply's state that go back as members of the reply.
+func (c *chatConversation) extrasIn(state endpoint.Members) (extras endpoint.Members) {
+	if state.Get("reasoning_content") != "" {
+		c.needsReasoning = true
+	} else if c.needsReasoning {
+		extras.Set("reasoning_content", "")
+	}
+	for _, member := range state {
+		switch member.Name {
+		case "reasoning_content", "reasoning_details", "extra_content":
+			extras = append(extras, member)
+		case "reasoning":
+			if !c.quirks.Has(refusesReasoning) {
+				extras = append(extras, member)
+			}
+		}
+	}
+	return extras
 }

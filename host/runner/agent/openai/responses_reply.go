@@ -162,7 +162,7 @@ func (r *responsesReply) Response() (agent.Response, error) {
 
 // isReasoningByReference reports whether item is reasoning that holds its content neither encrypted nor plain.
 func isReasoningByReference(item endpoint.Object) bool {
-	return item.Text("type") == "reasoning" && item.Text("encrypted_content") == "" && contentText(item) == ""
+	return item.Text("type") == "reasoning" && item.Text("encrypted_content") == "" && contentText(endpoint.Verbatim(item["content"])) == ""
 }
 
 // messageText returns what an item says to the user.
@@ -170,15 +170,13 @@ func messageText(item endpoint.Object) string {
 	if item.Text("type") != "message" {
 		return ""
 	}
-	return contentText(item)
+	return contentText(endpoint.Verbatim(item["content"]))
 }
 
-func contentText(item endpoint.Object) string {
-	var parts []struct{ Text, Refusal string }
-	_ = json.Unmarshal(item["content"], &parts) // content of another form has no text
+func contentText(content endpoint.Verbatim) string {
 	var text strings.Builder
-	for _, part := range parts {
-		text.WriteString(part.Text + part.Refusal)
+	for _, part := range endpoint.ObjectsIn(content) {
+		text.WriteString(part.Text("text") + part.Text("refusal"))
 	}
 	return text.String()
 }

@@ -1,8 +1,6 @@
 package openai
 
 import (
-	"encoding/json"
-
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/internal/endpoint"
@@ -105,26 +103,27 @@ func userItem(message event.Message) inputMessage {
 // replyItems returns the items of an assistant's message, and then the result of each of its calls.
 func replyItems(message event.Message, ids endpoint.CallIDs) []any {
 	var items, outputs []any
-	recorded := endpoint.RecordedParts(message, "function_call", messageText)
+	recorded := endpoint.RecordedParts(message, "function_call", storedText)
 	if recorded == nil {
 		if message.Text != "" {
 			items = append(items, inputMessage{Type: "message", Role: "assistant", Content: []inputPart{{Type: "output_text", Text: message.Text}}})
 		}
 		for range message.Results {
-			recorded = append(recorded, endpoint.Object{"type": json.RawMessage(`"function_call"`)})
+			recorded = append(recorded, endpoint.MembersOf(`{"type":"function_call"}`))
 		}
 	}
 	for _, item := range recorded {
-		items = append(items, item)
 		if item.Text("type") != "function_call" {
+			items = append(items, item)
 			continue
 		}
 		// The call comes from the log, which has the arguments that it really ran with.
 		result := message.Results[len(outputs)]
 		id := ids.Claim(result.Call.ID, responsesCallID)
-		item.SetText("call_id", id)
-		item.SetText("name", result.Call.Tool)
-		item.SetText("arguments", string(result.Call.Args))
+		item.Set("call_id", id)
+		item.Set("name", result.Call.Tool)
+		item.Set("arguments", string(result.Call.Args))
+		items = append(items, item)
 		var output any = result.Output
 		if len(result.Images) > 0 {
 			output = userItem(event.Message{Text: result.Output, Images: result.Images}).Content
@@ -132,4 +131,12 @@ func replyItems(message event.Message, ids endpoint.CallIDs) []any {
 		outputs = append(outputs, callOutput{Type: "function_call_output", CallID: id, Output: output})
 	}
 	return append(items, outputs...)
+}
+
+// storedText is [messageText] for an item of a reply's state.
+func storedText(item endpoint.Members) string {
+	if item.Text("type") != "message" {
+		return ""
+	}
+	return contentText(item.Get("content"))
 }

@@ -135,12 +135,13 @@ func TestEveryOutputItemGoesBack(t *testing.T) {
 	mock.Record(request, done)
 	mock.Succeeds(t, model, request)
 	const output = `{"type":"function_call_output","call_id":"call_1","output":"seen"}`
-	mock.Contains(t, server.Last().Body, strings.Join([]string{reasoningItem, callItem, output, messageItem}, "\n,"))
+	const sentCall = `{"id":"fc_1","status":"completed","type":"function_call","call_id":"call_1","name":"look","arguments":"{\"at\":\"it\"}"}`
+	mock.Contains(t, server.Last().Body, strings.Join([]string{reasoningItem, sentCall, output, messageItem}, ","))
 
 	// A person has edited the call, and the model is shown what ran.
 	request.Messages[1].Results[0].Call.Args = `{"at":"that"}`
 	mock.Succeeds(t, model, request)
-	mock.Contains(t, server.Last().Body, reasoningItem, strings.Replace(callItem, `\"it\"`, `\"that\"`, 1))
+	mock.Contains(t, server.Last().Body, reasoningItem, strings.Replace(sentCall, `\"it\"`, `\"that\"`, 1))
 }
 
 func TestOutputThatWouldBeRefusedDoesNotGoBack(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"slices"
 	"sync/atomic"
+
+	"github.com/tidwall/gjson"
 )
 
 // Body is the JSON object that a model call sends. Its conversation is kept apart
@@ -18,48 +20,98 @@ type Body struct {
 	Settings any
 	// Member names the conversation in that object.
 	Member   string
-	Messages []any
+	Messages List
 }
 
 // encodedBody is the bytes of a [Body], in pieces.
 type encodedBody struct {
-	pieces net.Buffers
-	size   int
+	pieces  net.Buffers
+	encoder *json.Encoder // writes to this body
 }
 
-// maxPieceBytes bounds the room that an [encodedBody] leaves unused.
-const maxPieceBytes = 64 << 10
-
-func (e *encodedBody) Write(p []byte) (int, error) {
-	last := len(e.pieces) - 1
-	if last < 0 || cap(e.pieces[last])-len(e.pieces[last]) < len(p) {
-		e.pieces = append(e.pieces, make([]byte, 0, max(len(p), min(e.size, maxPieceBytes))))
-		last++
-	}
-	e.pieces[last] = append(e.pieces[last], p...)
-	e.size += len(p)
-	return len(p), nil
-}
+// The size of a piece, unless one value needs more. Each is twice the last, up to 64 KiB.
+const (
+	minPieceBytes     = 1 << 10
+	maxPieceDoublings = 6
+)
 
 func (b Body) encode() (*encodedBody, error) {
 	settings, err := json.Marshal(b.Settings)
 	if err != nil {
 		return nil, err
 	}
-	encoded := &encodedBody{}
-	fmt.Fprintf(encoded, "%s,%q:[", settings[:len(settings)-1], b.Member)
-	encoder := json.NewEncoder(encoded)
-	encoder.SetEscapeHTML(false)
-	for i, message := range b.Messages {
+	e := &encodedBody{}
+	e.encoder = json.NewEncoder(e)
+	e.encoder.SetEscapeHTML(false)
+	e.addText(fmt.Sprintf("%s,%q:", settings[:len(settings)-1], b.Member))
+	err = e.addValue(b.Messages)
+	e.addText("}")
+	return e, err
+}
+
+func (e *encodedBody) addValue(value any) error {
+	switch value := value.(type) {
+	case Verbatim:
+		e.addText(string(value))
+		return nil
+	case List:
+		return e.addList(value)
+	case Members:
+		return e.addMembers(value)
+	}
+	return e.encoder.Encode(value)
+}
+
+func (e *encodedBody) addList(list List) error {
+	e.addText("[")
+	for i, element := range list {
 		if i > 0 {
-			fmt.Fprint(encoded, ",")
+			e.addText(",")
 		}
-		if err := encoder.Encode(message); err != nil {
-			return nil, err
+		if err := e.addValue(element); err != nil {
+			return err
 		}
 	}
-	fmt.Fprint(encoded, "]}")
-	return encoded, nil
+	e.addText("]")
+	return nil
+}
+
+func (e *encodedBody) addMembers(members Members) error {
+	e.addText("{")
+	for i, member := range members {
+		if i > 0 {
+			e.addText(",")
+		}
+		name := e.pieceWithRoom(len(member.Name) + len(`"":`))
+		*name = append(gjson.AppendJSONString(*name, member.Name), ':')
+		if err := e.addValue(member.Value); err != nil {
+			return err
+		}
+	}
+	e.addText("}")
+	return nil
+}
+
+func (e *encodedBody) addText(text string) {
+	piece := e.pieceWithRoom(len(text))
+	*piece = append(*piece, text...)
+}
+
+// Write takes one value from the encoder, less the line break that follows it.
+func (e *encodedBody) Write(value []byte) (int, error) {
+	piece := e.pieceWithRoom(len(value))
+	*piece = append(*piece, bytes.TrimSuffix(value, []byte("\n"))...)
+	return len(value), nil
+}
+
+func (e *encodedBody) pieceWithRoom(room int) *[]byte {
+	last := len(e.pieces) - 1
+	if last < 0 || cap(e.pieces[last])-len(e.pieces[last]) < room {
+		usual := minPieceBytes << min(len(e.pieces), maxPieceDoublings)
+		e.pieces = append(e.pieces, make([]byte, 0, max(room, usual)))
+		last++
+	}
+	return &e.pieces[last]
 }
 
 // encodesAs reports whether a server would receive the same bytes from b as from other.
@@ -77,7 +129,9 @@ func (b Body) attach(request *http.Request) (release func(), err error) {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	request.ContentLength = int64(encoded.size)
+	for _, piece := range encoded.pieces {
+		request.ContentLength += int64(len(piece))
+	}
 
 	var held atomic.Pointer[encodedBody]
 	held.Store(encoded)

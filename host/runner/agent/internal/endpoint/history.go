@@ -37,45 +37,6 @@ func History(request *agent.Request) []event.Message {
 	return history
 }
 
-// StateOf decodes a message's provider state. It is the zero T if there is none,
-// or if it has another form, as an imported session's may.
-func StateOf[T any](message event.Message) T {
-	var state, none T
-	if message.State == nil || json.Unmarshal([]byte(message.State.Data), &state) != nil {
-		return none
-	}
-	return state
-}
-
-// RecordedParts returns the parts of a reply whose provider state lists them all. A part is
-// a call if its type is callType, and textOf returns what it says to the user.
-//
-// It returns nil if the parts no longer stand for the message, and so cannot be sent back.
-// That is so if the calls were never recorded, as when one of them gave the turn's final answer.
-func RecordedParts(message event.Message, callType string, textOf func(Object) string) []Object {
-	parts := StateOf[[]Object](message)
-	var text strings.Builder
-	calls := 0
-	for _, part := range parts {
-		text.WriteString(textOf(part))
-		if part.Text("type") == callType {
-			calls++
-		}
-	}
-	if len(parts) == 0 || calls != len(message.Results) {
-		return nil
-	}
-	if calls == 0 && !isSameText(text.String(), message.Text) {
-		return nil
-	}
-	return parts
-}
-
-// isSameText disregards white space, since the log puts a blank line between the messages of one reply.
-func isSameText(a, b string) bool {
-	return a == b || strings.Join(strings.Fields(a), "") == strings.Join(strings.Fields(b), "")
-}
-
 // CallIDs gives each call in a request an id of its own. Servers omit ids,
 // repeat them from one reply to the next, and refuse each other's.
 type CallIDs map[string]bool

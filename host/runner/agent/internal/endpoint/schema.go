@@ -16,15 +16,15 @@ var topLevelRules = []string{"allOf", "anyOf", "oneOf", "not", "enum"}
 // The properties of top-level alternatives are offered together, and the rules
 // that they came from move to the description, where the model can still read them.
 func ObjectSchema(schema json.RawMessage) json.RawMessage {
+	if isPlainObject(MembersOf(Verbatim(schema))) {
+		return schema
+	}
 	root := objectOf(schema)
 	rules := Object{}
 	for _, keyword := range topLevelRules {
 		if rule, present := root[keyword]; present {
 			rules[keyword] = rule
 		}
-	}
-	if len(rules) == 0 && root.Text("type") == "object" && root["properties"] != nil {
-		return schema
 	}
 
 	choices := map[string][]json.RawMessage{}
@@ -47,6 +47,11 @@ func ObjectSchema(schema json.RawMessage) json.RawMessage {
 	root.SetText("type", "object")
 	root["properties"] = encode(properties)
 	return encode(root)
+}
+
+func isPlainObject(schema Members) bool {
+	hasRules := slices.ContainsFunc(topLevelRules, func(keyword string) bool { return schema.Get(keyword) != "" })
+	return !hasRules && schema.Text("type") == "object" && schema.Get("properties") != ""
 }
 
 // collectProperties adds the properties of the alternatives at the top of schema to choices.
