@@ -31,6 +31,7 @@ type catalogRun struct {
 
 var (
 	catalogLabels = []eventlog.Digest{eventlog.LabelDigest("k", "a"), eventlog.LabelDigest("k", "b")}
+	catalogNames  = []eventlog.Digest{{}, eventlog.NameDigest("a"), eventlog.NameDigest("b")}
 	catalogPools  = []eventlog.Digest{{}, eventlog.PoolDigest("a"), eventlog.PoolDigest("b")}
 )
 
@@ -92,6 +93,10 @@ func (r *catalogRun) step(session event.ID) {
 	switch {
 	case log == nil && choice == 0:
 		_ = r.writer.Delete(ctx, session)
+	case log == nil && choice == 2:
+		if err := r.writer.Fence(ctx, session); err == nil {
+			_ = r.writer.Purge(ctx, session)
+		}
 	case log == nil && choice == 1:
 		for _, err := range r.writer.Find(ctx, eventlog.Query{Exhaustive: true}, describeFrom(r.writer)) {
 			if err != nil {
@@ -130,6 +135,11 @@ func (r *catalogRun) commit(listing eventlog.Listing, first event.Seq) eventlog.
 	}
 	if r.rng.IntN(4) == 0 {
 		listing.Pool = catalogPools[r.rng.IntN(len(catalogPools))]
+	}
+	listing.Marks = eventlog.Marks(r.rng.IntN(8))
+	listing.Due = []event.Time{0, r.now, r.now + 5000}[r.rng.IntN(3)]
+	if r.rng.IntN(6) == 0 {
+		listing.Name = catalogNames[r.rng.IntN(len(catalogNames))]
 	}
 	if r.rng.IntN(6) == 0 {
 		listing.Labels = catalogLabels[:min(len(listing.Labels)+1, len(catalogLabels))]
@@ -175,6 +185,8 @@ func (r *catalogRun) compare(store *disk.Store, after fault) {
 	slices.SortFunc(all, func(a, b eventlog.Listing) int { return a.Position().Compare(b.Position()) })
 	queries := []eventlog.Query{
 		{Unfinished: true}, {Waiting: true}, {Runnable: true, Unleased: true, Pool: catalogPools[1]},
+		{DueBy: r.now, Unleased: true}, {DueBy: r.now + 5000}, {Marks: eventlog.MarkFailed | eventlog.MarkUnknown},
+		{Name: catalogNames[1], Exhaustive: true}, {ShortID: "0003"},
 		{Exhaustive: true}, {Labels: catalogLabels[:1], Exhaustive: true},
 	}
 	r.rng.Shuffle(len(queries), func(i, j int) { queries[i], queries[j] = queries[j], queries[i] })
@@ -188,6 +200,9 @@ func (r *catalogRun) compare(store *disk.Store, after fault) {
 		want := slices.DeleteFunc(slices.Clone(all), func(listing eventlog.Listing) bool { return !query.Matches(&listing) })
 		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 			r.Fatalf("after %s, for %+v (-want +got):\n%s", after, query, diff)
+		}
+		if count, err := store.Count(ctx, query, describe); count != len(want) || err != nil {
+			r.Fatalf("after %s, counted %d (%v) for %+v, want %d", after, count, err, query, len(want))
 		}
 	}
 }

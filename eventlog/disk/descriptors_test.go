@@ -3,7 +3,9 @@
 package disk_test
 
 import (
+	"errors"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,5 +57,55 @@ func TestShortOfDescriptorsTheStoreRefusesNewLogsAndServesTheRest(t *testing.T) 
 			b.ok(logs[0].Close())
 			b.holds(1)
 		})
+	}
+}
+
+// exhaustDescriptors takes every descriptor that is free, until release is called.
+func (b *bench) exhaustDescriptors() (release func()) {
+	var files []*os.File
+	for {
+		file, err := os.Open(os.DevNull)
+		if err != nil {
+			break
+		}
+		files = append(files, file)
+	}
+	return func() {
+		for _, file := range files {
+			b.ok(file.Close())
+		}
+	}
+}
+
+func TestAPassingLackOfDescriptorsHarmsNeitherTheJournalNorTheCatalog(t *testing.T) {
+	b := newBench(t, alwaysBusy(disk.Options{}))
+	b.limitDescriptors(128)
+	listed := func(n int, due event.Time) eventlog.Commit {
+		commit := numbered(n)
+		commit.Listing = &eventlog.Listing{Session: b.id, Updated: 1, Due: due}
+		return commit
+	}
+	log := b.create(1)
+	b.ok(log.Append(t.Context(), listed(2, 0)))
+	other, err := b.store.Create(t.Context(), event.ID{2}, oneCommit)
+	b.ok(err)
+	defer other.Close()
+	b.ok(other.Append(t.Context(), numbered(2)))
+	journals := b.journals()
+
+	release := b.exhaustDescriptors()
+	_, opening := b.store.Open(t.Context(), event.ID{3})
+	_, reading := b.store.Read(t.Context(), b.id)
+	_, asking := b.store.Ask(t.Context(), b.id, []byte("hello"))
+	refusals := []error{opening, reading, asking, b.store.Probe(t.Context()), log.Append(t.Context(), listed(3, 5))}
+	unharmed := other.Append(t.Context(), numbered(3))
+	release()
+	for _, err := range refusals {
+		_ = want[*eventlog.LimitError](b, err)
+	}
+	b.ok(errors.Join(unharmed, log.Close(), other.Append(t.Context(), numbered(4))))
+	b.holds(2)
+	if now := b.journals(); !slices.Equal(now, journals) {
+		t.Errorf("the journals were %v, and are %v", journals, now)
 	}
 }
