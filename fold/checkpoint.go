@@ -52,6 +52,7 @@ func (s *State) forgetPreviews() {
 func (h *Header) forgetPreview() {
 	h.Preview = ""
 	h.PreviewCut = false
+	h.PreviewAt = 0
 }
 
 // NewBase returns the checkpoint of a log that is served from floor and stored

@@ -32,6 +32,7 @@ type Header struct {
 	Name       string           `json:"name"`
 	Preview    string           `json:"preview"` // the start of the first prompt, or of the first since a prune
 	PreviewCut bool             `json:"previewCut"`
+	PreviewAt  event.Seq        `json:"previewAt"`
 	Turns      int              `json:"turns"` // that have ended
 	LastTurn   *event.TurnEnded `json:"lastTurn"`
 
@@ -62,6 +63,10 @@ func (h *Header) Apply(r event.Record) {
 		h.Created, h.Updated, h.Active, h.Mode.Source = r.Time, r.Time, 0, event.FromReplay
 	case *event.Checkpoint:
 		h.forgetPreview()
+	case *event.TurnsReplaced:
+		if e.From <= h.PreviewAt {
+			h.forgetPreview()
+		}
 	case *event.WorkspaceChanged:
 		h.Workspace = e.Workspace
 	case *event.TurnStarted:
@@ -81,6 +86,7 @@ func (h *Header) Apply(r event.Record) {
 		if h.Preview == "" && e.Type == event.UserMessage {
 			prompt := strings.TrimSpace(cmp.Or(e.Display, e.Text))
 			h.Preview, h.PreviewCut = strings.Clone(event.Cut(prompt, previewBytes)), len(prompt) > previewBytes
+			h.PreviewAt = r.Seq
 		}
 	}
 }

@@ -2,6 +2,7 @@ package fold
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -23,7 +24,23 @@ func Salvage(s *State, r event.Record, env Env) (events []event.Event, kept bool
 		return t.events, false
 	}
 	err := t.tryEmit(e)
+	for i, e := range t.events {
+		if _, starts := e.(*event.TurnStarted); starts {
+			s.moves = append(s.moves, turnMove{from: r.Seq, to: s.Header.Seq - event.Seq(len(t.events)-1-i)})
+		}
+	}
 	return t.events, err == nil
+}
+
+// turnMove says where a turn started in a damaged log, and where it starts in the salvaged one.
+type turnMove struct{ from, to event.Seq }
+
+// movedStart returns the new position of the first turn that started at or after an old one.
+func (s *State) movedStart(old event.Seq) event.Seq {
+	if i := sort.Search(len(s.moves), func(i int) bool { return s.moves[i].from >= old }); i < len(s.moves) {
+		return s.moves[i].to
+	}
+	return s.Header.Seq + 1
 }
 
 // EndSalvage ends what a salvaged log leaves under way, and makes it a session
@@ -36,6 +53,7 @@ func EndSalvage(s *State, base *event.Checkpoint, as ForkOf, env Env) []event.Ev
 		_ = t.tryEmit(&event.CommandSettled{Command: s.intake.Command, Outcome: event.Accepted})
 	}
 	t.stop(event.Failed, reasonDamage)
+	s.moves = nil
 	name, guard := s.Header.Name, s.GuardForCopy()
 	t.beginFork(base, as)
 	t.replaceGuard(guard)
@@ -81,6 +99,9 @@ func (t *tx) emitLostBefore(r event.Record) event.Event {
 		// Positions shift after a loss, so the distance back is what is kept.
 		next := t.Header.Seq + 1
 		return &event.InputRead{Through: next - min(next, r.Seq-e.Through)}
+	case *event.TurnsReplaced:
+		t.endLostWork()
+		return &event.TurnsReplaced{From: t.movedStart(e.From)}
 	case *event.ModeChanged:
 		changed := *e
 		changed.Previous = t.Header.Mode.Mode

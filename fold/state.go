@@ -46,6 +46,9 @@ type State struct {
 	Compaction       *event.Item `json:"compaction"`
 	Boundary         Boundary    `json:"boundary"`
 
+	// Replaced holds the turns that are no longer part of the conversation.
+	Replaced Spans `json:"replaced"`
+
 	Items       int       `json:"items"`      // in the transcript
 	LastIdleSeq event.Seq `json:"quiet"`      // the last position with nothing under way
 	Floor       event.Seq `json:"floor"`      // events before it are pruned
@@ -55,6 +58,7 @@ type State struct {
 	Ledger Ledger `json:"-"`
 
 	intake *event.CommandReceived // open only within a commit
+	moves  []turnMove             // kept only by [Salvage]
 }
 
 // Creation is the start or fork that made the session. It keeps what that command was answered with, for its retries.
@@ -157,7 +161,7 @@ func (s *State) Copy() *State {
 // backlog returns the number and size of queued turns and unread steers.
 func (s *State) backlog() (count, size int) {
 	for i := range s.Queue {
-		count, size = count+1, size+s.Queue[i].Input.Size()
+		count, size = count+1, size+s.Queue[i].Size()
 	}
 	if s.Turn != nil {
 		for i := range s.Turn.Unread {
@@ -176,7 +180,8 @@ const entryOverhead = 256
 func (s *State) Size() int64 {
 	count, size := s.backlog()
 	size += s.Ledger.size() + (count+len(s.Grants))*entryOverhead + s.Header.size()
-	size += guardSize(s.Guard) + guardSize(s.Done)
+	const perSpan = 16
+	size += guardSize(s.Guard) + guardSize(s.Done) + len(s.Replaced)*perSpan
 	for i := range s.Unsettled {
 		size += entryOverhead + len(s.Unsettled[i].Call.Args)
 	}

@@ -56,14 +56,17 @@ func (t *tx) launch(turn event.TurnQueued) {
 	}
 	t.emit(&event.TurnStarted{Turn: turn.Turn, Effort: turn.Effort, Continues: turn.Continues, Pool: turn.Pool, Retries: turn.Retries})
 	if turn.Retries == (event.ID{}) {
-		t.emitUserMessage(turn.Turn, turn.Input, false)
+		for _, input := range turn.Inputs() {
+			t.emitUserMessage(turn.Turn, input, false)
+		}
 	}
+	t.changePage(turn.Page)
 }
 
 func (t *tx) emitUserMessage(command event.ID, in event.Input, steered bool) {
 	t.emit(&event.ItemEnded{
 		ID: t.nextID(), Turn: t.Turn.ID, Type: event.UserMessage, Status: event.Completed, Revision: 1,
-		Text: in.Text, Display: in.Display, Images: in.Images, Command: command, Steered: steered,
+		Text: in.Text, Display: in.Display, Images: in.Images, Origin: in.Origin, Command: command, Steered: steered,
 	})
 }
 

@@ -2,6 +2,8 @@ package fold
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -24,7 +26,21 @@ type StartTurn struct {
 
 	// Workspace, if set, is where the session works from this turn on.
 	Workspace string `json:"workspace"`
+
+	// The rest is for a client that keeps a copy of the conversation, and needs IfBusyQueue.
+
+	// Earlier are further messages of the user's, which come before Input.
+	Earlier []event.Input `json:"earlier"`
+	// Page is the client's own tools and context, for this turn only.
+	Page event.Page `json:"page"`
+	// PageResults answer the running turn's calls, as in [UpdatePage].
+	PageResults []PageResult `json:"pageResults"`
+	// Replaces, if set, puts the new turn in the place of an earlier one and of all after that.
+	Replaces *Replacement `json:"replaces"`
 }
+
+// MaxTurnMessages is how many messages can start one turn.
+const MaxTurnMessages = 64
 
 // Method implements [Command].
 func (StartTurn) Method() event.Method { return "turn/start" }
@@ -34,7 +50,22 @@ func (c StartTurn) validate() error {
 	if c.IfBusy > IfBusyReplace {
 		return &InvalidError{"ifBusy", "must be queue, steer or replace"}
 	}
-	return cmp.Or(checkInput(c.Input), checkEffort(c.Effort), checkText("the workspace", c.Workspace, MaxNoteBytes), c.checkSteer())
+	return cmp.Or(checkInput(c.Input), checkEffort(c.Effort), checkText("the workspace", c.Workspace, MaxNoteBytes), c.checkSteer(), c.checkClientParts())
+}
+
+func (c StartTurn) checkClientParts() error {
+	switch {
+	case c.IfBusy != IfBusyQueue && (len(c.Earlier)+len(c.PageResults) > 0 || !c.Page.IsEmpty() || c.Replaces != nil):
+		return &InvalidError{"ifBusy", "must be queue for a turn that has several messages, has a page or replaces others"}
+	case len(c.Earlier) >= MaxTurnMessages:
+		return &InvalidError{"a turn", fmt.Sprintf("can start with at most %d messages", MaxTurnMessages)}
+	}
+	for _, input := range c.Earlier {
+		if err := checkInput(input); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(checkPage(c.Page), checkPageResults(c.PageResults), c.Replaces.validate())
 }
 
 func (c StartTurn) checkSteer() error {
@@ -45,22 +76,48 @@ func (c StartTurn) checkSteer() error {
 }
 
 func (c StartTurn) clone() Command {
-	c.Input = c.Input.Clone()
+	c.Input, c.Earlier = c.Input.Clone(), slices.Clone(c.Earlier)
+	for i := range c.Earlier {
+		c.Earlier[i] = c.Earlier[i].Clone()
+	}
+	c.Page.Tools, c.PageResults = slices.Clone(c.Page.Tools), clonePageResults(c.PageResults)
+	if c.Replaces != nil {
+		c.Replaces = new(*c.Replaces)
+	}
 	return c
 }
 
-func (c StartTurn) admit(s *State) error { return s.admitToBacklog(c.Input) }
+// asQueued returns the turn that the command asks for, under an id.
+func (c StartTurn) asQueued(id event.ID) event.TurnQueued {
+	return event.TurnQueued{
+		Turn: id, Input: c.Input, Earlier: c.Earlier, Page: c.Page, Effort: c.Effort, First: c.IfBusy == IfBusyReplace, Workspace: c.Workspace,
+	}
+}
 
-func (s *State) admitToBacklog(input event.Input) error {
-	if count, size := s.backlog(); count >= MaxBacklog || size+input.Size() > MaxBacklogBytes {
+func (c StartTurn) admit(s *State) error {
+	if c.Replaces != nil {
+		if err := c.Replaces.admit(s); err != nil {
+			return err
+		}
+	}
+	turn := c.asQueued(event.ID{})
+	return s.admitToBacklog(turn.Size())
+}
+
+func (s *State) admitToBacklog(bytes int) error {
+	if count, size := s.backlog(); count >= MaxBacklog || size+bytes > MaxBacklogBytes {
 		return &BackpressuredError{}
 	}
 	return nil
 }
 
 func (c StartTurn) decide(t *tx, id event.ID) event.CommandSettled {
-	turn := event.TurnQueued{Turn: id, Input: c.Input, Effort: c.Effort, First: c.IfBusy == IfBusyReplace, Workspace: c.Workspace}
+	turn := c.asQueued(id)
 	turn.Continues, turn.Pool = t.sender.placePrompt(t.State)
+	t.answerBeforePrompt(id, c.PageResults)
+	if c.Replaces != nil {
+		t.replaceTurns(*c.Replaces)
+	}
 	switch {
 	case c.IfBusy == IfBusySteer && t.Turn != nil:
 		t.emitUserMessage(id, c.Input, true)
@@ -109,7 +166,7 @@ func (c Steer) admit(s *State) error {
 	if !s.isRunning(c.Turn) {
 		return nil
 	}
-	return s.admitToBacklog(c.Input)
+	return s.admitToBacklog(c.Input.Size())
 }
 
 func (c Steer) decide(t *tx, id event.ID) event.CommandSettled {

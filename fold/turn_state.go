@@ -12,6 +12,7 @@ type Turn struct {
 	Started event.Time   `json:"started"`
 	Effort  event.Effort `json:"effort"`
 	Usage   *event.Usage `json:"usage"`
+	Page    event.Page   `json:"page"`
 	Steps   int          `json:"steps"` // model calls finished
 
 	Prompt   *event.Item   `json:"prompt"`   // while it can still be retracted
@@ -205,7 +206,8 @@ func (t *Turn) clone() *Turn {
 }
 
 // size estimates the bytes that the turn holds, beside its unread steers.
-func (t *Turn) size() (size int) {
+func (t *Turn) size() int {
+	size := t.Page.Size()
 	for i := range t.Read {
 		size += t.Read[i].Input.Size()
 	}

@@ -61,7 +61,11 @@ func checkInput(in event.Input) error {
 			return err
 		}
 	}
-	return cmp.Or(checkText("input", in.Text, MaxTextBytes), checkText("displayText", in.Display, MaxTextBytes))
+	return cmp.Or(checkText("input", in.Text, MaxTextBytes), checkText("displayText", in.Display, MaxTextBytes), checkOrigin(in.Origin))
+}
+
+func checkOrigin(origin event.Origin) error {
+	return checkText("a message's id", origin.Message, MaxNoteBytes)
 }
 
 // Clean makes text that comes from a runner or a client's handshake fit to log: valid, and at most limit bytes.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 )
 
 // What the engine says to the model.
@@ -31,9 +32,12 @@ type Context struct {
 
 	hasDoubts bool // some of the messages may be doubted
 	logged    RequestDigests
+	replaced  fold.Spans
 
 	// These describe the running turn.
-	promptEnd       int  // how many messages there are up to and including its prompt; 0 between turns
+	promptStart     int // how many messages there are before its page and its prompts
+	promptEnd       int // how many there are up to and including those; 0 between turns
+	hasPage         bool
 	unansweredCount int  // how many of the last messages are the user's, with no reply yet
 	hasReplied      bool // the model has said or called something in it
 	reply           openReply
@@ -95,7 +99,12 @@ func (c *Context) Size() int { return c.size }
 
 // Apply folds the next record.
 func (c *Context) Apply(r event.Record) {
+	if c.isReplaced(r) {
+		return
+	}
 	switch e := r.Event.(type) {
+	case *event.PageChanged:
+		c.showPage(e.Context)
 	case *event.ItemEnded:
 		c.addItem(r.Seq, e)
 	case *event.InputRead:
@@ -128,8 +137,9 @@ func (c *Context) startTurn(started *event.TurnStarted) {
 	c.readNotes()
 	c.hasReplied = false
 	if started.Retries == (event.ID{}) {
-		c.promptEnd = len(c.messages) + 1
-	} else if n := len(c.messages); n == 0 || c.messages[n-1].Role == event.Assistant && len(c.messages[n-1].Results) == 0 {
+		return
+	}
+	if n := len(c.messages); n == 0 || c.messages[n-1].Role == event.Assistant && len(c.messages[n-1].Results) == 0 {
 		c.add(event.Message{Role: event.Engine, Text: retryNote})
 	}
 }
@@ -151,7 +161,7 @@ func (c *Context) addItem(seq event.Seq, item *event.ItemEnded) {
 		if item.Steered {
 			c.steers = append(c.steers, steer{seq, message})
 		} else {
-			c.add(message)
+			c.addPrompt(message)
 		}
 	case event.AgentMessage:
 		// A failed message is a broken stream, which the model should not take for its own words.
@@ -170,6 +180,14 @@ func (c *Context) addItem(seq event.Seq, item *event.ItemEnded) {
 			}
 		}
 	}
+}
+
+func (c *Context) addPrompt(message event.Message) {
+	if !c.hasPrompt() {
+		c.promptStart = len(c.messages)
+	}
+	c.add(message)
+	c.promptEnd = len(c.messages)
 }
 
 func (c *Context) add(message event.Message) {
@@ -250,9 +268,10 @@ func (c *Context) readSteers(through event.Seq) {
 	}
 }
 
-func (c *Context) hasPrompt() bool { return c.promptEnd > 0 && c.promptEnd <= len(c.messages) }
+func (c *Context) hasPrompt() bool { return c.promptEnd > 0 }
 
 func (c *Context) retractPrompt() {
+	c.showPage("")
 	if c.hasPrompt() {
 		c.replace(slices.Concat(c.messages[:c.promptEnd-1], c.messages[c.promptEnd:]))
 		c.promptEnd = 0
@@ -269,8 +288,8 @@ func (c *Context) compact(summary string) {
 		if c.hasReplied {
 			messages[0].Text += midTurnNote
 		}
-		messages = slices.Concat(messages, c.messages[c.promptEnd-1:c.promptEnd], c.messages[firstUnanswered:])
-		c.promptEnd = 2
+		messages = slices.Concat(messages, c.messages[c.promptStart:c.promptEnd], c.messages[firstUnanswered:])
+		c.promptStart, c.promptEnd = 1, 1+c.promptEnd-c.promptStart
 	} else {
 		messages = append(messages, c.messages[len(c.messages)-c.unansweredCount:]...) // A retry has no prompt, but may have steers.
 	}
@@ -281,6 +300,7 @@ func (c *Context) compact(summary string) {
 }
 
 func (c *Context) endTurn(seq event.Seq, ended *event.TurnEnded) {
+	c.showPage("")
 	if ended.Error != nil && ended.Error.Kind == event.ContextOverflow && c.unansweredCount > 0 {
 		c.replace(append(c.answered(), event.Message{Role: event.Engine, Text: overflowNote}))
 	}

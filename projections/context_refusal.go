@@ -22,7 +22,7 @@ func (c *Context) doubtAfter(ended *event.TurnEnded) {
 	if ended.Error != nil && ended.Error.Stop == event.ContentRefused {
 		c.rewriteFrom(from, event.Message.Withheld)
 		if c.hasPrompt() {
-			from = min(from, c.promptEnd-1)
+			from = min(from, c.promptStart)
 		}
 	}
 	c.hasDoubts = true

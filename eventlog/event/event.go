@@ -83,6 +83,8 @@ var kinds = [...]kindInfo{
 	42: kind[CallResolved]("call.resolved", visible),
 	43: kind[CallReconciled]("call.reconciled", internal),
 	44: kind[EffectsGuarded]("effects.guarded", internal),
+	45: kind[PageChanged]("page.changed", internal),
+	46: kind[TurnsReplaced]("turns.replaced", visible),
 }
 
 // Each event type's stored number. A test holds these to the table above.
@@ -131,6 +133,8 @@ func (*WaitEnded) Kind() Kind             { return 41 }
 func (*CallResolved) Kind() Kind          { return 42 }
 func (*CallReconciled) Kind() Kind        { return 43 }
 func (*EffectsGuarded) Kind() Kind        { return 44 }
+func (*PageChanged) Kind() Kind           { return 45 }
+func (*TurnsReplaced) Kind() Kind         { return 46 }
 
 // String returns the kind's name, such as "turn.started".
 func (k Kind) String() string { return kinds[k].name }

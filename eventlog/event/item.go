@@ -64,7 +64,7 @@ type Item struct {
 }
 
 // Input returns a user message's content.
-func (it *Item) Input() Input { return Input{it.Text, it.Display, it.Images} }
+func (it *Item) Input() Input { return Input{it.Text, it.Display, it.Images, it.Origin} }
 
 // Size returns the bytes of the item's content.
 func (it *Item) Size() int {

@@ -7,6 +7,7 @@ type Input struct {
 	Text    string  `json:"text,omitzero"`
 	Display string  `json:"display,omitzero"` // shown in transcripts, never to the model
 	Images  []Image `json:"images,omitzero"`
+	Origin  Origin  `json:"origin,omitzero"`
 }
 
 // Image is a picture in a user's input.
@@ -46,6 +47,21 @@ type TurnQueued struct {
 	Continues bool   `json:"continues,omitzero"` // as in [TurnStarted]
 	Pool      string `json:"pool,omitzero"`
 	Retries   ID     `json:"retries,omitzero"`
+
+	Earlier []Input `json:"earlier,omitzero"` // the turn's messages before Input
+	Page    Page    `json:"page,omitzero"`
+}
+
+// Inputs returns all of the turn's messages, in order.
+func (q *TurnQueued) Inputs() []Input { return append(slices.Clip(q.Earlier), q.Input) }
+
+// Size returns the bytes of the turn's messages and page.
+func (q *TurnQueued) Size() int {
+	size := q.Input.Size() + q.Page.Size()
+	for _, input := range q.Earlier {
+		size += input.Size()
+	}
+	return size
 }
 
 // TurnUnqueued withdraws a waiting turn.
@@ -53,7 +69,7 @@ type TurnUnqueued struct {
 	Turn ID `json:"turn"`
 }
 
-// TurnStarted launches a turn. Its user message follows.
+// TurnStarted launches a turn. Its user messages follow.
 type TurnStarted struct {
 	Turn   ID     `json:"turn"`
 	Effort Effort `json:"effort,omitzero"`

@@ -34,6 +34,7 @@ var codecs = map[event.Method]commandCodec{
 	fold.Interrupt{}.Method():       plain[fold.Interrupt](),
 	fold.Unqueue{}.Method():         plain[fold.Unqueue](),
 	fold.Withdraw{}.Method():        plain[fold.Withdraw](),
+	fold.UpdatePage{}.Method():      plain[fold.UpdatePage](),
 	fold.Compact{}.Method():         plain[fold.Compact](),
 	fold.DecideApproval{}.Method():  plain[fold.DecideApproval](),
 	fold.AnswerPrompt{}.Method():    plain[fold.AnswerPrompt](),
