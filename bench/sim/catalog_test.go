@@ -67,7 +67,7 @@ func (r *catalogRun) ok(err error) {
 }
 
 func (r *catalogRun) newStore(fs disk.FS) *disk.Store {
-	store, err := disk.New(r.medium.path+"/data", disk.Options{FS: fs})
+	store, err := disk.New(r.medium.path+"/data", disk.Options{FS: fs, SerialSyncs: true})
 	r.ok(err)
 	return store
 }

@@ -50,6 +50,9 @@ func (b *descriptorBudget) reserve() error {
 
 func (b *descriptorBudget) free() { b.logs.Add(-1) }
 
+// hasPlenty reports whether there is room for twice the logs that are open.
+func (b *descriptorBudget) hasPlenty() bool { return b.check(2*b.logs.Load()) == nil }
+
 // check returns an [*eventlog.LimitError] unless the process has room for that many logs in all.
 func (b *descriptorBudget) check(logs int64) error {
 	limit := descriptorLimit()

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 )
@@ -46,9 +48,13 @@ func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commi
 	l := &log{reader: reader{folder: aside, end: end{segments: []uint64{1}}}, store: s, lease: lease}
 	listing, err := l.fill(ctx, commits)
 	if err == nil {
+		err = l.syncStaged()
+	}
+	if err == nil {
 		err = l.publish(final, listing)
 	}
 	if err != nil {
+		_ = l.closeWAL() // The folder is about to be removed.
 		l.catalogRow.Close(false)
 		// The lease goes first, since removing a folder needs descriptors.
 		return nil, errors.Join(err, lease.release(), s.opts.FS.RemoveAll(aside.path))
@@ -77,13 +83,9 @@ func (s *Store) makeStagedFolder(ctx context.Context, f folder) (folder, *lease,
 	}
 }
 
-// fill writes a new log's commits and its seal, and syncs them once. It returns the last listing among them.
+// fill writes a new log's commits and its seal. It returns the last listing among them.
 func (l *log) fill(ctx context.Context, commits eventlog.Commits) (listing *eventlog.Listing, err error) {
 	const op = "write a new session"
-	defer func() {
-		closeErr := l.fail(op, l.closeWAL())
-		err = cmp.Or(err, closeErr)
-	}()
 	if err := l.store.opts.FS.Mkdir(l.lease.folder.walPath()); err != nil {
 		return nil, l.fail(op, err)
 	}
@@ -118,15 +120,26 @@ func (l *log) writeUnpublished(commit eventlog.Commit) error {
 	return nil
 }
 
-// publish gives a filled log its place in sessions/.
+// syncStaged makes a filled log durable. Nothing depends on the order
+// of its syncs, since the folder is not published until all have ended.
+func (l *log) syncStaged() error {
+	opts, leased := &l.store.opts, l.lease.folder
+	leased.dateUniquely()
+	var syncs errgroup.Group
+	// Together they take a descriptor more than a log has in reserve.
+	if opts.SerialSyncs || !descriptors.hasPlenty() {
+		syncs.SetLimit(1)
+	}
+	syncs.Go(l.closeWAL)
+	for _, dir := range []string{leased.walPath(), leased.path} {
+		syncs.Go(func() error { return opts.FS.Sync(dir) })
+	}
+	return l.fail("sync a new session", syncs.Wait())
+}
+
+// publish gives a synced log its place in sessions/.
 func (l *log) publish(final folder, listing *eventlog.Listing) error {
 	fsys := l.store.opts.FS
-	l.lease.folder.dateUniquely()
-	for _, dir := range []string{l.lease.folder.walPath(), l.lease.folder.path} {
-		if err := fsys.Sync(dir); err != nil {
-			return l.fail("sync a new session", err)
-		}
-	}
 	err := cmp.Or(l.checkFolder(), l.trackTail())
 	if err == nil {
 		l.catalogRow, err = l.store.catalog.Add(l.session, listing, func() error { return fsys.Rename(l.path, final.path) })

@@ -37,6 +37,9 @@ type Options struct {
 	JournalSize int
 	// JournalAfter is how many commits in five seconds make a store busy. The default is 256.
 	JournalAfter int
+
+	// SerialSyncs makes a new session's syncs one at a time, which is slower, for an FS whose calls must repeat exactly.
+	SerialSyncs bool
 }
 
 // Store is an [eventlog.Store] in a data directory that many processes may share.
