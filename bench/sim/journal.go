@@ -175,7 +175,7 @@ func (w *journalWorld) boot(slot int) {
 	p := &storeProcess{slot: slot, fs: &faultyFS{medium: w.medium}}
 	opts := disk.Options{
 		FS: watchedFS{p.fs, w}, SegmentSize: choose(w.rng, 2000, 8000, 30_000, 1<<20, 1<<20),
-		JournalSize: choose(w.rng, 64<<10, 64<<10, 128<<10), JournalAfter: choose(w.rng, 1, 1, 2, 8),
+		JournalSize: choose(w.rng, 64<<10, 64<<10, 128<<10), JournalAfter: choose(w.rng, 1, 1, 2, 8), SerialSyncs: true,
 	}
 	p.store = w.newStore(opts)
 	w.stores[slot] = p

@@ -81,6 +81,23 @@ func TestASessionIsFencedOverAnEarlierOneOfItsID(t *testing.T) {
 	b.wantErased()
 }
 
+func TestTheWriterOfAnErasedSessionAddsNoRow(t *testing.T) {
+	p := newCatalogProcess(t, t.TempDir())
+	logs, eraser := []eventlog.Log{p.create(0, eventlog.Listing{Updated: 1}), p.create(1, eventlog.Listing{Updated: 1})}, p.another()
+	for n := range logs {
+		p.ok(errors.Join(eraser.Fence(t.Context(), numberedSession(n)), eraser.Purge(t.Context(), numberedSession(n))))
+	}
+	p.ok(eraser.create(1, eventlog.Listing{Updated: 2, Due: 2}).Close())
+	eraser.want(eventlog.Query{DueBy: 2}, 1)
+	for _, log := range logs {
+		p.ok(log.Abilities().Rester.Rest())
+	}
+	eraser.want(eventlog.Query{DueBy: 2}, 1)
+	if holdsSession(p.rows(), 0) {
+		t.Error("the catalog names an erased session")
+	}
+}
+
 // fullFS refuses all that could take a block while it is full, new names too. Removing a file that has bytes makes room.
 type fullFS struct {
 	disk.OS

@@ -77,7 +77,7 @@ func (c *Catalog) folderOf(session event.ID) string {
 
 // warn reports a write whose failure costs only time.
 func (c *Catalog) warn(err error) {
-	if err != nil {
+	if err != nil && !errors.Is(err, errFolderIsGone) {
 		c.logger.Warn("the catalog was not updated, so lists will be slower until a writer mends it", "error", err)
 	}
 }
@@ -85,8 +85,8 @@ func (c *Catalog) warn(err error) {
 // discardIfFailed removes the catalog if a write that it needs has failed with err, since having
 // no catalog is safe. It returns an error if the write failed and the catalog is still there.
 func (c *Catalog) discardIfFailed(err error) error {
-	// A shortage passes, and is no reason to lose every row.
-	if err == nil || lacksDescriptors(err) || errors.Is(err, errNoRoomForRow) {
+	// A passing shortage, or one session's trouble, is no reason to lose every row.
+	if err == nil || lacksDescriptors(err) || errors.Is(err, errNoRoomForRow) || errors.Is(err, errFolderIsGone) {
 		return err
 	}
 	if failure := c.file.discard(); failure != nil {

@@ -23,7 +23,10 @@ const (
 	maxAllowance event.Time = 1024
 )
 
-var errNoRoomForRow = errors.New("there is no room for a row")
+var (
+	errNoRoomForRow = errors.New("there is no room for a row")
+	errFolderIsGone = errors.New("the session's folder was deleted, moved or replaced")
+)
 
 // Writer keeps the row of one leased session true. Only the holder of the lease calls its methods.
 type Writer struct {
@@ -165,6 +168,10 @@ func (w *Writer) write(r row, withLock func(func(*edit) error) error) error {
 	r.Session = w.session
 	w.row = row{}
 	err := withLock(func(e *edit) error {
+		// Under the lock, so that no row of a fenced session can follow its erasure.
+		if w.hasLostFolder() {
+			return errFolderIsGone
+		}
 		err := e.append(r.appendTo(nil))
 		if errors.Is(err, syscall.ENOSPC) {
 			return fmt.Errorf("%w: %w", errNoRoomForRow, err)
@@ -179,6 +186,11 @@ func (w *Writer) write(r row, withLock func(func(*edit) error) error) error {
 		w.row = r
 	}
 	return err
+}
+
+func (w *Writer) hasLostFolder() bool {
+	current, err := os.Stat(w.catalog.folderOf(w.session))
+	return errors.Is(err, fs.ErrNotExist) || err == nil && w.folder != nil && !os.SameFile(current, w.folder)
 }
 
 // Add calls publish, which moves a new and leased session into the sessions folder, and returns
