@@ -54,6 +54,12 @@ func (b *bench) wantNoAnswer() {
 	}
 }
 
+func (b *bench) openDescriptors() int {
+	entries, err := os.ReadDir("/dev/fd")
+	b.ok(err)
+	return len(entries)
+}
+
 const holderVariable = "REFOLD_TEST_HOLD_IN"
 
 // TestMain lets the test binary be another process, which answers for a session until its input ends.
@@ -141,7 +147,13 @@ func TestTheSocketIsPrivateAndLastsOnlyWhileLogsAreAnswered(t *testing.T) {
 	store, err := disk.New(filepath.Join(t.TempDir(), strings.Repeat("long", 60)), disk.Options{})
 	b := &bench{t, store, event.ID{1}}
 	b.ok(err)
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	before := b.openDescriptors()
+	defer func(earlier goleak.Option) {
+		goleak.VerifyNone(t, earlier)
+		if after := b.openDescriptors(); after > before {
+			t.Errorf("%d descriptors were open, and %d are", before, after)
+		}
+	}(goleak.IgnoreCurrent())
 	first := b.create(1)
 	second, err := store.Create(t.Context(), event.ID{2}, oneCommit)
 	b.ok(err)
