@@ -56,6 +56,8 @@ func (s *State) apply(r event.Record) rule {
 		return s.applyItemStart((*event.Item)(e))
 	case *event.ItemEnded:
 		return s.applyItemEnd(r, (*event.Item)(e))
+	case *event.ItemUpdated:
+		return s.applyItemUpdate(e)
 	case *event.TurnQueued, *event.TurnUnqueued, *event.TurnStarted:
 		return s.applyToQueue(r)
 	case *event.InputRead, *event.StepEnded, *event.TurnEnded, *event.TurnRetracted, *event.RetryScheduled,

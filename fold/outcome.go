@@ -62,10 +62,14 @@ func (r Acted) record(t *tx, work Work) {
 
 // endWithAnswer ends a call with what its tool gave.
 func (t *tx) endWithAnswer(item event.Item, result event.Input, failed bool) {
-	if int64(result.Size()) <= t.env.Room/2 {
-		item.Images = result.Images
-	} else if len(result.Images) > 0 {
+	switch {
+	case len(result.Images) == 0:
+	case checkInput(event.Input{Images: result.Images}) != nil:
+		result.Text += "\n[The result's images were dropped: each needs data, and a media type such as image/png.]"
+	case int64(result.Size()) > t.env.Room/2:
 		result.Text += "\n[The result's images were dropped: the host's memory limit leaves no room for them.]"
+	default:
+		item.Images = result.Images
 	}
 	if failed {
 		t.endItem(item, event.Failed, Clean(result.Text, MaxNameBytes), t.fitResult(result.Text))

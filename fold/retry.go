@@ -23,10 +23,14 @@ const (
 type Postponed struct {
 	Patience Patience
 	// After is the least time to wait, if a server or the runner has stated one.
-	After      time.Duration
+	After time.Duration
+	// Until is the time of a Scheduled attempt, if that is later than After.
+	Until      event.Time
 	Reason     string
 	HTTPStatus int
 }
+
+func (p Postponed) Error() string { return p.Reason }
 
 // Patience says for how long something is tried again.
 type Patience uint8
@@ -42,7 +46,7 @@ const (
 func (t *tx) nextAttempt(p Postponed, failures Failures) (wait event.WaitBegan, ok bool) {
 	wait = event.WaitBegan{For: event.ForRetry, Reason: Clean(p.Reason, MaxNameBytes), Failed: p.Patience != Scheduled}
 	if p.Patience == Scheduled {
-		wait.Due = dueAfter(t.env.Now, p.After)
+		wait.Due = max(dueAfter(t.env.Now, p.After), p.Until)
 		return wait, true
 	}
 	quick := failures.Count < QuickRetries

@@ -190,9 +190,17 @@ func (t *tx) beginWaitOf(call *OpenCall, wait event.WaitBegan) {
 	t.emit(&wait)
 }
 
+// WaitReport is a [Deferred], a [Sleeping] or a [Postponed]. A runner returns one as its error.
+type WaitReport interface {
+	Report
+	error
+}
+
 // Deferred reports that a tool has handed its call to a job, which will give the result with [CompleteCall].
 // The calls after it go on meanwhile. If no result comes within For, the outcome is unknown.
 type Deferred struct{ For time.Duration }
+
+func (Deferred) Error() string { return "the call's result will come later" }
 
 func (r Deferred) record(t *tx, work Work) {
 	if work.Kind == RunAction {
@@ -202,6 +210,8 @@ func (r Deferred) record(t *tx, work Work) {
 
 // Sleeping reports that a tool has its call end after a time, or sooner at a steer. The calls after it wait too.
 type Sleeping struct{ For time.Duration }
+
+func (Sleeping) Error() string { return "the call ends after a sleep" }
 
 func (r Sleeping) record(t *tx, work Work) {
 	if work.Kind == RunAction {
