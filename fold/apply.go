@@ -71,6 +71,10 @@ func (s *State) apply(r event.Record) rule {
 		return s.applyWaitEnded(e)
 	case *event.EffectsGuarded, *event.CallResolved, *event.CallReconciled:
 		return s.applyToGuard(r)
+	case *event.PageChanged:
+		return s.applyPage(e)
+	case *event.TurnsReplaced:
+		return s.applyReplacement(r.Seq, e)
 	default:
 		return s.applyToSession(r)
 	}
