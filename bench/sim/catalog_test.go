@@ -93,7 +93,7 @@ func (r *catalogRun) step(session event.ID) {
 	switch {
 	case log == nil && choice == 0:
 		_ = r.writer.Delete(ctx, session)
-	case log == nil && choice == 2:
+	case choice == 3 && r.rng.IntN(4) == 0:
 		if err := r.writer.Fence(ctx, session); err == nil {
 			_ = r.writer.Purge(ctx, session)
 		}

@@ -190,7 +190,8 @@ func (f *faultyFS) OpenWAL(dir string, segmentSize int) (disk.WAL, error) {
 		if err == nil {
 			names := slices.AppendSeq([]string{segmentName(1)}, maps.Keys(f.find(dir).entries))
 			w.tail = filepath.Join(dir, slices.Max(names))
-			w.failuresSeen = f.file(w.tail).failedSyncs
+			w.open = f.file(w.tail)
+			w.failuresSeen = w.open.failedSyncs
 		}
 		return err
 	})
@@ -210,6 +211,7 @@ type faultyWAL struct {
 	fs           *faultyFS
 	real         disk.WAL
 	dir, tail    string
+	open         *node // the tail, which may have lost its name
 	segmentSize  int
 	failuresSeen int // of the tail's failed syncs
 }
@@ -218,7 +220,7 @@ func (w *faultyWAL) Write(index uint64, data []byte) error {
 	f := w.fs
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	tail, next := f.find(w.tail), filepath.Join(w.dir, segmentName(index+1))
+	tail, next := w.open, filepath.Join(w.dir, segmentName(index+1))
 	offset, entry := len(tail.cached), append(binary.AppendUvarint(nil, uint64(len(data))), data...)
 	err := f.call(len(entry), func(part int) error {
 		tail.write(offset, entry[:part])
@@ -236,7 +238,7 @@ func (w *faultyWAL) Write(index uint64, data []byte) error {
 		return errors.Join(err, f.real.WriteAt(w.tail, int64(offset), tail.cached[offset:]))
 	}
 	if full {
-		w.tail, w.failuresSeen = next, 0
+		w.tail, w.open, w.failuresSeen = next, f.find(next), 0
 	}
 	return w.real.Write(index, data)
 }
@@ -249,7 +251,7 @@ func (w *faultyWAL) Sync() error {
 
 // syncTail also fails, once, if someone else's sync of the file has failed since it was opened.
 func (w *faultyWAL) syncTail() error {
-	tail := w.fs.find(w.tail)
+	tail := w.open
 	err := w.fs.sync(tail)
 	if err == nil && tail.failedSyncs > w.failuresSeen {
 		err = fmt.Errorf("%w: an earlier sync failed: %w", errInjected, syscall.EIO)

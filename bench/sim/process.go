@@ -88,7 +88,7 @@ func (w *world) newStore(p *process) eventlog.Store {
 	}
 	store, err := disk.New(w.data, disk.Options{
 		FS: p.fs, SegmentSize: pick(w, w.segmentSizes...), OnTornTail: func() { w.stats[TornTails]++ },
-		JournalSize: pick(w, -1, 64<<10, 64<<10), JournalAfter: pick(w, 1, 1, 6),
+		JournalSize: pick(w, -1, 64<<10, 64<<10), JournalAfter: pick(w, 1, 1, 6), SerialSyncs: true,
 	})
 	w.must("open the store", err)
 	return p.onDisk(store)
