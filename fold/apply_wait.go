@@ -17,10 +17,13 @@ func (s *State) applyWaitBegan(now event.Time, e *event.WaitBegan) rule {
 	}
 	t := s.Turn
 	call := t.frontCall(e.Item)
-	if call == nil || call.isChild() || call.Wait != nil || t.waitsFor(e.Item) {
+	if call == nil || call.Wait != nil || t.waitsFor(e.Item) {
 		return "a call waits for one thing at a time, once its time has come"
 	}
 	call.Wait = &Wait{Kind: e.For, ID: e.Item, Due: e.Due, Reason: e.Reason}
+	if call.isChild() {
+		return noneBroken // Its work is in the child's own log, so it still counts as running.
+	}
 	call.Running, call.Reconciling = false, e.Reconcile
 	switch {
 	case e.Lost:
@@ -30,7 +33,7 @@ func (s *State) applyWaitBegan(now event.Time, e *event.WaitBegan) rule {
 		call.Deferred = true
 		call.CutShort = !call.Item.Call.ByClient
 	case e.For == event.ForTimer:
-		call.Slept = true
+		call.Slept, call.CutShort = true, false
 	case e.Failed:
 		call.Failures.add(now)
 	}

@@ -39,8 +39,9 @@ func (s *State) applyCheckpoint(seq event.Seq, c *event.Checkpoint) rule {
 	return noneBroken
 }
 
-// forgetPreviews drops the state's copies of the first prompt, which every prune removes.
+// forgetPreviews drops the state's copies of the first prompt and of past calls' arguments, which every prune removes.
 func (s *State) forgetPreviews() {
+	s.Guard, s.Done = withoutArgs(s.Guard), withoutArgs(s.Done)
 	s.Header.forgetPreview()
 	if s.Creation != nil {
 		creation := *s.Creation // Copies of the state share the old one.

@@ -31,6 +31,10 @@ type driver struct {
 	out      []string
 
 	approval, prompt event.ID // the latest that were requested
+	call             event.ID // the latest that was permitted, or handed to a client
+
+	children map[event.ID]*driver // by their calls
+	prefix   string               // of the ids that a child prints as a position
 }
 
 func newDriver(t *testing.T) *driver {
@@ -84,7 +88,10 @@ func (d *driver) run(line string) []string {
 	d.out = nil
 	d.env.Now += 10
 	verb, w := parse(line)
-	if command := d.command(verb, w); command != nil {
+	if verb == "in" {
+		_, rest, _ := strings.Cut(line, w.at(0))
+		d.inChild(d.id(w.at(0)), func(child *driver) { child.run(rest) })
+	} else if command := d.command(verb, w); command != nil {
 		d.submit(d.id(w.at(0)), command, w)
 	} else if report := d.report(verb, w); report != nil {
 		d.tellOf(d.work(d.id(w.options["call"])), report)
@@ -134,7 +141,7 @@ func (d *driver) command(verb string, w words) fold.Command {
 	case "decline":
 		return fold.CancelPrompt{Prompt: d.prompt, Reason: w.at(1)}
 	}
-	return nil
+	return d.callCommand(verb, w)
 }
 
 func (d *driver) report(verb string, w words) fold.Report {
@@ -145,7 +152,7 @@ func (d *driver) report(verb string, w words) fold.Report {
 			replied.Reply.State = &event.ProviderState{API: "api", Model: "model", Data: event.JSON(data)}
 		}
 		replied.Reply.Refused.State = w.options["refused"] == "state"
-		// A call is a tool's name, and after a colon what it declares: readOnly, idempotent or child.
+		// A call is a tool's name, and after a colon what it declares: readOnly, idempotent, child, parallel or client.
 		for i, word := range w.plain {
 			tool, declared, _ := strings.Cut(word, ":")
 			call := event.Call{
@@ -155,6 +162,7 @@ func (d *driver) report(verb string, w words) fold.Report {
 			if declared == "child" {
 				call.Child, call.Gate = tool, event.Exempt
 			}
+			d.declare(&call, declared, w)
 			if tool == "ask" {
 				call.Questions = []event.Question{{Text: "Which?", Options: []string{"this", "that"}}}
 			}
@@ -182,7 +190,7 @@ func (d *driver) report(verb string, w words) fold.Report {
 	case "done":
 		return fold.Acted{Output: w.at(0), Failed: w.at(1) == "failed"}
 	}
-	return nil
+	return d.callReport(verb, w)
 }
 
 func (d *driver) control(verb string, w words) {
@@ -196,6 +204,7 @@ func (d *driver) control(verb string, w words) {
 		_, _ = fmt.Sscan(w.options["budget"], &open.Settings.TurnBudget)
 		d.env.Continues, d.env.Draining = w.options["interrupted"] == "continue", false
 		d.env.Pool, d.env.Serves = w.options["pool"], strings.Fields(w.options["adopts"])
+		d.setPatience(w)
 	}
 	switch verb {
 	case "start":
@@ -243,7 +252,7 @@ func (d *driver) control(verb string, w words) {
 	case "context":
 		d.printContext()
 	default:
-		d.t.Fatalf("unknown verb %q", verb)
+		d.controlCalls(verb, w)
 	}
 }
 
@@ -276,6 +285,8 @@ func (d *driver) submit(id event.ID, command fold.Command, w words) {
 	if rejection, ok := errors.AsType[*fold.Rejection](err); ok {
 		answer = "rejected: " + string(rejection.Reason)
 	} else if refusal, ok := errors.AsType[*fold.RequestError](err); ok {
+		answer = "refused: " + string(refusal.Problem)
+	} else if refusal, ok := errors.AsType[*fold.CallError](err); ok {
 		answer = "refused: " + string(refusal.Problem)
 	} else if err != nil {
 		answer = fmt.Sprintf("refused: %T", err)
@@ -321,7 +332,7 @@ func (d *driver) record(events []event.Event, err error) {
 func begins(events []event.Event) bool {
 	for _, e := range events {
 		switch e := e.(type) {
-		case *event.TurnStarted, *event.StepEnded, *event.SessionResumed:
+		case *event.TurnStarted, *event.StepEnded, *event.SessionResumed, *event.WaitEnded:
 			return true
 		case *event.ItemEnded:
 			if e.Type == event.ToolCall || e.Type == event.Compaction {
@@ -358,8 +369,17 @@ func (d *driver) print(e event.Event) {
 		return
 	case *event.ApprovalRequested:
 		d.approval, detail = e.Approval, fmt.Sprint(e.Approval, " for ", e.Call.Tool)
+		if e.Due != 0 {
+			detail += " due in " + d.until(e.Due)
+		}
+		if e.Warning != nil {
+			detail += fmt.Sprintf(" %q", e.Warning.Text)
+		}
 	case *event.ApprovalResolved:
 		detail = fmt.Sprint(e.Approval, " ", e.Decision, " by ", cmp.Or(d.names[e.Command.String()], "policy"))
+		if e.Expired {
+			detail += ", expired"
+		}
 		if e.By != "" {
 			detail += " (" + e.By + ")"
 		}
@@ -373,7 +393,7 @@ func (d *driver) print(e event.Event) {
 		ended.DurationMs = 0
 		detail = flat(ended)
 	default:
-		detail = flat(e)
+		detail = d.describe(e)
 	}
 	if entry, ok := projections.EntryOf(event.Record{Event: e}); ok {
 		detail = fmt.Sprint(entry.ID, " ", entry.Type, " ", entry.Status)
@@ -383,13 +403,16 @@ func (d *driver) print(e event.Event) {
 		if entry.Text != "" {
 			detail += fmt.Sprintf(" %q", entry.Text)
 		}
+		if entry.OutcomeUnknown {
+			detail += " unknown"
+		}
 		if entry.Retracted {
 			detail += " retracted"
 		}
 	}
 	d.out = append(d.out, e.Kind().String()+" "+idPattern.ReplaceAllStringFunc(detail, func(id string) string {
 		if d.names[id] == "" {
-			d.names[id] = fmt.Sprint("#", len(d.log))
+			d.names[id] = fmt.Sprint("#", d.prefix, len(d.log))
 			d.numbered[d.names[id]], _ = event.ParseID(id)
 		}
 		return d.names[id]

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/refold/refold/bench/sim/budget"
 	"github.com/refold/refold/eventlog/event"
@@ -77,6 +78,18 @@ var fuzzMoves = []fuzzMove{
 	fuzzReport(fold.ChildUsed{Usage: event.Usage{Input: 3}}),
 	fuzzReport(fold.ChildAsked{Request: fold.Request{Approval: &event.ApprovalRequested{Approval: event.ID{6}, Call: event.Call{Tool: "rm"}}}}),
 	fuzzPlain(fold.Interrupt{Retract: true}),
+	fuzzReport(fold.ChildLost{}),
+	fuzzPlain(fold.StartTurn{Input: event.Input{Text: "wait"}}),
+	fuzzReport(fold.Replied{Reply: fold.Reply{Calls: []event.Call{
+		{Tool: "job", Gate: event.Exempt}, {Tool: "pay", Gate: event.Exempt, Reconciles: true}, {Tool: "page", ByClient: true},
+	}}}),
+	fuzzReport(fold.Deferred{For: time.Hour}),
+	fuzzReport(fold.Acted{Ending: fold.AnswerLost}),
+	func(s *fold.State) []event.Event { return fold.Launch(s, fuzzEnv) },
+	fuzzPlain(fold.Cancel{}),
+	fuzzReport(fold.Reconciled{Finding: event.Happened}),
+	fuzzPlain(fold.StartTurn{Input: event.Input{Text: "retry"}}),
+	fuzzReport(fold.Replied{Postponed: &fold.Postponed{}}),
 	fuzzPlain(fold.SetApprovalMode{Mode: event.DenyUnmatched}),
 	fuzzPlain(fold.SetFactsIfUnset{Plugins: fold.RlmSessionConfig{Dialect: new(fold.TypeScript)}.Options()}),
 	func(s *fold.State) []event.Event { return fold.Shutdown(s, fuzzEnv) },

@@ -142,6 +142,17 @@ func withoutErrors(g event.Guard) event.Guard {
 	return g
 }
 
+// withoutArgs returns g with no text but that of unknown calls, which a person still needs in order to resolve them.
+func withoutArgs(g event.Guard) event.Guard {
+	g.Calls = slices.Clone(g.Calls)
+	for i := range g.Calls {
+		if g.Calls[i].Standing != event.Unknown {
+			g.Calls[i].Args = ""
+		}
+	}
+	return g
+}
+
 // waive returns g with no hold on the tool of a call. Its unknown calls stay listed.
 func waive(g event.Guard, call *event.Call) event.Guard {
 	g.Tools = slices.DeleteFunc(slices.Clone(g.Tools), func(tool string) bool { return isCallOf(call, tool) })

@@ -25,6 +25,11 @@ var moves = []string{
 	`resume interrupted=continue mode=allowAll`, `resume interrupted=continue`, `resume interrupted=continue mode=denyUnmatched`, `drain`, `hand-over`,
 	`reply look:readOnly see:readOnly write`, `reply pay:idempotent state=1`, `reply research:child`, `overflow`, `fail "big" kind=contextOverflow`,
 	`child-created`, `child-asks NEW write`, `child-used 5`, `decide NEW allow_once args={"a":1}`, `custom NEW note 1`,
+	`lost "reset"`, `lost "reset"`, `unrun "refused"`, `defer 1m`, `sleep 1m`, `postpone "no tool"`, `outage "down"`, `wake`, `wake`, `wake`, `clock 1h`,
+	`complete NEW "result"`, `complete NEW "error" failed`, `resolve NEW happened`, `resolve NEW did-not-happen`, `retry-turn NEW`,
+	`reply pay reconcile=1s`, `found happened`, `found notHappened`, `found unknown`, `reply paint:client write`,
+	`reply one:parallel two:parallel`, `child-stopped`, `child-stopped`, `child-lost`,
+	`resume interrupted=continue mode=allowAll retryFor=1m approvalTimeout=1m suspects=1`,
 }
 
 // wander plays random moves, and calls each after every one.
@@ -164,7 +169,7 @@ func TestSalvageMakesAValidLogOfAnyLogWithHoles(t *testing.T) {
 	}
 }
 
-func TestACallThatDeclaresNothingIsPermittedAtMostOnce(t *testing.T) {
+func TestACallThatDeclaresNothingIsPermittedAgainOnlyIfItDidNotRun(t *testing.T) {
 	repeats := 0
 	for seed := range uint64(60) {
 		effects, permitted := map[event.ID]event.Effect{}, map[event.ID]bool{}
@@ -173,6 +178,14 @@ func TestACallThatDeclaresNothingIsPermittedAtMostOnce(t *testing.T) {
 			case *event.ItemStarted:
 				if e.Call != nil {
 					effects[e.ID] = e.Call.Effect
+				}
+			case *event.WaitBegan:
+				if e.Failed {
+					delete(permitted, e.Item)
+				}
+			case *event.CallReconciled:
+				if e.Finding == event.NotHappened {
+					delete(permitted, e.Item)
 				}
 			case *event.ActionPermitted:
 				if permitted[e.Item] && effects[e.Item] == event.Undeclared {

@@ -31,7 +31,7 @@ func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 		t.settleCrash()
 	}
 	t.followAncestors()
-	t.endDueWaits()
+	t.expireRequestIfDue()
 	t.reviewApproval()
 	t.advanceTurn()
 	return t.events, nil

@@ -163,6 +163,8 @@ func (t *Turn) isConsistent() bool {
 
 // isConsistent reports whether the call is at only one stage, and at one that its type has.
 func (c *OpenCall) isConsistent() bool {
-	waits := c.Wait != nil || c.Reconciling
-	return !waits || !c.Running && !c.isChild()
+	if c.isChild() {
+		return !c.Reconciling
+	}
+	return !c.Running || c.Wait == nil && !c.Reconciling
 }

@@ -79,7 +79,9 @@ func (c *OpenCall) mayHaveRun() bool {
 func (c *OpenCall) inDoubt() bool { return c.mayHaveRun() && !c.readOnly() }
 
 // awaitsResult reports whether a [CompleteCall] can end the call.
-func (c *OpenCall) awaitsResult() bool { return !c.isChild() && (c.mayHaveRun() || c.Deferred) }
+func (c *OpenCall) awaitsResult() bool {
+	return !c.isChild() && (c.mayHaveRun() || c.Deferred || c.Losses > 0)
+}
 
 // isReadyForGate reports whether nothing is being done or awaited for the call.
 func (c *OpenCall) isReadyForGate() bool { return !c.Running && c.Wait == nil && !c.Reconciling }

@@ -114,9 +114,7 @@ func (t *tx) endDueWaits() {
 	if t.Turn == nil {
 		return
 	}
-	if t.requestExpired(t.env.Now) {
-		t.expireRequest()
-	}
+	t.expireRequestIfDue()
 	for t.Turn != nil {
 		call := t.Turn.findCall(t.waitIsOver)
 		if call == nil {
@@ -126,7 +124,10 @@ func (t *tx) endDueWaits() {
 	}
 }
 
-func (t *tx) expireRequest() {
+func (t *tx) expireRequestIfDue() {
+	if !t.requestExpired(t.env.Now) {
+		return
+	}
 	if request := t.Waiting(); request.Approval != nil {
 		t.settleApproval(event.ApprovalResolved{Decision: event.Abort, Expired: true})
 	} else {
@@ -141,7 +142,7 @@ func (t *tx) waitIsOver(call *OpenCall) bool {
 		return false
 	case call.Item.Call.ByClient:
 		return len(t.Queue) > 0 || t.Turn.hasUnreadSteer()
-	case call.Wait.Kind == event.ForTimer && t.Turn.hasUnreadSteer():
+	case call.Slept && t.Turn.hasUnreadSteer():
 		return true
 	}
 	return isDue(call.Wait.Due, t.env.Now)
@@ -156,6 +157,8 @@ func (t *tx) wake(call *OpenCall) {
 	wait := *call.Wait
 	t.endWaitOf(call)
 	switch {
+	case call.isChild():
+		// The host follows the child again.
 	case call.Item.Call.ByClient:
 		t.endCall(call, event.Cancelled, reasonUnanswered, "The user sent a new message, and left this call unanswered.")
 		if len(t.Turn.Calls) == 0 && !t.Turn.hasUnreadSteer() {

@@ -28,7 +28,7 @@ const (
 	RunAction                        // reported by [Acted], [Deferred], [Sleeping] or [Postponed]
 	Summarize                        // reported by [Replied]
 	StartChild                       // reported by [ChildCreated]
-	FollowChild                      // reported by [ChildAsked], [ChildFinished] or [ChildLost]
+	FollowChild                      // reported by [ChildAsked], [ChildWaiting], [ChildFinished] or [ChildLost]
 	CollectChild                     // of a call that was stopped; reported by [ChildFinished] or [ChildLost]
 	Reconcile                        // reported by [Reconciled]
 )
@@ -56,7 +56,7 @@ func (s *State) AppendWork(work []Work) []Work {
 }
 
 func (t *Turn) hasWork(call *OpenCall) bool {
-	return call.Running && !t.waitsFor(call.Item.ID) || call.Reconciling && call.Wait == nil
+	return (call.Running || call.Reconciling) && call.Wait == nil && !t.waitsFor(call.Item.ID)
 }
 
 func (t *Turn) workFor(call *OpenCall) Work {
