@@ -38,6 +38,7 @@ func (s *State) applyToCall(r event.Record) rule {
 			return "a call that declares no effect runs at most once"
 		}
 		call.Running, s.Failures = true, Failures{}
+		call.Runs++
 	case *event.ChildStarted:
 		call := t.frontCall(e.Item)
 		if call == nil || !call.isChild() || !call.Running || call.Child.Created {

@@ -123,7 +123,7 @@ func (d *driver) controlCalls(verb string, w words) {
 
 // fork goes on in a fork of the session.
 func (d *driver) fork(turn event.ID) {
-	source, request := d.state, fold.ForkOf{Open: fold.Open{Command: d.id(fmt.Sprint("fork", len(d.log)))}, Source: d.state.Header.Session, Turn: turn}
+	source, request := d.state, fold.ForkOf{Open: fold.Open{Command: d.id(fmt.Sprint("fork", int64(d.env.Now)))}, Source: d.state.Header.Session, Turn: turn}
 	cut, isCut := &fold.State{}, request.Cut(source)
 	for !isCut(cut) {
 		if err := cut.Apply(d.log[cut.Header.Seq]); err != nil {

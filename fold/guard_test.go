@@ -50,7 +50,6 @@ func TestNoPaymentInDoubtIsRepeatedUnasked(t *testing.T) {
 				case *event.ItemStarted:
 					if e.Call != nil {
 						calls[e.ID] = e.Call.Args
-						delete(warned, e.ID) // A fork's ids repeat those of the turn that it left out.
 					}
 				case *event.ItemEnded:
 					if e.OutcomeUnknown {

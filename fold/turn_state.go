@@ -61,6 +61,7 @@ type OpenCall struct {
 	Deferred    bool     `json:"deferred"`    // a job or a client has it, so it holds up no later call
 	Slept       bool     `json:"slept"`       // its tool has returned, and asked for a timer
 	Reconciling bool     `json:"reconciling"` // its tool is to be asked what became of it
+	Runs        int      `json:"runs"`        // how often it has been permitted
 	Losses      int      `json:"losses"`      // how often it has lost its answer
 	Failures    Failures `json:"failures"`    // to start it
 

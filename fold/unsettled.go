@@ -16,6 +16,7 @@ type UnsettledCall struct {
 	Item event.ID   `json:"item"`
 	Turn event.ID   `json:"turn"`
 	Call event.Call `json:"call"`
+	Runs int        `json:"runs"`
 	Due  event.Time `json:"due"` // the end of its settling time, or zero if that has passed
 }
 
@@ -53,7 +54,7 @@ func (s *State) appendSettlingWork(work []Work) []Work {
 		case call.isChild():
 			work = append(work, Work{Kind: CollectChild, ID: call.Item})
 		case call.Due == 0:
-			work = append(work, Work{Kind: Reconcile, ID: call.Item})
+			work = append(work, Work{Kind: Reconcile, ID: call.Item, Attempt: call.Runs})
 		}
 	}
 	return work

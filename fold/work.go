@@ -14,8 +14,9 @@ type Work struct {
 	ID   event.ID // the turn for CallModel, else the item
 	Step int      // for CallModel, from 1
 
-	// Attempt makes work that starts again differ from its earlier run. It counts a step's
-	// compactions, failed attempts, and for FollowChild the turn's settled requests.
+	// Attempt makes work that starts again differ from its earlier run. It counts a step's compactions and
+	// failures, and for FollowChild the turn's settled requests. For RunAction and Reconcile
+	// it is the number of the call's latest run, from 1, which no other run under that key has.
 	Attempt int
 }
 
@@ -62,9 +63,9 @@ func (t *Turn) hasWork(call *OpenCall) bool {
 func (t *Turn) workFor(call *OpenCall) Work {
 	switch {
 	case call.Reconciling:
-		return Work{Kind: Reconcile, ID: call.Item.ID}
+		return Work{Kind: Reconcile, ID: call.Item.ID, Attempt: call.Runs}
 	case !call.isChild():
-		return Work{Kind: RunAction, ID: call.Item.ID, Attempt: call.Losses + call.Failures.Count}
+		return Work{Kind: RunAction, ID: call.Item.ID, Attempt: call.Runs}
 	case !call.Child.Created:
 		return Work{Kind: StartChild, ID: call.Item.ID}
 	}
