@@ -3,6 +3,7 @@ package event
 import (
 	"encoding/hex"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -49,6 +50,22 @@ func (t Time) Time() time.Time { return time.UnixMilli(int64(t)).UTC() }
 
 // String returns t in RFC 3339 form, with milliseconds.
 func (t Time) String() string { return t.Time().Format("2006-01-02T15:04:05.000Z") }
+
+// Duration is a length of time, for packages that read no clock and so do not import package time.
+type Duration = time.Duration
+
+// Units of a [Duration].
+const (
+	Millisecond = time.Millisecond
+	Second      = time.Second
+	Minute      = time.Minute
+	Hour        = time.Hour
+)
+
+// Milliseconds converts a stored length of time. One that is too long for a Duration becomes the longest.
+func Milliseconds(ms int64) Duration {
+	return Duration(min(ms, math.MaxInt64/int64(Millisecond))) * Millisecond
+}
 
 // Signature is a digest of a command's payload.
 type Signature [16]byte
