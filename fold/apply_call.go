@@ -20,6 +20,7 @@ func (s *State) applyCallEnd(r event.Record, item *event.Item) rule {
 	i := t.callIndex(item.ID)
 	t.Calls = remove(t.Calls, i, i+1)
 	t.Crashes, s.Failures = 0, Failures{}
+	s.noteNextStep()
 	return noneBroken
 }
 

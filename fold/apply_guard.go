@@ -34,6 +34,18 @@ func (s *State) guardEndedCall(call *OpenCall, item *event.Item, now event.Time)
 	}
 }
 
+// noteNextStep follows each event after which the model may be called. It is then told of all that has been resolved.
+func (s *State) noteNextStep() {
+	isUntold := func(past event.PastCall) bool { return past.Untold }
+	if len(s.Turn.Calls) > 0 || !slices.ContainsFunc(s.Guard.Calls, isUntold) {
+		return
+	}
+	s.Guard.Calls = slices.Clone(s.Guard.Calls)
+	for i := range s.Guard.Calls {
+		s.Guard.Calls[i].Untold = false
+	}
+}
+
 func (s *State) applyToGuard(r event.Record) rule {
 	switch e := r.Event.(type) {
 	case *event.EffectsGuarded:
@@ -42,7 +54,9 @@ func (s *State) applyToGuard(r event.Record) rule {
 		if e.Call.Standing != event.Happened && e.Call.Standing != event.NotHappened {
 			return "a resolved call did or did not happen"
 		}
-		s.Guard = withPastCall(s.Guard, e.Call)
+		resolved := e.Call
+		resolved.Untold = resolved.Standing == event.Happened
+		s.Guard = withPastCall(s.Guard, resolved)
 		s.dropUnsettled(e.Call.Item)
 	case *event.CallReconciled:
 		return s.applyFinding(e)

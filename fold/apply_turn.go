@@ -39,6 +39,7 @@ func (s *State) applyToQueue(r event.Record) rule {
 		if e.Retries == (event.ID{}) {
 			s.Guard.Turn = e.Turn
 		}
+		s.noteNextStep()
 	}
 	return noneBroken
 }
@@ -66,6 +67,7 @@ func (s *State) applyToTurn(r event.Record) rule {
 		t.Read, t.InputTaken, t.Crashes = nil, false, 0
 		t.Compactions, t.CompactionFailure = 0, ""
 		s.Failures = Failures{}
+		s.noteNextStep()
 	case *event.TurnSuspended:
 		if !t.Continues || len(t.Messages) > 0 {
 			return "only a continuing turn is suspended, after its messages have ended"

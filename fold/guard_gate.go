@@ -75,7 +75,7 @@ func riskOf(call, past event.PastCall, turn event.ID) risk {
 		return repeatsAtOnce
 	case equal:
 		return repeats
-	case !unrelated && (past.Standing == event.Unknown || past.Standing == event.Unseen):
+	case !unrelated && (past.Standing == event.Unknown || past.Standing == event.Unseen || past.Untold):
 		return mayReword
 	}
 	return noRisk

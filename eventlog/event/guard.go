@@ -32,6 +32,8 @@ type PastCall struct {
 	Signatures []Signature `json:"signatures,omitzero"`
 	SameEffect []string    `json:"sameEffect,omitzero"`
 
+	// Untold says that it was found to have happened after the model began its latest reply.
+	Untold bool `json:"untold,omitzero"`
 	// Waived says that a person has ended the guard for its tool.
 	Waived bool `json:"waived,omitzero"`
 }
