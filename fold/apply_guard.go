@@ -98,7 +98,7 @@ func (s *State) applyFinding(e *event.CallReconciled) rule {
 func (s *State) addUnsettled(call *OpenCall, now event.Time) {
 	unsettled := UnsettledCall{Item: call.Item.ID, Turn: call.Item.Turn, Call: *call.Item.Call, Runs: call.Runs}
 	if !call.isChild() {
-		unsettled.Due = dueAfter(now, milliseconds(unsettled.Call.SettleMs))
+		unsettled.Due = dueAfter(now, event.Milliseconds(unsettled.Call.SettleMs))
 	}
 	s.Unsettled = append(s.Unsettled, unsettled)
 }

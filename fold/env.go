@@ -1,13 +1,11 @@
 package fold
 
 import (
-	"time"
-
 	"github.com/refold/refold/eventlog/event"
 )
 
 // MaxLinger is the longest that calls wait for a stopped one to return.
-const MaxLinger = 10 * time.Second
+const MaxLinger = 10 * event.Second
 
 // Env is everything outside the state that a decision may depend on.
 type Env struct {
@@ -24,9 +22,9 @@ type Env struct {
 	// Unattended says that nobody is there to ask, so the guard refuses a call that it would ask about.
 	Unattended bool
 	// ApprovalTimeout, if set, is how long a person has to answer a request, unless its call states another time.
-	ApprovalTimeout time.Duration
+	ApprovalTimeout event.Duration
 	// RetryFor is how long an outage is waited out. Without it, only [QuickRetries] are made.
-	RetryFor time.Duration
+	RetryFor event.Duration
 
 	// Lingering says that a stopped call which may have an effect has not returned yet, so no call is
 	// permitted. The host clears it when that call's late result is stored, or after [MaxLinger].

@@ -3,13 +3,12 @@ package fold
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/refold/refold/eventlog/event"
 )
 
 // guardedApprovalTimeout is the longest that the guard waits for a person.
-const guardedApprovalTimeout = 24 * time.Hour
+const guardedApprovalTimeout = 24 * event.Hour
 
 // risk is how likely a call is to repeat the effect of a past one. A greater one is more so.
 type risk uint8

@@ -100,7 +100,7 @@ func (t *tx) giveUp(call *OpenCall, cause string) {
 	case call.readOnly():
 		t.endCall(call, event.Failed, Clean(cause, MaxNameBytes), t.fitResult(cause))
 	case wanted.Reconciles && !call.isChild():
-		due := dueAfter(t.env.Now, milliseconds(wanted.SettleMs))
+		due := dueAfter(t.env.Now, event.Milliseconds(wanted.SettleMs))
 		t.beginWaitOf(call, event.WaitBegan{For: event.ForRetry, Due: due, Reason: cause, Lost: true, Reconcile: true})
 	default:
 		t.endUnknown(call.Item, cause)

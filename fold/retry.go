@@ -3,7 +3,6 @@ package fold
 import (
 	"cmp"
 	"encoding/binary"
-	"time"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -12,10 +11,10 @@ const (
 	// QuickRetries is how often any step or call is tried again, whatever [Env.RetryFor] is.
 	QuickRetries = 3
 
-	firstRetryDelay = 500 * time.Millisecond
-	maxRetryDelay   = 30 * time.Second
+	firstRetryDelay = 500 * event.Millisecond
+	maxRetryDelay   = 30 * event.Second
 	// maxStatedDelay is the longest delay that a server can ask of a host that has no [Env.RetryFor].
-	maxStatedDelay = 2 * time.Minute
+	maxStatedDelay = 2 * event.Minute
 )
 
 // Postponed says that a step or a call could not be carried out now, and may be later.
@@ -23,7 +22,7 @@ const (
 type Postponed struct {
 	Patience Patience
 	// After is the least time to wait, if a server or the runner has stated one.
-	After time.Duration
+	After event.Duration
 	// Until is the time of a Scheduled attempt, if that is later than After.
 	Until      event.Time
 	Reason     string
@@ -50,7 +49,7 @@ func (t *tx) nextAttempt(p Postponed, failures Failures) (wait event.WaitBegan, 
 		return wait, true
 	}
 	quick := failures.Count < QuickRetries
-	left := t.env.RetryFor - milliseconds(int64(t.env.Now-cmp.Or(failures.Since, t.env.Now)))
+	left := t.env.RetryFor - event.Milliseconds(int64(t.env.Now-cmp.Or(failures.Since, t.env.Now)))
 	delay := max(p.After, t.backoff(failures.Count))
 	switch {
 	case t.env.RetryFor <= 0:
@@ -66,16 +65,16 @@ func (t *tx) nextAttempt(p Postponed, failures Failures) (wait event.WaitBegan, 
 }
 
 // backoff returns the delay after a number of earlier failures.
-func (t *tx) backoff(failures int) time.Duration {
+func (t *tx) backoff(failures int) event.Duration {
 	const maxDoublings = 16
 	delay := min(firstRetryDelay<<min(max(0, failures), maxDoublings), maxRetryDelay)
 	return t.jitter(delay/2, delay)
 }
 
 // jitter returns a time in a range. It differs from session to session, and is the same on every replay.
-func (t *tx) jitter(least, most time.Duration) time.Duration {
+func (t *tx) jitter(least, most event.Duration) event.Duration {
 	id := t.nextID()
-	return least + time.Duration(binary.BigEndian.Uint64(id[8:])%uint64(most-least))
+	return least + event.Duration(binary.BigEndian.Uint64(id[8:])%uint64(most-least))
 }
 
 func (p Postponed) record(t *tx, work Work) {

@@ -1,8 +1,6 @@
 package fold
 
 import (
-	"time"
-
 	"github.com/refold/refold/eventlog/event"
 )
 
@@ -18,8 +16,8 @@ const (
 	maxCrashes = 4
 
 	maxOtherSuspects = 15
-	minSuspectWait   = time.Second
-	maxSuspectWait   = 8 * time.Second
+	minSuspectWait   = event.Second
+	maxSuspectWait   = 8 * event.Second
 )
 
 // Suspect reports whether the session is working on a turn that may be what killed its last hosts.

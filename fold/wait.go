@@ -1,9 +1,7 @@
 package fold
 
 import (
-	"math"
 	"slices"
-	"time"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -68,20 +66,15 @@ func (s *State) keepsOwnDeadlines() bool { return !s.runsParentsCall() }
 func isDue(due, now event.Time) bool { return due != 0 && due <= now }
 
 // dueAfter returns the time that is d after now. It is at least a millisecond later, so that no commit both begins and ends a wait.
-func dueAfter(now event.Time, d time.Duration) event.Time {
+func dueAfter(now event.Time, d event.Duration) event.Time {
 	return now + event.Time(max(1, d.Milliseconds()))
-}
-
-// milliseconds converts a stored length of time, which may be too long for a Duration.
-func milliseconds(ms int64) time.Duration {
-	return time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 // requestDue returns when a request about a call expires, or zero if it does not.
 func (t *tx) requestDue(call *event.Call, warning *event.Warning) event.Time {
 	timeout := t.env.ApprovalTimeout
 	if call.ApprovalTimeoutMs > 0 {
-		timeout = milliseconds(call.ApprovalTimeoutMs)
+		timeout = event.Milliseconds(call.ApprovalTimeoutMs)
 	}
 	if warning != nil && (timeout <= 0 || timeout > guardedApprovalTimeout) {
 		timeout = guardedApprovalTimeout
@@ -201,7 +194,7 @@ type WaitReport interface {
 
 // Deferred reports that a tool has handed its call to a job, which will give the result with [CompleteCall].
 // The calls after it go on meanwhile. If no result comes within For, the outcome is unknown.
-type Deferred struct{ For time.Duration }
+type Deferred struct{ For event.Duration }
 
 func (Deferred) Error() string { return "the call's result will come later" }
 
@@ -212,7 +205,7 @@ func (r Deferred) record(t *tx, work Work) {
 }
 
 // Sleeping reports that a tool has its call end after a time, or sooner at a steer. The calls after it wait too.
-type Sleeping struct{ For time.Duration }
+type Sleeping struct{ For event.Duration }
 
 func (Sleeping) Error() string { return "the call ends after a sleep" }
 
