@@ -141,7 +141,7 @@ func (d *driver) command(verb string, w words) fold.Command {
 	case "decline":
 		return fold.CancelPrompt{Prompt: d.prompt, Reason: w.at(1)}
 	}
-	return d.callCommand(verb, w)
+	return d.pageCommand(verb, w)
 }
 
 func (d *driver) report(verb string, w words) fold.Report {
@@ -426,6 +426,7 @@ func flat(value any) string {
 
 func (d *driver) printContext() {
 	var context projections.Context
+	context.SkipReplaced(d.state.Replaced)
 	for _, record := range d.log {
 		context.Apply(record)
 	}

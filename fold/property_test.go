@@ -30,6 +30,7 @@ var moves = []string{
 	`reply pay reconcile=1s`, `found happened`, `found notHappened`, `found unknown`, `reply paint:client write`,
 	`reply one:parallel two:parallel`, `child-stopped`, `child-stopped`, `child-lost`,
 	`resume interrupted=continue mode=allowAll retryFor=1m approvalTimeout=1m suspects=1`,
+	`send NEW "one" "two" context=here`, `send NEW "instead" replaces=OLD`, `page NEW turn=OLD context=OLD result=done`,
 }
 
 // wander plays random moves, and calls each after every one.
@@ -230,6 +231,8 @@ func TestAContextFoldedFromItsStartEqualsOneFoldedFromTheBeginning(t *testing.T)
 	for seed := range uint64(60) {
 		d := wander(t, seed, 120, func(*driver) {})
 		var whole, part projections.Context
+		whole.SkipReplaced(d.state.Replaced)
+		part.SkipReplaced(d.state.Replaced)
 		for _, record := range d.log {
 			whole.Apply(record)
 			if record.Seq >= d.state.ContextStart() {
