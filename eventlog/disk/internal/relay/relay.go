@@ -46,7 +46,7 @@ func Ask(ctx context.Context, dir, name string, session event.ID, request []byte
 }
 
 func exchange(ctx context.Context, conn net.Conn, session event.ID, request []byte) ([]byte, error) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer stop()
 	if err := writeMessage(conn, session[:], request); err != nil {

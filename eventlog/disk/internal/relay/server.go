@@ -68,7 +68,7 @@ func (s *Server) remove(session event.ID, registered *registration) {
 
 // serve answers one connection. Once the request has been read, it is answered even if listening ends.
 func (s *Server) serve(listening context.Context, conn net.Conn) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	session, request, err := readRequest(listening, conn)
 	if err != nil {
 		return

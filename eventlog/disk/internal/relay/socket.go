@@ -81,7 +81,7 @@ func (s *Server) bind() (listener *net.UnixListener, err error) {
 
 // acceptAll serves connections until listening ends or the socket has lost its name, and then closes it.
 func (s *Server) acceptAll(listening context.Context, listener *net.UnixListener) {
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	stop := context.AfterFunc(listening, func() { _ = listener.Close() })
 	defer stop()
 	for listening.Err() == nil {
