@@ -91,7 +91,37 @@ linters:
             - github.com/refold/refold/eventlog/event$
             - github.com/refold/refold/fold$
             - github.com/refold/refold/host/internal/
+            - github.com/refold/refold/host/stored$
             - github.com/refold/refold/projections$
+        # Within the host: host → follow → loop → stored, and host → search → stored.
+        stored:
+          list-mode: strict
+          files: ["**/host/stored/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/refold/refold/eventlog$
+            - github.com/refold/refold/eventlog/codec$
+            - github.com/refold/refold/eventlog/event$
+            - github.com/refold/refold/fold$
+            - github.com/refold/refold/projections$
+        below-host:
+          list-mode: lax
+          files: ["**/host/internal/{clock,follow,loop,relay,search}/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/refold/refold/host$, desc: the parts of a host cannot see it }
+        loop:
+          list-mode: lax
+          files: ["**/host/internal/loop/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/refold/refold/host/internal/follow, desc: a loop knows only its own session }
+            - { pkg: github.com/refold/refold/host/internal/relay, desc: a loop knows only its own session }
+            - { pkg: github.com/refold/refold/host/internal/search, desc: a loop knows only its own session }
+        search:
+          list-mode: lax
+          files: ["**/host/internal/search/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/refold/refold/host/internal/follow, desc: a search only reads }
+            - { pkg: github.com/refold/refold/host/internal/loop, desc: a search only reads }
         adapter:
           list-mode: lax
           files: ["**/host/msp/**", "**/host/acp/**", "**/host/agui/**", "**/host/internal/**", "!$test"]

@@ -19,6 +19,7 @@ type Abilities struct {
 	Relay       Relay
 	Fencer      Fencer
 	Prober      Prober
+	Confirmer   Confirmer
 	Bounded     Bounded
 	Limited     Limited
 }
@@ -78,6 +79,12 @@ type Fencer interface {
 type Prober interface {
 	// Probe returns nil if a small commit could be stored now. It leaves nothing behind.
 	Probe(ctx context.Context) error
+}
+
+// Confirmer belongs to a store whose Read can return a commit that a failover would still lose. Its Create, Open and Append confirm by themselves.
+type Confirmer interface {
+	// Confirm returns nil once all that has been read is as safe as an Append makes a commit.
+	Confirm(ctx context.Context) error
 }
 
 // Bounded belongs to a store that can hold only so many bytes.

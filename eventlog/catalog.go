@@ -20,6 +20,9 @@ type Catalog interface {
 	// be out of date, it calls describe, which derives the row from the log. If that
 	// log cannot be read, the row is the last one known, or has nothing but its Session.
 	Find(ctx context.Context, query Query, describe Describer) iter.Seq2[Listing, error]
+
+	// Count returns how many rows Find would yield, from the first on.
+	Count(ctx context.Context, query Query, describe Describer) (int, error)
 }
 
 // Mender belongs to a store whose [Catalog] can lose rows, or miss sessions that were copied into its store.

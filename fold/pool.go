@@ -76,7 +76,7 @@ func (s *State) LoadsFor(in Intake, env Env) bool {
 
 // isParentsToRun reports whether the session's parent waits for it. The parent's host then loads it, so that the two stay together.
 func (s *State) isParentsToRun(env Env) bool {
-	return s.Header.Call != event.ID{} && !env.Ancestors.CallEnded
+	return s.Header.Call != event.ID{} && s.Header.Turns == 0 && !env.Ancestors.CallEnded
 }
 
 // NeedsAnotherHost reports whether the next turn is for a pool that env's host does not serve. That host must then let the session go.

@@ -2,13 +2,16 @@ package host
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/clock"
+	"github.com/refold/refold/host/internal/loop"
+	"github.com/refold/refold/host/stored"
 )
 
 const (
@@ -16,13 +19,14 @@ const (
 	adoptInterval = 500 * time.Millisecond
 	// maxAdoptDelay is the longest that a session which cannot be loaded is left before the next try.
 	maxAdoptDelay = time.Minute
+	// upkeepRounds is how many rounds pass between two looks for interrupted erasures and outdated catalog rows.
+	upkeepRounds = 10
 )
 
-// adopter loads the sessions of a host's pool that have work and no host. The zero value does nothing.
+// adopter loads the sessions of a host's pools that have work and no host.
 type adopter struct {
-	host   *Host
-	cancel context.CancelFunc
-	slots  chan struct{} // one is taken for each load under way
+	host  *Host
+	slots chan struct{} // one is taken for each load under way
 
 	mu       sync.Mutex
 	attempts map[ID]*adoption // those that are under way or have failed
@@ -35,44 +39,38 @@ type adoption struct {
 	wait    int // the rounds that are left of that
 }
 
-func (a *adopter) start(h *Host) {
-	ctx, cancel := context.WithCancel(context.Background())
-	a.host, a.cancel = h, cancel
-	a.slots, a.attempts = make(chan struct{}, storeWorkers), map[ID]*adoption{}
-	h.background.Go(func() { a.run(ctx) })
+func newAdopter(h *Host) *adopter {
+	return &adopter{host: h, slots: make(chan struct{}, stored.Workers), attempts: map[ID]*adoption{}}
 }
 
-func (a *adopter) stop() {
-	if a.cancel != nil {
-		a.cancel()
-	}
-}
-
-func (a *adopter) run(ctx context.Context) {
-	failing := false
-	for {
+func (a *adopter) run() {
+	h, ctx, failing := a.host, a.host.lifetime, false
+	for round := 1; ctx.Err() == nil; round++ {
 		err := a.round(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
-			a.host.cfg.Logger.Warn("cannot look for the pool's unfinished sessions, and will keep trying", "error", err)
+			h.cfg.Logger.Warn("cannot look for the pool's unfinished sessions, and will keep trying", "error", err)
 		}
 		failing = err != nil
-		if err := a.host.sleep(ctx, adoptInterval); err != nil {
-			return
+		if !failing && round%upkeepRounds == 1 {
+			h.finishInterruptedErasures()
+			h.mendCatalog(ctx)
 		}
+		_ = clock.Sleep(ctx, h.cfg.Clock, adoptInterval)
 	}
 }
 
-// round starts loading each session that waits for a host of the pool.
+// round starts loading each session that waits for a host of one of the pools.
 func (a *adopter) round(ctx context.Context) error {
 	h := a.host
 	// The rows are gathered first, so that no query stays open while loads wait for a slot.
 	var found []eventlog.Listing
-	query := eventlog.Query{Pool: eventlog.PoolDigest(h.cfg.Pool), Runnable: true, Unleased: true}
-	for listing, err := range h.findRows(ctx, query) {
-		if err != nil {
-			return err
+	for _, pool := range h.pools {
+		for listing, err := range h.findRows(ctx, eventlog.Query{Pool: eventlog.PoolDigest(pool), DueBy: h.now(), Unleased: true}) {
+			if err != nil {
+				return err
+			}
+			found = append(found, listing)
 		}
-		found = append(found, listing)
 	}
 	a.forgetAllBut(found)
 	// The oldest has waited longest.
@@ -96,21 +94,21 @@ func (a *adopter) round(ctx context.Context) error {
 
 func (a *adopter) adopt(ctx context.Context, listing eventlog.Listing) error {
 	h := a.host
-	if h.holdsOrClaims(listing.Session) {
+	if h.sessions.has(listing.Session) {
 		return nil
 	}
 	if listing.Parent != (ID{}) {
-		// A child that its parent still waits for is loaded by the parent's host, so that the two stay together.
+		// A child that its parent still waits for is loaded by the parent's host, and its lease is left free for that.
 		_, call, err := h.lastCommitted(ctx, listing.Parent)
 		if err == nil && call != (ID{}) && ChildSession(call) == listing.Session {
 			return nil
 		}
 	}
-	_, err := h.loadForEngine(ctx, listing.Session, nil)
-	switch {
-	case err == nil:
+	loaded, err := h.revive(ctx, listing.Session, fold.Adopting, OpenOptions{user: loop.Engine})
+	if loaded {
 		h.recoveryObserver().Adopted()
-	case is[*InUseError](err), is[*NotFoundError](err), errors.Is(err, ErrClosed), ctx.Err() != nil:
+	}
+	if is[*InUseError](err) || is[*NotFoundError](err) || h.Closing() {
 		return nil
 	}
 	return err

@@ -2,23 +2,14 @@ package host
 
 import (
 	"context"
-	"slices"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/stored"
 )
 
 // maxAncestors bounds a walk up from a child. A stored log may be deeper than [fold.MaxDepth], or name a cycle.
 const maxAncestors = 64
-
-// lookUpAncestors puts into the batch of a child session what its ancestors are doing, if any of tasks may depend on that.
-func (s *Session) lookUpAncestors(b *batch, tasks []task) (err error) {
-	decides := func(t task) bool { return t.decide != nil && !t.streams }
-	if s.parent != (ID{}) && slices.ContainsFunc(tasks, decides) {
-		b.env.Ancestors, err = s.host.ancestorsOf(context.Background(), s.parent, s.state.Header.Call)
-	}
-	return err
-}
 
 // ancestorsOf describes a parent and the sessions above it, for the child that call made.
 // It waits for no session's loop, so a loop may call it.
@@ -30,9 +21,7 @@ func (h *Host) ancestorsOf(ctx context.Context, parent, call ID) (fold.Ancestors
 		case is[*NotFoundError](err):
 			return ancestors, nil
 		case is[*CorruptError](err):
-			// Its mode cannot be known, so the child must assume the narrowest.
-			ancestors.Modes = append(ancestors.Modes, event.DenyUnmatched)
-			return ancestors, nil
+			return ancestors.WithDamaged(), nil
 		case err != nil:
 			return ancestors, err
 		}
@@ -47,16 +36,15 @@ func (h *Host) ancestorsOf(ctx context.Context, parent, call ID) (fold.Ancestors
 
 // lastCommitted returns a session's header and its running child call, as of its last commit.
 func (h *Host) lastCommitted(ctx context.Context, id ID) (header fold.Header, childCall ID, err error) {
-	if s := h.loaded(id); s != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return s.summary.Header, s.childCall, nil
+	if s := h.sessions.get(id); s != nil {
+		summary, childCall := s.loop.Committed()
+		return summary.Header, childCall, nil
 	}
-	view, err := h.readStored(ctx, id)
+	view, err := h.source.Read(ctx, id)
 	if err != nil {
 		return header, childCall, err
 	}
-	return view.Header, view.state.ChildCall(), nil
+	return view.Header, stored.StateOf(view).ChildCall(), nil
 }
 
 // tellChildren passes down what a session has just stored: a change of mode, or the end of a child call.
@@ -65,8 +53,8 @@ func (h *Host) tellChildren(parent ID, events []event.Event) {
 	for _, e := range events {
 		switch e := e.(type) {
 		case *event.ModeChanged:
-			for _, child := range h.loadedChildren(parent) {
-				child.post(task{decide: child.advance})
+			for _, child := range h.sessions.childrenOf(parent) {
+				child.loop.Advance()
 			}
 		case *event.ItemEnded:
 			if e.Call != nil && e.Call.Child != "" {
@@ -78,16 +66,15 @@ func (h *Host) tellChildren(parent ID, events []event.Event) {
 
 // dismissChild cancels the child of a call that has ended before it. An ephemeral child is also closed, since it would never unload.
 func (h *Host) dismissChild(call *event.ItemEnded) {
-	if h.Durable() && !call.OutcomeUnknown {
-		return
-	}
-	ctx := context.Background()
-	child, err := h.loadForEngine(ctx, fold.ChildSessionFor(call.ID), nil)
-	if err != nil {
-		return // It was never made, or its present or next host will cancel it.
-	}
-	child.post(task{decide: child.advance})
-	if !h.Durable() {
-		_ = child.Close(ctx)
+	id := ChildSession(call.ID)
+	switch child := h.sessions.get(id); {
+	case child != nil && !h.Durable():
+		child.loop.Advance()
+		_ = child.Close(context.Background())
+	case child != nil:
+		child.loop.Advance()
+	case h.Durable() && call.OutcomeUnknown:
+		// If this fails, the child was never made, or its next host will cancel it.
+		_, _ = h.Submit(h.lifetime, id, event.Derive(call.ID, "dismissal"), Withdraw{Turn: fold.ChildTurnFor(call.ID)})
 	}
 }

@@ -153,7 +153,9 @@ func TestSubmitByIDLoadsTheSessionAndTakesEffectOnce(t *testing.T) {
 			if answer := must(w.Await(w.Context(), session, ack.Subject)).Answer; answer != "once" || ack.Replayed != replayed {
 				t.Errorf("got %q and %+v", answer, ack)
 			}
-			_ = refused[*host.InUseError](w, errorOf(w.beside().Submit(w.Context(), session, key, say("once"))))
+			if relayed := must(w.beside().Submit(w.Context(), session, key, say("once"))); !relayed.Replayed {
+				t.Errorf("through another host, got %+v", relayed)
+			}
 			w.pass(2 * time.Minute)
 		}
 		w.wantPrompts(w.read(session), "once")
@@ -447,7 +449,7 @@ func TestAwaitOrSubscribeGetsATurnGoingThatHasLostItsHost(t *testing.T) {
 			after := next.subscribeByID(session, before.events[len(before.events)-1].Cursor)
 			next.reply("the answer")
 			next.wantStreamed(slices.Concat(before.events, after.events), "half an ans", "the answer")
-		}, continuing)
+		})
 	}
 }
 
@@ -459,7 +461,7 @@ func TestAwaitTakesOverFromAHostThatDrains(t *testing.T) {
 		w.pass(time.Second)
 		other.reply("taken over")
 		w.wantAnswer(result, "taken over")
-	}, continuing, func(s *setup) { s.DrainTimeout = -1 })
+	}, func(s *setup) { s.DrainTimeout = -1 })
 }
 
 func TestASubscriberLeavesATurnToItsPoolAndAReadOnlyHostLoadsNothing(t *testing.T) {
@@ -475,7 +477,7 @@ func TestASubscriberLeavesATurnToItsPoolAndAReadOnlyHostLoadsNothing(t *testing.
 		if reader.wantLoaded(0); result.done {
 			t.Errorf("Await gave %+v", result)
 		}
-	}, continuing, func(s *setup) { s.Pool = "support" })
+	}, func(s *setup) { s.Pool = "support" })
 }
 
 func TestAwaitOutlastsTheUnloadOfAParkedSession(t *testing.T) {
@@ -490,7 +492,7 @@ func TestAwaitOutlastsTheUnloadOfAParkedSession(t *testing.T) {
 		w.finishAction("refunded")
 		w.reply("done")
 		w.wantAnswer(result, "done")
-	}, continuing, unloadsAfterAMinute)
+	}, unloadsAfterAMinute)
 }
 
 func TestCloseSessionCancelsAParkedTurnWhetherItIsLoadedOrNot(t *testing.T) {
@@ -505,7 +507,7 @@ func TestCloseSessionCancelsAParkedTurnWhetherItIsLoadedOrNot(t *testing.T) {
 				t.Errorf("the turn ended %s", terminal)
 			}
 			w.wantLoaded(0)
-		}, continuing, unloadsAfterAMinute)
+		}, unloadsAfterAMinute)
 	}
 }
 

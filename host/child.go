@@ -2,150 +2,121 @@ package host
 
 import (
 	"cmp"
-	"errors"
-	"time"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/loop"
+	"github.com/refold/refold/host/stored"
 )
-
-// childRetryDelay is the pause before a parent tries again to reach a child that it cannot have just now.
-const childRetryDelay = 250 * time.Millisecond
 
 // ChildSession returns the id of the session that carries out a child call, given that call's item.
 func ChildSession(call ID) ID { return fold.ChildSessionFor(call) }
 
 // childJob does one stage of a child call. fold/child.go lists the stages.
 type childJob struct {
-	*job
+	*loop.Job
 	host    *Host
-	factory RunnerFactory // the parent's own, if it has one
+	parent  ID
+	open    OpenOptions // with the parent's own factory, if it has one
 	role    string
 	turn    fold.ChildTurn
 	invalid error // why the call cannot be a turn
 	child   fold.ChildProgress
 }
 
-func (s *Session) newChildJob(j *job) *childJob {
-	call := s.state.Turn.Call(j.work.ID)
-	c := &childJob{job: j, host: s.host, factory: s.runners.factory, role: call.Item.Call.Child, child: call.Child}
-	c.turn, c.invalid = s.state.Turn.ChildTurn(call)
+func (s *Session) newChildJob(job *loop.Job, state *fold.State) *childJob {
+	call := state.Turn.Call(job.Work.ID)
+	c := &childJob{
+		Job: job, host: s.host, parent: s.id, role: call.Item.Call.Child, child: call.Child,
+		open: OpenOptions{NewRunner: s.runners.factory, user: loop.Engine, forParent: true},
+	}
+	c.turn, c.invalid = state.Turn.ChildTurn(call)
 	return c
 }
 
 // run tries the stage until it is done, cannot be done, or is no longer wanted. Every part of a stage is safe to repeat.
 func (c *childJob) run() {
 	stage := c.follow
-	if c.work.Kind == fold.StartChild {
+	if c.Work.Kind == fold.StartChild {
 		stage = c.create
 	}
-	for {
-		err := stage()
-		switch {
-		case err == nil, c.ctx.Err() != nil:
-			return
-		case !isWorthRetrying(err):
-			c.report(fold.Acted{Output: "The child session could not do the task: " + err.Error(), Failed: true}, 0)
-			return
-		}
-		if err := c.host.sleep(c.ctx, childRetryDelay); err != nil {
-			return
-		}
+	err := c.host.persist(c.Context(), stage)
+	if err != nil && c.Context().Err() == nil && !c.host.Closing() {
+		c.Report(fold.Acted{Output: "The child session could not do the task: " + err.Error(), Failed: true}, 0)
 	}
-}
-
-// isWorthRetrying reports whether err is about the child's host or store, and not about the child itself.
-func isWorthRetrying(err error) bool {
-	return errors.Is(err, ErrClosed) || is[*InUseError](err) || is[*NotLoadedError](err) || is[*AppendError](err) ||
-		is[*LeaseLostError](err) || is[*LimitError](err) || is[*StorageError](err)
 }
 
 func (c *childJob) create() error {
 	if c.invalid != nil {
 		return c.invalid
 	}
-	call := c.work.ID
-	o := OpenOptions{Command: fold.ChildStartFor(call), NewRunner: c.factory, forEngine: true}
-	start := fold.Start{Open: c.host.foldOpen(o), Session: ChildSession(call), Parent: c.session.id, Call: call, Role: c.role}
-	if _, err := c.host.start(c.ctx, start, o); err != nil {
+	call, o := c.Work.ID, c.open
+	o.Command = fold.ChildStartFor(call)
+	start := fold.Start{Open: c.host.foldOpen(o), Session: ChildSession(call), Parent: c.parent, Call: call, Role: c.role}
+	if _, err := c.host.start(c.Context(), start, o); err != nil {
 		return err
 	}
-	c.report(fold.ChildCreated{}, 0)
+	c.Report(fold.ChildCreated{}, 0)
 	return nil
 }
 
 // follow gives the child its turn and the answer that it waits for, and reports on it until it ends or asks again.
 func (c *childJob) follow() error {
-	child, err := c.host.loadForEngine(c.ctx, ChildSession(c.work.ID), c.factory)
-	if err != nil {
-		return err
-	}
-	turn := fold.ChildTurnFor(c.work.ID)
-	if _, err := child.Submit(c.ctx, turn, c.turn); err != nil {
+	if err := c.submit(fold.ChildTurnFor(c.Work.ID), c.turn); err != nil {
 		return err
 	}
 	if answer := c.child.Answer; c.child.Answered > 0 {
-		if _, err := child.Submit(c.ctx, answer.ID(), answer); err != nil {
+		if err := c.submit(answer.ID(), answer); err != nil {
 			return err
 		}
 	}
-	changes := &childWatcher{changed: make(chan struct{}, 1)}
-	child.later(func() { child.follow(changes, nil) })
-	defer child.later(func() { child.unfollow(changes) })
-	for {
-		done, err := c.reportOn(child, turn)
-		if done || err != nil {
-			return err
-		}
-		select {
-		case <-changes.changed:
-		case <-c.ctx.Done():
-			return c.ctx.Err()
-		}
+	child := c.host.following(routedSource{c.host, ChildSession(c.Work.ID), fold.Awaiting, c.open})
+	return child.Until(c.Context(), concernsParent, c.reportOn)
+}
+
+func (c *childJob) submit(id ID, command Command) error {
+	in, began, err := c.host.intake(id, command)
+	if err == nil {
+		_, err = c.host.deliver(c.Context(), ChildSession(c.Work.ID), in, c.open, began)
 	}
+	return err
+}
+
+// concernsParent reports whether a parent must know of an event of its child.
+func concernsParent(e ViewEvent) bool {
+	switch e.Fact.(type) {
+	case *event.UsageReported, *event.ApprovalRequested, *event.PromptRequested, *event.TurnEnded, *event.TurnUnqueued:
+		return true
+	}
+	return false
 }
 
 // reportOn reports what the child's turn has come to, and whether that ends the stage.
-func (c *childJob) reportOn(child *Session, turn ID) (done bool, err error) {
-	view, err := child.View(c.ctx)
-	if err != nil {
-		return false, err
-	}
-	if !view.Unfinished(turn) {
-		result, err := view.Result(c.ctx, turn)
+func (c *childJob) reportOn(child *View) (done bool, err error) {
+	turn := fold.ChildTurnFor(c.Work.ID)
+	if !child.Unfinished(turn) {
+		result, err := child.Result(c.Context(), turn)
 		if err != nil {
 			return false, err
 		}
-		c.reportUsage(view, result.Usage)
-		c.report(fold.ChildEnded(result.TurnEnded, result.Answer), len(result.Answer))
+		c.reportUsage(child, result.Usage)
+		c.Report(fold.ChildEnded(result.TurnEnded, result.Answer), len(result.Answer))
 		return true, nil
 	}
-	running := view.state.Turn
+	running := stored.StateOf(child).Turn
 	if running == nil || running.ID != turn {
 		return false, nil
 	}
-	c.reportUsage(view, running.Usage)
+	c.reportUsage(child, running.Usage)
 	if running.Waiting == nil {
 		return false, nil
 	}
-	c.report(fold.ChildAsked{Request: *running.Waiting}, 0)
+	c.Report(fold.ChildAsked{Request: *running.Waiting}, 0)
 	return true, nil
 }
 
 func (c *childJob) reportUsage(child *View, usage *event.Usage) {
 	if usage != nil {
-		c.report(fold.ChildUsed{Model: cmp.Or(child.ContextUsage().Model, child.Model.ID), Usage: *usage}, 0)
+		c.Report(fold.ChildUsed{Model: cmp.Or(child.ContextUsage().Model, child.Model.ID), Usage: *usage}, 0)
 	}
 }
-
-// childWatcher is a [Follower] that signals each event of a child that its parent must know of.
-type childWatcher struct{ changed chan struct{} }
-
-func (w *childWatcher) Observe(e ViewEvent) {
-	switch e.Fact.(type) {
-	case *event.UsageReported, *event.ApprovalRequested, *event.PromptRequested, *event.TurnEnded, *event.TurnUnqueued:
-		signal(w.changed)
-	}
-}
-
-func (w *childWatcher) Closed(error) { signal(w.changed) }

@@ -84,7 +84,7 @@ func TestAChildsApprovalIsAnsweredInItsParentOnAnotherHost(t *testing.T) {
 		if got := next.lastResults()[0].Output; got != "the findings" {
 			w.Fatalf("the parent's model was told %q", got)
 		}
-	}, continuing, idleAfter(time.Minute))
+	}, idleAfter(time.Minute))
 }
 
 func TestAGrandchildsQuestionReachesTheRoot(t *testing.T) {
@@ -134,7 +134,7 @@ func TestCancelGoesDownToAChildThatIsWorkingOrUnloaded(t *testing.T) {
 			if last := w.viewByID(child).LastTurn; last == nil || last.Terminal != host.Cancelled {
 				w.Fatalf("the child's turn is %+v", last)
 			}
-		}, continuing)
+		})
 	}
 }
 
@@ -142,13 +142,13 @@ func TestADeletedChildIsNotMadeAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
 		parent := w.start()
 		_, child := w.delegate(parent)
-		w = w.restarted()
+		w.ok(w.Close(w.Context()))
 		w.ok(must(disk.New(w.dir, disk.Options{})).Delete(w.Context(), child))
-		w.resume(parent.ID())
+		w = w.beside()
 		if result := w.lastResults()[0]; result.Status != host.Failed {
 			w.Fatalf("the parent's model was told %+v", result)
 		}
-	}, continuing)
+	})
 }
 
 func TestAChildIsNeverAboveItsParentsPresentMode(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/refold/refold/eventlog"
@@ -17,7 +18,7 @@ type Config struct {
 	// Catalog is what an ephemeral host lists. It is only read, and none of its sessions can be opened.
 	Catalog eventlog.Store
 
-	// NewRunner builds each session's model and tools. A host that only reads needs none.
+	// NewRunner builds each session's model and tools. A host with none reads sessions and decides commands, and runs nothing.
 	NewRunner RunnerFactory
 	// Approval is the mode that sessions start in, and the ceiling that none of them passes.
 	Approval Policy
@@ -32,9 +33,12 @@ type Config struct {
 	// Interrupted says what becomes of a turn that this host admits, if the host stops
 	// before the turn ends. Default: [Continue] on a durable store, and otherwise [End].
 	Interrupted Interrupted
-	// Pool names the hosts that have the same runners as this one. A host of a pool
-	// loads each of the pool's sessions that has work and no live host, without being asked.
+	// Pool names the hosts that have the same runners as this one. Only they run the pool's turns, and each loads
+	// the sessions that have such work and no live host, without being asked. A host with no runner gives its prompts to
+	// the pool. Default: the [UnnamedPool] of the program's package path, if its turns continue. [NoPool] is none.
 	Pool string
+	// Adopts names further pools whose turns this host runs, as it must for a while after Pool has been renamed.
+	Adopts []string
 	// DrainTimeout is how long closing waits for the calls of continuing turns. Default:
 	// 20 seconds. If it is negative, closing does not wait.
 	DrainTimeout time.Duration
@@ -45,7 +49,7 @@ type Config struct {
 	IdleTimeout time.Duration
 
 	Clock    Clock        // default: the system's
-	Logger   *slog.Logger // default: none
+	Logger   *slog.Logger // default: slog.Default()
 	Observer Observer     // default: none; see package metrics
 }
 
@@ -63,33 +67,47 @@ func (c Config) withDefaults() (Config, error) {
 		c.IdleTimeout = -1 // Unloading would be deleting.
 		c.Interrupted = cmp.Or(c.Interrupted, End)
 	}
+	switch {
+	case c.Pool == NoPool:
+		c.Pool = ""
+	case c.Pool == "" && c.Interrupted == Continue && c.NewRunner != nil:
+		c.Pool = programPool()
+	}
 	c.Plugins = c.Plugins.With(nil)
 	if c.Prompt != nil {
 		c.Prompt = new(*c.Prompt)
 	}
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
 	c.Clock = cmp.Or[Clock](c.Clock, systemClock{})
-	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Observer = cmp.Or[Observer](c.Observer, noObserver{})
 	var err error
 	c.Approval, err = c.Approval.Seal()
 	return c, cmp.Or(err, c.checkContinuation())
 }
 
+// servedPools returns the pools whose turns the host runs.
+func (c Config) servedPools() []string {
+	if c.Pool == "" {
+		return slices.Clone(c.Adopts)
+	}
+	return append([]string{c.Pool}, c.Adopts...)
+}
+
 func (c Config) checkContinuation() error {
+	pools := c.servedPools()
+	isBadName := func(pool string) bool { return pool == "" || fold.Clean(pool, fold.MaxNameBytes) != pool }
 	switch {
 	case c.Interrupted != Continue && c.Interrupted != End:
 		return &InvalidError{Field: "the fate of interrupted turns", Problem: "must be continue or end"}
-	case !c.Store.Durable() && (c.Interrupted == Continue || c.Pool != ""):
+	case !c.Store.Durable() && (c.Interrupted == Continue || len(pools) > 0):
 		return &InvalidError{Field: "an ephemeral host", Problem: "stores nothing, so it can neither continue turns nor join a pool: use a durable store"}
-	case c.Pool == "":
-		return nil
-	case c.Interrupted == End:
+	case len(pools) > 0 && c.Interrupted == End:
 		return &InvalidError{Field: "a pool", Problem: "carries interrupted turns on, so its hosts cannot be set to end them"}
-	case c.NewRunner == nil:
-		return &InvalidError{Field: "a host of a pool", Problem: "needs a NewRunner, to carry turns on with"}
-	case fold.Clean(c.Pool, fold.MaxNameBytes) != c.Pool:
-		return &InvalidError{Field: "a pool's name", Problem: fmt.Sprintf("must be UTF-8 text of at most %d bytes", fold.MaxNameBytes)}
+	case len(c.Adopts) > 0 && c.NewRunner == nil:
+		return &InvalidError{Field: "a host that adopts a pool", Problem: "needs a NewRunner, to carry turns on with"}
+	case slices.ContainsFunc(pools, isBadName):
+		return &InvalidError{Field: "a pool's name", Problem: fmt.Sprintf("must be UTF-8 text of 1 to %d bytes", fold.MaxNameBytes)}
 	}
 	return nil
 }

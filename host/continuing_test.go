@@ -59,7 +59,7 @@ func TestARepeatedStepGetsItsInputAgain(t *testing.T) {
 		if result := must(s.Await(w.Context(), turn)); result.Terminal != host.Completed || result.Answer != "the answer" {
 			w.Fatalf("got %+v", result)
 		}
-	}, continuing)
+	})
 }
 
 func TestOnlyADeclaredCallRunsAgainAndItKeepsItsKey(t *testing.T) {
@@ -79,7 +79,7 @@ func TestOnlyADeclaredCallRunsAgainAndItKeepsItsKey(t *testing.T) {
 			case reruns == 0 && !strings.Contains(next.lastResults()[0].Output, "unknown"):
 				w.Fatalf("the model was told %q", next.lastResults()[0].Output)
 			}
-		}, continuing, policy(host.AllowAll, ""))
+		}, policy(host.AllowAll, ""))
 	}
 }
 
@@ -142,7 +142,7 @@ func TestCloseWaitsForTheRunningCallAndStartsNothing(t *testing.T) {
 		if results := next.lastResults(); results[0].Output != "refunded" || results[1].Output != "sent" {
 			w.Fatalf("the model was told %+v", results)
 		}
-	}, continuing, policy(host.AllowAll, ""))
+	}, policy(host.AllowAll, ""))
 }
 
 func TestADrainEndsAtItsTimeoutOrBeforeItsCallersDeadline(t *testing.T) {
@@ -162,7 +162,7 @@ func TestADrainEndsAtItsTimeoutOrBeforeItsCallersDeadline(t *testing.T) {
 			if call := w.items(view, host.ToolCall)[0]; !call.OutcomeUnknown || view.Running() == nil {
 				w.Fatalf("the call is %+v, and the turn %+v", call, view.Running())
 			}
-		}, continuing, policy(host.AllowAll, ""))
+		}, policy(host.AllowAll, ""))
 	}
 }
 
@@ -184,7 +184,7 @@ func TestHandOversAreNoCrashes(t *testing.T) {
 		if result := must(s.Await(w.Context(), turn)); result.Terminal != host.Failed || result.Reason != "crash" {
 			w.Fatalf("got %+v", result)
 		}
-	}, continuing)
+	})
 }
 
 func TestAResumeDuringAReleaseWaitsAndLoadsAgain(t *testing.T) {
@@ -201,7 +201,7 @@ func TestAResumeDuringAReleaseWaitsAndLoadsAgain(t *testing.T) {
 		if again := <-resumed; again == s || w.step().Number != 2 {
 			w.Fatal("the resume did not carry the turn on in a new load")
 		}
-	}, continuing, policy(host.AllowAll, ""))
+	}, policy(host.AllowAll, ""))
 }
 
 func TestAParkedSessionUnloadsAndIsAnsweredByID(t *testing.T) {
@@ -223,7 +223,7 @@ func TestAParkedSessionUnloadsAndIsAnsweredByID(t *testing.T) {
 		if resolved := facts[*host.ApprovalResolved](w, w.read(s.ID())); len(resolved) != 1 || resolved[0].By != "ana" {
 			w.Fatalf("logged %+v", resolved)
 		}
-	}, continuing, idleAfter(time.Minute))
+	}, idleAfter(time.Minute))
 }
 
 func TestAnUnloadNeverSettlesAnApprovalThatWasLeftToAPerson(t *testing.T) {
@@ -239,7 +239,7 @@ func TestAnUnloadNeverSettlesAnApprovalThatWasLeftToAPerson(t *testing.T) {
 		if len(w.puppet.actions) > 0 {
 			w.Fatal("the rejected call ran")
 		}
-	}, continuing, idleAfter(time.Minute), policy(host.PromptUnmatched, host.AllowAll))
+	}, idleAfter(time.Minute), policy(host.PromptUnmatched, host.AllowAll))
 }
 
 func TestOnlyAHostOfThePoolAdopts(t *testing.T) {
@@ -312,7 +312,7 @@ func TestAHostThatCannotContinueTurnsRefusesToBeToldTo(t *testing.T) {
 			"ephemeral and continuing": {Store: ring.New(1 << 20), Interrupted: host.Continue},
 			"ephemeral and in a pool":  {Store: ring.New(1 << 20), Pool: "p", NewRunner: w.puppet.New},
 			"a pool that ends turns":   {Store: durable, Pool: "p", Interrupted: host.End, NewRunner: w.puppet.New},
-			"a pool with no runner":    {Store: durable, Pool: "p"},
+			"adopting with no runner":  {Store: durable, Adopts: []string{"p"}},
 			"an unknown fate":          {Store: durable, Interrupted: "pause"},
 		} {
 			if _, invalid := errors.AsType[*host.InvalidError](errorOf(host.New(config))); !invalid {

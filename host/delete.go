@@ -8,6 +8,7 @@ import (
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/stored"
 )
 
 // ChildNeededError reports a child session that cannot be deleted alone, since its parent would then run its call again.
@@ -17,21 +18,53 @@ func (e *ChildNeededError) Error() string {
 	return fmt.Sprintf("session %s carries out a call that session %s still waits for: cancel that turn first, or delete that session", e.Session, e.Parent)
 }
 
-// Delete removes a session for good, even a damaged one, with its children and theirs. Its
-// forks are kept. While any host has the session loaded, this one too, or another host has
+// Delete removes a session for good, even a damaged one, with its children and theirs. Its forks, and
+// those of its children, are kept. While any host has the session loaded, this one too, or another host has
 // one of its descendants, the error is an [*InUseError] and nothing is deleted.
 //
-// Children go first. So after a crash or an error, deleting the session again finishes the job.
+// It needs no free space. If it is interrupted, any host that works on the store finishes it, as does deleting again.
 func (h *Host) Delete(ctx context.Context, id ID) error {
-	_, err := h.deleteTree(ctx, id, false)
+	return h.deleteTree(ctx, id, func() error {
+		if h.sessions.get(id) != nil {
+			return &InUseError{Session: id}
+		}
+		_, err := h.Deletable(ctx, id)
+		return err
+	})
+}
+
+// Erase is [Host.Delete] for a session that may be loaded, here or elsewhere. Its calls are cancelled, and nothing more of it runs.
+func (h *Host) Erase(ctx context.Context, id ID) error {
+	return h.deleteTree(ctx, id, func() error { return h.checkErasable(ctx, id) })
+}
+
+// deleteTree removes a session and its descendants, unless check refuses.
+func (h *Host) deleteTree(ctx context.Context, id ID, check func() error) error {
+	_, err := h.erasing(ctx, func(e *erasure) error {
+		switch err := check(); {
+		case is[*NotFoundError](err) && slices.Contains(e.purged, id):
+			return nil // An earlier try was interrupted, and has just been finished.
+		case err != nil:
+			return err
+		}
+		if err := e.fence(ctx, id); err != nil {
+			return err
+		}
+		return e.purgeTree(ctx, id)
+	})
 	return err
 }
 
-// Erase is [Host.Delete] for a session that this host may have loaded. It cancels what the session is doing and closes it first.
-// If another host has the session and the store can reach that host, it asks that host to do so.
-func (h *Host) Erase(ctx context.Context, id ID) error {
-	_, err := h.deleteTree(ctx, id, true)
-	return err
+// checkErasable refuses a session that does not exist, that its parent needs, or that is in use elsewhere and cannot be fenced.
+func (h *Host) checkErasable(ctx context.Context, id ID) error {
+	if h.abilities.Fencer == nil {
+		_, err := h.Deletable(ctx, id)
+		return err
+	}
+	if _, err := h.cfg.Store.Leased(ctx, id); err != nil {
+		return err
+	}
+	return h.checkNotNeeded(ctx, id)
 }
 
 // EraseLabelled erases each session that has all of the labels, and returns those that it erased,
@@ -41,14 +74,40 @@ func (h *Host) EraseLabelled(ctx context.Context, labels Labels) (erased []ID, e
 	if len(labels) == 0 {
 		return nil, &fold.InvalidError{Field: "erasing by label", Problem: "needs at least one label"}
 	}
+	return h.erasing(ctx, func(e *erasure) error {
+		ids, failures := h.findToErase(ctx, labels)
+		var fenced []ID
+		for _, id := range ids {
+			err := h.checkErasable(ctx, id)
+			if err == nil {
+				err = e.fence(ctx, id)
+			}
+			if err == nil {
+				fenced = append(fenced, id)
+			} else if !is[*NotFoundError](err) {
+				failures = append(failures, err)
+			}
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+		for _, id := range slices.Backward(fenced) {
+			failures = append(failures, e.purgeTree(ctx, id))
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+		return errors.Join(failures...)
+	})
+}
+
+// findToErase returns the sessions that have the labels. Parents come first, since a child that is still needed cannot go before its parent.
+func (h *Host) findToErase(ctx context.Context, labels Labels) (ids []ID, failures []error) {
 	page, err := h.Find(ctx, Query{Labels: labels})
 	if err != nil {
-		return nil, err
+		return nil, []error{err}
 	}
-	// Parents go first and take their children with them, since a child that is still needed cannot go alone.
 	slices.SortStableFunc(page.Sessions, func(a, b Summary) int { return a.Depth - b.Depth })
-	var ids []ID
-	var failures []error
 	for _, summary := range page.Sessions {
 		ids = append(ids, summary.Session)
 	}
@@ -59,41 +118,23 @@ func (h *Host) EraseLabelled(ctx context.Context, labels Labels) (erased []ID, e
 			failures = append(failures, fmt.Errorf("session %s is kept, as its labels are not known: %w", unreadable.Session, unreadable.Err))
 		}
 	}
-	for _, id := range ids {
-		deleted, err := h.deleteTree(ctx, id, true)
-		erased = append(erased, deleted...)
-		if ctx.Err() != nil {
-			return erased, ctx.Err()
-		}
-		if !is[*NotFoundError](err) {
-			failures = append(failures, err)
-		}
-	}
-	return erased, errors.Join(failures...)
+	return ids, failures
 }
 
-// Deletable returns the sessions that [Host.Erase] would remove, children before their
-// parents, or the error with which it would refuse if it could ask no other host. It changes nothing.
+// Deletable returns the sessions that [Host.Delete] would remove, children before their parents, or
+// the error with which it would refuse. It passes over what this host has loaded, and changes nothing.
 func (h *Host) Deletable(ctx context.Context, id ID) ([]ID, error) {
-	return h.deletable(ctx, id, false)
-}
-
-func (h *Host) deletable(ctx context.Context, id ID, mayCloseElsewhere bool) ([]ID, error) {
 	tree, err := h.descendantsFirst(ctx, id, map[ID]bool{})
 	if err != nil {
 		return nil, err
 	}
 	var ids []ID
 	for _, member := range tree {
-		leased, err := h.cfg.Store.Leased(ctx, member)
-		switch {
-		case is[*NotFoundError](err) && member != id:
-		case err != nil:
-			return nil, err
-		case leased && !h.holdsOrClaims(member) && !mayCloseElsewhere:
-			return nil, wrapForRoot(id, member, &InUseError{Session: member})
-		default:
+		switch err := h.checkNotElsewhere(ctx, member); {
+		case err == nil:
 			ids = append(ids, member)
+		case member == id || !is[*NotFoundError](err):
+			return nil, wrapForRoot(id, member, err)
 		}
 	}
 	return ids, h.checkNotNeeded(ctx, id)
@@ -134,7 +175,7 @@ func (h *Host) childrenOf(ctx context.Context, parent ID) (children []ID, err er
 	}
 	if !h.Durable() {
 		// An ephemeral store has no catalog, and all of its sessions are loaded.
-		for _, child := range h.loadedChildren(parent) {
+		for _, child := range h.sessions.childrenOf(parent) {
 			children = append(children, child.id)
 		}
 		return children, nil
@@ -157,111 +198,12 @@ func (h *Host) checkNotNeeded(ctx context.Context, id ID) error {
 	if err != nil || child.Call == (ID{}) {
 		return ctx.Err()
 	}
-	parent, err := h.view(ctx, child.Parent)
+	parent, err := h.View(ctx, child.Parent)
 	if err != nil {
 		return ctx.Err()
 	}
-	if parent.state.NeedsChild(&child.Header) {
+	if stored.StateOf(parent).NeedsChild(&child.Header) {
 		return &ChildNeededError{Session: id, Parent: child.Parent}
 	}
 	return nil
-}
-
-// deleteTree deletes a session and its descendants, and returns those that it deleted.
-func (h *Host) deleteTree(ctx context.Context, root ID, mayClose bool) ([]ID, error) {
-	if _, err := h.deletable(ctx, root, mayClose && h.canRelay()); err != nil {
-		return nil, err
-	}
-	d := deletion{host: h, root: root, visited: map[ID]bool{}}
-	err := d.remove(ctx, root, mayClose)
-	return d.deleted, err
-}
-
-// deletion is the removal of one session's tree.
-type deletion struct {
-	host    *Host
-	root    ID
-	visited map[ID]bool
-	deleted []ID
-}
-
-// remove stops a session, so that it makes no more children, and then deletes those and itself.
-func (d *deletion) remove(ctx context.Context, id ID, mayClose bool) error {
-	h := d.host
-	d.visited[id] = true
-	if mayClose {
-		if err := h.closeElsewhere(ctx, id); err != nil {
-			return wrapForRoot(d.root, id, err)
-		}
-	}
-	release, err := h.claim(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer release()
-	session := h.loaded(id)
-	if session != nil && !mayClose {
-		return &InUseError{Session: id}
-	}
-	if session != nil {
-		if err := session.Close(ctx); err != nil {
-			return wrapForRoot(d.root, id, err)
-		}
-	}
-	if err := d.removeChildren(ctx, id); err != nil {
-		return err
-	}
-	err = h.cfg.Store.Delete(ctx, id)
-	// Closing an ephemeral session has already discarded it.
-	if err == nil || (is[*NotFoundError](err) && session != nil) {
-		d.deleted = append(d.deleted, id)
-		return nil
-	}
-	return wrapForRoot(d.root, id, err)
-}
-
-func (d *deletion) removeChildren(ctx context.Context, parent ID) error {
-	children, err := d.host.childrenOf(ctx, parent)
-	if err != nil || len(children) == 0 {
-		return err
-	}
-	if err := d.host.cancelStoredTurn(ctx, parent); err != nil {
-		return wrapForRoot(d.root, parent, err)
-	}
-	for _, child := range children {
-		if d.visited[child] {
-			continue
-		}
-		if err := d.remove(ctx, child, true); err != nil && !is[*NotFoundError](err) {
-			return err
-		}
-	}
-	return nil
-}
-
-// cancelStoredTurn ends the turn of a session that is not loaded, and runs nothing. If a
-// deletion stopped half way, that turn would otherwise make its deleted children again.
-func (h *Host) cancelStoredTurn(ctx context.Context, id ID) (err error) {
-	view, err := h.readStored(ctx, id)
-	if is[*NotFoundError](err) || is[*CorruptError](err) {
-		return nil
-	}
-	if err != nil || view.Running() == nil {
-		return err
-	}
-	log, err := h.cfg.Store.Open(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, log.Close()) }()
-	r, err := replayLog(ctx, id, log, withLedger)
-	if err != nil {
-		return err
-	}
-	env := h.env()
-	events := fold.Shutdown(r.state, env)
-	if len(events) == 0 {
-		return nil
-	}
-	return h.append(log, commitOf(r.state, events, env.Now), events)
 }

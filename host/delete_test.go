@@ -3,6 +3,7 @@ package host_test
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -83,7 +84,7 @@ func (f *refusingFS) Rename(from, to string) error {
 	return f.OS.Rename(from, to)
 }
 
-func TestADeletionThatStopsHalfWayNeverRunsAChildAgain(t *testing.T) {
+func TestAnyHostFinishesADeletionThatStoppedHalfWay(t *testing.T) {
 	files := &refusingFS{}
 	inWorld(t, func(w *world) {
 		parent := w.start()
@@ -92,15 +93,19 @@ func TestADeletionThatStopsHalfWayNeverRunsAChildAgain(t *testing.T) {
 		offer(w, w.puppet.replies, host.Reply{Calls: []event.Call{call}})
 		child := w.find(host.Query{Parent: parent.ID()}).Sessions[0].Session
 
-		w = w.killed()
+		w = w.killed(unpooled)
 		_ = refused[*host.ChildNeededError](w, w.Delete(w.Context(), child))
-		files.session.Store(parent.ID())
+		files.session.Store(child)
 		if err := w.Delete(w.Context(), parent.ID()); err == nil {
-			t.Fatal("the parent's folder was moved")
+			t.Fatal("the child's folder was moved")
 		}
-		w.resume(parent.ID())
-		w.wantFound(host.Query{}, parent)
+		_ = refused[*host.NotFoundError](w, errorOf(w.Resume(w.Context(), parent.ID(), host.OpenOptions{})))
+
 		files.session.Store(host.ID{})
-		w.ok(w.Erase(w.Context(), parent.ID()))
-	}, func(s *setup) { s.disk.FS, s.Interrupted = files, host.Continue })
+		next := w.beside(inPool("other"))
+		next.wantFound(host.Query{})
+		if left := must(filepath.Glob(filepath.Join(w.dir, "*", "*-*-*-*-*"))); len(left) > 0 || len(next.puppet.steps) > 0 {
+			t.Errorf("%v are left, and %d model calls were made", left, len(next.puppet.steps))
+		}
+	}, func(s *setup) { s.disk.FS = files })
 }

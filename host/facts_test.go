@@ -170,7 +170,7 @@ func TestAConflictAtOpenHasNoFallbackAndLeavesTheLogAndTheLease(t *testing.T) {
 			t.Error("a refused open changed a file")
 		}
 		w.beside().resume(s.ID())
-	})
+	}, unpooled)
 }
 
 func TestAnOpenAssertsNothingThatItDoesNotState(t *testing.T) {
@@ -277,7 +277,7 @@ func TestAnUnknownValueKeyOrNullIsInvalidAndNeverADefault(t *testing.T) {
 			{"termination": event.JSON(`{"kind":"finishRequired","schema":{"$ref":"file://` + local + `"}}`)},
 		} {
 			_, err := w.Start(w.Context(), host.StartOptions{OpenOptions: host.OpenOptions{Plugins: host.PluginOptions{fold.RlmPluginID: facts}}})
-			if _ = refused[*fold.InvalidError](w, err); len(must(w.List(w.Context()))) > 0 {
+			if _ = refused[*fold.InvalidError](w, err); len(w.list().Sessions) > 0 {
 				t.Fatalf("%v made a session", facts)
 			}
 		}
@@ -313,5 +313,5 @@ func TestTheHostsModelIsStatedAtEveryOpenUnlessAClientHasChosen(t *testing.T) {
 				}
 			}
 		}
-	}, model("first"))
+	}, model("first"), ending)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/stored"
 )
 
 // These are faults that people report of other session stores.
@@ -81,7 +82,7 @@ func entries(segment []byte) (split [][]byte) {
 
 // rewrite returns a host on a copy of a one-segment session, with its entries changed.
 func (w *world) rewrite(id host.ID, change func([][]byte) [][]byte) *world {
-	w = w.killed()
+	w = w.killed(unpooled) // It must not load the copy before that has been changed.
 	segment := w.glob(id, "wal/*")[0]
 	w.ok(os.WriteFile(segment, slices.Concat(change(entries(must(os.ReadFile(segment))))...), 0o600))
 	return w
@@ -105,8 +106,8 @@ func unopenable[E error](w *world, id host.ID) E {
 	for _, err := range []error{err, errorOf(w.Read(w.Context(), id)), errorOf(w.Verify(w.Context(), id))} {
 		_ = refused[E](w, err)
 	}
-	listed := must(w.List(w.Context()))
-	if len(listed) != 2 || listed[0].Session != sound.ID() || listed[1].Err == nil || !maps.Equal(before, w.files()) {
+	listed := w.list()
+	if len(listed.Sessions) != 1 || listed.Sessions[0].Session != sound.ID() || len(listed.Unreadable) != 1 || !maps.Equal(before, w.files()) {
 		w.Fatalf("a file changed, or the list is %+v", listed)
 	}
 	return refused[E](w, err)
@@ -124,7 +125,7 @@ func TestFaultTornTail(t *testing.T) {
 			w.turns(w.resume(s.ID()), "new")
 			w.wantPrompts(w.restarted().read(s.ID()), "kept", "new")
 		}
-	})
+	}, ending)
 }
 
 func TestFaultSilentDamage(t *testing.T) {
@@ -161,8 +162,10 @@ func TestFaultAReaderThatWrites(t *testing.T) {
 				} else if errors.As(err, new(*host.TruncatedError)) {
 					err = nil // The prune took away what it was copying.
 				}
-				listed := must(reader.List(w.Context()))
-				if err := errors.Join(err, listed[0].Err, errorOf(reader.Read(w.Context(), id)), errorOf(reader.Verify(w.Context(), id))); err != nil {
+				for _, unreadable := range reader.list().Unreadable {
+					err = errors.Join(err, unreadable.Err)
+				}
+				if err := errors.Join(err, errorOf(reader.Read(w.Context(), id)), errorOf(reader.Verify(w.Context(), id))); err != nil {
 					t.Error(err)
 				}
 			}
@@ -179,7 +182,7 @@ func TestFaultAReaderThatWrites(t *testing.T) {
 
 		w.settle()
 		before := w.files()
-		w.ok(errors.Join(errorOf(reader.List(w.Context())), errorOf(reader.Read(w.Context(), id)), errorOf(reader.Fork(w.Context(), id, host.ForkOptions{}))))
+		w.ok(errors.Join(errorOf(reader.Find(w.Context(), host.Query{Stored: true})), errorOf(reader.Read(w.Context(), id)), errorOf(reader.Fork(w.Context(), id, host.ForkOptions{}))))
 		after := w.files()
 		for path := range before {
 			if strings.Contains(path, id.String()) && before[path] != after[path] {
@@ -212,7 +215,7 @@ func TestFaultAckBeforeDurable(t *testing.T) {
 	inWorld(t, func(w *world) {
 		id := w.start().ID()
 		w = w.killed()
-		if listed := must(w.List(w.Context())); len(listed) != 1 || listed[0].Err != nil || w.resume(id).ID() != id {
+		if listed := w.list().Sessions; len(listed) != 1 || w.resume(id).ID() != id {
 			t.Errorf("listed %+v", listed)
 		}
 	})
@@ -246,7 +249,7 @@ func TestFaultRepeatedEffect(t *testing.T) {
 		w.reply("done")
 		for kept := 2; kept <= ranAfter+2; kept++ {
 			w := w.rewrite(s.ID(), func(log [][]byte) [][]byte { return log[:kept] })
-			if s := w.resume(s.ID()); w.view(s).State().Waiting() != nil {
+			if s := w.resume(s.ID()); stored.StateOf(w.view(s)).Waiting() != nil {
 				w.decide(s, fold.AllowOnce)
 			}
 			if again := len(w.puppet.actions); again > 1 || again == 1 && kept >= ranAfter {

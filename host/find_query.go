@@ -11,6 +11,7 @@ import (
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/stored"
 )
 
 // maxPhraseBytes is the longest text that a query can search for.
@@ -23,8 +24,10 @@ type Query struct {
 	Labels        Labels // a session must have all of them, and may have more
 	Pool          string
 	Parent        ID
-	Waiting       bool // for a person's decision or answer; a child's request counts as its parent's
-	Unfinished    bool // a turn is running, parked or queued
+	Name          string // the whole of it, in any letter case
+	ShortID       string // how the session's id begins or ends
+	Waiting       bool   // for a person's decision or answer; a child's request counts as its parent's
+	Unfinished    bool   // a turn is running, parked or queued
 	UpdatedAfter  time.Time
 	UpdatedBefore time.Time
 
@@ -118,7 +121,8 @@ func (q *Query) forCatalog() (eventlog.Query, error) {
 		}
 	}
 	return eventlog.Query{
-		Labels: labelDigests(q.Labels), Pool: eventlog.PoolDigest(q.Pool), Parent: q.Parent,
+		Labels: stored.LabelDigests(q.Labels), Pool: eventlog.PoolDigest(q.Pool), Parent: q.Parent,
+		Name: eventlog.NameDigest(q.Name), ShortID: strings.ToLower(q.ShortID),
 		Waiting: q.Waiting, Unfinished: q.Unfinished, After: after, Exhaustive: q.Limit == 0,
 	}, err
 }

@@ -147,7 +147,7 @@ func TestTextSearchMatchesOnlyWhatIsServed(t *testing.T) {
 			w.wantFound(host.Query{Text: hidden})
 		}
 		w.wantFound(host.Query{Title: "hunter22"})
-	})
+	}, ending)
 }
 
 func TestTitleSearchReadsAllOfTheFirstPrompt(t *testing.T) {
@@ -194,7 +194,7 @@ func TestListReadAndTheNextLoadAgreeAfterACrash(t *testing.T) {
 					w.reply("", "refund")
 				}
 				next := w.killed()
-				got := []outcome{outcomeOf(must(next.List(w.Context()))[0].Summary), outcomeOf(next.read(s.ID()).Summary), outcomeOf(next.resume(s.ID()).Summary())}
+				got := []outcome{outcomeOf(next.list().Sessions[0]), outcomeOf(next.read(s.ID()).Summary), outcomeOf(next.resume(s.ID()).Summary())}
 				if !slices.Equal(got, []outcome{c.want, c.want, c.want}) {
 					t.Errorf("the list, a read and the load show %+v, want %+v", got, c.want)
 				}

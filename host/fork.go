@@ -3,10 +3,9 @@ package host
 import (
 	"cmp"
 	"context"
-	"errors"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/stored"
 )
 
 // ForkOptions is what a fork may state.
@@ -35,7 +34,7 @@ func (h *Host) Fork(ctx context.Context, source ID, o ForkOptions) (*Session, er
 			if err == nil {
 				return s, nil
 			}
-			view, err = view.AfterPrune(ctx, view.typedError(err))
+			view, err = view.AfterPrune(ctx, err)
 			if err != nil {
 				return nil, err
 			}
@@ -44,32 +43,9 @@ func (h *Host) Fork(ctx context.Context, source ID, o ForkOptions) (*Session, er
 }
 
 func (h *Host) fork(ctx context.Context, source *View, fork fold.ForkOf, o OpenOptions) (*Session, error) {
-	cut, err := source.stateAt(ctx, fork.Cut(source.state))
-	if errors.Is(err, errNoCut) {
-		return nil, &TurnNotFoundError{fork.Source, fork.Turn}
-	}
+	draft, err := stored.DraftFork(ctx, source, fork, h.env(o.NewRunner))
 	if err != nil {
 		return nil, err
 	}
-	checkpoint, err := source.checkpointFor(ctx, cut, source.Floor())
-	if err != nil {
-		return nil, err
-	}
-	copied := eventlog.Encode(source.recordsToCopy(ctx, checkpoint, cut.Header.Seq))
-	if source.Floor() == 1 {
-		checkpoint = nil // The source was never pruned.
-	}
-	env := h.env()
-	events, err := fold.Fork(cut, &source.Header, checkpoint, fork, env)
-	if err != nil {
-		return nil, err
-	}
-	return h.create(ctx, cut, o, func(yield func(eventlog.Commit, error) bool) {
-		for commit, err := range copied {
-			if !yield(commit, err) || err != nil {
-				return
-			}
-		}
-		yield(commitOf(cut, events, env.Now), nil)
-	})
+	return h.create(ctx, draft, o)
 }

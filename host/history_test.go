@@ -165,7 +165,7 @@ func TestACompactedAndPrunedPromptIsInNoListOrCopy(t *testing.T) {
 				s := must(w.Fork(w.Context(), source, host.ForkOptions{}))
 				w.ok(errors.Join(s.Close(w.Context()), w.Delete(w.Context(), source)))
 				erase(w, s.ID())
-				if served := jsonOf([]any{must(w.List(w.Context())), w.read(s.ID()).AsCreated()}); strings.Contains(served, "hunter22") {
+				if served := jsonOf([]any{w.list().Sessions, w.read(s.ID()).AsCreated()}); strings.Contains(served, "hunter22") {
 					t.Errorf("it is served in %s", served)
 				}
 				copies := w.copies(s.ID())
@@ -254,7 +254,7 @@ func TestNoCopyDropsAFieldOfANewerRelease(t *testing.T) {
 		_ = refused[*codec.UnknownFieldError](w, errorOf(w.Repair(w.Context(), id)))
 		_ = refused[*codec.UnknownFieldError](w, errorOf(w.Prune(w.Context(), id, host.PruneOptions{})))
 		_ = refused[*codec.UnknownFieldError](w, firstError(w.read(id).History(w.Context())))
-		if listed := must(w.List(w.Context())); len(listed) != 1 || listed[0].Name != "notes" {
+		if listed := w.list().Sessions; len(listed) != 1 || listed[0].Name != "notes" {
 			t.Errorf("the store holds %+v", listed)
 		}
 	}, echoing)

@@ -1,53 +1,70 @@
 package host
 
 import (
+	"bytes"
 	"context"
-	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/backlog"
+	"github.com/refold/refold/host/internal/follow"
+	"github.com/refold/refold/host/internal/loop"
+	"github.com/refold/refold/host/stored"
 )
 
 // Host owns the sessions that one process has loaded. It is safe for concurrent use.
 type Host struct {
-	cfg     Config
-	batches sync.Pool
+	cfg       Config
+	abilities eventlog.Abilities // of cfg.Store
+	pools     []string           // whose turns it runs
 
-	backlogOwner  //nolint:unused // backlog.Of reaches it through a promoted method.
-	subscriptions pollingSubscriptions
-	adopter       adopter
+	// statesCeiling says that the Config gave an approval mode or a ceiling, and did not leave both to the default.
+	statesCeiling bool
 
-	inboxBytes  atomic.Int64   // of the commands that wait in all sessions
-	closingLogs chan struct{}  // bounds how many sessions write their caches and close at once
-	background  sync.WaitGroup // work that outlives its session, and that Close waits for
+	source   *stored.Source
+	loops    *loop.Group
+	sessions *registry
+	watcher  *follow.Watcher
+	watchers noticeWatchers
 
-	mu       sync.Mutex
-	sessions map[ID]*Session
-	children map[ID][]*Session    // those of sessions, by parent; a list is never changed in place
-	claims   map[ID]chan struct{} // sessions being opened, pruned or deleted
-	claimed  sync.WaitGroup       // counts the claims
-	watchers []*watcher           // never changed in place
-	closed   bool
+	backlogOwner //nolint:unused // backlog.Of reaches it through a promoted method.
+
+	// lifetime ends when Close is called.
+	lifetime    context.Context
+	endLifetime context.CancelFunc
+	background  sync.WaitGroup // work that outlives its caller, and that Close waits for
+	firstLoad   sync.Once
 }
 
-// New returns a host. It reads and writes nothing until a session is asked for,
-// unless it is of a pool: it then starts to adopt that pool's unfinished sessions.
-func New(cfg Config) (*Host, error) {
-	cfg, err := cfg.withDefaults()
+// backlogOwner gives a host the budget that its slow subscribers and clients share.
+type backlogOwner = backlog.Owner //nolint:unused // Host embeds it.
+
+// New returns a host. If it has a runner and a pool, as it has by default on a durable store, it starts
+// to adopt that pool's unfinished sessions. Otherwise it reads and writes nothing until a session is asked for.
+func New(stated Config) (*Host, error) {
+	cfg, err := stated.withDefaults()
 	if err != nil {
 		return nil, err
 	}
 	h := &Host{
-		cfg: cfg, sessions: map[ID]*Session{}, children: map[ID][]*Session{}, claims: map[ID]chan struct{}{},
-		closingLogs: make(chan struct{}, storeWorkers),
+		cfg: cfg, abilities: cfg.Store.Abilities(), pools: cfg.servedPools(), sessions: newRegistry(),
+		statesCeiling: stated.Approval.Mode != "" || stated.Approval.Ceiling != "",
+		loops:         loop.NewGroup(cfg.Clock, cfg.Logger, cfg.Store.Durable(), cfg.IdleTimeout),
 	}
-	h.batches.New = func() any { return new(batch) }
-	if cfg.Pool != "" {
-		h.adopter.start(h)
+	h.lifetime, h.endLifetime = context.WithCancel(context.Background())
+	h.source = &stored.Source{Store: cfg.Store, Monitor: monitor{h}}
+	var askText follow.TextAsker
+	if h.abilities.Relay != nil {
+		askText = h.askText
+	}
+	h.watcher = follow.NewWatcher(h.source, cfg.Clock, askText)
+	if cfg.NewRunner != nil && len(h.pools) > 0 {
+		h.background.Go(newAdopter(h).run)
 	}
 	return h, nil
 }
@@ -62,6 +79,17 @@ func (h *Host) Policy() Policy {
 	return policy
 }
 
+// Loaded returns the sessions that this host has loaded, in the order of their ids.
+// On an ephemeral host that is all of its sessions.
+func (h *Host) Loaded() []Summary {
+	var summaries []Summary
+	for _, s := range h.sessions.all() {
+		summaries = append(summaries, s.Summary())
+	}
+	slices.SortFunc(summaries, func(a, b Summary) int { return bytes.Compare(a.Session[:], b.Session[:]) })
+	return summaries
+}
+
 // requireDurable refuses, on an ephemeral host, an operation that is about stored sessions.
 func (h *Host) requireDurable(op string) error {
 	if !h.Durable() {
@@ -70,106 +98,19 @@ func (h *Host) requireDurable(op string) error {
 	return nil
 }
 
-func (h *Host) env() fold.Env {
+func (h *Host) now() event.Time { return event.At(h.cfg.Clock.Now()) }
+
+// env returns the time and the host's settings, for a session whose runner comes from factory. Nil is the host's own.
+func (h *Host) env(factory RunnerFactory) fold.Env {
 	env := fold.Env{
-		Now: event.At(h.cfg.Clock.Now()), Policy: h.cfg.Approval, Room: math.MaxInt64,
-		Continues: h.cfg.Interrupted == Continue, Pool: h.cfg.Pool,
+		Now: h.now(), Policy: h.cfg.Approval, Room: math.MaxInt64,
+		Continues: h.cfg.Interrupted == Continue, Pool: h.cfg.Pool, Serves: h.pools,
 	}
-	if bounded := h.cfg.Store.Abilities().Bounded; bounded != nil {
+	if factory != nil && strings.HasPrefix(env.Pool, fold.UnnamedPoolPrefix) {
+		env.Pool = "" // The service's next host will not have this runner.
+	}
+	if bounded := h.abilities.Bounded; bounded != nil {
 		env.Room, env.RoomWhenIdle = bounded.Room(), bounded.RoomWhenIdle
 	}
 	return env
-}
-
-// Session returns a session that is loaded in this host. Otherwise the error says where
-// it is: a [*NotLoadedError], an [*InUseError] or a [*NotFoundError]. Any other error is the store's.
-func (h *Host) Session(ctx context.Context, id ID) (*Session, error) {
-	if s := h.loaded(id); s != nil {
-		s.wantedBy(handleHolder)
-		return s, nil
-	}
-	leased, err := h.cfg.Store.Leased(ctx, id)
-	switch {
-	case err != nil:
-		return nil, err
-	case leased && !h.holdsOrClaims(id):
-		return nil, &InUseError{Session: id}
-	}
-	return nil, &NotLoadedError{id}
-}
-
-func (h *Host) loaded(id ID) *Session {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.sessions[id]
-}
-
-func (h *Host) register(s *Session) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.sessions[s.id] = s
-	if s.parent != (ID{}) {
-		h.children[s.parent] = append(slices.Clip(h.children[s.parent]), s)
-	}
-}
-
-func (h *Host) unregister(s *Session) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.sessions, s.id)
-	if siblings := h.children[s.parent]; len(siblings) > 1 {
-		h.children[s.parent] = slices.DeleteFunc(slices.Clone(siblings), func(other *Session) bool { return other == s })
-	} else {
-		delete(h.children, s.parent)
-	}
-}
-
-func (h *Host) loadedChildren(parent ID) []*Session {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.children[parent]
-}
-
-func (h *Host) allLoaded() []*Session {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Collect(maps.Values(h.sessions))
-}
-
-// holdsOrClaims reports whether this host has the session loaded, or is opening, pruning or deleting it.
-func (h *Host) holdsOrClaims(id ID) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.claims[id] != nil || h.sessions[id] != nil
-}
-
-// claim waits until the caller alone may open, prune or delete a session.
-func (h *Host) claim(ctx context.Context, id ID) (release func(), err error) {
-	for {
-		h.mu.Lock()
-		other, closed := h.claims[id], h.closed
-		if other == nil && !closed {
-			break
-		}
-		h.mu.Unlock()
-		if closed {
-			return nil, ErrClosed
-		}
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	defer h.mu.Unlock()
-	mine := make(chan struct{})
-	h.claims[id] = mine
-	h.claimed.Add(1)
-	return func() {
-		h.mu.Lock()
-		delete(h.claims, id)
-		h.mu.Unlock()
-		close(mine)
-		h.claimed.Done()
-	}, nil
 }

@@ -238,7 +238,7 @@ func TestAHostWithNoRunnerReadsAndLoadsNothing(t *testing.T) {
 		w.turns(s, "hello")
 		reader := w.restarted(func(s *setup) { s.NewRunner = nil })
 		reader.wantPrompts(reader.read(s.ID()), "hello")
-		if _, err := reader.Submit(w.Context(), s.ID(), host.NewID(), say("again")); !errors.Is(err, host.ErrNoRunner) {
+		if _, err := reader.Resume(w.Context(), s.ID(), host.OpenOptions{}); !errors.Is(err, host.ErrNoRunner) {
 			w.Fatalf("got %v", err)
 		}
 	}, echoing)

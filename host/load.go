@@ -5,204 +5,133 @@ import (
 	"context"
 	"errors"
 
-	"github.com/google/uuid"
-
-	"github.com/refold/refold/eventlog"
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/loop"
+	"github.com/refold/refold/host/stored"
 )
 
-// create stores a new session. Its runner is built first, so that a failure leaves nothing.
-func (h *Host) create(ctx context.Context, state *fold.State, o OpenOptions, commits eventlog.Commits) (*Session, error) {
-	runner, err := h.newRunner(ctx, &state.Header, o)
-	if err != nil {
-		return nil, err
+// This file turns a draft or a leased log into a loaded session. The caller has claimed that session.
+
+// canRun reports whether there is a runner to load a session with.
+func (h *Host) canRun(o OpenOptions) bool { return o.NewRunner != nil || h.cfg.NewRunner != nil }
+
+// withOwnRunner gives an open that brings no runner the one that its session was created with, if there was one.
+func (h *Host) withOwnRunner(id ID, o OpenOptions) OpenOptions {
+	if o.NewRunner == nil {
+		o.NewRunner = h.sessions.factoryOf(id)
 	}
-	var snapshots snapshots
-	log, err := h.cfg.Store.Create(ctx, state.Header.Session, snapshots.counting(commits))
-	if err != nil {
-		return nil, errors.Join(err, closeRunner(runner))
-	}
-	s := h.newSession(log, state, runner, o)
-	s.snapshots = snapshots
-	return h.activate(s, o, Created)
+	return o
 }
 
-// reopen attaches to a session that is loaded here, or else loads it. The caller has claimed it.
-func (h *Host) reopen(ctx context.Context, id ID, o OpenOptions) (*Session, error) {
-	if s := h.loaded(id); s != nil {
-		// A session that was just closing has let go of its lease by the time it says so.
-		err := s.attach(ctx, o)
-		switch {
-		case err == nil:
-			return s, nil
-		case !is[*NotLoadedError](err):
+// envToLoad returns the env in which this host would load a session.
+func (h *Host) envToLoad(ctx context.Context, session *fold.Header, o OpenOptions) (env fold.Env, err error) {
+	env = h.env(o.NewRunner)
+	env.Ancestors, err = h.ancestorsOf(ctx, session.Parent, session.Call)
+	return env, err
+}
+
+// create stores a new session and loads it. Its runner is built first, so that a failure leaves nothing.
+// For a caller by id on a host with no runner, it only stores the session, and returns nil.
+func (h *Host) create(ctx context.Context, draft stored.Draft, o OpenOptions) (s *Session, err error) {
+	header := &draft.State.Header
+	var runner Runner
+	loads := h.canRun(o) || o.user == loop.HandleHolder || !h.Durable()
+	if loads {
+		if err := h.keepRoomForChildren(ctx, header, 1); err != nil {
+			return nil, err
+		}
+		if runner, err = h.newRunner(ctx, header, o.NewRunner); err != nil {
 			return nil, err
 		}
 	}
-	log, err := h.cfg.Store.Open(ctx, id)
-	if err != nil {
-		return nil, h.reportCorruption(err)
-	}
-	s, err := h.load(ctx, id, log, o)
-	if err != nil {
-		return nil, errors.Join(err, log.Close())
-	}
-	return h.activate(s, o, ActivityChanged)
-}
-
-// load folds a leased log and stores its recovery. It writes nothing until the log has been read and the open accepted.
-func (h *Host) load(ctx context.Context, id ID, log eventlog.Log, o OpenOptions) (*Session, error) {
-	began := h.cfg.Clock.Now()
-	replayed, err := replayLog(ctx, id, log, withLedger)
-	if err != nil {
-		return nil, h.reportCorruption(err)
-	}
-	h.cfg.Observer.Loaded(replayed.events, h.cfg.Clock.Now().Sub(began))
-	state, env := replayed.state, h.env()
-	env.Ancestors, err = h.ancestorsOf(ctx, state.Header.Parent, state.Header.Call)
-	if err != nil {
-		return nil, err
-	}
-	events, err := fold.Recover(state, h.foldOpen(o), env)
-	if err != nil {
-		return nil, err
-	}
-	runner, err := h.newRunner(ctx, &state.Header, o)
-	if err != nil {
-		return nil, err
-	}
-	commit := commitOf(state, events, env.Now)
-	if err := h.append(log, commit, events); err != nil {
+	w, err := h.source.Create(ctx, header.Session, draft)
+	switch {
+	case err != nil:
 		return nil, errors.Join(err, closeRunner(runner))
+	case !loads:
+		return nil, w.Close()
 	}
-	h.tellChildren(id, events)
-	s := h.newSession(log, state, runner, o)
-	s.snapshots = replayed.snapshots
-	s.snapshots.grown += len(commit.Payload)
-	return s, nil
+	s = h.newSession(w, runner, o)
+	return s, h.activate(s, Created)
 }
 
-// commitOf encodes events that have just been applied to state.
-func commitOf(state *fold.State, events []event.Event, now event.Time) eventlog.Commit {
-	var encoder event.Encoder
-	for _, e := range events {
-		encoder.Add(e)
+// load stores a leased session's recovery, and returns the session for [Host.activate]. It writes nothing until the open has
+// been accepted, and frees the lease if it fails. If env is Draining, the recovery starts nothing, as a command is to be decided first.
+func (h *Host) load(ctx context.Context, w *stored.Writer, o OpenOptions, env fold.Env) (*Session, error) {
+	o.Command = cmp.Or(o.Command, NewID())
+	events, err := fold.Recover(w.State, h.foldOpen(o), env)
+	if err == nil {
+		err = h.keepRoomForChildren(ctx, &w.State.Header, 0)
 	}
-	return eventlog.Commit{
-		First: state.Header.Seq + 1 - event.Seq(len(events)), Count: len(events), Time: now,
-		Payload: encoder.Payload(), Listing: listingOf(state),
+	var runner Runner
+	if err == nil {
+		runner, err = h.newRunner(ctx, &w.State.Header, o.NewRunner)
 	}
+	if err == nil {
+		err = w.Append(events, env.Now)
+	}
+	if err != nil {
+		return nil, errors.Join(err, closeRunner(runner), w.Abandon())
+	}
+	h.tellChildren(w.State.Header.Session, events)
+	return h.newSession(w, runner, o), nil
 }
 
-func (h *Host) newSession(log eventlog.Log, state *fold.State, runner Runner, o OpenOptions) *Session {
+// loadAndActivate is load for an open that brings no command.
+func (h *Host) loadAndActivate(ctx context.Context, w *stored.Writer, o OpenOptions, env fold.Env) (*Session, error) {
+	s, err := h.load(ctx, w, o, env)
+	if err != nil {
+		return nil, err
+	}
+	return s, h.activate(s, ActivityChanged)
+}
+
+func (h *Host) newSession(w *stored.Writer, runner Runner, o OpenOptions) *Session {
 	s := &Session{
-		host: h, id: state.Header.Session, log: log, nonce: uuid.New(), parent: state.Header.Parent,
-		unloaded: make(chan struct{}), user: o.user(), state: state,
-		runners: runners{current: runner, factory: o.NewRunner, closed: make(chan struct{})},
+		host: h, id: w.State.Header.Session, parent: w.State.Header.Parent,
+		serves:   h.env(o.NewRunner).Holding(w.State).Serves,
+		answerer: w.Log.Abilities().Answerer,
+		runners:  runners{current: runner, factory: o.NewRunner, closed: make(chan struct{})},
 	}
-	s.draftText = func(item ID) string {
-		if draft := s.drafts[item]; draft != nil {
-			return draft.String()
-		}
-		return ""
-	}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.loop = loop.New(h.loops, loopOwner{s}, w)
+	s.loop.UsedBy(o.user)
+	s.loop.StartFollowing(loop.Following{Follower: o.Follower, Attached: o.Attached})
 	return s
 }
 
 // activate makes a session one of the host's, announces it, and sets it going.
-func (h *Host) activate(s *Session, o OpenOptions, notice NoticeKind) (*Session, error) {
-	s.setSummary(s.summarize())
-	s.hold(0)
+func (h *Host) activate(s *Session, notice NoticeKind) error {
+	summary := s.Summary()
 	h.cfg.Observer.Sessions(1)
-	// The loop is held back, so that the opener follows the session before any work starts.
-	s.looping = true
-	s.later(func() { s.follow(o.Follower, o.Attached) })
-	launched := make(chan error, 1)
-	s.post(task{
-		endsBatch: true,
-		decide:    s.advance,
-		done: func(err error) {
-			launched <- err
-			// Many sessions are loaded only to be looked at, and should not hold a segment in memory for that.
-			if err == nil && !s.state.Working() {
-				s.rest()
+	h.observePending(&Summary{}, &summary)
+	s.loop.TakeUp()
+	h.sessions.add(s)
+	if s.answerer != nil {
+		s.answerer.HandleRequests(s.answerRelayed)
+	}
+	h.watcher.Loaded(s.id)
+	h.announce(notice, summary)
+	h.firstLoad.Do(func() { h.background.Go(h.finishInterruptedErasures) })
+	return s.loop.Run()
+}
+
+// revive loads a session for no command, if it has work for this host and no other has it. It reports whether it did.
+func (h *Host) revive(ctx context.Context, id ID, why fold.Interest, o OpenOptions) (loaded bool, err error) {
+	o = h.withOwnRunner(id, o)
+	if !h.canRun(o) {
+		return false, nil
+	}
+	err = h.route(ctx, id, errand{
+		here: func(*Session) error { return nil },
+		stored: func(w *stored.Writer) error {
+			env, err := h.envToLoad(ctx, &w.State.Header, o)
+			if err != nil || !o.forParent && !w.State.NeedsHost(why, env) {
+				return errors.Join(err, w.Abandon())
 			}
-		},
-	})
-	if log := s.log.Abilities().Expiring; log != nil {
-		log.OnLeaseLost(s.leaseLost)
-	}
-	s.answerOtherHosts()
-	h.register(s)
-	h.subscriptions.wake(s.id)
-	h.announce(notice, s.summary)
-	go s.loop()
-	if err := <-launched; err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-// advance takes whatever steps the state allows with no new input.
-func (s *Session) advance(b *batch) { s.add(b, fold.Launch(s.state, b.env)) }
-
-// leaseLost closes the session. Its calls are cancelled at once, since the loop may be waiting for the store.
-func (s *Session) leaseLost(cause error) {
-	s.later(func() { s.fail(nil, cause) })
-	s.cancel()
-}
-
-// attach applies a second open to a loaded session. If that is being released, it waits for the end of that.
-func (s *Session) attach(ctx context.Context, o OpenOptions) (err error) {
-	if s.leaving.Load() {
-		select {
-		case <-s.unloaded:
-			return &NotLoadedError{s.id}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	var runner Runner
-	if o.NewRunner != nil && !o.forEngine {
-		runner, err = s.host.newRunner(ctx, new(s.Summary().Header), o)
-		if err != nil {
+			_, err = h.loadAndActivate(ctx, w, o, env)
+			loaded = err == nil
 			return err
-		}
-	}
-	var refusal error
-	done := make(chan error, 1)
-	s.post(task{
-		endsBatch: true,
-		decide: func(b *batch) {
-			var events []event.Event
-			events, refusal = fold.Attach(s.state, s.host.foldOpen(o), b.env)
-			s.add(b, events)
-		},
-		done: func(err error) {
-			err = cmp.Or(err, refusal)
-			if err == nil {
-				s.wantedBy(o.user())
-				s.runners.replace(runner, o.NewRunner)
-				s.follow(o.Follower, o.Attached)
-			}
-			done <- err
 		},
 	})
-	if err := <-done; err != nil {
-		return errors.Join(err, closeRunner(runner))
-	}
-	return nil
-}
-
-// loadForEngine returns a session that the host itself needs, and loads it if need be. A nil factory is the host's.
-func (h *Host) loadForEngine(ctx context.Context, id ID, factory RunnerFactory) (*Session, error) {
-	if s := h.loaded(id); s != nil {
-		return s, nil
-	}
-	if !h.Durable() {
-		return nil, &NotFoundError{Session: id}
-	}
-	return h.Resume(ctx, id, OpenOptions{NewRunner: factory, forEngine: true})
+	return loaded, err
 }

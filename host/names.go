@@ -6,6 +6,8 @@ import (
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/loop"
+	"github.com/refold/refold/host/stored"
 	"github.com/refold/refold/projections"
 )
 
@@ -39,6 +41,8 @@ type (
 	Interrupt = fold.Interrupt
 	// Unqueue withdraws a Turn that has not started.
 	Unqueue = fold.Unqueue
+	// Withdraw takes a Turn back whether or not it has started: it is Unqueue, or else Cancel.
+	Withdraw = fold.Withdraw
 	// Compact has the model's context summarised, once no turn is running.
 	Compact = fold.Compact
 
@@ -115,6 +119,23 @@ const (
 
 // What is read from a session.
 type (
+	// View is a session at one moment. It holds no lease and needs no closing. Package stored documents its methods.
+	View = stored.View
+	// TurnResult is a turn's [TurnEnded], and its last completed agent message as the Answer.
+	TurnResult = stored.TurnResult
+	// Request is the Approval or the Prompt that a turn waits for.
+	Request = stored.Request
+	// RunningTurn is the turn that a session is in: its ID, Steps, Usage, open Calls and Pool.
+	RunningTurn = stored.RunningTurn
+	// QueuedTurn is the ID and Input of a turn that has not started.
+	QueuedTurn = stored.QueuedTurn
+	// PruneOptions says how many turns [Host.Prune] keeps, in KeepTurns, and whether it is a DryRun.
+	PruneOptions = stored.PruneOptions
+	// PruneReport counts the Turns that a prune dropped, and the bytes that it could not yet free.
+	PruneReport = stored.PruneReport
+	// Repaired names the Session that [Host.Repair] made, and says what was Lost.
+	Repaired = stored.Repaired
+
 	// Summary describes a session without its transcript: its Session id, Name, Preview, Turns, Updated time and Labels().
 	Summary = projections.Summary
 	// Cursor is a place among a session's view events. Keep its String, and read that with [ParseCursor].
@@ -197,6 +218,17 @@ type (
 	TurnError = event.TurnError
 	// CursorError reports a cursor that the session never gave out.
 	CursorError = projections.CursorError
+
+	// PoolError reports a Session whose unfinished work is another Pool's.
+	PoolError = fold.PoolError
+	// TruncatedError reports a read of events that were evicted or pruned. Reading forward from Earliest gives all that is kept.
+	TruncatedError = stored.TruncatedError
+	// TurnNotFoundError reports a Turn that has not ended in the part of the session that is kept.
+	TurnNotFoundError = stored.TurnNotFoundError
+	// NotLoadedError reports a Session that is not open in this host, or no longer.
+	NotLoadedError = loop.NotLoadedError
+	// AppendError reports a commit that may or may not have been stored, and that has closed its Session. Submit again under the same id.
+	AppendError = loop.AppendError
 
 	// NotFoundError reports a session that does not exist.
 	NotFoundError = eventlog.NotFoundError

@@ -2,8 +2,10 @@ package host
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/projections"
 )
 
 // Notice is a change in a session's life that concerns every client of a host.
@@ -27,26 +29,38 @@ const (
 
 type watcher struct{ notify func(Notice) }
 
+// noticeWatchers is those who have called [Host.Watch].
+type noticeWatchers struct {
+	mu   sync.Mutex
+	list []*watcher // never changed in place
+}
+
 // Watch calls notify with each notice until stop is called. It is called from
 // each session's own loop, so it must be safe for concurrent use and must not block.
 func (h *Host) Watch(notify func(Notice)) (stop func()) {
 	w := &watcher{notify}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.watchers = append(slices.Clip(h.watchers), w)
+	h.watchers.mu.Lock()
+	defer h.watchers.mu.Unlock()
+	h.watchers.list = append(slices.Clip(h.watchers.list), w)
 	return func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.watchers = slices.DeleteFunc(slices.Clone(h.watchers), func(other *watcher) bool { return other == w })
+		h.watchers.mu.Lock()
+		defer h.watchers.mu.Unlock()
+		h.watchers.list = slices.DeleteFunc(slices.Clone(h.watchers.list), func(other *watcher) bool { return other == w })
 	}
 }
 
 func (h *Host) announce(kind NoticeKind, session Summary) {
-	h.mu.Lock()
-	watchers := h.watchers
-	h.mu.Unlock()
-	notice := Notice{kind, session, event.At(h.cfg.Clock.Now())}
+	h.watchers.mu.Lock()
+	watchers := h.watchers.list
+	h.watchers.mu.Unlock()
+	notice := Notice{kind, session, h.now()}
 	for _, w := range watchers {
 		w.notify(notice)
 	}
+}
+
+// activityChanged takes no notice of one turn, or one approval, following another.
+func activityChanged(before, after projections.Activity) bool {
+	before.Turn, before.Approval = after.Turn, after.Approval
+	return before != after
 }

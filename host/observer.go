@@ -3,8 +3,8 @@ package host
 import (
 	"time"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/stored"
 )
 
 // Observer is told what a host does, from many goroutines. Its methods must not block.
@@ -57,10 +57,20 @@ func (h *Host) recoveryObserver() RecoveryObserver {
 	return noObserver{}
 }
 
-// observeStored tells the observer what a commit has stored.
-func (h *Host) observeStored(commit eventlog.Commit, events []event.Event) {
-	h.cfg.Observer.Committed(commit.Count, len(commit.Payload))
-	for _, e := range events {
+// monitor is a host's [stored.Monitor]. Its Committed is the one hook from which all that is told of stored events derives.
+type monitor struct{ host *Host }
+
+func (m monitor) AppendFailed(ID, error) { m.host.cfg.Observer.AppendFailed() }
+func (m monitor) CorruptionFound()       { m.host.cfg.Observer.CorruptionFound() }
+
+func (m monitor) CacheFailed(session ID, err error) {
+	m.host.cfg.Logger.Warn("a cache was not written, so the next load will be slower", "session", session, "error", err)
+}
+
+func (m monitor) Committed(commit stored.Commit) {
+	h := m.host
+	h.cfg.Observer.Committed(len(commit.Events), commit.Bytes)
+	for _, e := range commit.Events {
 		switch e := e.(type) {
 		case *event.TurnEnded:
 			h.cfg.Observer.TurnEnded(e.Terminal)
@@ -83,10 +93,12 @@ func (h *Host) observeAnswer(method event.Method, replayed bool, err error, bega
 	h.cfg.Observer.Answered(method, replayed, err, h.cfg.Clock.Now().Sub(began))
 }
 
-// reportCorruption returns err, having told the observer if it is corruption.
-func (h *Host) reportCorruption(err error) error {
-	if is[*CorruptError](err) {
-		h.cfg.Observer.CorruptionFound()
+// observePending tells the observer if a loaded session has begun or ceased to wait for an approval.
+func (h *Host) observePending(before, after *Summary) {
+	switch {
+	case after.ApprovalPending && !before.ApprovalPending:
+		h.cfg.Observer.PendingApprovals(1)
+	case before.ApprovalPending && !after.ApprovalPending:
+		h.cfg.Observer.PendingApprovals(-1)
 	}
-	return err
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/stored"
 )
 
 func TestDurabilityIsTheHostsAndHoldsForEverySession(t *testing.T) {
@@ -40,7 +41,7 @@ func TestAnEphemeralHostWritesNothingAndTakesNoLease(t *testing.T) {
 		}
 		time.Sleep(time.Hour)
 		// A second host can use the same id: there is no lease to collide on.
-		w.ok(errors.Join(errorOf(w.List(w.Context())), errorOf(w.beside().Start(w.Context(), host.StartOptions{Session: s.ID()})), w.Close(w.Context())))
+		w.ok(errors.Join(errorOf(w.Find(w.Context(), host.Query{Stored: true})), errorOf(w.beside().Start(w.Context(), host.StartOptions{Session: s.ID()})), w.Close(w.Context())))
 		if entries := must(os.ReadDir(filepath.Dir(w.dir))); len(entries) > 0 {
 			t.Errorf("it made %v", entries)
 		}
@@ -49,10 +50,10 @@ func TestAnEphemeralHostWritesNothingAndTakesNoLease(t *testing.T) {
 
 func TestAnEphemeralHostWithholdsResumeForkReadAndRename(t *testing.T) {
 	inWorld(t, func(w *world) {
-		stored := w.start().ID()
+		earlier := w.start().ID()
 		w = w.restarted(ephemeral)
 		s := w.start()
-		for _, id := range []host.ID{stored, s.ID()} {
+		for _, id := range []host.ID{earlier, s.ID()} {
 			_ = refused[*host.EphemeralError](w, errorOf(w.Resume(w.Context(), id, host.OpenOptions{})))
 			_ = refused[*host.EphemeralError](w, errorOf(w.Fork(w.Context(), id, host.ForkOptions{})))
 			_ = refused[*host.EphemeralError](w, errorOf(w.Read(w.Context(), id)))
@@ -63,14 +64,14 @@ func TestAnEphemeralHostWithholdsResumeForkReadAndRename(t *testing.T) {
 
 func TestAnEphemeralHostListsStoredSessionsAndNeverItsOwn(t *testing.T) {
 	inWorld(t, func(w *world) {
-		stored := w.start().ID()
+		earlier := w.start().ID()
 		w = w.restarted(ephemeral)
 		before := w.files()
 		w.start()
-		if listed := must(w.List(w.Context())); len(listed) != 1 || listed[0].Session != stored || listed[0].Location == "" {
+		if listed := w.list().Sessions; len(listed) != 1 || listed[0].Session != earlier || listed[0].Location == "" {
 			t.Errorf("listed %+v, want only the stored session", listed)
 		}
-		_ = refused[*host.NotFoundError](w, errorOf(w.Session(w.Context(), stored)))
+		_ = refused[*host.NotFoundError](w, errorOf(w.Session(w.Context(), earlier)))
 		if !maps.Equal(before, w.files()) {
 			t.Error("listing changed the store")
 		}
@@ -111,7 +112,7 @@ func TestAfterAnEphemeralHostsDeathNothingIsDeduplicatedOrRecovered(t *testing.T
 
 		w = w.killed()
 		s = must(w.Start(w.Context(), start))
-		if view := w.view(s); view.State().Waiting() != nil || view.State().Items > 0 || must(s.Submit(w.Context(), id, say("go"))).Replayed {
+		if view := w.view(s); stored.StateOf(view).Waiting() != nil || stored.StateOf(view).Items > 0 || must(s.Submit(w.Context(), id, say("go"))).Replayed {
 			t.Error("something of the first host survived it")
 		}
 	}, ephemeral)
@@ -187,7 +188,7 @@ func TestWhatCannotBeEvictedOverloadsTheHostUntilItIsStopped(t *testing.T) {
 		if !must(s.Submit(w.Context(), id, large)).Replayed {
 			t.Error("a full host did not replay")
 		}
-		for w.view(s).State().Busy() {
+		for stored.StateOf(w.view(s)).Busy() {
 			w.submit(s, host.Cancel{})
 		}
 		w.submit(s, large)
@@ -203,7 +204,7 @@ func play(w *world, seed uint64) (seen []string) {
 		name := func(n int) host.ID { return event.Derive(s.ID(), fmt.Sprint("command ", max(0, n))) }
 		id, recent, input := name(i-random.IntN(8)/7), name(i-random.IntN(5)), host.Input{Text: strings.Repeat("x", 1+random.IntN(3000))}
 		var approval, prompt host.ID
-		if waiting := w.view(s).State().Waiting(); waiting != nil && waiting.Approval != nil {
+		if waiting := stored.StateOf(w.view(s)).Waiting(); waiting != nil && waiting.Approval != nil {
 			approval = waiting.Approval.Approval
 		} else if waiting != nil {
 			prompt = waiting.Prompt.Prompt
@@ -221,7 +222,7 @@ func play(w *world, seed uint64) (seen []string) {
 		if move := random.IntN(2 * len(commands)); move < len(commands) {
 			ack, err := s.Submit(w.Context(), id, commands[move])
 			seen = append(seen, fmt.Sprint(ack, err))
-		} else if work := w.view(s).State().Work(); len(work) > 0 && work[0].Kind == fold.RunAction {
+		} else if work := stored.StateOf(w.view(s)).Work(); len(work) > 0 && work[0].Kind == fold.RunAction {
 			w.finishAction("result")
 		} else if len(w.puppet.steps) > 0 {
 			w.step().Say(input.Text)
@@ -254,7 +255,7 @@ func TestBothProfilesGiveTheSameAcksAndViewEvents(t *testing.T) {
 			if must(small.view(must(small.Session(t.Context(), host.ID{1}))).Earliest(t.Context())).Seq > 0 {
 				evicting++
 			}
-		})
+		}, ending)
 	}
 	if evicting == 0 {
 		t.Error("no run got as far as an eviction")

@@ -1,64 +1,30 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/codec"
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/internal/relay"
-	"github.com/refold/refold/projections"
+	"github.com/refold/refold/host/stored"
 )
 
-// On a store that is an [eventlog.Relay], a host that does not have a session asks the host that
-// does. Every request is safe to repeat, so neither host remembers anything about the other.
-// This file has the asking side, and relay_answer.go the answering side.
-
-const (
-	// relayRetryDelay is the pause when a session is leased and nobody answers for it, as during a load or a prune.
-	relayRetryDelay = 25 * time.Millisecond
-	// relayTextTimeout is how long a subscriber waits for streamed text before it looks at the log again.
-	relayTextTimeout = time.Second
-)
-
-// relayRequest is what one host asks of another. One field is set.
-type relayRequest struct {
-	Command *relay.Command `json:"command"`
-	// Text asks for what has been streamed into open messages, past each offset.
-	Text []messageText `json:"text"`
-	// Close asks for a [Session.Close].
-	Close bool `json:"close"`
-}
-
-type relayAnswer struct {
-	Result relay.Result  `json:"result"`
-	Text   []messageText `json:"text"`
-}
-
-// messageText is the text of an open message from a byte offset on.
-type messageText struct {
-	Item   ID             `json:"item"`
-	Type   event.ItemType `json:"type"`
-	Offset int            `json:"offset"`
-	Text   string         `json:"text"`
-}
-
-// canRelay reports whether the store carries requests to other hosts.
-func (h *Host) canRelay() bool {
-	return h.cfg.Store.Abilities().Relay != nil
+// sender describes this host to the one that decides its command, for a session that it would open with o.
+func (h *Host) sender(o OpenOptions) *fold.Sender {
+	env := h.env(o.NewRunner)
+	sender := &fold.Sender{HasRunner: h.canRun(o), Continues: env.Continues, Pool: env.Pool, Adopts: env.Serves, Plugins: h.cfg.Plugins}
+	if sender.HasRunner || h.statesCeiling {
+		sender.Ceiling = env.Policy.Ceiling
+	}
+	return sender
 }
 
 // ask returns the answer of the host that has a session, or [eventlog.ErrNotAnswered].
-func (h *Host) ask(ctx context.Context, session ID, request relayRequest) (answer relayAnswer, err error) {
-	relay := h.cfg.Store.Abilities().Relay
-	if relay == nil {
-		return answer, eventlog.ErrNotAnswered
-	}
-	data, err := relay.Ask(ctx, session, codec.Marshal(&request))
+func (h *Host) ask(ctx context.Context, session ID, request relay.Request) (answer relay.Answer, err error) {
+	data, err := h.abilities.Relay.Ask(ctx, session, codec.Marshal(&request))
 	if err != nil {
 		return answer, err
 	}
@@ -68,66 +34,110 @@ func (h *Host) ask(ctx context.Context, session ID, request relayRequest) (answe
 	return answer, nil
 }
 
-// submitAnywhere gives a command to the host that has the session, and loads the session if none does.
-func (h *Host) submitAnywhere(ctx context.Context, session, id ID, command Command) (Ack, error) {
-	for {
-		if h.canRelay() && !h.holdsOrClaims(session) && !h.Closing() {
-			in, _ := fold.NewIntake(id, command)
-			encoded := relay.EncodeCommand(in)
-			encoded.Ceiling = h.cfg.Approval.Ceiling
-			answer, err := h.ask(ctx, session, relayRequest{Command: encoded})
-			if err == nil {
-				return answer.Result.Decode()
-			}
-			if !errors.Is(err, eventlog.ErrNotAnswered) {
-				return Ack{}, err
-			}
-		}
-		ack, err := h.loadAndSubmit(ctx, session, id, command)
-		if !is[*InUseError](err) || !h.canRelay() {
-			return ack, err
-		}
-		if err := h.sleep(ctx, relayRetryDelay); err != nil {
-			return Ack{}, err
-		}
+// askAs is ask for a request that is held to its sender. During a rolling upgrade the session's host may not
+// know of senders. The request then goes without one, once check has held it to the session as that is stored.
+func (h *Host) askAs(ctx context.Context, session ID, request relay.Request, sender *fold.Sender, check func(*fold.State) error) (relay.Answer, error) {
+	request.Sender = relay.EncodeSender(sender)
+	answer, err := h.ask(ctx, session, request)
+	if err != nil || !answer.Result.IsTooNew() {
+		return answer, err
 	}
-}
-
-// closeElsewhere has another host close a session, if one has it and the store can ask it to.
-func (h *Host) closeElsewhere(ctx context.Context, session ID) error {
-	if h.holdsOrClaims(session) {
-		return nil
-	}
-	answer, err := h.ask(ctx, session, relayRequest{Close: true})
-	if errors.Is(err, eventlog.ErrNotAnswered) {
-		return nil
+	view, err := h.source.Read(ctx, session)
+	if err == nil {
+		err = check(stored.StateOf(view))
 	}
 	if err != nil {
-		return err
+		return answer, err
 	}
-	_, err = answer.Result.Decode()
-	return err
+	request.Sender = nil
+	if request.Command != nil {
+		request.Command.Ceiling = cmp.Or(sender.Ceiling, view.Mode.Mode)
+	}
+	return h.ask(ctx, session, request)
 }
 
-// deliverRelayedText delivers what another host has streamed into the open messages since
-// the subscriber's cursor, and reports whether there was any.
-func (sub *subscription) deliverRelayedText(ctx context.Context) (bool, error) {
-	var wanted []messageText
-	for _, next := range sub.progress.NextDeltas() {
-		wanted = append(wanted, messageText(next))
-	}
-	if len(wanted) == 0 || !sub.host.canRelay() {
-		return false, nil
-	}
-	askCtx, cancel := context.WithTimeout(ctx, relayTextTimeout)
-	defer cancel()
-	// A failure only delays the text, all of which is logged with the message's end.
-	answer, _ := sub.host.ask(askCtx, sub.session, relayRequest{Text: wanted})
-	now := event.At(sub.host.cfg.Clock.Now())
-	for _, text := range answer.Text {
-		if err := sub.deliver(ctx, ViewEvent{Time: now, Delta: new(projections.Delta(text))}); err != nil {
-			return false, err
+// askText is the host's [follow.TextAsker].
+func (h *Host) askText(ctx context.Context, via ID, wanted []relay.Text) ([]relay.Text, error) {
+	for i := range wanted {
+		if wanted[i].Session == via {
+			wanted[i].Session = ID{}
 		}
 	}
-	return len(answer.Text) > 0, nil
+	answer, err := h.ask(ctx, via, relay.Request{Text: wanted})
+	for i := range answer.Text {
+		answer.Text[i].Session = cmp.Or(answer.Text[i].Session, via)
+	}
+	return answer.Text, err
+}
+
+// answerRelayed is the session's [eventlog.Handler].
+func (s *Session) answerRelayed(ctx context.Context, data []byte) []byte {
+	var answer relay.Answer
+	var ack Ack
+	request, err := relay.DecodeRequest(data)
+	switch {
+	case err != nil:
+	case request.Command != nil:
+		ack, answer.Released, err = s.submitRelayed(ctx, request)
+	case request.Close:
+		err = s.closeRelayed(ctx, request)
+	case request.Erase:
+		err = s.host.fenceHere(context.WithoutCancel(ctx), s.id)
+	default:
+		answer.Text = s.streamedText(request.Text)
+	}
+	if hasClosed(err) || errors.Is(err, ErrClosed) || err != nil && ctx.Err() != nil {
+		return nil // The sender asks the next host, or becomes it.
+	}
+	answer.Result = relay.EncodeResult(ack, err)
+	return codec.Marshal(&answer)
+}
+
+// senderOf returns a request's sender. One that does not describe itself is taken for a replica of this host.
+func (s *Session) senderOf(request relay.Request) *fold.Sender {
+	if request.Sender != nil {
+		return request.Sender.Decode()
+	}
+	sender := s.host.sender(OpenOptions{})
+	if request.Command != nil {
+		sender.Ceiling = request.Command.Ceiling
+	}
+	return sender
+}
+
+// submitRelayed also reports whether the session has unloaded since, so that its sender may have to carry it on.
+func (s *Session) submitRelayed(ctx context.Context, request relay.Request) (ack Ack, released bool, err error) {
+	in, err := request.Command.Decode()
+	if err != nil {
+		return Ack{}, false, err
+	}
+	// The lease may end just after the commit, and its answer must not be lost to that.
+	ctx = context.WithoutCancel(ctx)
+	ack, err = s.loop.Submit(ctx, in.From(s.senderOf(request)), s.host.cfg.Clock.Now())
+	if err == nil && s.loop.LetsGo() {
+		return ack, true, s.loop.AwaitUnloaded(ctx)
+	}
+	return ack, false, err
+}
+
+func (s *Session) closeRelayed(ctx context.Context, request relay.Request) error {
+	if err := s.senderOf(request).CheckPins(&fold.State{Header: s.Summary().Header}, ID{}); err != nil {
+		return err
+	}
+	return s.close(context.WithoutCancel(ctx))
+}
+
+// streamedText returns, for each message that is still open, the text past the offset that is wanted.
+func (s *Session) streamedText(wanted []relay.Text) (found []relay.Text) {
+	for _, text := range wanted {
+		session := s.host.sessions.get(cmp.Or(text.Session, s.id))
+		if session == nil {
+			continue
+		}
+		if draft := session.loop.Draft(text.Item); text.Offset >= 0 && text.Offset < len(draft) {
+			text.Text = draft[text.Offset:]
+			found = append(found, text)
+		}
+	}
+	return found
 }

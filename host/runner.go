@@ -78,8 +78,7 @@ func (StepFunc) Act(context.Context, Action) (string, error) {
 func (f StepFunc) New(context.Context, Binding) (Runner, error) { return f, nil }
 
 // newRunner builds a session's runner, with the open's factory or else the host's.
-func (h *Host) newRunner(ctx context.Context, session *fold.Header, o OpenOptions) (runner Runner, err error) {
-	build := o.NewRunner
+func (h *Host) newRunner(ctx context.Context, session *fold.Header, build RunnerFactory) (runner Runner, err error) {
 	if build == nil {
 		build = h.cfg.NewRunner
 	}

@@ -112,7 +112,7 @@ func TestAReadShowsAWorkingTurnAsFailedOnlyOnceItsHostIsGone(t *testing.T) {
 			crashed.Cursor != live.Cursor || !maps.Equal(before, w.files()) {
 			t.Errorf("after a kill, the turn shows as %+v at %s", last, crashed.Cursor)
 		}
-	})
+	}, ending)
 }
 
 func runner(step host.StepFunc) option { return func(s *setup) { s.NewRunner = step.New } }
@@ -254,7 +254,7 @@ func TestASessionUnloadsOnlyAfterAWholeIdleWindow(t *testing.T) {
 		if w.settle(); len(closed) != 2 {
 			t.Errorf("%d of the other two closed", len(closed))
 		}
-	}, func(s *setup) { s.IdleTimeout = time.Minute })
+	}, func(s *setup) { s.IdleTimeout = time.Minute }, ending)
 }
 
 func TestAClosedHostOpensNothing(t *testing.T) {
@@ -271,7 +271,7 @@ func TestAClosedHostOpensNothing(t *testing.T) {
 			t.Errorf("the running turn ended %+v", last)
 		}
 		w.wantPrompts(w.view(w.resume(s.ID())), "running", "queued")
-	})
+	}, ending)
 }
 
 func TestInputPastALimitIsRefusedAtOnce(t *testing.T) {
@@ -368,5 +368,5 @@ func TestWhoeverResumesFollowsAQueuedTurnFromItsStart(t *testing.T) {
 		if started, ok := followed.events[0].Fact.(*event.TurnStarted); !ok || started.Turn != queued {
 			t.Errorf("the first event is %+v", followed.events[0].Fact)
 		}
-	})
+	}, ending)
 }

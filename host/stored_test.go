@@ -17,6 +17,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/stored"
 )
 
 func TestAForkIsIdempotentAndInheritsNothingThatIsLive(t *testing.T) {
@@ -37,7 +38,7 @@ func TestAForkIsIdempotentAndInheritsNothingThatIsLive(t *testing.T) {
 		view := other.view(fork)
 		other.wantPrompts(view, "finished")
 		other.wantFacts(view.Summary, typescript, markdown, finish)
-		if state := view.State(); view.Model.ID != "large" || state.Busy() || len(state.Queue)+len(state.Grants) > 0 || view.Fork.Source != s.ID() {
+		if state := stored.StateOf(view); view.Model.ID != "large" || state.Busy() || len(state.Queue)+len(state.Grants) > 0 || view.Fork.Source != s.ID() {
 			t.Errorf("the fork is %s", jsonOf(state))
 		}
 		other.rejected(event.CommandIDConflict, errorOf(fork.Submit(w.Context(), first, say("other"))))
@@ -64,7 +65,7 @@ func TestAForkCanBeCutAtAnyTurnHoweverItEnded(t *testing.T) {
 			w.wantPrompts(w.view(fork), prompts[:i+1]...)
 			must(w.Verify(w.Context(), fork.ID()))
 		}
-	})
+	}, ending)
 }
 
 // loads is an observer that keeps how many events each load replayed.
@@ -108,7 +109,7 @@ func TestALoadReplaysOnlyTheTailAndABadCacheOnlyCostsTime(t *testing.T) {
 		for _, name := range []string{"state.cache", "ledger.cache", "summary.cache"} {
 			for _, content := range [][]byte{nil, []byte("garbage"), must(os.ReadFile(stale.glob(s.ID(), name)[0])), must(os.ReadFile(w.glob(other.ID(), name)[0]))} {
 				w := w.killed()
-				if w.ok(os.WriteFile(w.glob(s.ID(), name)[0], content, 0o600)); slices.MaxFunc(must(w.List(w.Context())), func(a, b host.Listing) int { return a.Turns - b.Turns }).Turns != 601 {
+				if w.ok(os.WriteFile(w.glob(s.ID(), name)[0], content, 0o600)); slices.MaxFunc(w.list().Sessions, func(a, b host.Summary) int { return a.Turns - b.Turns }).Turns != 601 {
 					t.Errorf("with a bad %s, the list is wrong", name)
 				}
 				replayed(w)
@@ -125,7 +126,7 @@ func TestVerifyFindsACacheThatDisagreesWithItsLog(t *testing.T) {
 		header := s.Summary().Header
 		header.Turns++
 		w.ok(errors.Join(log.PutCache(w.Context(), eventlog.SummaryCache, eventlog.Cache{At: header.Seq, Data: append([]byte{fold.CacheVersion}, codec.Marshal(&header)...)}), log.Close()))
-		_ = refused[*host.CacheError](w, errorOf(w.Verify(w.Context(), s.ID())))
+		_ = refused[*stored.CacheError](w, errorOf(w.Verify(w.Context(), s.ID())))
 	})
 }
 
@@ -135,7 +136,7 @@ func TestASessionsFolderCanBeCopiedToAnotherDataDirectory(t *testing.T) {
 		w.turns(s, "travelling")
 		elsewhere := newWorld(w.T, w.TempDir(), echoing)
 		w.ok(os.CopyFS(filepath.Join(elsewhere.dir, "sessions", s.ID().String()), os.DirFS(s.Summary().Location)))
-		if listed := must(elsewhere.List(w.Context())); len(listed) != 1 || listed[0].Preview != "travelling" {
+		if listed := elsewhere.list().Sessions; len(listed) != 1 || listed[0].Preview != "travelling" {
 			t.Fatalf("listed %+v", listed)
 		}
 		elsewhere.wantPrompts(elsewhere.view(elsewhere.resume(s.ID())), "travelling")
@@ -205,7 +206,7 @@ func TestDeleteIsRefusedWhileTheSessionIsLeased(t *testing.T) {
 		_ = refused[*host.InUseError](w, w.Delete(w.Context(), s.ID()))
 		_ = refused[*host.InUseError](w, w.beside().Delete(w.Context(), s.ID()))
 		w.ok(errors.Join(s.Close(w.Context()), w.Delete(w.Context(), s.ID())))
-		if _ = refused[*host.NotFoundError](w, errorOf(w.Read(w.Context(), s.ID()))); len(w.files()) != 5 {
+		if _ = refused[*host.NotFoundError](w, errorOf(w.Read(w.Context(), s.ID()))); len(must(filepath.Glob(filepath.Join(w.dir, "*", s.ID().String()+"*")))) > 0 {
 			t.Errorf("%v are left", slices.Collect(maps.Keys(w.files())))
 		}
 	})

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/projections"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/backlog"
+	"github.com/refold/refold/host/internal/clock"
+	"github.com/refold/refold/host/internal/follow"
+	"github.com/refold/refold/host/internal/loop"
 )
 
 // Subscribe yields a session's view events after a cursor, first from the log and
@@ -20,179 +23,88 @@ import (
 // after it, on any host. A slow subscriber holds nobody up and loses nothing.
 //
 // Subscribing writes nothing and keeps no session loaded, with one exception: if a turn
-// has lost its host, and is not left to another pool, this host loads the session.
+// has lost its host, and is of this host's pool or of none, this host loads the session.
 func (h *Host) Subscribe(ctx context.Context, session ID, after Cursor) iter.Seq2[ViewEvent, error] {
-	return func(yield func(ViewEvent, error) bool) {
-		sub := h.newSubscription(session, after, yield)
-		sub.finish(sub.followByID(ctx))
-	}
+	return h.following(routedSource{h, session, fold.Watching, OpenOptions{user: loop.CallerByID}}).Subscribe(ctx, after)
 }
 
 // Subscribe is [Host.Subscribe] for as long as the session stays loaded. It keeps
 // the session from unloading for idleness, and ends with an error when the session closes.
 func (s *Session) Subscribe(ctx context.Context, after Cursor) iter.Seq2[ViewEvent, error] {
-	return func(yield func(ViewEvent, error) bool) {
-		sub := s.host.newSubscription(s.id, after, yield)
-		sub.finish(sub.followSession(ctx, s))
-	}
+	return s.host.following(loadedSource{s}).Subscribe(ctx, after)
 }
 
-// errStopped ends a subscription whose caller has left its loop.
-var errStopped = errors.New("the subscriber stopped")
-
-// subscription is one caller's pass over a session's view.
-type subscription struct {
-	host     *Host
-	session  ID
-	yield    func(ViewEvent, error) bool
-	progress projections.Progress
-	ready    []ViewEvent // reused by deliver
-
-	// awaiting says that the caller wants a turn's end: it needs few of the events, and any unfinished work is a reason to load.
-	awaiting bool
-	// keepsLoaded says that the session must not unload for idleness.
-	keepsLoaded bool
-	// created is when the session was made, once it has been seen. It tells the session from a later one under its id.
-	created *event.Time
+// Await waits for a turn to end, or finds its end in the log. The turn is an
+// [Ack]'s Subject; if that ack was [Compact]'s, Await waits for the compaction, and
+// its summary is the answer. A turn that is unknown or was unqueued is a [*TurnNotFoundError].
+//
+// The session may be loaded here, elsewhere or nowhere, and may move. If the turn can go on and has no
+// host, this host loads the session, unless that is another named pool's. A waiting session may still unload.
+func (h *Host) Await(ctx context.Context, session, turn ID) (TurnResult, error) {
+	return h.following(routedSource{h, session, fold.Awaiting, OpenOptions{user: loop.CallerByID}}).Await(ctx, turn)
 }
 
-func (h *Host) newSubscription(session ID, after Cursor, yield func(ViewEvent, error) bool) *subscription {
-	if after == (Cursor{}) {
-		after.Session = session
-	}
-	return &subscription{host: h, session: session, yield: yield, progress: projections.Progress{Cursor: after}}
+// Await is [Host.Await] for as long as the session stays loaded. It keeps the session from unloading for idleness.
+func (s *Session) Await(ctx context.Context, turn ID) (TurnResult, error) {
+	return s.host.following(loadedSource{s}).Await(ctx, turn)
 }
 
-// finish tells the caller why the subscription ended, unless the caller ended it.
-func (sub *subscription) finish(err error) {
-	if !errors.Is(err, errStopped) {
-		sub.yield(ViewEvent{}, err)
-	}
+func (h *Host) following(source follow.Source) follow.Session {
+	return follow.Session{Source: source, Backlog: backlog.Of(h)}
 }
 
-// followByID follows the session wherever it is.
-func (sub *subscription) followByID(ctx context.Context) error {
-	for {
-		if s := sub.host.loaded(sub.session); s != nil {
-			err := sub.followLoaded(ctx, s)
-			if err == nil {
-				continue
-			}
-			if sessionClosed := leftThisHost(err) || is[*AppendError](err); !sessionClosed {
-				return err
-			}
-		}
-		if err := sub.followStored(ctx); err != nil {
-			return err
-		}
-	}
+// loadedSource is the [follow.Source] of one load of a session.
+type loadedSource struct{ session *Session }
+
+func (l loadedSource) Attach(ctx context.Context, f loop.Follower) (*View, func(), error) {
+	return l.session.loop.Watch(ctx, f, false)
 }
 
-// followSession follows one load of the session.
-func (sub *subscription) followSession(ctx context.Context, s *Session) error {
-	sub.keepsLoaded = true
-	for {
-		if err := sub.followLoaded(ctx, s); err != nil {
-			return err
-		}
-	}
+func (loadedSource) Reattach(_ context.Context, cause error) error { return cause }
+
+// routedSource is the [follow.Source] of a session wherever it is.
+type routedSource struct {
+	host *Host
+	id   ID
+	why  fold.Interest
+	open OpenOptions // with which the session is loaded, if it needs this host
 }
 
-// followLoaded delivers what the caller lacks, and then the session's events as they
-// happen. It returns nil if the caller has fallen behind, and must catch up from the log.
-func (sub *subscription) followLoaded(ctx context.Context, s *Session) error {
-	if err := ctx.Err(); err != nil {
-		return err
+func (r routedSource) Attach(ctx context.Context, f loop.Follower) (*View, func(), error) {
+	h := r.host
+	if s := h.sessions.get(r.id); s != nil {
+		return s.loop.Watch(ctx, f, !r.open.forParent)
 	}
-	queue := sub.newQueue()
-	defer queue.close()
-	// The loop may be in the middle of a slow commit, and the caller must not have to wait for that.
-	defer func() { go s.Unfollow(queue) }()
-	at, err := s.capture(ctx, queue)
-	if err != nil {
-		return err
+	if h.Closing() && !h.Durable() {
+		return nil, nil, ErrClosed
 	}
-	if err := sub.catchUp(ctx, at); err != nil {
-		return err
+	view, detach, err := h.watcher.Attach(ctx, r.id, f, follow.Wants{Text: r.why == fold.Watching, Host: r.needsThisHost})
+	if err == nil && !h.Closing() && h.sessions.get(r.id) != nil {
+		detach()
+		return nil, nil, &NotLoadedError{Session: r.id} // It was loaded meanwhile, so the next try finds it here.
 	}
-	for {
-		e, err := queue.next(ctx)
-		if errors.Is(err, errFellBehind) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := sub.deliver(ctx, e); err != nil {
-			return err
-		}
-	}
+	return view, detach, err
 }
 
-// catchUp delivers all that the caller lacks of a moment: the logged events, and the text of the open messages.
-func (sub *subscription) catchUp(ctx context.Context, at moment) error {
-	view, cursor := at.view, &sub.progress.Cursor
-	if sub.created != nil && (*sub.created != view.Created || cursor.Seq > view.Seq) {
-		return &NotFoundError{Session: sub.session}
-	}
-	sub.created = new(view.Created)
-	// A delta that was handed to a Follower has a cursor without text offsets.
-	// If that delta is the session's newest, the view has the right offsets.
-	if cursor.Delta > 0 && *cursor == view.Cursor.Position() {
-		cursor.Text = view.Cursor.Text
-	}
-	if err := sub.deliverAll(ctx, at.after(ctx, *cursor)); err != nil {
-		return err
-	}
-	if view.state.Turn == nil {
+func (r routedSource) needsThisHost(state *fold.State) bool {
+	o := r.host.withOwnRunner(r.id, r.open)
+	return o.forParent || r.host.canRun(o) && state.NeedsHost(r.why, r.host.env(o.NewRunner))
+}
+
+func (r routedSource) Reattach(ctx context.Context, cause error) error {
+	h := r.host
+	if hasClosed(cause) {
 		return nil
 	}
-	for _, message := range view.state.Turn.Messages {
-		sub.progress.Open(message.ID, message.Type)
-		textSoFar := &projections.Delta{Item: message.ID, Type: message.Type, Text: view.drafts[message.ID]}
-		if err := sub.deliver(ctx, ViewEvent{Cursor: view.Cursor, Time: view.Updated, Delta: textSoFar}); err != nil {
-			return err
-		}
+	if !errors.Is(cause, follow.ErrNeedsHost) {
+		return cause
 	}
-	return nil
-}
-
-func (sub *subscription) deliverAll(ctx context.Context, events iter.Seq2[ViewEvent, error]) error {
-	for e, err := range events {
-		if err != nil {
-			return err
-		}
-		if err := sub.deliver(ctx, e); err != nil {
-			return err
-		}
+	loaded, err := detached(ctx, func() (bool, error) { return h.revive(ctx, r.id, r.why, r.open) }, nil)
+	switch {
+	case loaded, is[*InUseError](err):
+		return nil
+	case err == nil, isUnreachable(err):
+		return clock.Sleep(ctx, h.cfg.Clock, unreachableDelay)
 	}
-	return nil
-}
-
-// deliver gives the caller what is new to it in e.
-func (sub *subscription) deliver(ctx context.Context, e ViewEvent) error {
-	sub.ready = sub.progress.Advance(sub.ready[:0], e)
-	defer clear(sub.ready)
-	for _, next := range sub.ready {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if !sub.yield(next, nil) {
-			return errStopped
-		}
-	}
-	return nil
-}
-
-// textOffsets returns how much has been streamed into the session's open messages.
-func (s *Session) textOffsets() (offsets projections.TextOffsets) {
-	if s.state.Turn == nil {
-		return offsets
-	}
-	for _, message := range s.state.Turn.Messages {
-		if draft := s.drafts[message.ID]; draft != nil {
-			*offsets.Of(message.Type) = uint32(draft.Len())
-		}
-	}
-	return offsets
+	return err
 }

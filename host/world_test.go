@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/echo"
+	"github.com/refold/refold/host/stored"
 )
 
 // world is a host on real files, in a bubble: its clock moves only when the test
@@ -42,7 +44,8 @@ func ephemeral(s *setup)     { s.memory = 64 << 20 }
 func echoing(s *setup)       { s.NewRunner = echo.New }
 func smallSegments(s *setup) { s.disk.SegmentSize = 2 << 10 }
 
-func continuing(s *setup) { s.Interrupted = host.Continue }
+func ending(s *setup)   { s.Interrupted = host.End }
+func unpooled(s *setup) { s.Pool = host.NoPool }
 
 func memory(limit int64) option { return func(s *setup) { s.memory = limit } }
 
@@ -62,7 +65,7 @@ func onBothProfiles(t *testing.T, test func(*world), options ...option) {
 
 func newWorld(t *testing.T, dir string, options ...option) *world {
 	w := &world{T: t, dir: dir, options: options, puppet: &puppet{}}
-	s := setup{Config: host.Config{NewRunner: w.puppet.New, Interrupted: host.End}}
+	s := setup{Config: host.Config{NewRunner: w.puppet.New, Logger: slog.New(slog.DiscardHandler)}}
 	for _, option := range options {
 		option(&s)
 	}
@@ -72,6 +75,7 @@ func newWorld(t *testing.T, dir string, options ...option) *world {
 	}
 	w.Host = must(host.New(s.Config))
 	t.Cleanup(func() { _ = w.Close(context.Background()) })
+	w.settle() // The host has adopted what it can.
 	return w
 }
 
@@ -166,6 +170,8 @@ func (w *world) read(id host.ID) *host.View {
 	w.ok(err)
 	return view
 }
+
+func (w *world) list() host.Page { return must(w.Find(w.Context(), host.Query{Stored: true})) }
 
 // items returns what is kept of the transcript, of one type.
 func (w *world) items(view *host.View, kind event.ItemType) (items []event.Item) {
@@ -324,7 +330,7 @@ func (w *world) finishAction(result string) {
 
 func (w *world) decide(s *host.Session, choice fold.Choice) {
 	w.Helper()
-	w.submit(s, host.DecideApproval{Approval: w.view(s).State().Waiting().Approval.Approval, Choice: choice})
+	w.submit(s, host.DecideApproval{Approval: stored.StateOf(w.view(s)).Waiting().Approval.Approval, Choice: choice})
 }
 
 // recorder is a follower that keeps what it is handed.

@@ -51,7 +51,9 @@ func (a *app) newStoreHost(cfg host.Config) (storeHost, error) {
 	return storeHost{h, store}, err
 }
 
+// newHost gives a host no pool unless cfg has one, since every service that runs this program would share the default.
 func newHost(cfg host.Config) (*host.Host, error) {
+	cfg.Pool = cmp.Or(cfg.Pool, host.NoPool)
 	h, err := host.New(cfg)
 	if err != nil {
 		return nil, exitCodeError{exitConfig, err}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -17,79 +18,51 @@ func abbreviates(text string, id host.ID) bool {
 }
 
 // findSession returns the session that text names: by its id, a prefix or suffix of that, or its name.
+// It never guesses: text that fits two sessions, in whatever ways, is an error.
 func findSession(ctx context.Context, h *host.Host, text string) (host.ID, error) {
-	ids, err := findSessions(ctx, h, []string{text})
-	if err != nil {
-		return host.ID{}, err
+	if id, err := event.ParseID(text); err == nil {
+		return id, nil
 	}
-	return ids[0], nil
+	var ids []host.ID
+	for _, query := range queriesFor(text) {
+		page, err := h.Find(ctx, query)
+		if err != nil {
+			return host.ID{}, err
+		}
+		for _, s := range page.Sessions {
+			ids = append(ids, s.Session)
+		}
+		for _, unreadable := range page.Unreadable {
+			if abbreviates(text, unreadable.Session) {
+				ids = append(ids, unreadable.Session)
+			}
+		}
+	}
+	slices.SortFunc(ids, func(a, b host.ID) int { return bytes.Compare(a[:], b[:]) })
+	return onlyMatch(slices.Compact(ids), "session", text, "refold ls")
 }
 
-// findSessions returns the session that each text names, and lists the store at most once.
-// It never guesses: text that fits two sessions, in whatever ways, is an error.
-func findSessions(ctx context.Context, h *host.Host, texts []string) ([]host.ID, error) {
-	wanted := wantedSessions{}
-	for _, text := range texts {
-		if _, err := event.ParseID(text); err != nil {
-			wanted[caseless(text)] = nil
-		}
+// queriesFor returns a query for each way in which text can name a session.
+func queriesFor(text string) []host.Query {
+	if text == "" {
+		return nil
 	}
-	if len(wanted) > 0 {
-		if err := wanted.search(ctx, h); err != nil {
-			return nil, err
-		}
+	queries := []host.Query{{Stored: true, Name: text}}
+	if strings.Trim(text, "0123456789abcdefABCDEF-") == "" {
+		queries = append(queries, host.Query{Stored: true, ShortID: text})
 	}
-	ids := make([]host.ID, len(texts))
+	return queries
+}
+
+// findSessions returns the session that each text names.
+func findSessions(ctx context.Context, h *host.Host, texts []string) (ids []host.ID, err error) {
+	ids = make([]host.ID, len(texts))
 	for i, text := range texts {
-		id, err := event.ParseID(text)
-		if err != nil {
-			id, err = onlyMatch(wanted[caseless(text)], "session", text, "refold ls")
-		}
-		if err != nil {
+		if ids[i], err = findSession(ctx, h, text); err != nil {
 			return nil, err
 		}
-		ids[i] = id
 	}
 	return ids, nil
-}
-
-func caseless(text string) string { return strings.ToLower(strings.ToUpper(text)) }
-
-// wantedSessions maps each text that is looked for, without its letter case, to the sessions that it fits.
-type wantedSessions map[string][]host.ID
-
-func (w wantedSessions) search(ctx context.Context, h *host.Host) error {
-	fitsAny := func(s host.Summary) bool { return len(w.textsFor(s.Session, s.Name)) > 0 }
-	page, err := h.Find(ctx, host.Query{Stored: true, Match: fitsAny})
-	for _, s := range page.Sessions {
-		w.add(s.Session, s.Name)
-	}
-	for _, unreadable := range page.Unreadable {
-		w.add(unreadable.Session, "")
-	}
-	return err
-}
-
-func (w wantedSessions) add(id host.ID, name string) {
-	for _, text := range w.textsFor(id, name) {
-		w[text] = append(w[text], id)
-	}
-}
-
-// textsFor returns the wanted texts that fit a session. It takes the same time however many are wanted.
-func (w wantedSessions) textsFor(id host.ID, name string) (texts []string) {
-	consider := func(text string) {
-		if _, isWanted := w[text]; isWanted && text != "" && !slices.Contains(texts, text) {
-			texts = append(texts, text)
-		}
-	}
-	consider(caseless(name))
-	whole := id.String()
-	for cut := range whole {
-		consider(whole[:cut])
-		consider(whole[cut:])
-	}
-	return texts
 }
 
 // onlyMatch returns the only id that text matched. Its errors say what was looked for, and which command lists those.

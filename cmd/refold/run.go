@@ -124,12 +124,24 @@ func (c *runCmd) runTurn(ctx context.Context, h *host.Host, t *turnRun) (result 
 func (c *runCmd) open(ctx context.Context, h *host.Host, t *turnRun, exists bool) (*host.Session, error) {
 	open := host.OpenOptions{Client: thisClient}
 	if exists {
+		if err := checkNoServiceRuns(ctx, h, t.session); err != nil {
+			return nil, err
+		}
 		open.Plugins = c.Label.labels.Options()
 		return h.Resume(ctx, t.session, open)
 	}
 	open.Command = t.startCommand()
 	workspace, _ := os.Getwd()
 	return h.Start(ctx, host.StartOptions{OpenOptions: open, Labels: c.Label.labels, Workspace: fold.Clean(workspace, fold.MaxNoteBytes)})
+}
+
+// checkNoServiceRuns refuses a session whose unfinished turn is a service's, which this command would carry on with another model and other tools.
+func checkNoServiceRuns(ctx context.Context, h *host.Host, session host.ID) error {
+	view, err := h.View(ctx, session)
+	if err == nil && view.UnfinishedPool() != "" {
+		return &host.PoolError{Session: session, Pool: view.UnfinishedPool()}
+	}
+	return err
 }
 
 type runResult struct {

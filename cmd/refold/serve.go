@@ -5,11 +5,13 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/metrics"
 	"github.com/refold/refold/host/msp"
 )
@@ -19,7 +21,8 @@ type serveCmd struct {
 	AllowOrigin []originValue `setting:"" placeholder:"ORIGIN" help:"Web pages that may call --listen http://…, such as https://app.example.com. Default: none."`
 	MetricsAddr addressValue  `setting:"" placeholder:"[HOST:]PORT" help:"Serve Prometheus metrics at /metrics. A bare port binds loopback."`
 	IdleTimeout durationValue `setting:"" default:"5m" help:"Unload a session that has had no subscriber and no work for this long. 0 is never."`
-	Pool        string        `setting:"" placeholder:"NAME" help:"Join the hosts of this name, which have the same model and tools. Each carries on the turns that another leaves unfinished."`
+	Pool        string        `setting:"" placeholder:"NAME" help:"Join the hosts of this name, which have the same model and tools. Each carries on the turns that another leaves unfinished. Default with --listen: the hosts that have the same config, MCP and instructions files."`
+	Adopt       []string      `setting:"" placeholder:"POOL" help:"Also carry on the turns of this pool, as after a rename. Can be repeated."`
 	engineFlags
 }
 
@@ -31,14 +34,15 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if c.NoSessionLog && c.Listen.socket != "" {
 		return usageError("--listen unix:PATH makes a socket file, and --no-session-log writes nothing: drop one of them")
 	}
-	if c.NoSessionLog && c.Pool != "" {
-		return usageError("--pool shares stored turns, and --no-session-log stores nothing: drop one of them")
+	joinsPool := c.Pool != "" || len(c.Adopt) > 0
+	if c.NoSessionLog && joinsPool {
+		return usageError("--pool and --adopt share stored turns, and --no-session-log stores nothing: drop one of them")
 	}
 	web, err := c.webConfig(a)
 	if err != nil {
 		return err
 	}
-	if c.Listen != (listenValue{}) || c.Pool != "" {
+	if c.Listen != (listenValue{}) || joinsPool {
 		c.continueByDefault()
 	}
 	surviveClosedPipes()
@@ -71,7 +75,10 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		defer func() { _ = listener.Close() }()
 	}
 	cfg.IdleTimeout = c.IdleTimeout.forConfig()
-	cfg.Pool = c.Pool
+	cfg.Pool, cfg.Adopts = c.Pool, c.Adopt
+	if c.Pool == "" && c.Listen != (listenValue{}) && cfg.Interrupted == host.Continue {
+		cfg.Pool = unnamedPool(pathValue(a.flags.ConfigFile), c.MCPConfig, c.Instructions)
+	}
 	h, err := newHost(cfg)
 	if err != nil {
 		return err
@@ -88,6 +95,19 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		return msp.ServeListener(ctx, h, listener, opts)
 	}
 	return msp.Serve(ctx, h, os.Stdin, os.Stdout, opts)
+}
+
+// unnamedPool returns the pool of a service that is set up by the given files. Their paths tell it from others, and their text may change.
+func unnamedPool(files ...pathValue) string {
+	identity := []string{"refold serve"}
+	for _, file := range files {
+		path := string(file)
+		if absolute, err := filepath.Abs(path); path != "" && err == nil {
+			path = absolute
+		}
+		identity = append(identity, path)
+	}
+	return host.UnnamedPool(identity...)
 }
 
 func serveMetrics(ctx context.Context, a *app, address addressValue, registry *prometheus.Registry) (*http.Server, error) {

@@ -161,8 +161,11 @@ func (*Store) Durable() bool { return true }
 
 // Abilities implements [eventlog.Store].
 func (s *Store) Abilities() eventlog.Abilities {
-	return eventlog.Abilities{Catalog: s, Mender: s, Surveyor: s, BatchReader: s, Salvager: s, Relay: s, Fencer: s, Prober: s}
+	return eventlog.Abilities{Catalog: s, Mender: s, Surveyor: s, BatchReader: s, Salvager: s, Relay: s, Fencer: s, Prober: s, Confirmer: s}
 }
+
+// Confirm implements [eventlog.Confirmer]. A standby that has a later commit has every earlier one.
+func (s *Store) Confirm(ctx context.Context) error { return s.Probe(ctx) }
 
 // Location returns the database's URL, without credentials.
 func (s *Store) Location() string { return s.location }

@@ -2,6 +2,7 @@ package archive_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -100,7 +101,7 @@ func refusedAt(t *testing.T, h *host.Host, file string) *archive.LineError {
 	t.Helper()
 	_, err := archive.Import(t.Context(), h, strings.NewReader(file))
 	atLine, ok := errors.AsType[*archive.LineError](err)
-	if !ok || len(must(h.List(t.Context()))) > 0 {
+	if !ok || countSessions(t.Context(), h) > 0 {
 		t.Fatalf("got %v, or a session was left", err)
 	}
 	return atLine
@@ -147,4 +148,9 @@ func TestAFailedReadAfterTheClosingLineIsReportedAsItself(t *testing.T) {
 	if !errors.Is(err, broken) {
 		t.Fatalf("got %v, want the reader's error", err)
 	}
+}
+
+func countSessions(ctx context.Context, h *host.Host) int {
+	page := must(h.Find(ctx, host.Query{}))
+	return len(page.Sessions) + len(page.Unreadable)
 }

@@ -120,9 +120,9 @@ func FuzzImport(f *testing.F) {
 		var err error
 		budget.Check(t, len(file), func() { id, err = archive.Import(ctx, h, bytes.NewReader(file)) })
 		if err != nil {
-			stored, _ := h.List(ctx)
-			if _, typed := errors.AsType[*archive.LineError](err); !typed || len(stored) > 0 {
-				t.Fatalf("got %v and %d sessions, want a LineError and none", err, len(stored))
+			stored := countSessions(ctx, h)
+			if _, typed := errors.AsType[*archive.LineError](err); !typed || stored > 0 {
+				t.Fatalf("got %v and %d sessions, want a LineError and none", err, stored)
 			}
 			return
 		}

@@ -106,9 +106,8 @@ func stopAndClose(ctx context.Context, session *host.Session) error {
 		return err
 	}
 	for _, queued := range view.Queue() {
-		_, err := session.Submit(ctx, host.NewID(), host.Unqueue{Turn: queued.ID})
-		// A turn that has started meanwhile is cancelled by the close.
-		if _, started := errors.AsType[*host.Rejection](err); err != nil && !started {
+		_, err := session.Submit(ctx, host.NewID(), host.Withdraw{Turn: queued.ID})
+		if _, ended := errors.AsType[*host.Rejection](err); err != nil && !ended {
 			return err
 		}
 	}

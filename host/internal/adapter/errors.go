@@ -22,7 +22,7 @@ const (
 	Backpressured                 // the session's queue is full
 	Overloaded                    // the host has no room: memory, descriptors or unanswered requests
 	SessionNotFound               // it does not exist
-	SessionInUse                  // another host has it
+	SessionInUse                  // another host has it, or another pool has unfinished work in it
 	SessionNotLoaded              // it is not loaded here, or its lease was lost
 	TurnNotFound                  // *host.TurnNotFoundError
 	UnknownCursor                 // *projections.CursorError
@@ -82,6 +82,8 @@ func classifyOne(err error) (failure Failure, known bool) {
 	case *host.NotFoundError:
 		return Failure{Class: SessionNotFound, Session: e.Session}, true
 	case *host.InUseError:
+		return Failure{Class: SessionInUse, Session: e.Session, Retryable: true}, true
+	case *host.PoolError:
 		return Failure{Class: SessionInUse, Session: e.Session, Retryable: true}, true
 	case *host.NotLoadedError:
 		return Failure{Class: SessionNotLoaded, Session: e.Session}, true

@@ -129,3 +129,8 @@ func (a Result) cause() error {
 	}
 	return nil
 }
+
+// IsTooNew reports whether the result is [ErrNewerRequest].
+func (a Result) IsTooNew() bool {
+	return a.Invalid != nil && fold.InvalidError(*a.Invalid) == *ErrNewerRequest
+}

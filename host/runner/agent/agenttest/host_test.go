@@ -135,9 +135,9 @@ func TestACrashAfterAnyCommitRepeatsNoEffectAndNoChild(t *testing.T) {
 					t.Errorf("%s ran %d times, and the model was told %q", name, runs, result.Answer)
 				}
 			}
-			sessions, err := h.List(t.Context())
+			page, err := h.Find(t.Context(), host.Query{})
 			equal(t, err, nil)
-			equal(t, len(sessions), 2)
+			equal(t, len(page.Sessions), 2)
 		})
 	}
 }
