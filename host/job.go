@@ -39,10 +39,10 @@ func turnError(err error) *event.TurnError {
 
 // guard calls done with how call ended, even if it panicked or ended its goroutine.
 func (s *Session) guard(call func() error, done func(error)) {
-	err := errGoroutineEnded
+	var err error = lostError{errGoroutineEnded}
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the runner panicked: %v", cause)
+			err = lostError{fmt.Errorf("the runner panicked: %v", cause)}
 			s.host.cfg.Logger.Error("the runner panicked", "session", s.id, "stack", string(debug.Stack()))
 		}
 		done(err)

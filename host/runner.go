@@ -21,7 +21,7 @@ import (
 // The session makes one call at a time, except that calls which the runner has
 // declared [event.ReadOnly] run together. When a turn is cancelled it cancels ctx
 // and moves on without waiting, so a call that ignores ctx may overlap the
-// next. A panic fails the turn or the action. Errors are logged and shown, so
+// next. A panic fails the turn, or leaves the action's outcome unknown. Errors are logged and shown, so
 // they must hold no secret. A Runner that is an [io.Closer] is closed with its session.
 type Runner interface {
 	// Step makes one model call. If a crash cuts it short, a continuing turn makes it again.
@@ -30,7 +30,7 @@ type Runner interface {
 
 	// Act runs a call whose item and permission are stored. It is called at most
 	// once for each, crash or no crash, unless the call declares an [event.Effect].
-	// The model is shown the result or the error.
+	// The model is shown the result or the error. See [ErrOutcomeUnknown] for errors that say more.
 	Act(ctx context.Context, action Action) (string, error)
 }
 
@@ -40,11 +40,15 @@ type Action struct {
 	// no other call has it, even if the session's id is used again or a backup is restored.
 	Item ID
 	event.Call
+	// Attempt counts the call's runs, from 1. For a [Reconciler], it is the last that was permitted.
+	Attempt int
 
 	Session   ID
 	Turn      ID
 	Labels    Labels
 	Workspace string // as in [Step.Workspace]
+
+	run *actionRun
 }
 
 // RunnerFactory builds a session's runner, once for each open that loads the
@@ -56,7 +60,8 @@ type Binding struct {
 	Session   ID
 	Workspace string
 	Dialect   fold.Dialect
-	Labels    Labels // as they were at the open
+	Labels    Labels    // as they were at the open
+	Pins      fold.Pins // likewise; [Step.Pins] has any that were added since
 
 	// Roles is empty, unless a call made this session. It then holds the [event.Call.Child]
 	// of each call from the root session down, and says which runner to build.
@@ -94,7 +99,7 @@ func (h *Host) newRunner(ctx context.Context, session *fold.Header, build Runner
 	}()
 	runner, err = build(ctx, Binding{
 		Session: session.Session, Workspace: session.Workspace, Dialect: session.Pins.Rlm().RunningDialect(),
-		Labels: session.Pins.Labels(), Roles: slices.Clone(session.Roles),
+		Labels: session.Pins.Labels(), Pins: slices.Clone(session.Pins), Roles: slices.Clone(session.Roles),
 	})
 	if err != nil {
 		return nil, &RunnerError{err}

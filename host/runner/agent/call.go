@@ -2,11 +2,11 @@ package agent
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/agent/secret"
 )
 
 // Call describes the call that a tool is serving.
@@ -18,6 +18,8 @@ type Call struct {
 	// Key is the same each time that this call is run, and differs from that of
 	// every other call. Give it to any service that takes an idempotency key.
 	Key host.ID
+	// Attempt counts the runs under Key, from 1. In a [Reconcile] check, it is the last one that was permitted.
+	Attempt int
 }
 
 type callContextKey struct{}
@@ -38,7 +40,7 @@ func WithCall(ctx context.Context, call Call) context.Context {
 // An empty text says only that the call is alive, which matters to a [Tool.Silence].
 func Progress(ctx context.Context, text string) {
 	if running, ok := ctx.Value(runningContextKey{}).(*runningCall); ok {
-		running.progress(text)
+		running.action.Progress(running.secrets.Redact(text))
 	}
 }
 
@@ -52,18 +54,37 @@ func Attach(ctx context.Context, images ...event.Image) {
 	}
 }
 
+// AfterLogged has f called once the session's log holds what the tool, or its [Reconcile]
+// check, is about to return. After a crash it is never called, so use it only to tidy up.
+func AfterLogged(ctx context.Context, f func()) {
+	if running, ok := ctx.Value(runningContextKey{}).(*runningCall); ok {
+		running.action.AfterLogged(f)
+	}
+}
+
 type runningContextKey struct{}
 
 // runningCall receives what a tool gives besides its result.
 type runningCall struct {
-	progress func(text string)
+	action  host.Action
+	secrets secret.Set
 
 	mu     sync.Mutex
-	images []event.Image
+	images []event.Image // held back until middleware has let the result pass
 }
 
-func (c *runningCall) attached() []event.Image {
+// beginCall returns the context in which a tool serves an action.
+func (r *runner) beginCall(ctx context.Context, action host.Action) (context.Context, *runningCall) {
+	running := &runningCall{action: action, secrets: r.secrets}
+	ctx = WithCall(ctx, Call{
+		Session: action.Session, Turn: action.Turn, Labels: action.Labels, Workspace: action.Workspace,
+		Key: action.Item, Attempt: action.Attempt,
+	})
+	return context.WithValue(ctx, runningContextKey{}, running), running
+}
+
+func (c *runningCall) releaseImages() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clone(c.images)
+	c.action.Attach(c.images...)
 }

@@ -27,13 +27,11 @@ import (
 //
 // The model is shown a string result as it is, any other result as JSON, and an
 // error as its text. [CallFrom] tells the function which call it is serving.
+// See [Unknown] and [NoEffect] for what an error means, and [Defer] and [Sleep] for calls that take long.
 //
 // Func panics if JSON cannot fill In, or In is not an object, as that is a mistake in the program.
 func Func[In, Out any](name, description string, run func(context.Context, In) (Out, error), options ...Option) Tool {
-	arguments, err := jsontype.ForObject[In]()
-	if err != nil {
-		panic(fmt.Sprintf("agent.Func(%q): %v", name, err))
-	}
+	arguments := argumentsOf[In](fmt.Sprintf("agent.Func(%q)", name))
 	tool := Tool{
 		ToolSpec: ToolSpec{Name: name, Description: description, Schema: arguments.Schema()},
 		Validate: func(args json.RawMessage) error {
@@ -43,7 +41,7 @@ func Func[In, Out any](name, description string, run func(context.Context, In) (
 		Run: func(ctx context.Context, args json.RawMessage) (string, error) {
 			in, err := arguments.Read(args)
 			if err != nil {
-				return "", err
+				return "", NoEffect(err)
 			}
 			out, err := run(ctx, in)
 			if err != nil {
@@ -53,6 +51,15 @@ func Func[In, Out any](name, description string, run func(context.Context, In) (
 		},
 	}
 	return tool.With(options...)
+}
+
+// argumentsOf returns the form of a tool's arguments. It panics, in the name of caller, if In cannot be that.
+func argumentsOf[In any](caller string) *jsontype.Type[In] {
+	arguments, err := jsontype.ForObject[In]()
+	if err != nil {
+		panic(fmt.Sprintf("%s: %v", caller, err))
+	}
+	return arguments
 }
 
 // resultText returns what the model is shown of a function's result.

@@ -118,7 +118,7 @@ func (s *stepTools) reply(calls []event.Call) host.Reply {
 	return reply
 }
 
-// declare adds to a call what the session must know to gate it and to recover it.
+// declare checks a call of one of the tools, and adds what its tool declares.
 func (s *stepTools) declare(call event.Call) (event.Call, error) {
 	i := slices.IndexFunc(s.tools, func(t Tool) bool { return slices.Contains(t.names(), call.Tool) })
 	if i < 0 {
@@ -131,9 +131,5 @@ func (s *stepTools) declare(call event.Call) (event.Call, error) {
 	if err := tool.checkArguments(call.Args); err != nil {
 		return call, fmt.Errorf("the call did not run: %w", err)
 	}
-	call.Source, call.Effect = tool.Source, tool.effect()
-	if tool.child != nil {
-		call.Child, call.Gate = tool.Name, event.Exempt
-	}
-	return call, nil
+	return tool.declare(call), nil
 }

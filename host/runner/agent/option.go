@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 )
@@ -28,6 +29,8 @@ const (
 	// Idempotent declares that a second call under the same [Call.Key] has no
 	// further effect. One whose answer is lost runs again under that key.
 	Idempotent
+	// Parallel lets the calls of a [Child] run beside those of neighbouring children that say the same.
+	Parallel
 )
 
 func (o trait) applyTo(t *Tool) {
@@ -36,6 +39,8 @@ func (o trait) applyTo(t *Tool) {
 		t.ReadOnly = true
 	case Idempotent:
 		t.Idempotent = true
+	case Parallel:
+		t.parallel = true
 	}
 }
 
@@ -60,4 +65,24 @@ func Timeout(limit time.Duration) Option {
 // under one of them, and perhaps approved, runs this tool. Keep them while such calls may be waiting.
 func Formerly(names ...string) Option {
 	return optionFunc(func(t *Tool) { t.formerNames = slices.Concat(t.formerNames, names) })
+}
+
+// AskIf has a person approve each call for which needsPerson is true. No mode, rule or grant
+// covers such a call, and where nobody can be asked it is denied. It spares no other call
+// its approval, so name the tool in [host.Policy]'s Allow too.
+//
+// In is the tool's input, or map[string]any. Arguments that do not fit it are asked about.
+func AskIf[In any](needsPerson func(In) bool) Option {
+	arguments := argumentsOf[In]("agent.AskIf")
+	asks := func(args json.RawMessage) bool {
+		in, err := arguments.Read(args)
+		return err != nil || needsPerson(in)
+	}
+	return optionFunc(func(t *Tool) { t.askIf = append(slices.Clip(t.askIf), asks) })
+}
+
+// ApprovalTimeout is how long a person has to approve a call, in the place of the
+// host's own limit. The call is then rejected, and the model is told that the request expired.
+func ApprovalTimeout(limit time.Duration) Option {
+	return optionFunc(func(t *Tool) { t.approvalTimeout = limit })
 }

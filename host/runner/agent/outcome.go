@@ -9,12 +9,14 @@ import (
 	"net/url"
 	"slices"
 	"syscall"
+
+	"github.com/refold/refold/host"
 )
 
 // A tool's error matches one of these, by [errors.Is], if [Unknown] or [NoEffect] has marked it.
 var (
-	ErrOutcomeUnknown = errors.New("the call's outcome is unknown")
-	ErrNoEffect       = errors.New("the call had no effect")
+	ErrOutcomeUnknown = host.ErrOutcomeUnknown
+	ErrNoEffect       = host.ErrNoEffect
 )
 
 // Unknown marks a tool's error as leaving it open whether the call had its
@@ -46,7 +48,9 @@ func leavesDoubt(err error) bool {
 
 // hadNoEffect reports whether a call that returned err is known to have changed
 // nothing. A refused connection does not show that, as it may not have been the tool's first.
-func hadNoEffect(err error) bool { return errors.Is(err, ErrNoEffect) && !leavesDoubt(err) }
+func hadNoEffect(err error) bool {
+	return (errors.Is(err, ErrNoEffect) || isPostponed(err)) && !leavesDoubt(err)
+}
 
 // interruptions are the errors of a request that may have arrived.
 var interruptions = []error{

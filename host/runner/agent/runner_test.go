@@ -128,7 +128,7 @@ func TestRequestsOnlyGrowThroughFailuresCancelsAndSteers(t *testing.T) {
 		case <-ctx.Done():
 		}
 		return "", nil
-	})
+	}, agent.ReadOnly)
 	model := inOrder(agenttest.Fail(agent.Permanent, "still loading"), agenttest.Call("wait", "{}"), agenttest.Call("wait", ""))
 	w := open(t, agent.Agent{Model: model, Tools: []agent.Tool{wait}})
 	equal(t, w.fails("one").Message, "still loading")

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
@@ -46,8 +48,14 @@ type Tool struct {
 	// [Unknown] and [NoEffect] say what an error means for the call's effect.
 	Run func(ctx context.Context, args json.RawMessage) (string, error)
 
-	formerNames []string
-	child       *Agent // set by [Child], in the place of Run
+	// These are set by options.
+	formerNames     []string
+	askIf           []func(args json.RawMessage) bool
+	approvalTimeout time.Duration
+	reconciler      *reconciler
+	parallel        bool
+
+	child *Agent // set by [Child], in the place of Run
 }
 
 // names returns the tool's name, and those that it had before.
@@ -60,12 +68,49 @@ func (t Tool) check() error {
 		return fmt.Errorf("a name has 1 to %d of the characters A-Z a-z 0-9 _ -", projections.MaxToolNameBytes)
 	case !projections.IsObject(event.JSON(t.Schema)):
 		return errors.New("its Schema must be a JSON object")
+	case t.Timeout < 0 || t.Silence < 0 || t.approvalTimeout < 0 || t.reconciler != nil && t.reconciler.after < 0:
+		return errors.New("none of its times can be negative")
+	case t.child != nil && (t.effect() != event.Undeclared || t.Timeout+t.Silence > 0 || t.reconciler != nil):
+		return errors.New("a Child takes no ReadOnly, Idempotent, Timeout or Reconcile: give those to the child's own tools")
 	case t.child != nil:
 		return t.child.check()
+	case t.parallel:
+		return errors.New("only a Child can be Parallel: calls of other tools run together if they are ReadOnly, or once they are deferred")
 	case t.Run == nil:
 		return errors.New("it has no Run function")
 	}
+	return t.checkSameEffect()
+}
+
+// checkSameEffect catches a misspelled name, which would make all of the tool's calls alike to the guard.
+func (t Tool) checkSameEffect() error {
+	if len(t.SameEffect) == 0 {
+		return nil
+	}
+	var schema struct{ Properties map[string]json.RawMessage }
+	_ = json.Unmarshal(t.Schema, &schema) // one that lists no properties may take any
+	for _, name := range t.SameEffect {
+		if len(schema.Properties) > 0 && schema.Properties[name] == nil {
+			return fmt.Errorf("SameEffect names %q, and its arguments are %q", name, slices.Sorted(maps.Keys(schema.Properties)))
+		}
+	}
 	return nil
+}
+
+// declare adds to a call what the session must know to gate it and to recover it.
+func (t Tool) declare(call event.Call) event.Call {
+	call.Source, call.Effect, call.SameEffect, call.Formerly = t.Source, t.effect(), t.SameEffect, t.formerNames
+	call.ApprovalTimeoutMs = t.approvalTimeout.Milliseconds()
+	if t.reconciler != nil {
+		call.Reconciles, call.SettleMs = true, t.reconciler.after.Milliseconds()
+	}
+	if t.child != nil {
+		call.Child, call.Gate, call.Parallel = t.Name, event.Exempt, t.parallel
+	}
+	if slices.ContainsFunc(t.askIf, func(asks func(json.RawMessage) bool) bool { return asks(json.RawMessage(call.Args)) }) {
+		call.Gate = event.AlwaysAsk
+	}
+	return call
 }
 
 func (t Tool) effect() event.Effect {

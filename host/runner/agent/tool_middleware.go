@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,9 +35,9 @@ type ToolCall struct {
 // ToolFunc runs a call with the given arguments, through the middleware that is left.
 type ToolFunc func(ctx context.Context, args json.RawMessage) (string, error)
 
-// runThrough runs a tool inside middleware, of which the first is the outermost.
+// runThrough runs a tool inside middleware, of which the first is the outermost. args must fit the tool.
 func runThrough(ctx context.Context, middleware []ToolMiddleware, tool Tool, args json.RawMessage) (string, error) {
-	run := &watchedRun{tool: tool}
+	run := &watchedRun{tool: tool, checked: bytes.Clone(args)}
 	next := ToolFunc(run.start)
 	for _, around := range slices.Backward(middleware) {
 		inner := next
@@ -49,7 +50,8 @@ func runThrough(ctx context.Context, middleware []ToolMiddleware, tool Tool, arg
 
 // watchedRun runs a tool, and remembers what that showed of its effect.
 type watchedRun struct {
-	tool Tool
+	tool    Tool
+	checked json.RawMessage // arguments that are known to fit it
 
 	mu      sync.Mutex
 	running bool
@@ -64,8 +66,10 @@ var (
 )
 
 func (w *watchedRun) start(ctx context.Context, args json.RawMessage) (output string, err error) {
-	if err := w.tool.checkArguments(event.JSON(args)); err != nil {
-		return "", NoEffect(err)
+	if !bytes.Equal(args, w.checked) {
+		if err := w.tool.checkArguments(event.JSON(args)); err != nil {
+			return "", NoEffect(err)
+		}
 	}
 	if !w.begin() {
 		return "", errRunAgain
@@ -82,7 +86,7 @@ func (w *watchedRun) start(ctx context.Context, args json.RawMessage) (output st
 func (w *watchedRun) begin() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.running || w.settled || w.started && !w.tool.effect().Repeatable() {
+	if w.running || w.settled || w.started && (isWait(w.err) || !w.tool.effect().Repeatable()) {
 		return false
 	}
 	w.running = true
@@ -95,7 +99,7 @@ func (w *watchedRun) end(err error) {
 	w.running = false
 	switch {
 	case hadNoEffect(err):
-	case !w.started || err == nil || w.err != nil && !leavesDoubt(w.err):
+	case !w.started || err == nil || isWait(err) || w.err != nil && !leavesDoubt(w.err):
 		w.started, w.err = true, err
 	default:
 		// This run may have failed before it reached whatever an earlier one changed.
@@ -114,6 +118,8 @@ func (w *watchedRun) settle(output string, err error) (string, error) {
 		return output, NoEffect(err)
 	case leavesDoubt(w.err):
 		return "", Unknown(w.err)
+	case isWait(w.err):
+		return "", w.err
 	case err == nil:
 		return output, nil
 	case w.err == nil:

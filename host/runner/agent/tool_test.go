@@ -95,7 +95,7 @@ func TestAToolLearnsItsCall(t *testing.T) {
 	w := openWith(t, agent.Agent{Model: inOrder(agenttest.Call("who", "{}")), Tools: []agent.Tool{who}}, start)
 	turn := w.end(w.begin("go")).Turn
 	item := await(w, func(item *event.ItemEnded) bool { return item.Type == event.ToolCall })
-	equal(t, seen, agent.Call{Session: w.ID(), Turn: turn, Labels: start.Labels, Workspace: "/work", Key: item.ID})
+	equal(t, seen, agent.Call{Session: w.ID(), Turn: turn, Labels: start.Labels, Workspace: "/work", Key: item.ID, Attempt: 1})
 }
 
 func TestOptionsAreRecordedAndSpareNoApproval(t *testing.T) {
@@ -122,14 +122,14 @@ func TestACallRecordedForAnotherToolDoesNotRun(t *testing.T) {
 		told string
 	}{
 		{event.Call{Tool: "t", Source: "yesterday's"}, "has changed"},
-		{event.Call{Tool: "t", Source: "today's", Effect: event.Idempotent}, "outcome is unknown"},
-		{event.Call{Tool: "t", Source: "today's", Gate: event.Exempt}, "unknown tool"},
-		{event.Call{Tool: "sub"}, "unknown tool"},
-		{event.Call{Tool: "gone"}, "unknown tool"},
+		{event.Call{Tool: "t", Source: "today's", Effect: event.Idempotent}, "whether it may run twice"},
+		{event.Call{Tool: "t", Source: "today's", Gate: event.Routine}, "agent.AskIf"},
+		{event.Call{Tool: "sub"}, "has changed"},
 	} {
 		c.call.Args = "{}"
 		_, err := runner.Act(t.Context(), host.Action{Call: c.call})
 		contains(t, fmt.Sprint(err), c.told)
+		equal(t, errors.Is(err, agent.ErrNoEffect), true)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
@@ -39,6 +40,7 @@ type Host struct {
 	t       T
 	dir     string
 	process *process
+	clock   *clock
 	closing sync.WaitGroup // of the hosts that have crashed
 }
 
@@ -47,7 +49,7 @@ type Host struct {
 func NewHost(t T, config host.Config) *Host {
 	t.Helper()
 	config.Pool = cmp.Or(config.Pool, "agenttest")
-	h := &Host{Config: config, t: t, dir: t.TempDir()}
+	h := &Host{Config: config, t: t, dir: t.TempDir(), clock: newClock()}
 	h.start()
 	t.Cleanup(func() {
 		h.Crash() // a drain would wait for any tool that the test has left blocked
@@ -63,6 +65,7 @@ func (h *Host) start() {
 	h.process = newProcess()
 	config := h.Config
 	config.Store = crashableStore{Store: store, process: h.process}
+	config.Clock = cmp.Or[host.Clock](config.Clock, h.clock)
 	if config.NewRunner != nil {
 		config.NewRunner = h.process.runners(config.NewRunner)
 	}
@@ -149,27 +152,57 @@ func (h *Host) Result(session, turn host.ID) host.TurnResult {
 // Pending waits until the session's turn is parked on an approval or a question, and returns that.
 func (h *Host) Pending(session host.ID) *host.Request {
 	h.t.Helper()
+	return h.awaitView(session, "an approval or a question", func(view *host.View) bool { return view.Pending() != nil }).Pending()
+}
+
+// Waiting waits until the session's turn cannot go on, and returns what it waits for.
+func (h *Host) Waiting(session host.ID) fold.Wait {
+	h.t.Helper()
+	return h.awaitView(session, "a wait", func(view *host.View) bool { return view.WaitingFor.Kind != "" }).WaitingFor
+}
+
+// awaitView waits for a view of the session that is wanted, and fails the test if its work ends first.
+func (h *Host) awaitView(session host.ID, what string, wanted func(*host.View) bool) *host.View {
+	h.t.Helper()
 	ctx, cancel := context.WithTimeout(h.t.Context(), waitLimit)
 	defer cancel()
 	view := h.view(session)
-	if pending := view.Pending(); pending != nil {
-		return pending
+	if wanted(view) {
+		return view
 	}
 	for e, err := range h.Subscribe(ctx, session, view.LastIdle()) {
-		h.check("wait for an approval or a question", err)
-		switch fact := e.Fact.(type) {
-		case *event.ApprovalRequested, *event.PromptRequested:
-			if pending := h.view(session).Pending(); pending != nil {
-				return pending
-			}
-		case *event.TurnEnded:
-			if len(h.view(session).Queue()) == 0 && !h.view(session).Busy() {
-				h.t.Fatalf("agenttest: the turn ended %s, and waits for nobody", fact.Terminal)
-			}
+		h.check("wait for "+what, err)
+		if e.Fact == nil || e.Cursor.Seq <= view.Seq {
+			continue
+		}
+		if view = h.view(session); wanted(view) {
+			return view
+		}
+		if !view.Busy() && len(view.Queue()) == 0 {
+			break
 		}
 	}
-	h.t.Fatalf("agenttest: the session ended while an approval or a question was awaited")
+	h.t.Fatalf("agenttest: the session's work ended while %s was awaited", what)
 	return nil
+}
+
+// Complete gives a deferred call its result, as its job would. call is the [agent.Call.Key], which is also the ID of its wait.
+func (h *Host) Complete(session, call host.ID, result string) {
+	h.t.Helper()
+	h.Do(session, fold.CompleteCall{Call: call, Result: result})
+}
+
+// Now returns the time on the host's clock.
+func (h *Host) Now() time.Time { return h.clock.Now() }
+
+// Advance moves the host's clock forward, for this host and those that follow it. Deadlines,
+// sleeps and timeouts that have begun fall due, so first see with [Host.Waiting] that they have.
+func (h *Host) Advance(d time.Duration) {
+	h.t.Helper()
+	if h.Config.Clock != nil {
+		h.t.Fatalf("agenttest: Advance moves the default clock, and this host's Config has one of its own")
+	}
+	h.clock.advance(d)
 }
 
 // Calls returns the session's tool calls that have ended, as its log has them.

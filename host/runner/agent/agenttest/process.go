@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
@@ -127,6 +128,16 @@ func (r *crashableRunner) Act(ctx context.Context, action host.Action) (string, 
 		return "", crash
 	}
 	return output, err
+}
+
+func (r *crashableRunner) Reconcile(ctx context.Context, action host.Action) (fold.Reconciled, error) {
+	reconciler, ok := r.runner.(host.Reconciler)
+	if !ok || r.process.dead() {
+		return fold.Reconciled{}, nil
+	}
+	ctx, release := r.cancelAtKill(ctx)
+	defer release()
+	return reconciler.Reconcile(ctx, action)
 }
 
 func (r *crashableRunner) cancelAtKill(ctx context.Context) (_ context.Context, release func()) {
