@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/echo"
 )
@@ -90,7 +92,7 @@ func BenchmarkFind(b *testing.B) {
 		measure("common-label", pageOf(host.Labels{"tenant": "7"}))
 		measure("rare-label", pageOf(host.Labels{"age": "oldest"}))
 		measure("idle-poll", func(ctx context.Context) error {
-			work := eventlog.Query{Pool: eventlog.PoolDigest("support"), Runnable: true, Unleased: true}
+			work := eventlog.Query{Pool: eventlog.PoolDigest("support"), DueBy: event.At(time.Now()), Unleased: true}
 			noLogs := func(context.Context, host.ID) (eventlog.Listing, error) {
 				b.Error("an idle poll read a log")
 				return eventlog.Listing{}, nil

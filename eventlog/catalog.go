@@ -47,8 +47,6 @@ type Listing struct {
 
 	// Unfinished says that a turn is running, parked or queued.
 	Unfinished bool
-	// Runnable says that a host of Pool can make progress by loading the session.
-	Runnable bool
 	// Due is the time from which a host can make progress by loading the session, or zero
 	// if none can. While the session is being worked on, that time has passed and does not change.
 	Due event.Time
@@ -87,7 +85,6 @@ type Query struct {
 	DueBy event.Time
 
 	Unfinished bool
-	Runnable   bool
 	Waiting    bool
 	Unleased   bool // no live writer holds the log
 
@@ -104,7 +101,7 @@ type Query struct {
 func (q *Query) Matches(row *Listing) bool {
 	lacksLabel := func(label Digest) bool { return !slices.Contains(row.Labels, label) }
 	switch {
-	case q.Unfinished && !row.Unfinished, q.Runnable && !row.Runnable, q.Waiting && row.Waiting == 0:
+	case q.Unfinished && !row.Unfinished, q.Waiting && row.Waiting == 0:
 		return false
 	case q.Pool != (Digest{}) && q.Pool != row.Pool, q.Parent != (event.ID{}) && q.Parent != row.Parent:
 		return false

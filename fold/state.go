@@ -122,19 +122,6 @@ func (s *State) openCall(item event.ID) *OpenCall {
 // Unfinished reports whether a turn is running, parked or queued.
 func (s *State) Unfinished() bool { return s.Turn != nil || len(s.Queue) > 0 }
 
-// Runnable reports whether a host of [State.Pool] can make progress by loading the session.
-func (s *State) Runnable() bool {
-	switch {
-	case s.Pool() == "":
-		return false
-	case s.Turn == nil:
-		return len(s.Queue) > 0
-	case s.Turn.Continues:
-		return s.Working()
-	}
-	return s.Working()
-}
-
 // WaitingSince returns since when a person has been awaited in this session, or zero.
 // The requests of a turn that a parent's call started count as the parent's, where they are answered.
 func (s *State) WaitingSince() event.Time {

@@ -183,6 +183,7 @@ func TestFaultAReaderThatWrites(t *testing.T) {
 		w.settle()
 		before := w.files()
 		w.ok(errors.Join(errorOf(reader.Find(w.Context(), host.Query{Stored: true})), errorOf(reader.Read(w.Context(), id)), errorOf(reader.Fork(w.Context(), id, host.ForkOptions{}))))
+		w.settle() // The fork writes its caches beside its loop.
 		after := w.files()
 		for path := range before {
 			if strings.Contains(path, id.String()) && before[path] != after[path] {

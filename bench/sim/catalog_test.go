@@ -129,7 +129,7 @@ func (r *catalogRun) step(session event.ID) {
 func (r *catalogRun) commit(listing eventlog.Listing, first event.Seq) eventlog.Commit {
 	r.now += event.Time([]int{0, 1, 7, 3000}[r.rng.IntN(4)])
 	listing.Updated, listing.Waiting = r.now, 0
-	listing.Unfinished, listing.Runnable = r.rng.IntN(2) == 0, r.rng.IntN(3) == 0
+	listing.Unfinished = r.rng.IntN(2) == 0
 	if r.rng.IntN(4) == 0 {
 		listing.Waiting = r.now
 	}
@@ -184,7 +184,7 @@ func (r *catalogRun) compare(store *disk.Store, after fault) {
 	}
 	slices.SortFunc(all, func(a, b eventlog.Listing) int { return a.Position().Compare(b.Position()) })
 	queries := []eventlog.Query{
-		{Unfinished: true}, {Waiting: true}, {Runnable: true, Unleased: true, Pool: catalogPools[1]},
+		{Unfinished: true}, {Waiting: true}, {DueBy: r.now, Unleased: true, Pool: catalogPools[1]},
 		{DueBy: r.now, Unleased: true}, {DueBy: r.now + 5000}, {Marks: eventlog.MarkFailed | eventlog.MarkUnknown},
 		{Name: catalogNames[1], Exhaustive: true}, {ShortID: "0003"},
 		{Exhaustive: true}, {Labels: catalogLabels[:1], Exhaustive: true},

@@ -159,13 +159,13 @@ func TestCatalogAnswersWithoutReadingClosedLogs(t *testing.T) {
 	reader := p.another()
 	reader.want(eventlog.Query{}, 4, 3, 2, 1)
 	p.change(1, eventlog.Listing{Updated: 9, Labels: north, Pool: pool, Unfinished: true, Waiting: 9})
-	p.change(2, eventlog.Listing{Updated: 8, Labels: north, Parent: numberedSession(1), Pool: pool, Unfinished: true, Runnable: true})
+	p.change(2, eventlog.Listing{Updated: 8, Labels: north, Parent: numberedSession(1), Pool: pool, Unfinished: true, Due: 1})
 	for _, reader := range []*catalogProcess{reader, p.another()} {
 		reader.want(eventlog.Query{}, 1, 2, 4, 3)
 		reader.want(eventlog.Query{Labels: north, Unfinished: true}, 1, 2)
 		reader.want(eventlog.Query{Waiting: true}, 1)
 		reader.want(eventlog.Query{Parent: numberedSession(1), Exhaustive: true}, 2)
-		reader.want(eventlog.Query{Pool: pool, Runnable: true, Unleased: true}, 2)
+		reader.want(eventlog.Query{Pool: pool, DueBy: 1, Unleased: true}, 2)
 		reader.want(eventlog.Query{Pool: eventlog.PoolDigest("other")})
 		reader.wantDescribed(0)
 		reader.ok(reader.MendCatalog(t.Context(), reader.describe))
@@ -228,10 +228,10 @@ func TestCatalogCostsABusySessionFewWritesAndOneSyncALease(t *testing.T) {
 func TestCatalogShowsWorkOnceItsLeaseEnds(t *testing.T) {
 	p := newCatalogProcess(t, t.TempDir())
 	p.store(1)
-	poller, work := p.another(), eventlog.Query{Runnable: true, Unleased: true}
+	poller, work := p.another(), eventlog.Query{DueBy: 1, Unleased: true}
 	poller.want(work)
 	log := p.create(2, eventlog.Listing{Updated: 2})
-	p.ok(log.Append(t.Context(), listedCommit(2, 2, eventlog.Listing{Updated: 2, Runnable: true})))
+	p.ok(log.Append(t.Context(), listedCommit(2, 2, eventlog.Listing{Updated: 2, Due: 1})))
 	poller.want(work)
 	p.want(work)
 	poller.wantDescribed(0)
@@ -301,11 +301,11 @@ func TestCatalogThatIsStaleOrDamagedHidesNoWork(t *testing.T) {
 	p := newCatalogProcess(t, t.TempDir())
 	p.store(1, 2)
 	old := p.rows()
-	p.change(1, eventlog.Listing{Updated: 3, Runnable: true})
+	p.change(1, eventlog.Listing{Updated: 3, Due: 1})
 	current := p.rows()
 
 	p.ok(os.WriteFile(p.rowsPath(), old, 0o600))
-	p.another().want(eventlog.Query{Runnable: true}, 1)
+	p.another().want(eventlog.Query{DueBy: 1}, 1)
 	p.another().want(eventlog.Query{Exhaustive: true}, 1, 2)
 
 	for at := 0; at < len(current); at += 5 {
@@ -322,13 +322,13 @@ func TestPollsForWorkComeToEveryFolderOfALargeStore(t *testing.T) {
 		p.store(n + 1)
 	}
 	old := p.rows()
-	p.change(1, eventlog.Listing{Updated: 400, Runnable: true})
+	p.change(1, eventlog.Listing{Updated: 400, Due: 1})
 	p.ok(os.WriteFile(p.rowsPath(), old, 0o600))
 	poller := p.another()
 	for range 3 {
-		poller.find(eventlog.Query{Runnable: true}, 0)
+		poller.find(eventlog.Query{DueBy: 1}, 0)
 	}
-	poller.want(eventlog.Query{Runnable: true}, 1)
+	poller.want(eventlog.Query{DueBy: 1}, 1)
 	poller.wantDescribed(1)
 }
 
@@ -345,7 +345,7 @@ func TestCatalogReadsADamagedLogOnceAndRemembersItsLabels(t *testing.T) {
 	reader.want(eventlog.Query{}, 2, 1, 3)
 	reader.want(eventlog.Query{Labels: north}, 1)
 	reader.want(eventlog.Query{Labels: north, Exhaustive: true}, 1, 3)
-	reader.want(eventlog.Query{Runnable: true})
+	reader.want(eventlog.Query{DueBy: 1})
 	reader.wantDescribed(2)
 }
 
@@ -435,10 +435,10 @@ func TestCatalogThatLostAnOpenSessionsRowsHidesNoWork(t *testing.T) {
 	log := p.create(1, eventlog.Listing{Updated: 1})
 	p.store(2)
 	beforeTheWork := p.rows()
-	p.ok(log.Append(t.Context(), listedCommit(1, 2, eventlog.Listing{Updated: 9000, Pool: pool, Runnable: true})))
+	p.ok(log.Append(t.Context(), listedCommit(1, 2, eventlog.Listing{Updated: 9000, Pool: pool, Due: 1})))
 	p.ok(log.Close())
 	p.ok(os.WriteFile(p.rowsPath(), beforeTheWork, 0o600)) // as a power cut can leave it
 
-	p.another().want(eventlog.Query{Pool: pool, Runnable: true, Unleased: true}, 1)
+	p.another().want(eventlog.Query{Pool: pool, DueBy: 1, Unleased: true}, 1)
 	p.another().want(eventlog.Query{Exhaustive: true}, 1, 2)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"math"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -78,9 +77,6 @@ func scanCatalogRow(row pgx.CollectableRow) (catalogRow, error) {
 }
 
 func (s *Store) newSearch(ctx context.Context, query eventlog.Query, describe eventlog.Describer) (*search, error) {
-	if query.Runnable {
-		query.DueBy, query.Runnable = math.MaxInt64, false
-	}
 	version, err := s.readableVersion(ctx)
 	if err != nil {
 		return nil, err
@@ -119,9 +115,6 @@ func (s *search) describeAndMatch(ctx context.Context, known eventlog.Listing) (
 	}
 	if err != nil {
 		listing = known
-	}
-	if listing.Runnable && listing.Due == 0 {
-		listing.Due = 1
 	}
 	return listing, s.query.Matches(&listing)
 }

@@ -31,10 +31,6 @@ type listingColumns struct {
 }
 
 func columnsOf(listing *eventlog.Listing) listingColumns {
-	due := listing.Due
-	if listing.Runnable && due == 0 {
-		due = 1
-	}
 	return listingColumns{
 		updated:    pgtype.Int8{Int64: int64(listing.Updated), Valid: true},
 		parent:     nullableUUID(listing.Parent),
@@ -43,7 +39,7 @@ func columnsOf(listing *eventlog.Listing) listingColumns {
 		unfinished: listing.Unfinished,
 		waiting:    nullableTime(listing.Waiting),
 		name:       nullableUUID(listing.Name),
-		due:        nullableTime(due),
+		due:        nullableTime(listing.Due),
 		marks:      pgtype.Int4{Int32: int32(listing.Marks), Valid: true},
 	}
 }

@@ -85,7 +85,7 @@ func (c *Catalog) refresh(ctx context.Context, query *eventlog.Query) error {
 		}
 	case now.folder.stamp != x.checks.listedFolder && time.Since(x.checks.listedAt) > relistInterval:
 		return c.checkNames(ctx, now.folder.stamp)
-	case (query.Runnable || query.DueBy != 0) && !x.checks.hadFullCheck && x.checks.uncomparedSlots > 0:
+	case query.DueBy != 0 && !x.checks.hadFullCheck && x.checks.uncomparedSlots > 0:
 		// The last slots tend to be the newest sessions, so they go first.
 		end := x.checks.uncomparedSlots
 		start := max(0, end-tailsAtLaterPolls)

@@ -35,13 +35,12 @@ const (
 	mayBeStaleBit
 	anyNameBit // the session may have another name than its row says
 	unfinishedBit
-	runnableBit
 	waitingBit
 
-	firstPoolBit, poolBitCount = 6, 7
-	firstTermBit, termBitCount = 13, 51
+	firstPoolBit, poolBitCount = 5, 7
+	firstTermBit, termBitCount = 12, 52
 
-	allFlagBits = unfinishedBit | runnableBit | waitingBit
+	allFlagBits = unfinishedBit | waitingBit
 	allPoolBits = bits(1<<poolBitCount-1) << firstPoolBit
 	allTermBits = bits(1<<termBitCount-1) << firstTermBit
 )
@@ -65,9 +64,6 @@ func stateKey(listing *eventlog.Listing) key {
 	}
 	if listing.Unfinished {
 		k.bits |= unfinishedBit
-	}
-	if listing.Runnable {
-		k.bits |= runnableBit
 	}
 	if listing.Waiting != 0 {
 		k.bits |= waitingBit
@@ -99,7 +95,7 @@ func listingKey(listing *eventlog.Listing) key {
 func queryKey(query *eventlog.Query) key {
 	least := eventlog.Listing{
 		Labels: query.Labels, Pool: query.Pool, Parent: query.Parent,
-		Unfinished: query.Unfinished, Runnable: query.Runnable, Due: query.DueBy, Marks: query.Marks,
+		Unfinished: query.Unfinished, Due: query.DueBy, Marks: query.Marks,
 	}
 	if query.Waiting {
 		least.Waiting = 1
@@ -109,7 +105,7 @@ func queryKey(query *eventlog.Query) key {
 
 // asksForState reports whether a query selects by what sessions are doing.
 func asksForState(query *eventlog.Query) bool {
-	return query.Unfinished || query.Runnable || query.Waiting || query.DueBy != 0 || query.Marks != 0
+	return query.Unfinished || query.Waiting || query.DueBy != 0 || query.Marks != 0
 }
 
 func (e *entry) key() key {

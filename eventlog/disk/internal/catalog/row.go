@@ -38,7 +38,7 @@ const (
 	usualRowSize = int64(rowFixedSize + digestSize)
 
 	unfinishedFlag = 1 << 0
-	runnableFlag   = 1 << 1
+	runnableFlag   = 1 << 1 // the session was due when it was last updated; Refold 0.2.0 finds its work by this
 
 	extensionMagic = "\xC3RFX1"
 	namedFlag      = 1 << 0
@@ -97,7 +97,7 @@ func (r row) appendTo(dst []byte) []byte {
 	if r.Unfinished {
 		flags |= unfinishedFlag
 	}
-	if r.Runnable {
+	if r.Due != 0 && r.Due <= r.Updated {
 		flags |= runnableFlag
 	}
 	untilOrSegment := uint64(r.until)
@@ -163,13 +163,15 @@ func erasedRowOfSize(size int) []byte {
 func decodeRow(data []byte) row {
 	r := row{kind: rowKind(data[6]), Listing: eventlog.Listing{
 		Unfinished: data[7]&unfinishedFlag != 0,
-		Runnable:   data[7]&runnableFlag != 0,
 		Session:    event.ID(data[8:]),
 		Parent:     event.ID(data[24:]),
 		Pool:       eventlog.Digest(data[40:]),
 		Updated:    event.Time(binary.BigEndian.Uint64(data[56:])),
 		Waiting:    event.Time(binary.BigEndian.Uint64(data[64:])),
 	}}
+	if data[7]&runnableFlag != 0 {
+		r.Due = r.Updated // unless an extension says more
+	}
 	switch r.kind {
 	case erasedRow, unknownRow:
 	case openRow:

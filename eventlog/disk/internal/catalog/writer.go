@@ -149,7 +149,6 @@ func (w *Writer) widenedRow(next *eventlog.Listing) row {
 // addState makes an open row allow for the flags, marks and due time of a listing too.
 func (r *row) addState(from *eventlog.Listing) {
 	r.Unfinished = r.Unfinished || from.Unfinished
-	r.Runnable = r.Runnable || from.Runnable
 	r.Waiting = cmp.Or(from.Waiting, r.Waiting)
 	r.Marks |= from.Marks
 	if r.Due == 0 || from.Due != 0 && from.Due < r.Due {
