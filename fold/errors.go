@@ -23,7 +23,7 @@ var rejectionAdvice = map[event.Outcome]string{
 	event.NotPairedInterrupt: "a cancel cannot take the prompt back: interrupt the turn instead",
 	event.CommandIDConflict:  "this command id was already used with another payload: use a fresh id",
 	event.NotFailed:          "only the session's last turn can be retried, once it has failed and while no other is unfinished: send a prompt instead",
-	event.SessionIDConflict:  "that session id is taken: resume the session, or use a fresh id",
+	event.SessionIDConflict:  "another command has made a session with that id: resume it, or repeat that command under its own id",
 }
 
 func (e *Rejection) Error() string {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -135,7 +136,8 @@ func (s *State) checkMadeBy(command event.ID, signature event.Signature) error {
 	case s.Creation.Command != command:
 		return &Rejection{Command: command, Reason: event.SessionIDConflict}
 	case s.Creation.Signature != signature:
-		return &Rejection{Command: command, Reason: event.CommandIDConflict}
+		cause := fmt.Errorf("this command id has made session %s with other options: repeat those, or open that session by its id", s.Header.Session)
+		return &Rejection{Command: command, Reason: event.CommandIDConflict, Cause: cause}
 	}
 	return nil
 }

@@ -37,6 +37,20 @@ func (r Start) Validate() error {
 // CheckRetry returns nil if this is a retry of the start that made s, and a [*Rejection] if not.
 func (r Start) CheckRetry(s *State) error { return s.checkMadeBy(r.Command, r.signature()) }
 
+// CheckKey is CheckRetry for a caller whose command id is the key of a session that outlives its
+// deploys. The model, settings, workspace and mode may differ from those that made s. The
+// parent and the pins must agree, and newPins says whether r states any that s lacks.
+func (r Start) CheckKey(s *State) (newPins bool, err error) {
+	if s.Creation.Command != r.Command || s.Header.Fork != nil || s.Header.Parent != r.Parent {
+		return false, r.CheckRetry(s)
+	}
+	pins, conflict := comparePinsOfOpenSession(s.Header.Pins, r.Plugins.statements())
+	if conflict != nil {
+		return false, rejection(r.Command, conflictReason(conflict), conflict)
+	}
+	return len(pins) > 0, nil
+}
+
 const (
 	// MaxDepth is how many ancestors a session can have.
 	MaxDepth = 8

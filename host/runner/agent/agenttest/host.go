@@ -3,6 +3,7 @@ package agenttest
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -65,6 +66,7 @@ func (h *Host) start() {
 	h.process = newProcess()
 	config := h.Config
 	config.Store = crashableStore{Store: store, process: h.process}
+	config.Logger = slog.New(untilKilled{cmp.Or(config.Logger, slog.Default()).Handler(), h.process})
 	config.Clock = cmp.Or[host.Clock](config.Clock, h.clock)
 	if config.NewRunner != nil {
 		config.NewRunner = h.process.runners(config.NewRunner)

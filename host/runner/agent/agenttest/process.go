@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"sync"
 
 	"github.com/refold/refold/fold"
@@ -85,6 +86,20 @@ func (p *process) commit(change func() error) error {
 		return err
 	}
 	return p.reach(afterCommit, "")
+}
+
+// untilKilled is a log handler that falls silent with its process, whose every write then fails.
+type untilKilled struct {
+	slog.Handler
+	process *process
+}
+
+func (h untilKilled) Enabled(ctx context.Context, level slog.Level) bool {
+	return !h.process.dead() && h.Handler.Enabled(ctx, level)
+}
+
+func (h untilKilled) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return untilKilled{h.Handler.WithAttrs(attrs), h.process}
 }
 
 // runners returns a factory whose runners stop with the process.
