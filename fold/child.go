@@ -42,14 +42,6 @@ func (p *ChildProgress) answer(answer ParentAnswer) {
 	p.Answer = answer
 }
 
-// ChildCall returns the item of the child call that is running, or zero.
-func (s *State) ChildCall() event.ID {
-	if t := s.Turn; t != nil && len(t.Calls) > 0 && t.Calls[0].isChild() && t.Calls[0].Running {
-		return t.Calls[0].Item.ID
-	}
-	return event.ID{}
-}
-
 // ChildCalls returns the items of the child calls that are running.
 func (s *State) ChildCalls() (items []event.ID) {
 	if s.Turn == nil {
@@ -165,14 +157,6 @@ func (r ChildWaiting) record(t *tx, work Work) {
 		due := max(r.Wait.Due, dueAfter(t.env.Now, 0))
 		t.beginWaitOf(t.Turn.Call(work.ID), event.WaitBegan{For: r.Wait.Kind, Due: due, Reason: r.Wait.Reason})
 	}
-}
-
-// ChildEnded returns the report of a child's turn that has ended, with its last message.
-func ChildEnded(ended event.TurnEnded, answer string) Acted {
-	if ended.Terminal == event.Completed {
-		return Acted{Output: answer}
-	}
-	return Acted{Output: describeChildEnd(ended), Failed: true}
 }
 
 func describeChildEnd(ended event.TurnEnded) string {

@@ -103,20 +103,37 @@ const (
 	Adopting Interest = iota // it carries on the work of its own pools
 	Watching                 // a caller subscribes
 	Awaiting                 // a caller waits for a turn's end
+	Running                  // it runs the parent's call that the session carries out, or was running the session itself
 )
 
 // NeedsHost reports whether env's host, which has a runner, should load the session if no other has it.
 func (s *State) NeedsHost(why Interest, env Env) bool {
 	due, pool := s.Due(), s.Pool()
 	switch {
-	case due == 0, s.isAnotherPools(env), s.isParentsToRun(env):
+	case due == 0, s.isAnotherPools(env), s.isParentsToRun(env) && why != Running:
 		return false
 	case due == s.Deadline() && due > env.Now && !s.NeedsOwnTimer(env):
 		return false
-	case why == Awaiting:
+	case why == Awaiting, why == Running:
 		return true
 	case why == Watching && pool == "":
 		return s.Busy() || len(s.Queue) > 0 && s.Queue[0].Continues
 	}
 	return pool != "" && env.serves(pool)
+}
+
+// HasContinuingWork reports whether the running turn, or else the next one, outlives its host.
+func (s *State) HasContinuingWork() bool {
+	if s.Turn != nil {
+		return s.Turn.Continues
+	}
+	return len(s.Queue) > 0 && s.Queue[0].Continues
+}
+
+// MayUnload reports whether nothing would be lost or delayed if env's host let the session go.
+func (s *State) MayUnload(env Env) bool {
+	if s.Busy() || len(s.Queue) > 0 {
+		return s.Parked(env)
+	}
+	return !s.Settling() && !s.NeedsOwnTimer(env)
 }

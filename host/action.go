@@ -109,9 +109,20 @@ func (s *Session) prepareReconcile(job *loop.Job, state *fold.State) func() {
 	}
 }
 
-// finishAction makes the last report of a run.
-func (s *Session) finishAction(job *loop.Job, _ Action, report fold.Report, size int, _ func()) {
-	job.Report(report, size)
+// finishAction makes the last report of a run, and calls afterLogged once that is stored. A success that
+// the session has moved past, or cannot store, is the only word that the effect happened. So it is submitted wherever the session is by then.
+func (s *Session) finishAction(job *loop.Job, action Action, report fold.Report, size int, afterLogged func()) {
+	logged := job.Finish(report, size)
+	if acted, ok := report.(fold.Acted); !logged && ok && acted.Succeeded() && action.Effect != event.ReadOnly {
+		err := s.host.inform(s.id, fold.LateResultFor(action.Item), acted.Late(action.Item))
+		logged = err == nil || is[*CallError](err)
+		if !logged && !is[*NotFoundError](err) {
+			s.host.cfg.Logger.Warn("a call succeeded too late, and that could not be recorded", "session", s.id, "call", action.Item, "error", err)
+		}
+	}
+	if logged {
+		s.guard(func() error { afterLogged(); return nil }, func(error) {})
+	}
 }
 
 // reportOf returns what a result of Act, or its error, means for the call.

@@ -94,13 +94,13 @@ func (a *adopter) round(ctx context.Context) error {
 
 func (a *adopter) adopt(ctx context.Context, listing eventlog.Listing) error {
 	h := a.host
-	if h.sessions.has(listing.Session) {
+	if h.sessions.has(listing.Session) || h.setbacks.has(listing.Session) {
 		return nil
 	}
 	if listing.Parent != (ID{}) {
 		// A child that its parent still waits for is loaded by the parent's host, and its lease is left free for that.
-		_, call, err := h.lastCommitted(ctx, listing.Parent)
-		if err == nil && call != (ID{}) && ChildSession(call) == listing.Session {
+		parent, err := h.asAncestor(ctx, listing.Parent)
+		if err == nil && slices.ContainsFunc(parent.ChildCalls, func(call ID) bool { return ChildSession(call) == listing.Session }) {
 			return nil
 		}
 	}

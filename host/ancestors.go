@@ -14,9 +14,9 @@ const maxAncestors = 64
 // ancestorsOf describes a parent and the sessions above it, for the child that call made.
 // It waits for no session's loop, so a loop may call it.
 func (h *Host) ancestorsOf(ctx context.Context, parent, call ID) (fold.Ancestors, error) {
-	ancestors := fold.Ancestors{CallEnded: call != ID{}}
-	for id := parent; id != (ID{}) && len(ancestors.Modes) < maxAncestors; {
-		header, childCall, err := h.lastCommitted(ctx, id)
+	ancestors := fold.NoAncestors(call)
+	for parent != (ID{}) && len(ancestors.Modes) < maxAncestors {
+		next, err := h.asAncestor(ctx, parent)
 		switch {
 		case is[*NotFoundError](err):
 			return ancestors, nil
@@ -25,56 +25,45 @@ func (h *Host) ancestorsOf(ctx context.Context, parent, call ID) (fold.Ancestors
 		case err != nil:
 			return ancestors, err
 		}
-		if id == parent && childCall == call {
-			ancestors.CallEnded = false
-		}
-		ancestors.Modes = append(ancestors.Modes, header.Mode.Mode)
-		id = header.Parent
+		ancestors = ancestors.With(next, call)
+		parent, call = next.Parent, next.Call
 	}
 	return ancestors, nil
 }
 
-// lastCommitted returns a session's header and its running child call, as of its last commit.
-func (h *Host) lastCommitted(ctx context.Context, id ID) (header fold.Header, childCall ID, err error) {
+// asAncestor returns a session as of its last commit.
+func (h *Host) asAncestor(ctx context.Context, id ID) (fold.Ancestor, error) {
 	if s := h.sessions.get(id); s != nil {
-		summary, childCall := s.loop.Committed()
-		return summary.Header, childCall, nil
+		return s.loop.AsAncestor(), nil
 	}
 	view, err := h.source.Read(ctx, id)
 	if err != nil {
-		return header, childCall, err
+		return fold.Ancestor{}, err
 	}
-	return view.Header, stored.StateOf(view).ChildCall(), nil
+	return stored.StateOf(view).AsAncestor(), nil
 }
 
-// tellChildren passes down what a session has just stored: a change of mode, or the end of a child call.
-// This only makes a child act sooner. Each also looks at its ancestors before it lets any call run.
-func (h *Host) tellChildren(parent ID, events []event.Event) {
+// tellFamily passes on what a session has just stored. A change of mode and the end of a child call go down, which only makes
+// a child act sooner: each also looks at its ancestors before it lets any call run. What became of a child's call goes up.
+func (h *Host) tellFamily(session *fold.Header, events []event.Event) {
 	for _, e := range events {
 		switch e := e.(type) {
 		case *event.ModeChanged:
-			for _, child := range h.sessions.childrenOf(parent) {
-				child.loop.Advance()
-			}
+			h.advanceChildren(session.Session)
 		case *event.ItemEnded:
-			if e.Call != nil && e.Call.Child != "" {
-				h.background.Go(func() { h.dismissChild(e) })
+			if e.Call != nil && e.Call.Child != "" && e.Status != Completed {
+				h.advanceChildren(session.Session)
+			}
+		case *event.CallResolved:
+			if parent, resolved := session.Parent, fold.ChildResolved(*e); session.Call != (ID{}) {
+				h.background.Go(func() { _ = h.inform(parent, resolved.ID(), resolved) })
 			}
 		}
 	}
 }
 
-// dismissChild cancels the child of a call that has ended before it. An ephemeral child is also closed, since it would never unload.
-func (h *Host) dismissChild(call *event.ItemEnded) {
-	id := ChildSession(call.ID)
-	switch child := h.sessions.get(id); {
-	case child != nil && !h.Durable():
+func (h *Host) advanceChildren(parent ID) {
+	for _, child := range h.sessions.childrenOf(parent) {
 		child.loop.Advance()
-		_ = child.Close(context.Background())
-	case child != nil:
-		child.loop.Advance()
-	case h.Durable() && call.OutcomeUnknown:
-		// If this fails, the child was never made, or its next host will cancel it.
-		_, _ = h.Submit(h.lifetime, id, event.Derive(call.ID, "dismissal"), Withdraw{Turn: fold.ChildTurnFor(call.ID)})
 	}
 }

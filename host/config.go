@@ -22,6 +22,13 @@ type Config struct {
 	NewRunner RunnerFactory
 	// Approval is the mode that sessions start in, and the ceiling that none of them passes.
 	Approval Policy
+	// ApprovalTimeout is how long a person has to answer an approval or a question, unless its tool states another time. Default: for ever.
+	ApprovalTimeout time.Duration
+	// Unattended says that nobody answers approvals. A call that may repeat an effect is then refused, where it would wait for a person.
+	Unattended bool
+	// RetryFor is how long a turn waits for a model that is down or limited, a runner that cannot be built or a tool
+	// that this host lacks, before it fails. Default: 15 minutes. If it is negative, only a few quick attempts are made.
+	RetryFor time.Duration
 
 	// Plugins are stated at every open, as if each caller had stated them.
 	Plugins PluginOptions
@@ -53,12 +60,18 @@ type Config struct {
 	Observer Observer     // default: none; see package metrics
 }
 
-const defaultDrainTimeout = 20 * time.Second
+const (
+	defaultDrainTimeout = 20 * time.Second
+	defaultRetryFor     = 15 * time.Minute
+)
 
 // withDefaults checks the configuration, and returns a private copy with its defaults filled.
 func (c Config) withDefaults() (Config, error) {
 	if c.Store == nil {
 		return c, &InvalidError{Field: "the host's Config", Problem: "needs a Store"}
+	}
+	if c.ApprovalTimeout < 0 {
+		return c, &InvalidError{Field: "the approval timeout", Problem: "must not be negative"}
 	}
 	if c.Store.Durable() {
 		c.Catalog = c.Store
@@ -77,6 +90,7 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Prompt != nil {
 		c.Prompt = new(*c.Prompt)
 	}
+	c.RetryFor = cmp.Or(c.RetryFor, defaultRetryFor)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
 	c.Clock = cmp.Or[Clock](c.Clock, systemClock{})
 	c.Logger = cmp.Or(c.Logger, slog.Default())

@@ -137,7 +137,7 @@ func TestTextSearchMatchesOnlyWhatIsServed(t *testing.T) {
 		w.wantFound(host.Query{Title: "HUNTER"}, s)
 
 		w = w.restarted()
-		if pruned := must(w.Prune(w.Context(), s.ID(), host.PruneOptions{KeepTurns: w.read(s.ID()).Turns - 1})); pruned != 1 {
+		if pruned := must(w.Prune(w.Context(), s.ID(), host.PruneOptions{KeepTurns: w.read(s.ID()).Turns - 1})).Turns; pruned != 1 {
 			t.Fatalf("%d turns were pruned", pruned)
 		}
 		for _, served := range []string{"überweisung", "KÖLN", "lookup", "1042 was", "its way", "Parcel", "still queued"} {

@@ -31,7 +31,7 @@ func (w *world) contextOf(id host.ID) string {
 
 func (w *world) prune(id host.ID, keep int) host.PruneReport {
 	w.Helper()
-	report, err := w.PruneAndReport(w.Context(), id, host.PruneOptions{KeepTurns: keep})
+	report, err := w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: keep})
 	w.ok(err)
 	return report
 }

@@ -31,6 +31,9 @@ type Host struct {
 	sessions *registry
 	watcher  *follow.Watcher
 	watchers noticeWatchers
+	setbacks setbacks
+	suspects suspects
+	health   health
 
 	backlogOwner //nolint:unused // backlog.Of reaches it through a promoted method.
 
@@ -105,6 +108,7 @@ func (h *Host) env(factory RunnerFactory) fold.Env {
 	env := fold.Env{
 		Now: h.now(), Policy: h.cfg.Approval, Room: math.MaxInt64,
 		Continues: h.cfg.Interrupted == Continue, Pool: h.cfg.Pool, Serves: h.pools,
+		Unattended: h.cfg.Unattended, ApprovalTimeout: h.cfg.ApprovalTimeout, RetryFor: max(0, h.cfg.RetryFor),
 	}
 	if factory != nil && strings.HasPrefix(env.Pool, fold.UnnamedPoolPrefix) {
 		env.Pool = "" // The service's next host will not have this runner.

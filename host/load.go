@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -26,6 +25,7 @@ func (h *Host) withOwnRunner(id ID, o OpenOptions) OpenOptions {
 // envToLoad returns the env in which this host would load a session.
 func (h *Host) envToLoad(ctx context.Context, session *fold.Header, o OpenOptions) (env fold.Env, err error) {
 	env = h.env(o.NewRunner)
+	env.StoreFailed = h.setbacks.has(session.Session)
 	env.Ancestors, err = h.ancestorsOf(ctx, session.Parent, session.Call)
 	return env, err
 }
@@ -52,59 +52,45 @@ func (h *Host) create(ctx context.Context, draft stored.Draft, o OpenOptions) (s
 		return nil, w.Close()
 	}
 	s = h.newSession(w, runner, o)
-	return s, h.activate(s, Created)
-}
-
-// load stores a leased session's recovery, and returns the session for [Host.activate]. It writes nothing until the open has
-// been accepted, and frees the lease if it fails. If env is Draining, the recovery starts nothing, as a command is to be decided first.
-func (h *Host) load(ctx context.Context, w *stored.Writer, o OpenOptions, env fold.Env) (*Session, error) {
-	o.Command = cmp.Or(o.Command, NewID())
-	events, err := fold.Recover(w.State, h.foldOpen(o), env)
-	if err == nil {
-		err = h.keepRoomForChildren(ctx, &w.State.Header, 0)
-	}
-	var runner Runner
-	if err == nil {
-		runner, err = h.newRunner(ctx, &w.State.Header, o.NewRunner)
-	}
-	if err == nil {
-		err = w.Append(events, env.Now)
-	}
-	if err != nil {
-		return nil, errors.Join(err, closeRunner(runner), w.Abandon())
-	}
-	h.tellChildren(w.State.Header.Session, events)
-	return h.newSession(w, runner, o), nil
+	return s, h.activate(s, o, Created)
 }
 
 // loadAndActivate is load for an open that brings no command.
 func (h *Host) loadAndActivate(ctx context.Context, w *stored.Writer, o OpenOptions, env fold.Env) (*Session, error) {
-	s, err := h.load(ctx, w, o, env)
-	if err != nil {
+	s, err := h.load(ctx, w, o, env, false)
+	if s == nil {
 		return nil, err
 	}
-	return s, h.activate(s, ActivityChanged)
+	return s, h.activate(s, o, ActivityChanged)
 }
 
 func (h *Host) newSession(w *stored.Writer, runner Runner, o OpenOptions) *Session {
 	s := &Session{
 		host: h, id: w.State.Header.Session, parent: w.State.Header.Parent,
 		serves:   h.env(o.NewRunner).Holding(w.State).Serves,
+		admit:    h.suspects.admitter(w.State.Header.Session),
 		answerer: w.Log.Abilities().Answerer,
 		runners:  runners{current: runner, factory: o.NewRunner, closed: make(chan struct{})},
 	}
 	s.loop = loop.New(h.loops, loopOwner{s}, w)
 	s.loop.UsedBy(o.user)
-	s.loop.StartFollowing(loop.Following{Follower: o.Follower, Attached: o.Attached})
 	return s
 }
 
 // activate makes a session one of the host's, announces it, and sets it going.
-func (h *Host) activate(s *Session, notice NoticeKind) error {
+func (h *Host) activate(s *Session, o OpenOptions, notice NoticeKind) error {
 	summary := s.Summary()
 	h.cfg.Observer.Sessions(1)
 	h.observePending(&Summary{}, &summary)
-	s.loop.TakeUp()
+	// An opener sees in its first view all that is settled of a turn that was under way, and a queued turn from its start.
+	following := loop.Following{Follower: o.Follower, Attached: o.Attached}
+	if summary.Turn == (ID{}) {
+		s.loop.StartFollowing(following)
+		s.loop.TakeUp()
+	} else {
+		s.loop.TakeUp()
+		s.loop.StartFollowing(following)
+	}
 	h.sessions.add(s)
 	if s.answerer != nil {
 		s.answerer.HandleRequests(s.answerRelayed)
@@ -125,11 +111,11 @@ func (h *Host) revive(ctx context.Context, id ID, why fold.Interest, o OpenOptio
 		here: func(*Session) error { return nil },
 		stored: func(w *stored.Writer) error {
 			env, err := h.envToLoad(ctx, &w.State.Header, o)
-			if err != nil || !o.forParent && !w.State.NeedsHost(why, env) {
+			if err != nil || !w.State.NeedsHost(why, env) {
 				return errors.Join(err, w.Abandon())
 			}
-			_, err = h.loadAndActivate(ctx, w, o, env)
-			loaded = err == nil
+			s, err := h.loadAndActivate(ctx, w, o, env)
+			loaded = s != nil
 			return err
 		},
 	})

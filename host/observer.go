@@ -69,6 +69,7 @@ func (m monitor) CacheFailed(session ID, err error) {
 
 func (m monitor) Committed(commit stored.Commit) {
 	h := m.host
+	h.suspects.review(commit.State)
 	h.cfg.Observer.Committed(len(commit.Events), commit.Bytes)
 	for _, e := range commit.Events {
 		switch e := e.(type) {

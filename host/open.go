@@ -36,8 +36,9 @@ type OpenOptions struct {
 	Follower Follower
 	Attached func(*View)
 
-	user      loop.User // default: the holder of a handle
-	forParent bool      // the opener is the job of the parent's call
+	user       loop.User // default: the holder of a handle
+	onlyVisits bool      // the opener has a command that is no reason to load the session
+	forParent  bool      // the opener is the job of the parent's call
 }
 
 // StartOptions is what a new session may state.

@@ -139,10 +139,11 @@ func (r *runners) retire(old Runner) {
 	}
 }
 
-// close starts closing every runner in the background, since that can be slow.
-func (r *runners) close(background *sync.WaitGroup) {
+// close starts closing every runner in the background, since that can be slow. It first calls awaitCalls there.
+func (r *runners) close(background *sync.WaitGroup, awaitCalls func()) {
 	r.retire(r.next)
 	background.Go(func() {
+		awaitCalls()
 		r.closeErr = closeRunner(r.current)
 		r.retiring.Wait()
 		close(r.closed)

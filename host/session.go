@@ -19,9 +19,10 @@ type Session struct {
 	id       ID
 	parent   ID
 	loop     *loop.Loop
-	serves   []string          // see [fold.Env.Serves]
-	answerer eventlog.Answerer // of its log, if the store has a relay
-	runners  runners           // belongs to the loop
+	serves   []string                          // see [fold.Env.Serves]
+	admit    func(others int, alone bool) bool // is [fold.Env.AdmitSuspect], made once
+	answerer eventlog.Answerer                 // of its log, if the store has a relay
+	runners  runners                           // belongs to the loop
 }
 
 // ID returns the session's id.
@@ -136,7 +137,7 @@ type loopOwner struct{ *Session }
 
 func (s loopOwner) Env() fold.Env {
 	env := s.host.env(s.runners.factory)
-	env.Serves = s.serves
+	env.Serves, env.AdmitSuspect = s.serves, s.admit
 	return env
 }
 
@@ -151,7 +152,9 @@ func (s loopOwner) Prepare(job *loop.Job, state *fold.State) func() {
 	switch job.Work.Kind {
 	case fold.RunAction:
 		return s.prepareAction(job, state)
-	case fold.StartChild, fold.FollowChild:
+	case fold.Reconcile:
+		return s.prepareReconcile(job, state)
+	case fold.StartChild, fold.FollowChild, fold.CollectChild:
 		return s.newChildJob(job, state).run
 	}
 	return s.prepareStep(job, state)
@@ -166,13 +169,24 @@ func (s loopOwner) Published(before, after *Summary, events []event.Event) {
 	if activityChanged(before.Activity, after.Activity) {
 		s.host.announce(ActivityChanged, *after)
 	}
-	s.host.tellChildren(s.id, events)
+	s.host.tellFamily(&after.Header, events)
 }
 
-func (s loopOwner) Released(last *Summary) {
+func (s loopOwner) Released(last *Summary, setback *loop.Setback) {
 	h := s.host
-	s.runners.close(&h.background)
+	if setback == nil {
+		s.runners.close(&h.background, func() {})
+	} else {
+		o := OpenOptions{NewRunner: s.runners.factory, user: loop.Engine}
+		h.setbacks.add(s.id, setback.Calls)
+		s.runners.close(&h.background, func() { h.awaitCalls(setback.Calls) })
+		h.background.Go(func() { h.outlastSetback(s.id, setback.Calls, o) })
+	}
 	h.sessions.remove(s.Session)
+	h.suspects.release(s.id)
+	if !h.Durable() {
+		h.closeChildrenOfCalls(s.id)
+	}
 	h.observePending(last, &Summary{})
 	h.cfg.Observer.Sessions(-1)
 }

@@ -71,13 +71,7 @@ func (h *Host) Verify(ctx context.Context, id ID) (events int, err error) {
 // a dropped turn stays in the store, and is served to nobody but the model, until
 // a compaction has replaced it and the session is pruned again. Like Delete,
 // Prune is refused while the session is loaded.
-func (h *Host) Prune(ctx context.Context, id ID, o PruneOptions) (turns int, err error) {
-	report, err := h.PruneAndReport(ctx, id, o)
-	return report.Turns, err
-}
-
-// PruneAndReport is [Host.Prune], and also says how much could not be freed yet.
-func (h *Host) PruneAndReport(ctx context.Context, id ID, o PruneOptions) (report PruneReport, err error) {
+func (h *Host) Prune(ctx context.Context, id ID, o PruneOptions) (report PruneReport, err error) {
 	err = h.sessions.whileClaimed(ctx, id, func() (err error) {
 		report, err = h.source.Prune(ctx, id, o, h.now())
 		return err

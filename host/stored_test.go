@@ -155,11 +155,11 @@ func TestAPrunedSessionKeepsItsPinsModeLedgerAndContext(t *testing.T) {
 		w = w.restarted()
 
 		before := w.files()
-		if n := must(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: 10, DryRun: true})); n != 11 || !maps.Equal(before, w.files()) {
+		if n := must(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: 10, DryRun: true})).Turns; n != 11 || !maps.Equal(before, w.files()) {
 			t.Fatalf("a dry run counted %d turns, or changed a file", n)
 		}
 		for _, step := range []struct{ keep, dropped int }{{10, 11}, {15, 0}, {4, 6}} {
-			if n := must(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: step.keep})); n != step.dropped {
+			if n := must(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: step.keep})).Turns; n != step.dropped {
 				t.Fatalf("keeping %d dropped %d turns, want %d", step.keep, n, step.dropped)
 			}
 		}

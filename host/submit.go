@@ -68,6 +68,19 @@ func (h *Host) Submit(ctx context.Context, session, id ID, command Command) (Ack
 	return detached(ctx, func() (Ack, error) { return h.deliver(ctx, session, in, OpenOptions{user: loop.CallerByID}, began) }, nil)
 }
 
+// inform gives a session news that this host has come by, and keeps trying for as long as the host lives.
+// It loads no session for that, unless it has had to let go of it.
+func (h *Host) inform(session, id ID, news Command) error {
+	in, began, err := h.intake(id, news)
+	if err != nil {
+		return err
+	}
+	return h.persist(h.lifetime, func() error {
+		_, err := h.deliver(h.lifetime, session, in, OpenOptions{user: loop.Engine, onlyVisits: !h.setbacks.has(session)}, began)
+		return err
+	})
+}
+
 // delivery is a command on its way to a session.
 type delivery struct {
 	host    *Host
@@ -84,7 +97,7 @@ type delivery struct {
 // deliver has a command decided wherever its session is.
 func (h *Host) deliver(ctx context.Context, session ID, in fold.Intake, o OpenOptions, began time.Time) (Ack, error) {
 	o = h.withOwnRunner(session, o)
-	d := &delivery{host: h, session: session, intake: in, open: o, began: began, mayLoad: h.canRun(o)}
+	d := &delivery{host: h, session: session, intake: in, open: o, began: began, mayLoad: h.canRun(o) && !o.onlyVisits}
 	route := func() error {
 		return h.route(ctx, session, errand{
 			here:      func(s *Session) error { return d.submitTo(ctx, s) },
@@ -94,7 +107,7 @@ func (h *Host) deliver(ctx context.Context, session ID, in fold.Intake, o OpenOp
 	}
 	err := route()
 	// A host that cannot run the session just now can still stop or answer it.
-	if (is[*RunnerError](err) || is[*LimitError](err)) && d.mayLoad && !in.IsPrompt() && !o.forParent {
+	if (is[*RunnerError](err) || is[*LimitError](err)) && d.mayLoad && !in.IsPrompt() {
 		d.mayLoad = false
 		err = route()
 	}
@@ -132,13 +145,12 @@ func (d *delivery) decideStored(ctx context.Context, w *stored.Writer) error {
 	if !d.mayLoad || !d.open.forParent && !w.State.LoadsFor(d.intake, env) {
 		return d.visit(w, env)
 	}
-	env.Draining = true // Nothing starts until the command has been decided.
-	s, err := h.load(ctx, w, d.open, env)
+	s, err := h.load(ctx, w, d.open, env, true)
 	if err != nil {
 		return err
 	}
 	pending := s.loop.StartSubmitting(d.intake, d.began)
-	_ = h.activate(s, ActivityChanged) // If that fails before the command is stored, so does the command.
+	_ = h.activate(s, d.open, ActivityChanged) // If that fails before the command is stored, so does the command.
 	d.ack, err = pending.Await(ctx)
 	return err
 }
@@ -165,7 +177,7 @@ func (h *Host) endVisit(w *stored.Writer, events []event.Event, now event.Time) 
 		}
 		return nil
 	}
-	h.tellChildren(id, events)
+	h.tellFamily(&w.State.Header, events)
 	if err := w.Close(); err != nil {
 		h.cfg.Logger.Warn("a log did not close cleanly", "session", id, "error", err)
 	}

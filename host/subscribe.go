@@ -88,7 +88,7 @@ func (r routedSource) Attach(ctx context.Context, f loop.Follower) (*View, func(
 
 func (r routedSource) needsThisHost(state *fold.State) bool {
 	o := r.host.withOwnRunner(r.id, r.open)
-	return o.forParent || r.host.canRun(o) && state.NeedsHost(r.why, r.host.env(o.NewRunner))
+	return r.host.canRun(o) && state.NeedsHost(r.why, r.host.env(o.NewRunner))
 }
 
 func (r routedSource) Reattach(ctx context.Context, cause error) error {

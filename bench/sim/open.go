@@ -210,7 +210,9 @@ func (w *world) prune(ctx context.Context, s *session) {
 	w.unload(ctx, s)
 	turns, options := 0, host.PruneOptions{KeepTurns: w.rng.IntN(3)}
 	pruned := w.runWithLease(s, nil, "prune", func(h *host.Host) (err error) {
-		turns, err = h.Prune(ctx, s.id, options)
+		var report host.PruneReport
+		report, err = h.Prune(ctx, s.id, options)
+		turns = report.Turns
 		return err
 	})
 	w.stats.addIf(Prunes, pruned && turns > 0)

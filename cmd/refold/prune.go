@@ -45,7 +45,7 @@ func (c *pruneCmd) Run(ctx context.Context, a *app) error {
 	}
 	before := st.store.Size(id)
 	report, err := withSpinner("pruning", func() (host.PruneReport, error) {
-		return st.PruneAndReport(ctx, id, host.PruneOptions{KeepTurns: int(c.KeepTurns), DryRun: c.DryRun})
+		return st.Prune(ctx, id, host.PruneOptions{KeepTurns: int(c.KeepTurns), DryRun: c.DryRun})
 	})
 	if err != nil {
 		return err

@@ -30,6 +30,7 @@ func DraftFork(ctx context.Context, source *View, fork fold.ForkOf, env fold.Env
 	if err != nil {
 		return Draft{}, err
 	}
+	events = append(events, fold.CopyGuard(cut, source.state, env)...)
 	return Draft{cut, func(yield func(eventlog.Commit, error) bool) {
 		for commit, err := range copied {
 			if !yield(commit, source.typedError(err)) || err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime/debug"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/internal/clock"
@@ -23,7 +24,7 @@ func (l *Loop) Drop(ctx context.Context) error {
 	l.leaving.Store(true)
 	l.cancel()
 	l.later(func() {
-		_ = l.release(false) // The log is gone, so how it closes does not matter.
+		_ = l.release(false, nil) // The log is gone, so how it closes does not matter.
 		l.finishClosing(Asked, &NotLoadedError{l.id}, nil)
 	})
 	return l.AwaitUnloaded(ctx)
@@ -102,7 +103,7 @@ func (l *Loop) handOver() {
 
 // unload closes a session whose state is all stored.
 func (l *Loop) unload(why Ending) error {
-	err := l.release(true)
+	err := l.release(true, nil)
 	l.finishClosing(why, &NotLoadedError{l.id}, err)
 	return err
 }
@@ -115,17 +116,38 @@ func (l *Loop) fail(tasks []task, cause error) {
 		return
 	}
 	// The lease goes first, so that whoever hears of the failure can resume at once.
-	_ = l.release(false)
+	_ = l.release(false, l.setbackFrom(cause))
 	failTasks(tasks, err)
 	l.finishClosing(Failed, err, err)
 }
 
+// setbackFrom returns what is left of a continuing turn if cause is a failure of the store that may pass. It cancels the other jobs.
+func (l *Loop) setbackFrom(cause error) *Setback {
+	_, failed := errors.AsType[*eventlog.StorageError](cause)
+	_, limited := errors.AsType[*eventlog.LimitError](cause)
+	if !l.continuing || !failed && !limited || l.ctx.Err() != nil {
+		return nil
+	}
+	setback := &Setback{}
+	for _, j := range l.jobs {
+		if j.continues {
+			setback.Calls = append(setback.Calls, j)
+		} else {
+			j.cancel()
+		}
+	}
+	return setback
+}
+
 // release gives up all that the session holds. The state is cached only if it matches the log.
-func (l *Loop) release(stateIsStored bool) (err error) {
+func (l *Loop) release(stateIsStored bool, setback *Setback) (err error) {
 	l.closed = true
 	l.leaving.Store(true)
 	l.stopIdleTimers()
-	l.cancel()
+	l.deadline.stop()
+	if setback == nil || len(setback.Calls) == 0 {
+		l.cancel()
+	}
 	l.jobs, l.context = nil, contextCache{}
 
 	last, summary := l.summary, l.summary
@@ -139,7 +161,7 @@ func (l *Loop) release(stateIsStored bool) (err error) {
 
 	l.setSummary(summary)
 	defer close(l.unloaded)
-	l.owner.Released(&last)
+	l.owner.Released(&last, setback)
 	return err
 }
 

@@ -91,9 +91,8 @@ func (l *Loop) stopUnloadTimer() {
 // watchIdleness follows each round, and keeps the unload timer running while nobody needs the session.
 func (l *Loop) watchIdleness(env fold.Env) {
 	timeout := l.idleTimeout()
-	hasWork := l.state.Busy() || len(l.state.Queue) > 0
 	switch {
-	case hasWork && !l.state.Parked(env), l.followed(), timeout <= 0:
+	case timeout <= 0, !l.state.MayUnload(env), l.followed(), l.lingering > 0:
 		l.stopUnloadTimer()
 	case !l.idle.unload.running() || timeout != l.idle.timeout:
 		l.idle.timeout = timeout
@@ -131,33 +130,4 @@ func (l *Loop) rest() {
 		}
 	}
 	l.writer.SnapshotIfIdle(l.runLater)
-}
-
-// timer calls a function on the loop, unless it is stopped there first.
-type timer struct {
-	cancel func() bool
-	epoch  int // rises at each stop, which tells a timer that has already fired that it is stale
-}
-
-func (t *timer) running() bool { return t.cancel != nil }
-
-func (t *timer) start(l *Loop, d time.Duration, f func()) {
-	t.stop()
-	epoch := t.epoch
-	t.cancel = l.group.clock.AfterFunc(d, func() {
-		l.later(func() {
-			if epoch == t.epoch {
-				t.stop()
-				f()
-			}
-		})
-	})
-}
-
-func (t *timer) stop() {
-	if t.running() {
-		t.cancel()
-		t.cancel = nil
-		t.epoch++
-	}
 }

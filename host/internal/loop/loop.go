@@ -39,9 +39,16 @@ type Owner interface {
 	// Published is told of each round, after those who posted its tasks and the followers.
 	Published(before, after *projections.Summary, events []event.Event)
 	// Released is told that the lease is free, with the last summary that was published. Nobody else knows yet.
-	Released(last *projections.Summary)
+	// setback is nil unless a continuing turn was let go because the store could not be written.
+	Released(last *projections.Summary, setback *Setback)
 	// Closed is the last call. failure is nil unless why is Failed.
 	Closed(why Ending, failure error)
+}
+
+// Setback is what is left of a continuing turn whose session could not be written.
+type Setback struct {
+	// Calls are the jobs of its tool calls. They have not been cancelled, and may be running still.
+	Calls []*Job
 }
 
 // Ending is why a loop closed.
@@ -93,24 +100,27 @@ type Loop struct {
 	looping    bool // a goroutine is running the loop
 
 	// Only the loop changes these, and holds mu to do so. Others may read them under mu.
-	summary   projections.Summary           // as of the last commit
-	childCall event.ID                      // [fold.State.ChildCall] as of the last commit
-	drafts    map[event.ID]*strings.Builder // text streamed into open messages
+	summary  projections.Summary           // as of the last commit
+	ancestor fold.Ancestor                 // as of the last commit
+	drafts   map[event.ID]*strings.Builder // text streamed into open messages
 
 	// The rest belongs to the loop.
-	previous  projections.Summary // as of the commit before the last
-	writer    *stored.Writer
-	state     *fold.State // the writer's
-	jobs      []*Job
-	context   contextCache
-	draftText func(item event.ID) string // is [fold.Env.Draft], made once
-	runLater  func(func())               // is later, made once
-	deltas    uint32                     // streamed since the last view event
-	followers []following
-	recent    stored.Recent
-	idle      idleTimers
-	drain     drain
-	closed    bool
+	previous   projections.Summary // as of the commit before the last
+	writer     *stored.Writer
+	state      *fold.State // the writer's
+	jobs       []*Job
+	lingering  int // how many jobs do
+	deadline   deadlineTimer
+	context    contextCache
+	draftText  func(item event.ID) string // is [fold.Env.Draft], made once
+	runLater   func(func())               // is later, made once
+	deltas     uint32                     // streamed since the last view event
+	followers  []following
+	recent     stored.Recent
+	idle       idleTimers
+	drain      drain
+	continuing bool // [fold.State.HasContinuingWork] as of the last commit
+	closed     bool
 }
 
 // New returns the loop of a session that has just been made or recovered. Until [Loop.Run] it only collects tasks, so
@@ -129,6 +139,7 @@ func New(group *Group, owner Owner, writer *stored.Writer) *Loop {
 		return ""
 	}
 	l.setSummary(writer.Summary())
+	l.continuing = l.state.HasContinuingWork()
 	l.hold(0)
 	return l
 }
@@ -151,9 +162,11 @@ func (l *Loop) TakeUp() {
 	}
 }
 
-// Run sets the loop going, and returns once the session has taken up its work.
+// Run sets the loop going, and returns once the session has taken up its work and done the other tasks that it was given before.
 func (l *Loop) Run() error {
+	caughtUp := l.startOnLoop(func() {})
 	go l.run()
+	<-caughtUp
 	return <-l.launched
 }
 
@@ -194,22 +207,23 @@ func (l *Loop) Attach(open fold.Open, then func()) error {
 
 // Summary describes the session as of its last commit.
 func (l *Loop) Summary() projections.Summary {
-	summary, _ := l.Committed()
-	return summary
-}
-
-// Committed returns the session's summary and its running child call, as of its last commit. It does not wait for the loop.
-func (l *Loop) Committed() (summary projections.Summary, childCall event.ID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.summary, l.childCall
+	return l.summary
+}
+
+// AsAncestor returns what the session's children must know of its last commit. It does not wait for the loop.
+func (l *Loop) AsAncestor() fold.Ancestor {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.ancestor
 }
 
 func (l *Loop) setSummary(summary projections.Summary) {
-	childCall := l.state.ChildCall()
+	ancestor := l.state.AsAncestor()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.summary, l.childCall = summary, childCall
+	l.summary, l.ancestor = summary, ancestor
 }
 
 // View returns the session as it is once the commands submitted so far are stored.

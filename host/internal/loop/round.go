@@ -91,6 +91,7 @@ func (l *Loop) round(tasks []task) int {
 		l.unloadUnneeded()
 	default:
 		l.dispatch()
+		l.watchDeadline(b.env.Now)
 		l.watchIdleness(b.env)
 	}
 	return len(tasks)
@@ -147,6 +148,7 @@ func (l *Loop) newBatch() *batch {
 	b := batches.Get().(*batch)
 	b.env = l.owner.Env()
 	b.env.Nonce, b.env.Draining = l.nonce, l.drain.active
+	b.env.Lingering = l.lingering > 0
 	b.env.Draft = l.draftText
 	return b
 }
@@ -194,6 +196,7 @@ func (l *Loop) commit(b *batch) error {
 	if head := l.state.Header.Seq; l.group.durable {
 		l.recent.Add(b.updates, head-event.Seq(len(b.events)), head)
 	}
+	l.continuing = l.state.HasContinuingWork()
 	l.hold(b.env.Room)
 	l.restartIdleTimers()
 	l.writer.SnapshotIfBusy(b.env.Now, l.runLater)
