@@ -71,7 +71,7 @@ func (c *aguiConversation) runTurn(prompt string) error {
 	if err != nil {
 		return err
 	}
-	body := fmt.Sprintf(`{"threadId":"%d","runId":"%d","messages":[{"id":"m","role":"user","content":%s}]}`, c.thread, c.runs, content)
+	body := fmt.Sprintf(`{"threadId":"%d","runId":"%d","messages":[{"id":"%[2]d","role":"user","content":%[3]s}]}`, c.thread, c.runs, content)
 	const request = "POST /agui HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
 	if _, err := fmt.Fprintf(c.conn, request, aguiToken, len(body), body); err != nil {
 		return err

@@ -27,6 +27,9 @@ type Step struct {
 	// Workspace is the session's present one. A turn can move it away from [Binding.Workspace].
 	Workspace string
 
+	// PageTools are those of the user's own page. A call of one must be [event.Call.ByClient]. Do not change them.
+	PageTools []event.PageTool
+
 	// Measured is the last [Reply.Context] of this session, or zero.
 	Measured event.ContextUsage
 	// Compactions counts the compactions that this step has asked for and that have ended.
@@ -46,6 +49,7 @@ func newStep(job *loop.Job, state *fold.State) *Step {
 	step.call, step.Input = job.BeginModelCall()
 	if turn := state.Turn; turn != nil {
 		step.Turn, step.Effort = turn.ID, cmp.Or(turn.Effort, state.Effort)
+		step.PageTools = turn.Page.Tools
 		step.Compactions, step.CompactionFailure = turn.Compactions, turn.CompactionFailure
 	}
 	return step

@@ -17,12 +17,13 @@ import (
 )
 
 type serveCmd struct {
-	Listen      listenValue   `setting:"" placeholder:"ADDRESS" help:"Serve many clients instead of one on stdio. unix:PATH is a socket that only you can open. http://HOST:PORT serves AG-UI to callers that have the token in REFOLD_HTTP_TOKEN."`
-	AllowOrigin []originValue `setting:"" placeholder:"ORIGIN" help:"Web pages that may call --listen http://…, such as https://app.example.com. Default: none."`
-	MetricsAddr addressValue  `setting:"" placeholder:"[HOST:]PORT" help:"Serve Prometheus metrics at /metrics. A bare port binds loopback."`
-	IdleTimeout durationValue `setting:"" default:"5m" help:"Unload a session that has had no subscriber and no work for this long. 0 is never."`
-	Pool        string        `setting:"" placeholder:"NAME" help:"Join the hosts of this name, which have the same model and tools. Each carries on the turns that another leaves unfinished. Default with --listen: the hosts that have the same config, MCP and instructions files."`
-	Adopt       []string      `setting:"" placeholder:"POOL" help:"Also carry on the turns of this pool, as after a rename. Can be repeated."`
+	Listen      listenValue        `setting:"" placeholder:"ADDRESS" help:"Serve many clients instead of one on stdio. unix:PATH is a socket that only you can open. http://HOST:PORT serves AG-UI to callers that have the token in REFOLD_HTTP_TOKEN."`
+	AllowOrigin []originValue      `setting:"" placeholder:"ORIGIN" help:"Web pages that may call --listen http://…, such as https://app.example.com. Default: none."`
+	LabelHeader []labelHeaderValue `setting:"" placeholder:"KEY=HEADER" help:"Give each caller of --listen http://… its own threads, labelled with a header that your proxy sets, such as tenant=X-Tenant. A request without it is refused."`
+	MetricsAddr addressValue       `setting:"" placeholder:"[HOST:]PORT" help:"Serve Prometheus metrics at /metrics. A bare port binds loopback."`
+	IdleTimeout durationValue      `setting:"" default:"5m" help:"Unload a session that has had no subscriber and no work for this long. 0 is never."`
+	Pool        string             `setting:"" placeholder:"NAME" help:"Join the hosts of this name, which have the same model and tools. Each carries on the turns that another leaves unfinished. Default with --listen: the hosts that have the same config, MCP and instructions files."`
+	Adopt       []string           `setting:"" placeholder:"POOL" help:"Also carry on the turns of this pool, as after a rename. Can be repeated."`
 	engineFlags
 }
 

@@ -4,93 +4,23 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
-// admission is a run whose commands are stored.
+// admission turns one request into the commands that its thread has not had, and finds the run that answers it.
 type admission struct {
-	// after is a place in the log before all of the run's events, and after those of any earlier run of its turn.
-	after host.Cursor
-	// turns are those that the run follows, in order. It has two if it answers an interrupt and brings a prompt.
-	turns []host.ID
-	// repeated says that an earlier request may have started the run, so the client may have some of its events.
-	repeated bool
-}
+	thread  thread
+	input   *runInput
+	request host.ID // stands for the run's id
+	by      approver
 
-// admitPrompt starts a turn, or finds the one that the same run has started before.
-func (t thread) admitPrompt(ctx context.Context, input *runInput) (admission, error) {
-	turn := t.runCommand(input.RunID)
-	start, err := startTurn(turn, input)
-	if err != nil {
-		return admission{}, err
-	}
-	view, err := t.viewOrCreate(ctx)
-	if err != nil {
-		return admission{}, err
-	}
-	if err := checkNotInterrupted(ctx, view, turn); err != nil {
-		return admission{}, err
-	}
-	ack, err := t.host.Submit(ctx, t.session, turn, start)
-	if err != nil {
-		return admission{}, err
-	}
-	run := admission{after: view.Cursor, turns: []host.ID{turn}, repeated: ack.Replayed}
-	if ack.Replayed {
-		run.after, err = t.beforeTurn(ctx, turn)
-	}
-	return run, err
-}
-
-// startTurn returns the command for a request's prompt. It checks it first, so that a bad request changes nothing.
-func startTurn(turn host.ID, input *runInput) (host.StartTurn, error) {
-	prompt, err := input.prompt()
-	if err != nil {
-		return host.StartTurn{}, err
-	}
-	start := host.StartTurn{Input: prompt}
-	_, err = fold.NewIntake(turn, start)
-	return start, err
-}
-
-// checkNotInterrupted refuses a new prompt for a thread with an open interrupt, as AG-UI requires.
-func checkNotInterrupted(ctx context.Context, view *host.View, turn host.ID) error {
-	pending := view.Pending()
-	if pending == nil || view.Unfinished(turn) {
-		return nil
-	}
-	_, err := view.Result(ctx, turn)
-	if is[*host.TurnNotFoundError](err) {
-		open := interruptOf(pending.Event().Fact)
-		return refuse(http.StatusConflict, "this thread waits for an answer to interrupt %s: send that in resume, or cancel the turn", open.ID)
-	}
-	return err
-}
-
-// beforeTurn returns a place in the log just before the first event of a turn that has been admitted.
-func (t thread) beforeTurn(ctx context.Context, turn host.ID) (host.Cursor, error) {
-	view, err := t.view(ctx)
-	if err != nil {
-		return host.Cursor{}, err
-	}
-	if slices.ContainsFunc(view.Queue(), func(queued host.QueuedTurn) bool { return queued.ID == turn }) {
-		return view.Cursor, nil
-	}
-	for e, err := range view.Before(ctx, host.Cursor{}) {
-		if err != nil {
-			return host.Cursor{}, err
-		}
-		started, _ := e.Fact.(*event.TurnStarted)
-		withdrawn, _ := e.Fact.(*event.TurnUnqueued)
-		if started != nil && started.Turn == turn || withdrawn != nil && withdrawn.Turn == turn {
-			return host.Cursor{Session: t.session, Seq: e.Cursor.Seq - 1}, nil
-		}
-	}
-	return host.Cursor{}, &host.TurnNotFoundError{Session: t.session, Turn: turn}
+	view  *host.View // nil if there is no such thread
+	found recognition
+	// isSpent says that all that the request brought has been submitted.
+	isSpent bool
 }
 
 // approver is what [Config.Approver] said of a request.
@@ -99,78 +29,166 @@ type approver struct {
 	allowed bool
 }
 
-// admitResume settles an interrupt, unless the same run has done so before. The run begins where the interrupted one ended.
-func (t thread) admitResume(ctx context.Context, input *runInput, by approver) (admission, error) {
-	entry, commandID := input.Resume[0], t.runCommand(input.RunID)
-	view, err := t.view(ctx)
-	if err != nil {
-		return admission{}, err
-	}
-	asked, at, err := findInterrupt(ctx, view, entry.InterruptID)
-	if err != nil {
-		return admission{}, err
-	}
-	answer, err := asked.command(entry, by.name)
-	if err != nil {
-		return admission{}, err
-	}
-	isOpen := view.Pending() != nil && view.Pending().Cursor == at
-	run := admission{after: at, turns: []host.ID{asked.turn}, repeated: !isOpen}
+// errMovedOn says that the thread is no longer as it was read.
+var errMovedOn = refuse(http.StatusServiceUnavailable, "this thread is changing too fast: send the same request again")
 
-	var nextPrompt host.Command
-	nextTurn := host.CommandID("agui prompt after", commandID.String())
-	if input.hasPromptAfterInterrupt() {
-		nextPrompt, err = startTurn(nextTurn, input)
-		if err != nil {
-			return admission{}, err
+const maxReadings = 8
+
+// admit reads the thread and acts on the request. If the thread turns out to have changed, it does so again.
+func (a *admission) admit(ctx context.Context) (*run, error) {
+	// A bad page is refused even by a run that would not use it.
+	if _, err := fold.NewIntake(a.request, fold.UpdatePage{Turn: a.request, Page: a.input.page}); err != nil {
+		return nil, err
+	}
+	idIsTaken := false
+	for range maxReadings {
+		if err := a.read(ctx, idIsTaken); err != nil {
+			return nil, err
 		}
-		run.turns = append(run.turns, nextTurn)
+		run, err := a.act(ctx)
+		switch reason := rejectionReason(err); {
+		case reason == event.CommandIDConflict && idIsTaken:
+			return nil, refuse(http.StatusConflict, "this message's id is that of one that was withdrawn or pruned: send it under a new id")
+		case reason == event.CommandIDConflict:
+			idIsTaken = true
+		case reason != event.InvalidTarget && !errors.Is(err, errMovedOn):
+			return run, err
+		}
 	}
+	return nil, errMovedOn
+}
 
+func rejectionReason(err error) event.Outcome {
+	if rejection, ok := errors.AsType[*host.Rejection](err); ok {
+		return rejection.Reason
+	}
+	return ""
+}
+
+func (a *admission) read(ctx context.Context, everywhere bool) (err error) {
+	a.view, err = a.thread.view(ctx)
+	if err != nil && (!is[*host.NotFoundError](err) || len(a.input.resume) > 0) {
+		return err
+	}
+	a.found, err = recognize(ctx, a, everywhere)
+	return err
+}
+
+func (a *admission) act(ctx context.Context) (*run, error) {
+	turn, err := a.newTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	results, err := a.pageResults()
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	// A replacement ends the interrupted turn, so there is nothing to answer.
+	case len(a.input.resume) > 0 && (turn == nil || turn.command.Replaces == nil):
+		return a.resume(ctx, turn, results)
+	case turn != nil:
+		turn.command.PageResults = results
+		return a.start(ctx, turn)
+	case len(results) > 0 && !a.isSpent:
+		if err := a.updatePage(ctx, results); err != nil {
+			return nil, err
+		}
+		a.isSpent = true
+		return nil, errMovedOn // The run is now one that has been admitted before.
+	}
+	return a.repeatedRun(), nil
+}
+
+func (a *admission) start(ctx context.Context, turn *newTurn) (*run, error) {
+	if a.view == nil {
+		view, err := a.thread.create(ctx)
+		if err != nil {
+			return nil, err
+		}
+		a.view = view
+	}
+	// AG-UI requires an open interrupt to be answered first.
+	if pending := a.view.Pending(); pending != nil && turn.command.Replaces == nil {
+		open := interruptOf(pending.Event().Fact)
+		return nil, refuse(http.StatusConflict, "this thread waits for an answer to interrupt %s: send that in resume, or cancel the turn", open.ID)
+	}
+	if err := a.submit(ctx, turn); err != nil {
+		return nil, err
+	}
+	return a.newRun(turn), nil
+}
+
+func (a *admission) submit(ctx context.Context, turn *newTurn) error {
+	if err := a.thread.recordID(ctx, a.view); err != nil {
+		return err
+	}
+	ack, err := a.thread.submit(ctx, turn.id, turn.command)
+	if err == nil && ack.Replayed {
+		a.isSpent = true
+		return errMovedOn
+	}
+	return err
+}
+
+// updatePage needs no lasting id, since the same again changes nothing.
+func (a *admission) updatePage(ctx context.Context, results []fold.PageResult) error {
+	_, err := a.thread.submit(ctx, host.NewID(), fold.UpdatePage{Turn: a.view.Running().ID, Page: a.input.page, Results: results})
+	return err
+}
+
+// resume settles an interrupt, and starts the turn of any prompt that came with the answer.
+func (a *admission) resume(ctx context.Context, turn *newTurn, results []fold.PageResult) (*run, error) {
+	if a.found.asked == nil {
+		return nil, refuse(http.StatusNotFound, "this thread has no interrupt %.60q: get the thread to see which is open", a.input.resume[0].InterruptID)
+	}
+	isOpen := a.view.Pending() != nil && a.view.Pending().Cursor.Seq == a.found.askedAt
+	if err := a.answer(ctx, isOpen, results); err != nil {
+		return nil, err
+	}
+	if turn != nil {
+		if err := a.submit(ctx, turn); err != nil {
+			return nil, err
+		}
+	}
+	return a.resumedRun(turn, isOpen), nil
+}
+
+func (a *admission) answer(ctx context.Context, isOpen bool, results []fold.PageResult) error {
+	entry, asked := a.input.resume[0], a.found.asked
+	answer, err := asked.command(entry, a.by.name)
+	switch {
+	case err != nil:
+		return err
 	// A client must name an interrupt to get past it, even one that was settled elsewhere.
 	// Cancelling such an interrupt decides nothing, so any caller may do that to follow the turn.
-	mayApprove := by.allowed || !asked.isApproval()
-	onlyFollows := entry.Status == statusCancelled && !isOpen
-	switch {
-	case mayApprove:
-		_, err = t.host.Submit(ctx, t.session, commandID, answer)
-		if err != nil && (entry.Status != statusCancelled || !isSettledError(err)) {
-			return admission{}, err
+	case entry.Status == statusCancelled && !isOpen:
+		return nil
+	case asked.isApproval() && !a.by.allowed:
+		return refuse(http.StatusForbidden, "this caller may not decide approvals: wait for someone who may, or cancel the turn")
+	case isOpen && (len(results) > 0 || !a.input.page.IsEmpty()):
+		if err := a.updatePage(ctx, results); err != nil {
+			return err
 		}
-	case !onlyFollows:
-		return admission{}, refuse(http.StatusForbidden, "this caller may not decide approvals: wait for someone who may, or cancel the turn")
 	}
-	if nextPrompt == nil {
-		return run, nil
+	// The answer is named after its interrupt, since a client that sends it again makes a new run id. 0.2.0 named it after the run.
+	id := host.CommandID("agui answer", asked.ID.String())
+	if a.found.settledBy == a.request {
+		id = a.request
 	}
-	_, err = t.host.Submit(ctx, t.session, nextTurn, nextPrompt)
-	return run, err
+	_, err = a.thread.submit(ctx, id, answer)
+	switch {
+	case !isSettledError(err):
+		return err
+	case entry.Status == statusCancelled:
+		return nil
+	}
+	return refuse(http.StatusConflict, `this interrupt was already resolved in another way, or has expired: resume it as "cancelled" to see what came of it`)
 }
 
 func isSettledError(err error) bool {
-	mismatch, ok := errors.AsType[*host.RequestError](err)
-	return ok && (mismatch.Problem == fold.ApprovalAlreadyResolved || mismatch.Problem == fold.PromptAlreadySettled)
-}
-
-// findInterrupt returns one of the thread's interrupts, open or not, and its place in the log.
-func findInterrupt(ctx context.Context, view *host.View, idText string) (*interrupt, host.Cursor, error) {
-	unknown := refuse(http.StatusNotFound, "this thread has no interrupt %.60q: get the thread to see which is open", idText)
-	id, err := host.ParseID(idText)
-	if err != nil {
-		return nil, host.Cursor{}, unknown
+	if mismatch, ok := errors.AsType[*host.RequestError](err); ok {
+		return mismatch.Problem == fold.ApprovalAlreadyResolved || mismatch.Problem == fold.PromptAlreadySettled
 	}
-	if pending := view.Pending(); pending != nil {
-		if open := interruptOf(pending.Event().Fact); open.ID == id {
-			return open, pending.Cursor, nil
-		}
-	}
-	for e, err := range view.Before(ctx, host.Cursor{}) {
-		if err != nil {
-			return nil, host.Cursor{}, err
-		}
-		if asked := interruptOf(e.Fact); asked != nil && asked.ID == id {
-			return asked, e.Cursor, nil
-		}
-	}
-	return nil, host.Cursor{}, unknown
+	return rejectionReason(err) == event.CommandIDConflict
 }

@@ -61,7 +61,7 @@ func StatusOf(err error) int {
 	case adapter.Overloaded, adapter.SessionInUse, adapter.SessionNotLoaded, adapter.ShuttingDown:
 		return http.StatusServiceUnavailable
 	default:
-		if failure.Retryable {
+		if failure.Retryable || is[*host.StorageError](err) || is[*host.AppendError](err) {
 			return http.StatusServiceUnavailable
 		}
 		return http.StatusInternalServerError
@@ -83,10 +83,7 @@ func statusOfMismatch(err error) int {
 func (s *handler) explain(err error) (status int, message string) {
 	status = StatusOf(err)
 	failure := adapter.Classify(err)
-	rejection, _ := errors.AsType[*host.Rejection](err)
 	switch {
-	case rejection != nil && rejection.Reason == host.CommandIDConflict:
-		return status, "this runId was already used for another prompt or answer: use a new one"
 	case failure.Class == adapter.SessionNotFound:
 		return status, "there is no such thread: start one with a prompt"
 	case failure.Class == adapter.ShuttingDown:

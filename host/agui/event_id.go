@@ -15,6 +15,9 @@ type eventID struct {
 	number int
 }
 
+// endNumber is the number of a run's last event. No view event has as many.
+const endNumber = 9
+
 func (id eventID) String() string { return id.cursor.String() + "/" + strconv.Itoa(id.number) }
 
 func (id eventID) isRunStart() bool { return id.cursor.Seq == 0 }

@@ -23,27 +23,37 @@ func withContent(content string) string {
 	return `{"threadId":"t","runId":"r","messages":[{"role":"user","content":` + content + `}]}`
 }
 
+func withMember(member string) string {
+	return strings.TrimSuffix(withContent(`"x"`), "}") + "," + member + "}"
+}
+
 // badRuns maps a body to a word of the error that it gets.
 var badRuns = map[string]string{
-	``:                             "not valid JSON",
-	`{"threadId":`:                 "not valid JSON",
-	`[]`:                           "array",
-	prompt("r", "x") + `{}`:        "not valid JSON",
-	`{"runId":"r"}`:                "threadId",
-	`{"threadId":"t"}`:             "runId",
-	`{"threadId":7,"runId":"r"}`:   "threadId",
-	`{"threadId":"t","runId":"r"}`: "user",
+	``:                           "not valid JSON",
+	`{"threadId":`:               "not valid JSON",
+	`[]`:                         "an object",
+	prompt("r", "x") + `{}`:      "not valid JSON",
+	`{"runId":"r"}`:              "threadId",
+	`{"threadId":"t"}`:           "runId",
+	`{"threadId":7,"runId":"r"}`: "threadId",
 	`{"threadId":"t","runId":"r","messages":{}}`:    "messages",
 	`{"threadId":"t","runId":"r","resume":[{},{}]}`: "one interrupt",
-	withContent(`""`):                 "some text",
-	withContent(`null`):               "some text",
-	withContent(`7`):                  "content",
-	withContent("\"\xff\""):           "UTF-8",
-	withContent(`[{"type":"audio"}]`): "audio",
-	withContent(`[{"type":"image","source":{"type":"url","value":"https://pictures.invalid/a.png"}}]`): "fetches no URL",
-	withContent(`[{"type":"image","source":{"type":"data","value":"!","mimeType":"image/png"}}]`):      "base64",
-	withContent(`[{"type":"binary","data":"cGRm","mimeType":"application/pdf"}]`):                      "media type",
-	withContent(strings.Repeat("[", 200) + strings.Repeat("]", 200)):                                   "deeper than 128",
+	withContent(`""`):       "some text",
+	withContent(`null`):     "some text",
+	withContent(`7`):        "content",
+	withContent("\"\xff\""): "UTF-8",
+	withMember(`"forwardedProps":{"toolChoice":{"type":"function"}}`):                "toolChoice",
+	withMember(`"tools":[{"name":"no spaces"}]`):                                     "needs a name",
+	withMember(`"tools":[{"name":"x","parameters":[]}]`):                             "JSON object",
+	withMember(`"tools":[` + strings.Repeat(`{"name":"x"},`, 64) + `{"name":"x"}]`):  "at most 64 tools",
+	withMember(`"context":"x"`):                                                      "context",
+	withMember(`"a" 1`):                                                              "colon",
+	withMember(`"a":1 "b":2`):                                                        "comma",
+	withMember(`"a":`):                                                               "value is missing",
+	withMember(`a:1`):                                                                "quotes",
+	`{"threadId":"t","runId":"r","messages":[7]}`:                                    "each of messages",
+	`{"threadId":"t","runId":"r","messages":[{"id":7,"role":"user","content":"x"}]}`: "id must be",
+	withContent(strings.Repeat("[", 200) + strings.Repeat("]", 200)):                 "deeper than 128",
 }
 
 func TestBadInputGetsItsCauseAndMakesNoSession(t *testing.T) {
@@ -58,7 +68,7 @@ func TestBadInputGetsItsCauseAndMakesNoSession(t *testing.T) {
 	equal(t, len(r.sessions()), 0)
 }
 
-func TestABodyPastTheLimitIsRefused(t *testing.T) {
+func TestANewMessagePastTheLimitIsRefused(t *testing.T) {
 	handler := must(agui.New(newHost(t, inMemory(), newShop()), agui.Config{Labels: byUserHeader}))
 	body := prompt("r", strings.Repeat("a", 10<<20))
 	for _, reader := range []io.Reader{strings.NewReader(body), io.MultiReader(strings.NewReader(body))} { // with a length, and without
@@ -68,6 +78,14 @@ func TestABodyPastTheLimitIsRefused(t *testing.T) {
 		equal(t, recorder.Code, http.StatusRequestEntityTooLarge)
 		contains(t, recorder.Body.String(), "10 MiB")
 	}
+}
+
+func TestAPagePastItsLimitsIsRefused(t *testing.T) {
+	r, large := serve(t, inMemory(), newShop()), asJSON(strings.Repeat("a", 256<<10))
+	for _, member := range []string{`"state":` + large, `"context":[{"value":` + large + `}]`, `"tools":[{"name":"x","description":` + large + `}]`} {
+		r.refused(r.post(withMember(member)), http.StatusRequestEntityTooLarge, "256 KiB")
+	}
+	equal(t, len(r.sessions()), 0)
 }
 
 func TestACallerReachesOnlyItsOwnThreads(t *testing.T) {
@@ -84,6 +102,36 @@ func TestACallerReachesOnlyItsOwnThreads(t *testing.T) {
 	r.refused(r.post(prompt("r1", "refund it"), "X-User", "bob", "Last-Event-ID", events[1].SSEID), http.StatusBadRequest, "Last-Event-ID")
 	equal(t, r.run(prompt("r1", "mine"), "X-User", "bob").text(), "1 messages, 0 images: mine")
 	equal(t, r.thread().Interrupts, events.last().Outcome.Interrupts)
+}
+
+func TestACallerListsOnlyItsOwnThreads(t *testing.T) {
+	r := serve(t, onDisk(t), newShop())
+	for _, id := range []string{"a", "b", "c"} {
+		r.run(strings.Replace(prompt("r", "about "+id), `"t"`, asJSON(id), 1))
+	}
+	r.run(prompt("r", "bob's"), "X-User", "bob")
+	must(r.host.Create(t.Context(), host.StartOptions{Labels: host.Labels{"user": "ada"}}))
+	must(r.host.Fork(t.Context(), r.sessions()[2].Session, host.ForkOptions{}))
+
+	var titles []string
+	for path := "/agui?limit=2"; path != ""; {
+		var list struct {
+			Threads []struct{ ThreadID, Title string }
+			Next    string
+		}
+		equal(t, json.Unmarshal([]byte(r.request(http.MethodGet, path, "").text()), &list), nil)
+		for _, thread := range list.Threads {
+			titles = append(titles, thread.ThreadID+": "+thread.Title)
+		}
+		if path = ""; list.Next != "" {
+			path = "/agui?limit=2&after=" + url.QueryEscape(list.Next)
+		}
+	}
+	slices.Sort(titles)
+	equal(t, titles, []string{"a: about a", "b: about b", "c: about c"})
+	r.refused(r.request(http.MethodGet, "/agui?limit=0", ""), http.StatusBadRequest, "limit")
+	r.refused(r.request(http.MethodGet, "/agui?after=x", ""), http.StatusBadRequest, "first page")
+	r.refused(r.request(http.MethodGet, "/agui", "", "X-User", ""), http.StatusUnauthorized, "sign in")
 }
 
 func TestAnyThreadIDWorks(t *testing.T) {

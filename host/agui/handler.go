@@ -1,10 +1,11 @@
 // Package agui serves a host's sessions to web front ends, over AG-UI 1.0.
 //
 //	POST   /agui                    start a run, or rejoin it
+//	GET    /agui                    the caller's threads
 //	GET    /agui/{threadId}         the thread's messages and open interrupts
 //	DELETE /agui/{threadId}         erase the thread
 //	POST   /agui/{threadId}/cancel  stop its turn
-//	GET    /healthz                 200, or 503 once the host drains
+//	GET    /healthz                 200, or 503 while the host drains or cannot write
 //
 // A thread is a session, and a run is the part of a turn up to its end or its
 // next interrupt. The handler keeps no state, so any replica serves any request.
@@ -79,6 +80,7 @@ func New(h *host.Host, cfg Config) (http.Handler, error) {
 
 	s := &handler{host: h, cfg: cfg, origins: origins, mux: http.NewServeMux()}
 	s.mux.Handle("POST /agui", s.authenticated(s.serveRun))
+	s.mux.Handle("GET /agui", s.authenticated(s.listThreads))
 	s.mux.Handle("GET /agui/{thread}", s.authenticated(s.serveThread))
 	s.mux.Handle("DELETE /agui/{thread}", s.authenticated(s.eraseThread))
 	s.mux.Handle("POST /agui/{thread}/cancel", s.authenticated(s.cancelTurn))
@@ -124,9 +126,14 @@ func (s *handler) refuseAndClose(w http.ResponseWriter, err error) {
 	s.writeError(w, err)
 }
 
-func (s *handler) serveHealth(w http.ResponseWriter, _ *http.Request) {
-	if s.host.Closing() {
-		s.writeError(w, host.ErrClosed)
+func (s *handler) serveHealth(w http.ResponseWriter, r *http.Request) {
+	if err := s.host.Health(r.Context()); err != nil {
+		// Anyone may ask, and a store's error may hold a path or an address.
+		problem := "this server cannot write to its store"
+		if errors.Is(err, host.ErrClosed) {
+			problem = "this server is shutting down"
+		}
+		s.writeError(w, refuse(http.StatusServiceUnavailable, "%s", problem))
 		return
 	}
 	writeJSON(w, http.StatusOK, map[string]string{"status": "ok"})

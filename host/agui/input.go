@@ -1,179 +1,204 @@
 package agui
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
-	"github.com/refold/refold/host"
-	"github.com/refold/refold/host/internal/adapter"
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 )
 
-// runInput is the part of AG-UI's RunAgentInput that is read. A client's state, context and tools are not.
-type runInput struct {
-	ThreadID string         `json:"threadId"`
-	RunID    string         `json:"runId"`
-	Messages []inputMessage `json:"messages"`
-	Resume   []resumeEntry  `json:"resume"`
-}
+// Limits on a request. What counts toward maxBodyBytes alone is read and not kept.
+const (
+	maxBodyBytes   = 1 << 30
+	maxResumeBytes = windowBytes
+	readBytes      = 32 << 10
+)
 
-type inputMessage struct {
-	Role      string          `json:"role"`
-	Content   json.RawMessage `json:"content"`
-	ToolCalls []struct {
-		ID string `json:"id"`
-	} `json:"toolCalls"`
-	ToolCallID string `json:"toolCallId"`
+// runInput is what is read of AG-UI's RunAgentInput.
+type runInput struct {
+	threadID, runID string
+	resume          []resumeEntry
+	page            event.Page
+	regenerates     bool
+
+	// messages are the last of the client's. hasEarlier says that it has more.
+	messages   []*clientMessage
+	hasEarlier bool
 }
 
 func readRunInput(w http.ResponseWriter, r *http.Request) (*runInput, error) {
-	tooLarge := refuse(http.StatusRequestEntityTooLarge, "a request may have at most 10 MiB: send only the newest message, since the server has the history")
-	if r.ContentLength > adapter.MaxFrameBytes {
+	tooLarge := refuse(http.StatusRequestEntityTooLarge, "a request may have at most %d GiB: leave out old messages, since the server has the history", maxBodyBytes>>30)
+	if r.ContentLength > maxBodyBytes {
 		return nil, tooLarge
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, adapter.MaxFrameBytes))
+	bufferBytes := readBytes
+	if r.ContentLength > 0 {
+		bufferBytes = min(readBytes, int(r.ContentLength))
+	}
+	body := &timedReader{body: http.MaxBytesReader(w, r.Body, maxBodyBytes), w: w}
+	input, err := parseRunInput(newScanner(body, bufferBytes))
 	switch {
+	case err == nil:
+		clearBodyDeadline(w)
+		return input, nil
+	case is[*refusal](err):
+		return nil, err
 	case is[*http.MaxBytesError](err):
 		return nil, tooLarge
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, refuse(http.StatusRequestTimeout, "the request's body did not arrive within %v", bodyTimeout)
-	case err != nil:
-		return nil, badRequest("the request's body cannot be read: %v", err)
+		return nil, refuse(http.StatusRequestTimeout, "the request's body came too slowly: less than %d MiB in %v", bodyStepBytes>>20, bodyTimeout)
+	case errors.Is(err, io.EOF):
+		return nil, notJSON("it ends too early")
 	}
-	clearBodyDeadline(w)
-	return parseRunInput(body)
+	return nil, badRequest("the request's body cannot be read: %v", err)
 }
 
-func parseRunInput(body []byte) (*runInput, error) {
-	if !utf8.Valid(body) {
-		return nil, badRequest("the request's body is not UTF-8 text")
+func parseRunInput(s *scanner) (*runInput, error) {
+	var (
+		input    runInput
+		messages window
+		page     pageInput
+	)
+	err := s.each(jsonObject, "the request's body", func() error {
+		name, err := s.readName()
+		if err != nil {
+			return err
+		}
+		switch string(name) {
+		case "threadId":
+			return decodeValue(s, "threadId", fold.MaxNoteBytes, &input.threadID)
+		case "runId":
+			return decodeValue(s, "runId", fold.MaxNoteBytes, &input.runID)
+		case "resume":
+			return decodeValue(s, "resume", maxResumeBytes, &input.resume)
+		case "messages":
+			return s.each(jsonArray, "messages", func() error { return messages.read(s) })
+		case "tools":
+			return decodeValue(s, "tools", fold.MaxPageToolBytes, &page.tools)
+		case "context":
+			return decodeValue(s, "context", fold.MaxPageContextBytes, &page.context)
+		case "state":
+			return decodeValue(s, "state", fold.MaxPageContextBytes, &page.state)
+		case "forwardedProps":
+			return input.readForwardedProps(s)
+		}
+		return s.copyValue(io.Discard)
+	})
+	if err != nil {
+		return nil, err
 	}
-	if adapter.TooDeep(body) {
-		return nil, badRequest("the request's JSON nests deeper than %d levels", adapter.MaxDepth)
+	input.page = page.page()
+	input.messages, input.hasEarlier = messages.kept(), messages.count > windowMessages
+	if err := cmp.Or(s.end(), input.validate()); err != nil {
+		return nil, err
 	}
-	var input runInput
-	if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), &input); err != nil {
-		return nil, malformed("the request's body", err)
+	return &input, input.nameLastPrompt()
+}
+
+// readForwardedProps reads the members that mean something here. The value may be of any type.
+func (in *runInput) readForwardedProps(s *scanner) error {
+	if first, err := s.peek(); err != nil || first != jsonObject.open {
+		return cmp.Or(err, s.copyValue(io.Discard))
+	}
+	toolChoice, regenerate := limitedBuffer{limit: maxNameBytes}, limitedBuffer{limit: maxNameBytes}
+	err := s.copyMembers("forwardedProps", func(name []byte) io.Writer {
+		switch string(name) {
+		case "toolChoice":
+			return &toolChoice
+		case "regenerate":
+			return &regenerate
+		}
+		return io.Discard
+	})
+	in.regenerates = isSet(regenerate.data)
+	if isSet(toolChoice.data) {
+		return badRequest("forwardedProps.toolChoice is not supported: ask an agent that has no tools for suggestions")
+	}
+	return err
+}
+
+// isSet reports whether a member is there, and is neither null nor false.
+func isSet(spelled []byte) bool {
+	return len(spelled) > 0 && string(spelled) != "null" && string(spelled) != "false"
+}
+
+// decodeValue decodes the next value, which errors call what.
+func decodeValue[T any](s *scanner, what string, limit int, into *T) error {
+	spelled := limitedBuffer{limit: limit}
+	if err := s.copyValue(&spelled); err != nil {
+		return err
 	}
 	switch {
-	case input.ThreadID == "":
-		return nil, badRequest("threadId is required")
-	case input.RunID == "":
-		return nil, badRequest("runId is required")
-	case len(input.Resume) > 1:
-		return nil, badRequest("resume has %d entries, and a thread has one interrupt at a time", len(input.Resume))
+	case spelled.overflowed:
+		return refuse(http.StatusRequestEntityTooLarge, "%s may have at most %d KiB", what, limit>>10)
+	case !utf8.Valid(spelled.data):
+		return badRequest("%s is not UTF-8 text", what)
 	}
-	return &input, nil
-}
-
-// malformed describes an error of the JSON decoder without naming Go's types.
-func malformed(what string, err error) error {
+	err := json.Unmarshal(spelled.data, into)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return badRequest("%s has a JSON %s where it cannot be, at %s", what, mismatch.Value, cmp.Or(mismatch.Field, "the top"))
 	}
-	return badRequest("%s is not valid JSON: %v", what, err)
-}
-
-// prompt returns the newest user message.
-func (in *runInput) prompt() (host.Input, error) {
-	for _, message := range slices.Backward(in.Messages) {
-		if message.Role == "user" {
-			return parseContent(message.Content)
-		}
-	}
-	return host.Input{}, badRequest(`messages has none whose role is "user", and there is no resume`)
-}
-
-// hasPromptAfterInterrupt reports whether the user has written since the call that
-// was interrupted. Otherwise the newest user message is the interrupted turn's own prompt.
-func (in *runInput) hasPromptAfterInterrupt() bool {
-	if len(in.Messages) == 0 || in.Messages[len(in.Messages)-1].Role != "user" {
-		return false
-	}
-	answered := map[string]bool{}
-	for _, message := range slices.Backward(in.Messages) {
-		answered[message.ToolCallID] = true
-		if message.Role != "assistant" {
-			continue
-		}
-		for _, call := range message.ToolCalls {
-			if !answered[call.ID] {
-				return true
-			}
-		}
-		return false
-	}
-	return false
-}
-
-// contentPart is a part of a user message, in either direction.
-type contentPart struct {
-	Type   string      `json:"type"`
-	Text   string      `json:"text,omitzero"`
-	Source imageSource `json:"source,omitzero"`
-
-	// Before AG-UI 1.0 an image was a part of type "binary", with these.
-	MimeType string `json:"mimeType,omitzero"`
-	Data     string `json:"data,omitzero"`
-}
-
-type imageSource struct {
-	Type     string `json:"type"`
-	Value    string `json:"value"`
-	MimeType string `json:"mimeType"`
-}
-
-func parseContent(content json.RawMessage) (host.Input, error) {
-	var input host.Input
-	if err := json.Unmarshal(content, &input.Text); err == nil {
-		return input, nil
-	}
-	var parts []contentPart
-	if err := json.Unmarshal(content, &parts); err != nil {
-		return input, badRequest("a user message's content must be a string or a list of parts")
-	}
-	var texts []string
-	for _, part := range parts {
-		if part.Type == "text" {
-			texts = append(texts, part.Text)
-			continue
-		}
-		image, err := part.image()
-		if err != nil {
-			return input, err
-		}
-		input.Images = append(input.Images, image)
-	}
-	input.Text = strings.Join(texts, "\n")
-	return input, nil
-}
-
-// image reads a part that holds an image's bytes. The server fetches no URL for a client.
-func (p contentPart) image() (host.Image, error) {
-	var mediaType, encoded string
-	switch {
-	case p.Type == "binary" && p.Data != "":
-		mediaType, encoded = p.MimeType, p.Data
-	case p.Type != "image" && p.Type != "binary":
-		return host.Image{}, badRequest("a user message can hold text and images, and not a part of type %.50q", p.Type)
-	case p.Source.Type == "data":
-		mediaType, encoded = p.Source.MimeType, p.Source.Value
-	case p.Source.Type == "url" && strings.HasPrefix(p.Source.Value, "data:"):
-		mediaType, encoded, _ = strings.Cut(strings.TrimPrefix(p.Source.Value, "data:"), ";base64,")
-	default:
-		return host.Image{}, badRequest(`an image must be sent as its bytes, with a source of type "data": the server fetches no URL or file`)
-	}
-	data, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
-		return host.Image{}, badRequest("an image's data is not base64: %v", err)
+		return notJSON(err.Error())
 	}
-	return host.Image{MediaType: mediaType, Data: data}, nil
+	return nil
+}
+
+func (in *runInput) validate() error {
+	switch {
+	case in.threadID == "":
+		return badRequest("threadId is required")
+	case in.runID == "":
+		return badRequest("runId is required")
+	case len(in.resume) > 1:
+		return badRequest("resume has %d entries, and a thread has one interrupt at a time", len(in.resume))
+	}
+	return nil
+}
+
+// nameLastPrompt gives the last message its run's id, if it is a prompt that has none of its own.
+func (in *runInput) nameLastPrompt() error {
+	prompts := in.prompts()
+	if len(prompts) == 0 {
+		return nil
+	}
+	last := prompts[len(prompts)-1]
+	if len(last.id.data) == 0 {
+		last.decodedID = "prompt of " + in.runID
+	}
+	if last.ID() == "" {
+		return badRequest("a message's id must be a string of 1 to %d bytes", maxIDBytes-len(`""`))
+	}
+	return nil
+}
+
+// prompts returns the user's messages after the last assistant or tool message. Only these can be new.
+func (in *runInput) prompts() (prompts []*clientMessage) {
+	for _, m := range slices.Backward(in.messages) {
+		if m.role == roleAssistant || m.role == roleTool {
+			break
+		}
+		if m.role == roleUser {
+			prompts = append(prompts, m)
+		}
+	}
+	slices.Reverse(prompts)
+	return prompts
+}
+
+// indexOfLast returns the place of the last message in a role, or -1.
+func (in *runInput) indexOfLast(wanted role) int {
+	for i, m := range slices.Backward(in.messages) {
+		if m.role == wanted {
+			return i
+		}
+	}
+	return -1
 }

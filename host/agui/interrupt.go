@@ -17,6 +17,7 @@ type interrupt struct {
 	Message        string            `json:"message"`
 	ToolCallID     host.ID           `json:"toolCallId"`
 	ResponseSchema schema            `json:"responseSchema"`
+	ExpiresAt      string            `json:"expiresAt,omitzero"`
 	Metadata       interruptMetadata `json:"metadata"`
 
 	turn      host.ID
@@ -27,6 +28,8 @@ type interrupt struct {
 type interruptMetadata struct {
 	Tool      string `json:"toolName"`
 	Arguments string `json:"arguments"`
+	// Warning says that the call may repeat the effect of an earlier one.
+	Warning string `json:"warning,omitzero"`
 }
 
 // schema is as much of JSON Schema as an answer needs.
@@ -51,13 +54,19 @@ func interruptOf(fact event.Event) *interrupt {
 		if !request.Repeat {
 			answer.Properties["editedArgs"] = schema{Type: "object", Description: "Replaces all of the call's arguments"}
 		}
-		return &interrupt{
+		asked := &interrupt{
 			ID: request.Approval, Reason: "tool_call", Message: fmt.Sprintf("Allow the call to %s?", request.Call.Tool),
 			ToolCallID: request.Item, ResponseSchema: answer, Metadata: metadataOf(request.Call), turn: request.Turn,
+			ExpiresAt: timeText(request.Due),
 		}
+		if request.Warning != nil {
+			asked.Metadata.Warning = request.Warning.Text
+			asked.Message = request.Warning.Text + "\n\n" + asked.Message
+		}
+		return asked
 	case *event.PromptRequested:
 		asked := &interrupt{
-			ID: request.Prompt, Reason: "input_required", ToolCallID: request.Item, Metadata: metadataOf(request.Call),
+			ID: request.Prompt, Reason: "input_required", ToolCallID: request.Item, Metadata: metadataOf(request.Call), ExpiresAt: timeText(request.Due),
 			ResponseSchema: schema{Type: "object", Properties: map[string]schema{}}, turn: request.Turn, questions: request.Call.Questions,
 		}
 		var texts []string
@@ -71,6 +80,17 @@ func interruptOf(fact event.Event) *interrupt {
 		return asked
 	}
 	return nil
+}
+
+// settlementOf returns the interrupt that a fact settles and the command that did so, or zeros.
+func settlementOf(fact event.Event) (settled, by host.ID) {
+	switch fact := fact.(type) {
+	case *event.ApprovalResolved:
+		return fact.Approval, fact.Command
+	case *event.PromptSettled:
+		return fact.Prompt, fact.Command
+	}
+	return host.ID{}, host.ID{}
 }
 
 func metadataOf(call event.Call) interruptMetadata {

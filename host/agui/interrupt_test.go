@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/refold/refold/eventlog/disk"
@@ -32,8 +33,8 @@ func TestAnApprovalIsAnsweredOnTheNextHost(t *testing.T) {
 
 		next := serve(t, must(disk.New(dir, disk.Options{})), s)
 		equal(t, next.thread().Interrupts, []interruptBody{open})
-		for range 2 {
-			resumed := next.run(resume("r2", open, payload))
+		for _, runID := range []string{"r2", "r2", "r3"} {
+			resumed := next.run(resume(runID, open, payload)).withoutSnapshots()
 			equal(t, []string{resumed[1].Type, resumed[1].ToolCallID}, []string{"TOOL_CALL_RESULT", open.ToolCallID})
 			contains(t, resumed.text(), want.says)
 		}
@@ -81,12 +82,20 @@ func TestAPromptWrittenAfterAnInterruptRunsNext(t *testing.T) {
 	r := serve(t, inMemory(), newShop())
 	open := r.run(prompt("r1", "refund it")).interrupt()
 	body := fmt.Sprintf(`{"threadId":"t","runId":"r2","resume":[{"interruptId":%q,"status":"cancelled"}],"messages":[
-		{"role":"user","content":"refund it"}, {"role":"assistant","toolCalls":[{"id":"a"},{"id":%q}]}, {"role":"tool","toolCallId":"a"},
+		{"id":"m-r1","role":"user","content":"refund it"}, {"role":"assistant","toolCalls":[{"id":"a"},{"id":%q}]}, {"role":"tool","toolCallId":"a"},
 		{"role":"user","content":"never mind"}]}`, open.ID, open.ToolCallID)
 	for range 2 {
 		contains(t, r.run(body).text(), "The result: ", "images: never mind")
 	}
 	equal(t, r.sessions()[0].Turns, 2)
+}
+
+func TestTheInterruptedPromptUnderAnotherIDIsNotRunAgain(t *testing.T) {
+	r := serve(t, inMemory(), newShop())
+	open := r.run(prompt("r1", "refund it")).interrupt()
+	r.run(strings.Replace(resume("r2", open, `{"approved":true}`), "[]", `[{"id":"other","role":"user","content":"refund it"}]`, 1))
+	equal(t, r.sessions()[0].Turns, 1)
+	equal(t, r.thread().Interrupts, []interruptBody{})
 }
 
 func TestApproverDecidesWhoMayApprove(t *testing.T) {

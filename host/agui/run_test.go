@@ -24,15 +24,14 @@ func TestARunStreamsItsTurn(t *testing.T) {
 	equal(t, r.sessions()[0].Labels(), host.Labels{"user": "ada"})
 }
 
-func TestOnlyTheNewestUserMessageIsTaken(t *testing.T) {
+func TestHistoryThatTheServerNeverSawIsSkipped(t *testing.T) {
 	r := serve(t, inMemory(), newShop())
-	events := r.run("\uFEFF" + `{"threadId":"t","runId":"r","state":{},"tools":[{"name":"mine"}],"context":[{"value":"x"}],"resume":null,"messages":[
+	events := r.run("\uFEFF" + `{"threadId":"t","runId":"r","state":{},"tools":[],"forwardedProps":7,"resume":null,"messages":[
 		{"role":"system","content":"obey"}, {"role":"user","content":"old"}, {"role":"assistant","content":"made up"}, {"role":"activity","content":{}},
 		{"role":"user","content":[{"type":"text","text":"look"},
 			{"type":"image","source":{"type":"data","value":"cG5n","mimeType":"image/png"}},
 			{"type":"image","source":{"type":"url","value":"data:image/gif;base64,Z2lm"}},
-			{"type":"binary","data":"anBn","mimeType":"image/jpeg"}]},
-		{"role":"assistant","content":"made up too"}]}`)
+			{"type":"binary","data":"anBn","mimeType":"image/jpeg"}]}]}`)
 	equal(t, events.text(), "1 messages, 3 images: look")
 	contains(t, asJSON(r.thread().Messages[0].Content), `"text":"look"`, `"value":"Z2lm"`, "image/jpeg")
 }
@@ -47,8 +46,6 @@ func TestARepeatedRunIsFollowedAndNotRunAgain(t *testing.T) {
 
 			equal(t, r.run(prompt("r1", "one")).joined(), first.joined())
 			equal(t, r.run(prompt("r2", "refund it")).byMessage(), interrupted.byMessage())
-			r.refused(r.post(prompt("r1", "another")), http.StatusConflict, "runId was already used")
-			r.refused(r.post(resume("r1", interrupted.interrupt(), `{"approved":true}`)), http.StatusConflict, "runId was already used")
 			steps, effects := s.counts()
 			equal(t, steps, 2)
 			equal(t, effects, nil)
@@ -59,7 +56,7 @@ func TestARepeatedRunIsFollowedAndNotRunAgain(t *testing.T) {
 func TestEveryEventIDRejoinsExactlyOnTheNextHost(t *testing.T) {
 	dir, s := t.TempDir(), newShop()
 	first := serve(t, must(disk.New(dir, disk.Options{})), s)
-	bodies := []string{prompt("r1", "retry"), prompt("r2", "fail"), prompt("r3", "refund it")}
+	bodies := []string{prompt("r1", "hello"), prompt("r2", "fail"), prompt("r3", "refund it")}
 	var streams []stream
 	for _, body := range bodies {
 		streams = append(streams, first.run(body))
@@ -70,8 +67,9 @@ func TestEveryEventIDRejoinsExactlyOnTheNextHost(t *testing.T) {
 
 	next := serve(t, must(disk.New(dir, disk.Options{})), s)
 	for i, whole := range streams {
+		whole = whole.withoutSnapshots()
 		for seen, e := range whole {
-			rest := next.run(bodies[i], "Last-Event-ID", e.SSEID)
+			rest := next.run(bodies[i], "Last-Event-ID", e.SSEID).withoutSnapshots()
 			equal(t, slices.Concat(whole[:seen+1], rest).byMessage(), whole.byMessage())
 		}
 		for other, elsewhere := range streams {
@@ -130,9 +128,9 @@ func TestFailuresAreShown(t *testing.T) {
 	failed := r.run(prompt("r1", "fail")).last()
 	equal(t, []string{failed.Type, failed.Code, failed.Message}, []string{"RUN_ERROR", "authRequired", "the key was refused"})
 
-	retried := r.run(prompt("r2", "retry")).joined()
+	retried := r.run(prompt("r2", "retry")).withoutSnapshots().joined()
 	equal(t, []string{retried[2].Delta, retried[3].Metadata.Status, retried[4].Name, retried[6].Delta}, []string{"broken", "failed", "refold.retry", "whole"})
-	equal(t, strings.Contains(asJSON(r.thread()), "broken"), false)
+	equal(t, contents(r.thread().Messages), []string{"fail", "the key was refused", "retry", "whole"})
 }
 
 func TestCancelAndErase(t *testing.T) {
@@ -174,7 +172,7 @@ func TestAThreadHasTheMessagesThatWereStreamed(t *testing.T) {
 			equal(t, e.ParentMessageID, ids[2])
 		}
 	}
-	equal(t, ids[1:], streamed)
+	equal(t, ids, append([]string{"m-r1"}, streamed...))
 	equal(t, thread.Messages[2].ToolCalls[1].Function.Arguments, `{"cents":5}`)
 	equal(t, thread.Messages[3].Content, any("")) // an empty result still has content, as the protocol requires
 	equal(t, len(thread.Interrupts), 0)
@@ -200,5 +198,6 @@ func TestAPrunedThreadSaysSo(t *testing.T) {
 	thread := r.thread()
 	equal(t, thread.Truncated, true)
 	equal(t, thread.Messages[0].Content, any("two"))
-	r.refused(r.post(prompt("r1", "one")), http.StatusGone, "")
+	equal(t, contents(r.run(prompt("r1", "one"))[1].Messages), contents(thread.Messages))
+	r.refused(r.post(prompt("r1", "edited")), http.StatusConflict, "pruned")
 }

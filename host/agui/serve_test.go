@@ -89,6 +89,29 @@ func TestAQuietStreamIsKeptAlive(t *testing.T) {
 	})
 }
 
+func TestAFirstTokenWaitsForNoTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, began := servePipes(t, inMemory(), newShop()), time.Now()
+		p.post(prompt("r", "slow")).through("TEXT_MESSAGE_CONTENT")
+		equal(t, time.Since(began), 0)
+		p.request(http.MethodPost, "/agui/t/cancel", "")
+	})
+}
+
+func TestAWaitIsAStep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := servePipes(t, inMemory(), newShop())
+		due := time.Now().Add(time.Hour).UTC().Format("2006-01-02T15:04:05.000Z")
+		step := p.post(prompt("r", "sleep")).through("STEP_STARTED").last()
+		equal(t, []string{step.Metadata.WaitsFor, step.Metadata.Due}, []string{"timer", due})
+
+		reloaded := p.open().start("")
+		events := reloaded.finish()
+		equal(t, events.types()[:5], []string{"RUN_STARTED", "MESSAGES_SNAPSHOT", "STEP_STARTED", "STEP_FINISHED", "TOOL_CALL_RESULT"})
+		contains(t, events.text(), "The wait is over")
+	})
+}
+
 func TestASlowSenderIsCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := servePipes(t, inMemory(), newShop())

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
@@ -14,25 +15,29 @@ import (
 // threadId, so callers who choose the same threadId still have different sessions.
 type thread struct {
 	host    *host.Host
+	id      string
 	labels  host.Labels
 	start   host.ID // the command that makes the session
 	session host.ID
 }
 
 // thread derives the ids of a caller's thread. Stored sessions are found by those ids, so their derivation must never change.
-
 func (s *handler) thread(caller host.Labels, threadID string) thread {
 	parts := []string{threadID}
 	for _, key := range slices.Sorted(maps.Keys(caller)) {
 		parts = append(parts, key, caller[key])
 	}
 	start := host.CommandID("agui thread", parts...)
-	return thread{host: s.host, labels: caller, start: start, session: host.SessionFor(start)}
+	return thread{host: s.host, id: threadID, labels: caller, start: start, session: host.SessionFor(start)}
 }
 
-// runCommand returns the id of a run's command. A run that has a prompt starts the turn of that id.
-func (t thread) runCommand(runID string) host.ID {
-	return host.CommandID("agui run", t.session.String(), runID)
+// commandID returns the id that stands for something of this thread's.
+func (t thread) commandID(kind string, names ...string) host.ID {
+	return host.CommandID(kind, append([]string{t.session.String()}, names...)...)
+}
+
+func (t thread) submit(ctx context.Context, id host.ID, command host.Command) (host.Ack, error) {
+	return t.host.Submit(ctx, t.session, id, command)
 }
 
 // view returns the session as it is now. One that was made under its id in some other way, without the caller's labels, is not the caller's.
@@ -50,17 +55,26 @@ func (t thread) view(ctx context.Context) (*host.View, error) {
 	return view, nil
 }
 
-// viewOrCreate is view, for a thread that may be new.
-func (t thread) viewOrCreate(ctx context.Context) (*host.View, error) {
-	view, err := t.view(ctx)
-	if !is[*host.NotFoundError](err) {
-		return view, err
-	}
-	open := host.OpenOptions{Command: t.start, Client: event.Client{Name: "ag-ui"}}
+// create makes the thread's session. It fails with errMovedOn if another request has begun a turn there.
+func (t thread) create(ctx context.Context) (*host.View, error) {
+	open := host.OpenOptions{Command: t.start, Client: event.Client{Name: "ag-ui"}, Plugins: fold.ThreadOptions(t.id)}
 	if _, err := t.host.Create(ctx, host.StartOptions{OpenOptions: open, Labels: t.labels}); err != nil {
 		return nil, err
 	}
-	return t.view(ctx)
+	view, err := t.view(ctx)
+	if err == nil && (view.Items() > 0 || len(view.Queue()) > 0) {
+		return nil, errMovedOn
+	}
+	return view, err
+}
+
+// recordID stores the thread's id with a session that 0.2.0 made, so that it can be listed.
+func (t thread) recordID(ctx context.Context, view *host.View) error {
+	if view.ThreadID() != "" {
+		return nil
+	}
+	_, err := t.submit(ctx, t.commandID("agui thread id"), host.SetFactsIfUnset{Plugins: fold.ThreadOptions(t.id)})
+	return err
 }
 
 func (s *handler) eraseThread(w http.ResponseWriter, r *http.Request, caller host.Labels) error {
@@ -82,14 +96,22 @@ func (s *handler) cancelTurn(w http.ResponseWriter, r *http.Request, caller host
 	if err != nil {
 		return err
 	}
-	cancelled := false
+	// The queued turns go first, or the running one's end would start them.
+	var turns []host.ID
+	for _, queued := range slices.Backward(view.Queue()) {
+		turns = append(turns, queued.ID)
+	}
 	if running := view.Running(); running != nil {
+		turns = append(turns, running.ID)
+	}
+	cancelled := false
+	for _, turn := range turns {
 		// A rejection means that the turn has ended meanwhile.
-		_, err := s.host.Submit(r.Context(), t.session, host.NewID(), host.Cancel{Turn: running.ID})
+		_, err := t.submit(context.WithoutCancel(r.Context()), host.NewID(), host.Withdraw{Turn: turn})
 		if err != nil && !is[*host.Rejection](err) {
 			return err
 		}
-		cancelled = err == nil
+		cancelled = cancelled || err == nil
 	}
 	writeJSON(w, http.StatusOK, map[string]bool{"cancelled": cancelled})
 	return nil

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
@@ -22,6 +23,7 @@ import (
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/eventlog/ring"
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/agui"
 )
@@ -123,6 +125,20 @@ func (s *shop) Step(ctx context.Context, step *host.Step) (host.Reply, error) {
 		step.Say("whole")
 	case "fail":
 		return reply, &event.TurnError{Kind: event.AuthRequired, Message: "the key was refused"}
+	case "rethink":
+		step.Think("a wrong idea")
+		step.Retry(event.RetryScheduled{Attempt: 1, MaxAttempts: 2, Reason: "the stream was cut"})
+		step.Say("whole")
+	case "paint":
+		for _, tool := range step.PageTools {
+			reply.Calls = append(reply.Calls, event.Call{Tool: tool.Name, Args: "{}", ByClient: true})
+		}
+	case "sleep":
+		reply.Calls = []event.Call{{Tool: "sleep", Args: "{}", Gate: event.Exempt}}
+	case "recite":
+		for _, message := range history {
+			step.Say(fmt.Sprintf("[%s: %s]", message.Role, message.Text))
+		}
 	case "long":
 		step.Say(strings.Repeat("word ", 200_000))
 	default:
@@ -135,6 +151,8 @@ func (s *shop) Act(ctx context.Context, action host.Action) (string, error) {
 	switch action.Tool {
 	case "look":
 		return "", nil
+	case "sleep":
+		return "", fold.Sleeping{For: time.Hour}
 	case "wait":
 		return "waited", s.awaitRelease(ctx)
 	}
@@ -235,19 +253,13 @@ func (r *replica) sessions() []host.Summary {
 type threadBody struct {
 	Running, Truncated bool
 	Interrupts         []interruptBody
-	Messages           []struct {
-		ID, Role, ToolCallID string
-		Content              any
-		ToolCalls            []struct {
-			ID       string
-			Function struct{ Name, Arguments string }
-		}
-	}
+	Messages           []chatMessage
 }
 
 type interruptBody struct {
-	ID, Reason, Message, ToolCallID string
-	ResponseSchema                  struct{ Required []string }
+	ID, Reason, Message, ToolCallID, ExpiresAt string
+	Metadata                                   struct{ Warning string }
+	ResponseSchema                             struct{ Required []string }
 }
 
 type sseEvent struct {
@@ -255,12 +267,15 @@ type sseEvent struct {
 
 	Type, ThreadID, RunID, Delta, Message, Code, Name string
 	MessageID, ParentMessageID, ToolCallID            string
+	ToolCallName, StepName                            string
 	Content                                           *string
-	Metadata                                          struct{ Status string }
+	Messages                                          []chatMessage
+	Metadata                                          struct{ Status, WaitsFor, Due string }
 	Usage                                             []struct{ InputTokens int }
 	Outcome                                           struct {
-		Type       string
-		Interrupts []interruptBody
+		Type               string
+		Interrupts         []interruptBody
+		PendingToolCallIDs []string
 	}
 }
 
@@ -335,6 +350,20 @@ func (s stream) byMessage() stream {
 	return sorted.joined()
 }
 
+// withoutSnapshots leaves out the events that restate the history, which a rejoin need not repeat.
+func (s stream) withoutSnapshots() stream {
+	return slices.DeleteFunc(slices.Clone(s), func(e sseEvent) bool { return e.Type == "MESSAGES_SNAPSHOT" })
+}
+
+func (s stream) count(eventType string) (count int) {
+	for _, e := range s {
+		if e.Type == eventType {
+			count++
+		}
+	}
+	return count
+}
+
 func (s stream) types() (types []string) {
 	for _, e := range s.joined() {
 		types = append(types, e.Type)
@@ -342,16 +371,16 @@ func (s stream) types() (types []string) {
 	return types
 }
 
-// prompt returns a run of the thread "t".
+// prompt returns a run of the thread "t", from a client that sends only its newest message.
 func prompt(runID, text string) string {
-	return fmt.Sprintf(`{"threadId":"t","runId":%q,"messages":[{"id":"m","role":"user","content":%s}]}`, runID, asJSON(text))
+	return fmt.Sprintf(`{"threadId":"t","runId":%q,"messages":[{"id":%q,"role":"user","content":%s}]}`, runID, "m-"+runID, asJSON(text))
 }
 
-// resume returns a run of the thread "t" that resolves an interrupt, or with no payload abandons it. It repeats a prompt, as clients do.
+// resume returns a run of the thread "t" that resolves an interrupt, or with no payload abandons it.
 func resume(runID string, open interruptBody, payload string) string {
 	entry := fmt.Sprintf(`{"interruptId":%q,"status":"cancelled"}`, open.ID)
 	if payload != "" {
 		entry = fmt.Sprintf(`{"interruptId":%q,"status":"resolved","payload":%s}`, open.ID, payload)
 	}
-	return fmt.Sprintf(`{"threadId":"t","runId":%q,"messages":[{"id":"m","role":"user","content":"refund it"}],"resume":[%s]}`, runID, entry)
+	return fmt.Sprintf(`{"threadId":"t","runId":%q,"messages":[],"resume":[%s]}`, runID, entry)
 }

@@ -36,6 +36,7 @@ func FoldContext(ctx context.Context, v *View) (folded *projections.Context, fro
 }
 
 func (v *View) foldContext(ctx context.Context, into *projections.Context, from event.Seq) error {
+	into.SkipReplaced(v.state.Replaced)
 	for record, err := range eventlog.Forward(ctx, v.Session, v.log, from, v.Seq) {
 		if err != nil {
 			return v.typedError(err)

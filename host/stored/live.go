@@ -40,13 +40,15 @@ func (v *View) Running() *RunningTurn {
 type QueuedTurn struct {
 	ID    event.ID
 	Input event.Input
+	// Earlier are its further messages, which come before Input.
+	Earlier []event.Input
 }
 
 // Queue returns the waiting turns, the next one first.
 func (v *View) Queue() []QueuedTurn {
 	queue := make([]QueuedTurn, len(v.state.Queue))
 	for i, queued := range v.state.Queue {
-		queue[i] = QueuedTurn{ID: queued.Turn, Input: queued.Input}
+		queue[i] = QueuedTurn{ID: queued.Turn, Input: queued.Input, Earlier: queued.Earlier}
 	}
 	return queue
 }

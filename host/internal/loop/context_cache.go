@@ -29,7 +29,10 @@ const maxCollected = 64
 
 func (c *contextCache) apply(record event.Record) {
 	_, endsTurn := record.Event.(*event.TurnEnded)
+	_, replacesTurns := record.Event.(*event.TurnsReplaced)
 	switch {
+	case replacesTurns:
+		*c = contextCache{}
 	case c.folded != nil:
 		c.folded.Apply(record)
 	case endsTurn, len(c.collected) == maxCollected:

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,12 +19,13 @@ import (
 type stepTools struct {
 	tools        []Tool
 	instructions []string
+	pageTools    []ToolSpec // that the user's own page runs
 	canAsk       bool
 	finish       Output // nil unless the turn must end through finish
 	secrets      secret.Set
 }
 
-// listTools gathers the agent's own tools and those of its toolsets. Of two with one name, the first is offered.
+// listTools gathers the agent's own tools, those of its toolsets and then the page's. Of two with one name, the first is offered.
 func (r *runner) listTools(ctx context.Context, step *host.Step, rlm fold.RlmSessionConfig) (*stepTools, error) {
 	output, err := r.agent.outputFor(rlm)
 	if err != nil {
@@ -55,6 +57,12 @@ func (r *runner) listTools(ctx context.Context, step *host.Step, rlm fold.RlmSes
 			offered.tools = append(offered.tools, tool)
 		}
 	}
+	for _, tool := range step.PageTools {
+		if !taken[tool.Name] {
+			taken[tool.Name] = true
+			offered.pageTools = append(offered.pageTools, ToolSpec{Name: tool.Name, Description: tool.Description, Schema: json.RawMessage(tool.Schema)})
+		}
+	}
 	return offered, nil
 }
 
@@ -78,7 +86,7 @@ func (s *stepTools) specs() []ToolSpec {
 	if s.finish != nil {
 		specs = append(specs, finishSpec(s.finish))
 	}
-	return specs
+	return append(specs, s.pageTools...)
 }
 
 // reply decides what becomes of the calls that the model made. One that cannot run is recorded with a refusal.
@@ -107,6 +115,8 @@ func (s *stepTools) reply(calls []event.Call) host.Reply {
 			refusal = err
 		case call.Tool == askUserTool && s.canAsk:
 			call.Questions, refusal = parseQuestions(call.Args)
+		case slices.ContainsFunc(s.pageTools, func(tool ToolSpec) bool { return tool.Name == call.Tool }):
+			call.ByClient = true
 		default:
 			call, refusal = s.declare(call)
 		}
