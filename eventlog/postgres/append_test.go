@@ -128,3 +128,25 @@ func TestOverlappingBatchesStoreEachCommitOnceThroughFaults(t *testing.T) {
 		w.wantPositions(store, id, lastCommit)
 	}
 }
+
+func TestAppendsWithinASecondChangeNoIndex(t *testing.T) {
+	const appends = 20
+	w := newWorld(t)
+	store := w.namedStore()
+	listing := eventlog.Listing{Session: uuid.New(), Name: rare, Pool: rare, Unfinished: true, Due: 1, Marks: eventlog.MarkRunning}
+	next := func(at event.Seq) eventlog.Commit {
+		listing.Updated++
+		c := commit(at)
+		c.Listing = new(listing)
+		return c
+	}
+	log := w.create(store, listing.Session, next(1))
+	for range appends {
+		w.ok(log.Append(t.Context(), next(log.Head()+1)))
+	}
+	w.ok(store.Close())
+	w.awaitStatistics()
+	if inPlace := w.count("SELECT n_tup_hot_upd FROM pg_stat_user_tables WHERE relid = 'logs'::regclass"); inPlace != appends {
+		t.Errorf("%d of %d appends left the indexes alone", inPlace, appends)
+	}
+}

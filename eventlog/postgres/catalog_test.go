@@ -2,6 +2,9 @@ package postgres_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -9,9 +12,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/eventlog/postgres"
+	"github.com/refold/refold/eventlog/postgres/pgtest"
 )
 
 func (w *world) find(catalog eventlog.Catalog, query eventlog.Query, describe eventlog.Describer) (found []eventlog.Listing) {
@@ -105,37 +111,78 @@ func testCatalog(w *world, url string) {
 	}
 }
 
-func TestFindReadsFewRowsOfALargeCatalog(t *testing.T) {
-	w := newWorld(t)
-	w.ok(w.store().Prepare(t.Context()))
-	// One session in a thousand has each of the rare properties. The others sleep, and the oldest tenth has failed too.
-	rare := eventlog.Digest(uuid.MustParse("00000000-0000-0000-0000-000000000001"))
-	w.exec(`INSERT INTO logs (id, session, floor, head, epoch, updated, updated_second, labels, pool, parent, name, unfinished, waiting, due, marks)
+// rare is a digest that the sessions of fillCatalog seldom have.
+var rare = eventlog.Digest(uuid.MustParse("00000000-0000-0000-0000-000000000001"))
+
+// fillCatalog returns SQL that stores rows, twenty of which have each of the rare properties. The others sleep, and the oldest tenth has failed too.
+func fillCatalog(sessions int) string {
+	return fmt.Sprintf(`INSERT INTO logs (id, session, floor, head, epoch, updated, updated_second, labels, pool, parent, name, unfinished, waiting, due, marks)
 		SELECT gen_random_uuid(), (CASE WHEN rare THEN 'abcdef' || left(md5(n::text), 20) || '123456' ELSE md5(n::text) END)::uuid,
 			1, 1, gen_random_uuid(), n * 500, n / 2, ARRAY[k], k, k, k, rare, CASE WHEN rare THEN 1 END,
-			CASE WHEN rare THEN 5 ELSE 1000 + n END, CASE WHEN rare THEN 4 WHEN n < 2000 THEN 66 ELSE 64 END
-		FROM (SELECT n, lpad(to_hex(n % 1000), 32, '0')::uuid AS k, n % 1000 = 1 AS rare FROM generate_series(1, 20000) n) numbered;
-		ANALYZE logs`)
+			CASE WHEN rare THEN 5 ELSE 1000 + n END, CASE WHEN rare THEN 4 WHEN n < %[1]d / 10 THEN 66 ELSE 64 END
+		FROM (SELECT n, lpad(to_hex(n %% %[2]d), 32, '0')::uuid AS k, n %% %[2]d = 1 AS rare FROM generate_series(1, %[1]d) n) numbered;
+		ANALYZE logs`, sessions, sessions/pageSize)
+}
+
+const pageSize = 20
+
+// filters each match at least a page of the rows of fillCatalog.
+var filters = map[string]eventlog.Query{
+	"label": {Labels: []eventlog.Digest{rare}}, "pool": {Pool: rare}, "parent": {Parent: event.ID(rare)}, "name": {Name: rare},
+	"unfinished": {Unfinished: true}, "waiting": {Waiting: true}, "prefix": {ShortID: "abcdef"}, "suffix": {ShortID: "123456"},
+	"due": {DueBy: 9}, "adoptable": {Pool: rare, DueBy: 9, Unleased: true}, "last-page": {After: eventlog.Position{Updated: 21 * 500}},
+	"rare-mark": {Marks: eventlog.MarkUnknown}, "old-mark": {Marks: eventlog.MarkFailed}, "common-mark": {Marks: eventlog.MarkTimer},
+}
+
+func readFirstPage(t testing.TB, store *postgres.Store, query eventlog.Query) {
+	found := 0
+	for _, err := range store.Find(t.Context(), query, nil) {
+		pgtest.Require(t, err)
+		if found++; found == pageSize {
+			return
+		}
+	}
+	t.Fatalf("%+v found %d sessions", query, found)
+}
+
+// BenchmarkFirstPage measures each filter on a small and a large catalog.
+func BenchmarkFirstPage(b *testing.B) {
+	pgtest.Require(b, launchErr)
+	sizes := []int{1000, 100_000}
+	if testing.Short() {
+		sizes = sizes[:1]
+	}
+	for _, sessions := range sizes {
+		url := must(sharedCluster.NewDatabase(b.Context()))
+		store := must(postgres.Connect(b.Context(), url, postgres.Options{}))
+		pgtest.Require(b, store.Migrate(b.Context()))
+		conn := must(pgx.Connect(b.Context(), url+"&search_path=refold"))
+		must(conn.Exec(b.Context(), fillCatalog(sessions)))
+		for _, name := range slices.Sorted(maps.Keys(filters)) {
+			b.Run(fmt.Sprintf("%s/sessions=%d", name, sessions), func(b *testing.B) {
+				for b.Loop() {
+					readFirstPage(b, store, filters[name])
+				}
+			})
+		}
+		pgtest.Require(b, errors.Join(conn.Close(b.Context()), store.Close()))
+	}
+}
+
+func TestFindReadsFewRowsOfALargeCatalog(t *testing.T) {
+	w := newWorld(t)
+	w.ok(w.store().Migrate(t.Context()))
+	w.exec(fillCatalog(20_000))
 	rowsRead := func() int {
 		w.awaitStatistics()
 		return w.count("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relid = 'logs'::regclass")
 	}
-	for _, query := range []eventlog.Query{
-		{Labels: []eventlog.Digest{rare}}, {Pool: rare}, {Parent: event.ID(rare)}, {Name: rare}, {Unfinished: true}, {Waiting: true},
-		{Pool: rare, DueBy: 9, Unleased: true}, {DueBy: 9}, {ShortID: "abcdef"}, {ShortID: "123456"},
-		{Marks: eventlog.MarkUnknown}, {Marks: eventlog.MarkFailed}, {Marks: eventlog.MarkTimer}, {After: eventlog.Position{Updated: 21 * 500}},
-	} {
-		before, found := rowsRead(), 0
-		store := w.namedStore()
-		for _, err := range store.Find(t.Context(), query, nil) {
-			w.ok(err)
-			if found++; found == 20 {
-				break
-			}
-		}
+	for name, query := range filters {
+		before, store := rowsRead(), w.namedStore()
+		readFirstPage(t, store, query)
 		w.ok(store.Close())
-		if read := rowsRead() - before; found != 20 || read == 0 || read > 150 {
-			t.Errorf("%+v read %d rows to find %d sessions", query, read, found)
+		if read := rowsRead() - before; read == 0 || read > 150 {
+			t.Errorf("the first page by %s read %d rows", name, read)
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/eventlog/postgres"
+	"github.com/refold/refold/eventlog/postgres/pgtest"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/echo"
@@ -206,5 +208,35 @@ func TestAChildsApprovalIsAnsweredOnAnotherReplica(t *testing.T) {
 	}
 	if erased := must(other.EraseLabelled(ctx, north)); len(erased) != 2 {
 		t.Errorf("erased %v, want the session and its child", erased)
+	}
+}
+
+func TestFindMakesAsManyQueriesForALargePageAsForASmallOne(t *testing.T) {
+	const sessions = 120
+	w, ctx := newWorld(t), t.Context()
+	writer := w.replica(host.Config{})
+	for i := range sessions {
+		session := must(writer.Create(ctx, host.StartOptions{}))
+		must(writer.Await(ctx, session, must(writer.Submit(ctx, session, host.NewID(), ask("hello"))).Subject))
+		if i%2 == 0 {
+			w.ok(writer.CloseSession(ctx, session))
+		}
+	}
+	pool, queries := pgtest.CountingPool(t, w.cluster.URL())
+	store := must(postgres.New(pool, w.opts))
+	defer store.Close()
+	reader := must(host.New(host.Config{Store: store}))
+	defer reader.Close(ctx)
+	queriesFor := func(limit int) int64 {
+		before := queries.Load()
+		if page := must(reader.Find(ctx, host.Query{Limit: limit})); len(page.Sessions) != limit {
+			t.Fatalf("a page of %d has %d sessions", limit, len(page.Sessions))
+		}
+		return queries.Load() - before
+	}
+	queriesFor(1) // The first use reads the schema's version.
+	// The catalog's rows come in pages that grow fourfold, so the large page takes one more of those.
+	if small, large := queriesFor(5), queriesFor(100); large > small+1 {
+		t.Errorf("5 sessions took %d queries, and 100 took %d", small, large)
 	}
 }
