@@ -108,7 +108,7 @@ func (s *Store) checkFitToLease(ctx context.Context) error {
 	if s.heartbeat != nil && errors.Is(context.Cause(s.heartbeat.alive), errCannotWrite) {
 		return s.Probe(ctx)
 	}
-	return nil
+	return s.prepareSchema(ctx) // It may have been dropped, or restored from a backup.
 }
 
 func (s *Store) newHeartbeat(ctx context.Context) (*heartbeat, error) {

@@ -82,6 +82,9 @@ func (s *Store) prepareSchema(ctx context.Context) error {
 
 // requireCurrentSchema readies the schema for a write, or returns errNoSchema.
 func (s *Store) requireCurrentSchema(ctx context.Context) error {
+	if s.lifetime.Err() != nil {
+		return ErrClosed
+	}
 	if s.schemaIsCurrent.Load() {
 		return nil
 	}
