@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 
-	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -14,28 +13,29 @@ import (
 
 // Survey implements [eventlog.Surveyor].
 func (s *Store) Survey(ctx context.Context, sessions []event.ID) ([]eventlog.Standing, error) {
-	type surveyedRow struct {
-		session, log, owner pgtype.UUID
-		head                int64
+	standings := make([]eventlog.Standing, len(sessions))
+	exists, err := s.Exists(ctx)
+	if err != nil || !exists {
+		return standings, err
 	}
-	scan := func(row pgx.CollectableRow) (r surveyedRow, err error) {
-		err = row.Scan(&r.session, &r.log, &r.head, &r.owner)
-		return r, err
-	}
-	rows, err := queryIfCreated(ctx, s, "survey sessions", scan, `
-		SELECT l.session, l.id, l.head, h.id FROM refold.logs l LEFT JOIN refold.live_hosts h ON h.id = l.owner
-		WHERE l.session = ANY($1)`, uuidArray(sessions))
-	if err != nil {
-		return nil, err
-	}
-	found := make(map[event.ID]eventlog.Standing, len(rows))
-	for _, row := range rows {
-		// The end of a log's id is random and never zero, which tells it from another log of the same session.
-		standing := eventlog.Standing{Version: binary.BigEndian.Uint64(row.log.Bytes[8:]) + uint64(row.head)}
-		if row.owner.Valid {
-			standing.Writer = uuid.UUID(row.owner.Bytes).String()
+	// Thousands of sessions are surveyed again and again, so each row goes straight to its place.
+	return standings, s.reads.do(ctx, "survey sessions", func(ctx context.Context, c conn) error {
+		clear(standings)
+		rows, err := c.query(ctx, `
+			SELECT asked.n - 1, l.id, l.head, h.id::text
+			FROM unnest($1::uuid[]) WITH ORDINALITY AS asked (session, n)
+			JOIN refold.logs l USING (session) LEFT JOIN refold.live_hosts h ON h.id = l.owner`, uuidArray(sessions))
+		if err != nil {
+			return err
 		}
-		found[row.session.Bytes] = standing
-	}
-	return arrayOf(sessions, func(session event.ID) eventlog.Standing { return found[session] }), nil
+		var i, head int64
+		var log pgtype.UUID
+		var writer pgtype.Text
+		_, err = pgx.ForEachRow(rows, []any{&i, &log, &head, &writer}, func() error {
+			// The end of a log's id is random and never zero, which tells it from another log of the same session.
+			standings[i] = eventlog.Standing{Version: binary.BigEndian.Uint64(log.Bytes[8:]) + uint64(head), Writer: writer.String}
+			return nil
+		})
+		return err
+	})
 }

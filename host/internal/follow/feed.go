@@ -29,7 +29,9 @@ type feed struct {
 	version     uint64 // of the log, at the last survey; belongs to the polling goroutine
 	writer      string // at the last survey
 	isActive    bool
-	activeUntil int // a count of the watcher's ticks
+	activeUntil time.Duration // of the watcher's elapsed time
+	// flowing says that the writer's last answer had text. The log seldom grows before that stops, so only sweeps look at it.
+	flowing bool
 }
 
 type follower struct {
@@ -106,6 +108,7 @@ func (f *feed) addText(text relay.Text, now event.Time) {
 		f.drafts[text.Item] = new(strings.Builder)
 	}
 	f.drafts[text.Item].WriteString(text.Text)
+	f.flowing = true
 	f.publish(projections.ViewEvent{Time: now, Delta: &projections.Delta{Item: text.Item, Type: text.Type, Offset: text.Offset, Text: text.Text}})
 }
 
@@ -148,6 +151,9 @@ func (w *Watcher) fetchText(writer string, via event.ID, wanted []relay.Text) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.asking, writer)
+	for _, feed := range w.active {
+		feed.flowing = feed.flowing && feed.writer != writer
+	}
 	for _, text := range texts {
 		if feed := w.feeds[text.Session]; feed != nil {
 			feed.addText(text, now)

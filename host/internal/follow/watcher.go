@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// tick is how often the sessions that are streaming, or have just changed, are looked at.
-	tick = 25 * time.Millisecond
+	// The sessions that are streaming, or have just changed, are looked at in each tick. A tick grows with their number.
+	minTick     = 25 * time.Millisecond
+	maxTick     = 100 * time.Millisecond
+	tickPerFeed = 100 * time.Microsecond
 	// activeFor is how long a session counts as having just changed.
 	activeFor = time.Second
 
@@ -57,6 +59,7 @@ type Watcher struct {
 	polling bool
 	asking  map[string]bool // the writers whose answer about text is awaited
 	ticks   int
+	elapsed time.Duration // the sum of the pauses between rounds
 }
 
 // NewWatcher returns a watcher of a store's sessions. askText is nil if the store has no relay.
@@ -169,7 +172,8 @@ func (w *Watcher) Wait() { w.running.Wait() }
 
 // activate has a feed looked at every tick for a while.
 func (w *Watcher) activate(feed *feed) {
-	feed.activeUntil = w.ticks + int(activeFor/tick)
+	feed.flowing = false
+	feed.activeUntil = w.elapsed + activeFor
 	if feed.isActive {
 		return
 	}
@@ -194,9 +198,15 @@ func (w *Watcher) poll() {
 		if feeds == nil {
 			return
 		}
-		w.survey(feeds)
+		if len(feeds) > 0 {
+			w.survey(feeds)
+		}
 		w.askForText()
-		sinceSweep += w.pause(sinceSweep)
+		paused := w.pause(sinceSweep)
+		sinceSweep += paused
+		w.mu.Lock()
+		w.elapsed += paused
+		w.mu.Unlock()
 	}
 }
 
@@ -206,7 +216,7 @@ func (w *Watcher) nextRound(sinceSweep time.Duration) (feeds []*feed, swept bool
 	defer w.mu.Unlock()
 	w.ticks++
 	w.active = slices.DeleteFunc(w.active, func(f *feed) bool {
-		f.isActive = !f.hasEnded() && (w.ticks <= f.activeUntil || w.askText != nil && f.wantsText())
+		f.isActive = !f.hasEnded() && (w.elapsed <= f.activeUntil || w.askText != nil && f.wantsText())
 		return !f.isActive
 	})
 	switch {
@@ -214,7 +224,7 @@ func (w *Watcher) nextRound(sinceSweep time.Duration) (feeds []*feed, swept bool
 		w.polling, w.all = false, nil
 		return nil, true
 	case sinceSweep < w.sweepInterval() && len(w.active) > 0:
-		return slices.Clone(w.active), false
+		return slices.DeleteFunc(slices.Clone(w.active), func(f *feed) bool { return f.flowing && f.wantsText() }), false
 	}
 	w.all = slices.DeleteFunc(w.all, (*feed).hasEnded)
 	return slices.Clone(w.all), true
@@ -227,9 +237,9 @@ func (w *Watcher) sweepInterval() time.Duration {
 // pause waits for the next round, and returns how long that was meant to take.
 func (w *Watcher) pause(sinceSweep time.Duration) time.Duration {
 	w.mu.Lock()
-	d := tick
+	d := min(max(minTick, time.Duration(len(w.active))*tickPerFeed), maxTick)
 	if len(w.active) == 0 {
-		d = max(tick, w.sweepInterval()-sinceSweep)
+		d = max(minTick, w.sweepInterval()-sinceSweep)
 	}
 	w.mu.Unlock()
 	elapsed := make(chan struct{})
@@ -239,7 +249,7 @@ func (w *Watcher) pause(sinceSweep time.Duration) time.Duration {
 	case <-elapsed:
 		return d
 	case <-w.wake:
-		return tick
+		return minTick
 	}
 }
 

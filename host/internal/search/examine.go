@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/refold/refold/eventlog"
@@ -31,10 +32,9 @@ func (f *finder) examine(ctx context.Context, batch []candidate) error {
 	if f.text != nil && f.title == nil && !f.query.MatchIsSelective {
 		forEachLeft(ctx, batch, func(c *candidate) { c.ruledOut = f.logLacks(ctx, c.row.Session, f.text) })
 	}
-	if err := f.readLogs(ctx, batch); err != nil {
+	if err := f.summarize(ctx, batch); err != nil {
 		return err
 	}
-	forEachLeft(ctx, batch, func(c *candidate) { c.err = f.summarize(ctx, c) })
 	var folded []*stored.View
 	for i := range batch {
 		if view := batch[i].view; view != nil {
@@ -62,47 +62,46 @@ func forEachLeft(ctx context.Context, batch []candidate, do func(*candidate)) {
 	})
 }
 
-// readLogs reads together the logs of the candidates that need it. One that is at rest needs only its header's cache.
-func (f *finder) readLogs(ctx context.Context, batch []candidate) error {
-	for _, cache := range []eventlog.CacheKind{eventlog.SummaryCache, eventlog.StateCache} {
-		var ids []event.ID
-		var readFor []*candidate
-		for i := range batch {
-			c := &batch[i]
-			if !c.ruledOut && c.view == nil && stored.IsAtRest(&c.row) == (cache == eventlog.SummaryCache) {
-				ids, readFor = append(ids, c.row.Session), append(readFor, c)
-			}
+// summarize gives each candidate its summary, or the view to take that from. One that is at rest may need only its header's cache.
+func (f *finder) summarize(ctx context.Context, batch []candidate) error {
+	forEachLeft(ctx, batch, func(c *candidate) {
+		if summary, loaded := f.Loaded(c.row.Session); loaded {
+			c.summary, c.actual, c.view = summary, &c.row, nil
 		}
-		logs, err := f.Source.ReadEach(ctx, ids, cache)
-		if err != nil {
-			return err
-		}
-		for i, log := range logs {
-			readFor[i].log = log
-		}
-	}
-	return nil
-}
-
-// summarize gives a candidate its summary, or the view to take that from.
-func (f *finder) summarize(ctx context.Context, c *candidate) error {
-	id := c.row.Session
-	if summary, loaded := f.Loaded(id); loaded {
-		c.summary, c.actual, c.view = summary, &c.row, nil
-		return nil
-	}
-	if c.view != nil {
-		return nil
-	}
-	log, err := f.Source.Reader(ctx, id, c.log)
+	})
+	isUnread := func(c *candidate) bool { return !c.ruledOut && c.err == nil && c.actual == nil && c.view == nil }
+	isUnreadAtRest := func(c *candidate) bool { return isUnread(c) && stored.IsAtRest(&c.row) }
+	err := f.readLogs(ctx, batch, isUnreadAtRest, eventlog.SummaryCache, func(c *candidate) {
+		c.summary, c.actual, _ = stored.RestingSummary(ctx, &c.row, c.log)
+	})
 	if err != nil {
 		return err
 	}
-	var sufficed bool
-	if c.summary, c.actual, sufficed = stored.RestingSummary(ctx, &c.row, log); !sufficed {
-		c.view, err = f.Source.ReadFrom(ctx, id, log)
+	return f.readLogs(ctx, batch, isUnread, eventlog.StateCache, func(c *candidate) {
+		c.view, c.err = f.Source.ReadFrom(ctx, c.row.Session, c.log)
+	})
+}
+
+// readLogs reads together the logs of the candidates that need it, with one of their caches, and calls use for each in parallel.
+func (f *finder) readLogs(ctx context.Context, batch []candidate, needs func(*candidate) bool, cache eventlog.CacheKind, use func(*candidate)) error {
+	var ids []event.ID
+	var readFor []*candidate
+	for i := range batch {
+		if c := &batch[i]; needs(c) {
+			ids, readFor = append(ids, c.row.Session), append(readFor, c)
+		}
 	}
-	return err
+	logs, err := f.Source.ReadEach(ctx, ids, cache)
+	if err != nil {
+		return err
+	}
+	return stored.InParallel(len(readFor), func(i int) error {
+		c := readFor[i]
+		if c.log, c.err = f.Source.Reader(ctx, ids[i], cmp.Or(logs[i], c.log)); c.err == nil {
+			use(c)
+		}
+		return ctx.Err()
+	})
 }
 
 func (f *finder) matches(ctx context.Context, c *candidate) (bool, error) {
