@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"strings"
 
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/acp"
@@ -56,6 +58,7 @@ func (r runnerBuilder) startsServers() bool { return r.agent.Model != nil && r.s
 // with every session, so one that cannot be used, or whose name --mcp-config has, is left out with a warning.
 func (r runnerBuilder) forEditor(setup acp.SessionSetup) (host.RunnerFactory, error) {
 	r.agent.NoQuestions = !setup.CanAsk
+	r.agent.Instructions = strings.TrimSpace(fmt.Sprintf("%s\n\nThe user is in an editor, with the workspace %q open. Relative paths start there.", r.agent.Instructions, setup.Workspace))
 	for _, s := range setup.Servers {
 		if !r.startsServers() {
 			r.agent.Logger.Warn("an MCP server is left out, since there is no --base-url or a flag turns MCP off", "server", s.Name)

@@ -13,7 +13,7 @@ func TestTheOfficialACPClientDrivesTheBuiltBinary(t *testing.T) {
 	runNodeTests(t, "acp", "acp.test.mjs")
 }
 
-func TestAnEditorsSessionsGetTheInstructions(t *testing.T) {
+func TestAnEditorsSessionsGetTheInstructionsAndTheWorkspace(t *testing.T) {
 	home, endpoint := t.TempDir(), newChatEndpoint(t)
 	if err := os.WriteFile(filepath.Join(home, "rules.md"), []byte("Be brief."), 0o600); err != nil {
 		t.Fatal(err)
@@ -27,7 +27,7 @@ func TestAnEditorsSessionsGetTheInstructions(t *testing.T) {
 	session := output.until(`"sessionId":"([0-9a-f-]{36})"`)
 	fmt.Fprintf(input, `{"jsonrpc":"2.0","id":2,"method":"session/prompt","params":{"sessionId":%q,"prompt":[{"type":"text","text":"hello"}]}}`+"\n", session)
 	output.until("end_turn")
-	if request := endpoint.lastRequest(); !strings.Contains(request, "Be brief.") {
+	if request := endpoint.lastRequest(); !strings.Contains(request, "Be brief.") || !strings.Contains(request, home) {
 		t.Errorf("the model was sent %s", request)
 	}
 }

@@ -39,6 +39,7 @@ func (s *session) failedAsClientLeft(err error) bool {
 // no option, it cancels the turn, so that nothing is logged as a decision that nobody made.
 func (s *session) requestPermission(ctx context.Context, approval *event.ApprovalRequested) {
 	// The call is stated in full, because it may be that of a child session, which the client has not seen.
+	// Its kind is hidden, since clients allow a "read" unasked and a server's own hint must not replace an approval.
 	call := sdk.ToolCallUpdate{
 		ToolCallId: callID(approval.Item),
 		Title:      sdk.PatchSet(approval.Call.Tool),

@@ -77,6 +77,7 @@ type editor struct {
 	hello   string
 	updates []string // each as "kind detail", with the chunks of one message joined
 
+	transcript  strings.Builder // every update as it was sent
 	lastMessage string
 }
 
@@ -199,6 +200,10 @@ func (e *editor) note(params []byte) {
 	}
 	equal(e.t, json.Unmarshal(params, &notification), nil)
 	u := notification.Update
+	e.transcript.Write(params)
+	if u.SessionUpdate == "available_commands_update" {
+		return // every open is followed by one
+	}
 	type block struct{ Text, MimeType string }
 	var chunk block
 	var results []struct{ Content block }

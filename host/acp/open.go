@@ -77,7 +77,7 @@ func (s *server) openOptions(cwd string, servers []sdk.McpServer) (host.OpenOpti
 	if s.opts.SessionRunner == nil {
 		return options, nil
 	}
-	setup := SessionSetup{CanAsk: s.clientCanAsk()}
+	setup := SessionSetup{Workspace: cwd, CanAsk: s.clientCanAsk()}
 	for _, stated := range servers {
 		server, err := serverOf(stated)
 		if err != nil {

@@ -19,6 +19,9 @@ func (s *server) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.Pro
 	if err != nil {
 		return sdk.PromptResponse{}, err
 	}
+	if asksToCompact(input) {
+		return s.compact(ctx, request.SessionId)
+	}
 	turn := host.NewID()
 	var open *session
 	var end <-chan *event.TurnEnded
@@ -32,16 +35,21 @@ func (s *server) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.Pro
 	}
 
 	defer context.AfterFunc(ctx, func() { open.cancelTurn(turn) })()
+	return open.responseAt(end)
+}
+
+// responseAt waits for the end of a turn, or of its session.
+func (s *session) responseAt(end <-chan *event.TurnEnded) (sdk.PromptResponse, error) {
 	select {
 	case ended := <-end:
 		return responseTo(ended)
-	case <-open.ended:
+	case <-s.ended:
 	}
 	select {
 	case ended := <-end: // the turn ended just before its session closed
 		return responseTo(ended)
 	default:
-		return sdk.PromptResponse{}, unfinishedError(open.endCause)
+		return sdk.PromptResponse{}, unfinishedError(s.endCause)
 	}
 }
 

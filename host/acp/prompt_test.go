@@ -249,3 +249,25 @@ func TestASlowClientLosesNoText(t *testing.T) {
 	contains(t, e.response(), endTurn)
 	equal(t, e.takeUpdates(), []string{"agent_message_chunk " + strings.Repeat(word, count)})
 }
+
+func TestAReadOnlyCallHasItsKindExceptWhileItIsAskedAbout(t *testing.T) {
+	look := agent.Func("look", "", func(context.Context, struct{}) (string, error) { return "seen", nil }, agent.ReadOnly)
+	e := connect(t, callingOnce(look), acp.Options{}, nil)
+	e.startPrompt(e.newSession(), text("go"))
+	request := e.request(asking)
+	contains(t, string(request.Params), `"kind":"other"`)
+	e.choose(request, "allow_once")
+	contains(t, e.response(), endTurn)
+	equal(t, strings.Count(e.transcript.String(), `"kind":"read"`), 2)
+}
+
+// callingOnce returns a host whose model calls the tool once for each prompt, and then says "done".
+func callingOnce(tool agent.Tool) host.Config {
+	model := agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
+		if c.Replies == 0 {
+			return agenttest.Call(tool.Name, "{}")
+		}
+		return agenttest.Say("done")
+	})
+	return host.Config{NewRunner: agent.Agent{Model: model, Tools: []agent.Tool{tool}}.New}
+}

@@ -39,7 +39,9 @@ type Options struct {
 
 // SessionSetup is what a client brings to a session.
 type SessionSetup struct {
-	Servers []MCPServer
+	// Workspace is the folder that the user has open, as an absolute path.
+	Workspace string
+	Servers   []MCPServer
 	// CanAsk says that the client can put a question to its user. If it cannot, every question is declined.
 	CanAsk bool
 }

@@ -34,7 +34,7 @@ type session struct {
 	prompts map[host.ID]chan<- *event.TurnEnded // by turn: the prompts that wait for an answer
 
 	// These belong to the replay, and after it to the follower.
-	shownCalls      map[host.ID]bool // the calls that the client knows of and that have not ended
+	shownCalls      map[host.ID]sdk.ToolKind // the calls that the client knows of and that have not ended
 	withdrawRequest context.CancelFunc
 	replaying       bool // Text updates then share writes, and the response to the request sends the last of them.
 }
@@ -44,7 +44,7 @@ func (s *server) newSession(loaded *host.Session, cwd string) *session {
 		server: s, handle: loaded, name: wireID(loaded.ID()), cwd: cwd,
 		ended:           make(chan struct{}),
 		prompts:         map[host.ID]chan<- *event.TurnEnded{},
-		shownCalls:      map[host.ID]bool{},
+		shownCalls:      map[host.ID]sdk.ToolKind{},
 		withdrawRequest: func() {},
 	}
 	open.followContext, open.stopFollowing = context.WithCancel(s.lifetime)
@@ -54,6 +54,7 @@ func (s *server) newSession(loaded *host.Session, cwd string) *session {
 // follow tells the client all that happens after view, until the session closes.
 func (s *session) follow(view *host.View) {
 	defer s.forget()
+	s.sendCommands()
 	s.sendContextUsage(view.ContextUsage())
 	// A turn may be left from an earlier host, and may be waiting for the user.
 	if turn := view.Running(); turn != nil {

@@ -196,7 +196,7 @@ func TestTheClientsServersReachTheRunner(t *testing.T) {
 		{"name": "c", "type": "sse", "url": "http://c.test", "headers": pair},
 	}}), "-32602 not these")
 	values := map[string]string{"K": "v"}
-	equal(t, <-setups, acp.SessionSetup{CanAsk: true, Servers: []acp.MCPServer{
+	equal(t, <-setups, acp.SessionSetup{Workspace: e.cwd, CanAsk: true, Servers: []acp.MCPServer{
 		{Name: "a", Command: "/bin/a", Args: []string{"x"}, Env: values},
 		{Name: "b", URL: "http://b.test", Headers: values},
 		{Name: "c", URL: "http://c.test", Headers: values, SSE: true},

@@ -51,6 +51,9 @@ func (s *session) translate(e host.ViewEvent) {
 		s.translateItem((*event.Item)(fact))
 	case *event.ItemEnded:
 		s.translateItem((*event.Item)(fact))
+		if fact.Type == event.Compaction {
+			s.endCompaction((*event.Item)(fact))
+		}
 	case *event.ApprovalRequested:
 		s.askUser(func(ctx context.Context) { s.requestPermission(ctx, fact) })
 	case *event.PromptRequested:
@@ -58,7 +61,8 @@ func (s *session) translate(e host.ViewEvent) {
 	case *event.ApprovalResolved:
 		s.withdrawRequest()
 		if fact.Decision != event.Abort {
-			s.send(sdk.UpdateToolCall(callID(fact.Item), sdk.WithUpdateStatus(sdk.ToolCallStatusInProgress)))
+			kind := cmp.Or(s.shownCalls[fact.Item], sdk.ToolKindOther) // its permission request has hidden it
+			s.send(sdk.UpdateToolCall(callID(fact.Item), sdk.WithUpdateStatus(sdk.ToolCallStatusInProgress), sdk.WithUpdateKind(kind)))
 		}
 	case *event.PromptSettled:
 		s.withdrawRequest()
@@ -126,9 +130,10 @@ func (s *session) sendUserMessage(item *event.Item) {
 
 // sendCall shows a call or a compaction: its start, unless the client has had that, and its end, if it has one.
 func (s *session) sendCall(item *event.Item) {
-	if !s.shownCalls[item.ID] {
-		sendTextUpdate(s, startOf(item))
-		s.shownCalls[item.ID] = true
+	if _, isShown := s.shownCalls[item.ID]; !isShown {
+		start := startOf(item)
+		sendTextUpdate(s, start)
+		s.shownCalls[item.ID] = start.Kind
 	}
 	if item.Status == event.InProgress {
 		return
@@ -157,8 +162,10 @@ func startOf(item *event.Item) callStart {
 		return start
 	}
 	start.Title = item.Call.Tool
-	// Clients allow "read" unasked, and a server's own hint must not replace an approval. So no tool gets that kind.
 	start.Kind = sdk.ToolKindOther
+	if item.Call.Effect == event.ReadOnly {
+		start.Kind = sdk.ToolKindRead
+	}
 	start.Status = sdk.ToolCallStatusPending
 	if len(item.Call.Args) <= maxShownBytes {
 		start.RawInput = rawInputOf(item.Call)
