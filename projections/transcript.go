@@ -1,12 +1,18 @@
 package projections
 
-import "github.com/refold/refold/eventlog/event"
+import (
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+)
 
 // Entry is one revision of an item, and the event that it comes from.
 type Entry struct {
 	event.Item
 	Seq  event.Seq
 	Time event.Time
+	// Fact is set, and Item is not, for an event of one of a transcript's [Transcript.Also] kinds.
+	Fact event.Event
 }
 
 // EntryOf returns the entry that a record holds, if it is about an item.
@@ -29,6 +35,9 @@ func EntryOf(r event.Record) (Entry, bool) {
 // holds an item back only while that item, or one before it, can still change.
 // The zero value is ready to use.
 type Transcript struct {
+	// Also holds the kinds of event that are no items, and that are wanted in their places among them.
+	Also []event.Kind
+
 	held         []Entry
 	released     int              // entries that came before held
 	index        map[event.ID]int // of each held entry, counting the released ones
@@ -41,10 +50,14 @@ func (t *Transcript) Apply(r event.Record) []Entry {
 		return t.Flush()
 	}
 	entry, ok := EntryOf(r)
-	if !ok {
+	switch {
+	case ok:
+		t.hold(entry)
+	case slices.Contains(t.Also, r.Event.Kind()):
+		t.held = append(t.held, Entry{Seq: r.Seq, Time: r.Time, Fact: r.Event})
+	default:
 		return nil
 	}
-	t.hold(entry)
 	t.turnHasReply = t.turnHasReply || entry.Type == event.AgentMessage || entry.Type == event.ToolCall
 	if !t.turnHasReply {
 		return nil

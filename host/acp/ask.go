@@ -21,6 +21,13 @@ var permissionOptions = []sdk.PermissionOption{
 	{OptionId: sdk.PermissionOptionId(fold.Abort), Kind: sdk.PermissionOptionKindRejectOnce, Name: "Reject"},
 }
 
+// repeatOptions are those for a call that may repeat an effect. They say so, since some clients show nothing else.
+var repeatOptions = []sdk.PermissionOption{
+	{OptionId: sdk.PermissionOptionId(fold.AllowOnce), Kind: sdk.PermissionOptionKindAllowOnce, Name: "Allow, though it may be a repeat"},
+	{OptionId: sdk.PermissionOptionId(fold.AllowSession), Kind: sdk.PermissionOptionKindAllowAlways, Name: "Allow this tool for the session, repeats too"},
+	{OptionId: sdk.PermissionOptionId(fold.Abort), Kind: sdk.PermissionOptionKindRejectOnce, Name: "Reject"},
+}
+
 // askUser runs a request to the user beside the follower. Its context ends when the request is settled or its turn ends.
 func (s *session) askUser(request func(context.Context)) {
 	s.withdrawRequest()
@@ -46,19 +53,32 @@ func (s *session) requestPermission(ctx context.Context, approval *event.Approva
 		Kind:       sdk.PatchSet(sdk.ToolKindOther),
 		RawInput:   sdk.PatchSet(rawInputOf(&approval.Call)),
 	}
-	response, err := s.server.client.RequestPermission(ctx, sdk.RequestPermissionRequest{SessionId: s.name, ToolCall: call, Options: permissionOptions})
+	if cautions := cautionsOf(approval); cautions != "" {
+		call.Content = sdk.PatchSet([]sdk.ToolCallContent{sdk.ToolContent(sdk.TextBlock(cautions))})
+	}
+	options := permissionOptions
+	if approval.Warning != nil {
+		options = repeatOptions
+	}
+	response, err := s.server.client.RequestPermission(ctx, sdk.RequestPermissionRequest{SessionId: s.name, ToolCall: call, Options: options})
 	selected := response.Outcome.Selected
 	if err == nil && selected != nil {
 		err = s.submit(ctx, host.DecideApproval{Approval: approval.Approval, Choice: fold.Choice(selected.OptionId)})
 	}
 	decided := err == nil && selected != nil
-	if decided || s.failedAsClientLeft(err) || ctx.Err() != nil {
+	if decided || cameTooLate(err) || s.failedAsClientLeft(err) || ctx.Err() != nil {
 		return
 	}
 	if err != nil {
 		s.server.opts.Logger.Warn("a permission request got no usable answer", "session", s.name, "cause", err)
 	}
 	s.cancelTurn(approval.Turn)
+}
+
+// cameTooLate reports whether a decision found its approval expired, or decided by somebody else. The turn then goes on.
+func cameTooLate(err error) bool {
+	mismatch, ok := errors.AsType[*fold.RequestError](err)
+	return ok && mismatch.Problem == fold.ApprovalAlreadyResolved
 }
 
 // elicit puts a prompt's questions to the user. If that gives no answer, the prompt is declined and the turn goes on.

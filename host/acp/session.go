@@ -62,6 +62,7 @@ func (s *session) follow(view *host.View) {
 			s.sendCall(&call)
 		}
 	}
+	s.sendPresentWait(view)
 	if pending := view.Pending(); pending != nil {
 		s.translate(pending.Event())
 	}

@@ -58,8 +58,10 @@ func TestAnApprovalThatACrashLeftIsAskedAfterTheLoad(t *testing.T) {
 		crashed.Pending(id)
 		crashed.Crash()
 
-		e, session := connect(t, storedIn(crashed.Dir(), r.config()), acp.Options{}, nil), id.String()
-		e.call("session/resume", e.opening(session))
+		cfg := storedIn(crashed.Dir(), r.config())
+		cfg.Pool, cfg.Interrupted = crashed.Config.Pool, host.Continue
+		e, session := connect(t, cfg, acp.Options{}, nil), id.String()
+		contains(t, e.call("session/resume", e.opening(session)), "configOptions")
 		request := e.request(asking)
 		equal(t, e.takeUpdates(), []string{`tool_call refund pending {"Order":7}`})
 		if approve {

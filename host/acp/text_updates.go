@@ -11,7 +11,7 @@ import (
 // textUpdate is an update that can carry a long text. Nearly all frames are of these kinds. They have
 // types of their own, because the SDK's types would encode and decode that text many times over.
 type textUpdate interface {
-	messageChunk | callStart | callEnd
+	messageChunk | callStart | callUpdate
 }
 
 // messageChunk is a piece of a message or of a thought.
@@ -30,16 +30,23 @@ type callStart struct {
 	RawInput json.RawMessage    `json:"rawInput,omitzero"`
 }
 
-type callEnd struct {
+type callUpdate struct {
 	Update  string             `json:"sessionUpdate"`
 	Call    sdk.ToolCallId     `json:"toolCallId"`
+	Title   string             `json:"title,omitzero"`
 	Status  sdk.ToolCallStatus `json:"status"`
 	Content []callContent      `json:"content,omitzero"`
 }
 
 type callContent struct {
-	Type    string    `json:"type"`
-	Content textBlock `json:"content"`
+	Type    string `json:"type"`
+	Content any    `json:"content"` // a textBlock or an imageBlock
+}
+
+type imageBlock struct {
+	Type      string `json:"type"`
+	MediaType string `json:"mimeType"`
+	Data      []byte `json:"data"`
 }
 
 type textBlock struct {

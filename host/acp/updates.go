@@ -13,8 +13,12 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// maxShownBytes bounds the text in one update: a piece of a message, or a call's arguments or result.
-const maxShownBytes = 1 << 20
+const (
+	// maxShownBytes bounds the text in one update: a piece of a message, or a call's arguments or result.
+	maxShownBytes = 1 << 20
+	// maxShownImageBytes bounds the images of one result together.
+	maxShownImageBytes = 4 << 20
+)
 
 // replay sends the part of the transcript that is still kept.
 func (s *session) replay(ctx context.Context, view *host.View) error {
@@ -24,9 +28,12 @@ func (s *session) replay(ctx context.Context, view *host.View) error {
 	}
 	s.replaying = true
 	defer func() { s.replaying = false }()
-	for entry, err := range view.Transcript(ctx, earliest) {
+	for entry, err := range view.Transcript(ctx, earliest, new(event.CallResolved).Kind()) {
 		if err != nil {
 			return err
+		}
+		if resolved, ok := entry.Fact.(*event.CallResolved); ok {
+			s.sendResolution(resolved)
 		}
 		switch entry.Type {
 		case event.UserMessage:
@@ -54,6 +61,12 @@ func (s *session) translate(e host.ViewEvent) {
 		if fact.Type == event.Compaction {
 			s.endCompaction((*event.Item)(fact))
 		}
+	case *event.ItemUpdated:
+		s.sendProgress(fact.ID, shortened(fact.Text))
+	case *event.WaitBegan:
+		s.sendWait(fact, e.Time)
+	case *event.CallResolved:
+		s.sendResolution(fact)
 	case *event.ApprovalRequested:
 		s.askUser(func(ctx context.Context) { s.requestPermission(ctx, fact) })
 	case *event.PromptRequested:
@@ -142,15 +155,31 @@ func (s *session) sendCall(item *event.Item) {
 	sendTextUpdate(s, endOf(item))
 }
 
-func endOf(item *event.Item) callEnd {
-	end := callEnd{Update: "tool_call_update", Call: callID(item.ID), Status: sdk.ToolCallStatusFailed}
+func endOf(item *event.Item) callUpdate {
+	status := sdk.ToolCallStatusFailed
 	if item.Status == event.Completed {
-		end.Status = sdk.ToolCallStatusCompleted
+		status = sdk.ToolCallStatusCompleted
 	}
-	if result := cmp.Or(item.Text, item.Failure); result != "" {
-		end.Content = []callContent{{Type: "content", Content: newTextBlock(shortened(result))}}
+	end := newCallUpdate(item.ID, status, shortened(cmp.Or(item.Text, item.Failure)))
+	room := maxShownImageBytes
+	for _, image := range item.Images {
+		var block any = imageBlock{Type: "image", MediaType: image.MediaType, Data: image.Data}
+		if len(image.Data) > room {
+			block = newTextBlock(fmt.Sprintf("[An image of %d bytes is in the session's log]", len(image.Data)))
+		} else {
+			room -= len(image.Data)
+		}
+		end.Content = append(end.Content, callContent{Type: "content", Content: block})
 	}
 	return end
+}
+
+func newCallUpdate(call host.ID, status sdk.ToolCallStatus, text string) callUpdate {
+	update := callUpdate{Update: "tool_call_update", Call: callID(call), Status: status}
+	if text != "" {
+		update.Content = []callContent{{Type: "content", Content: newTextBlock(text)}}
+	}
+	return update
 }
 
 func startOf(item *event.Item) callStart {
@@ -196,11 +225,5 @@ func callID(item host.ID) sdk.ToolCallId { return sdk.ToolCallId(item.String()) 
 func (s *session) sendContextUsage(usage event.ContextUsage) {
 	if usage.Window > 0 {
 		s.send(sdk.SessionUpdate{UsageUpdate: &sdk.SessionUsageUpdate{Used: usage.Used, Size: usage.Window}})
-	}
-}
-
-func (s *session) sendNotice(title, description string) {
-	if s.server.clientShowsNotices() {
-		s.send(sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: sdk.NoticeSeverityWarning, Title: title, Description: &description}})
 	}
 }

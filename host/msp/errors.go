@@ -212,13 +212,13 @@ func requestData(e *fold.RequestError, session host.ID) errorData {
 	settled := &wireResolution{Cursor: cursorAt(session, e.Resolution.Seq)}
 	switch e.Problem {
 	case fold.ApprovalAlreadyResolved:
-		settled.Decision = e.Resolution.Decision
+		settled.Decision = unlessExpired(e.Resolution.Decision, e.Resolution.Expired)
 		settled.ResolvedBy = resolvedBy(e.Resolution.ByUser)
 		data.Resolution = settled
 	case fold.ApprovalRequirementStale:
 		data.Requirement = &wireRequirement{Approval: e.Request}
 	case fold.PromptAlreadySettled:
-		settled.Outcome = e.Resolution.Outcome
+		settled.Outcome = unlessExpired(e.Resolution.Outcome, e.Resolution.Expired)
 		data = errorData{Session: session, Prompt: e.Request, Settlement: settled}
 	case fold.PromptNotFound, fold.AnswerInvalid:
 		data = errorData{Session: session, Prompt: e.Request}

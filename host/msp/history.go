@@ -9,6 +9,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/internal/adapter"
 )
 
 // historyMode is a form in which an answer holds a session's transcript.
@@ -156,11 +157,19 @@ func (it *encodedTranscript) forms(mode historyMode) [][]json.RawMessage {
 func encodeTranscript(ctx context.Context, view *host.View, after host.Cursor) (*encodedTranscript, error) {
 	all := &encodedTranscript{[]json.RawMessage{}, []json.RawMessage{}}
 	var wholeSize, elidedSize int
-	for entry, err := range view.Transcript(ctx, after) {
+	for entry, err := range view.Transcript(ctx, after, adapter.NoticeKinds...) {
 		if err != nil {
 			return nil, err
 		}
-		item, _ := itemOf(view.Session, entry, omitCutFields)
+		var item *wireItem
+		if entry.Fact == nil {
+			item, _ = itemOf(view.Session, entry, omitCutFields)
+		} else {
+			item = noticeOf(view.Session, event.Record{Seq: entry.Seq, Time: entry.Time, Event: entry.Fact})
+		}
+		if item == nil {
+			continue
+		}
 		encoded := encode(item)
 		elidedSize += len(encoded)
 		if elidedSize > maxFrameBytes {

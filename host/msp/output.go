@@ -2,6 +2,7 @@ package msp
 
 import (
 	"context"
+	"encoding/base64"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -46,10 +47,19 @@ func (p *readOutputParams) run(ctx context.Context, r *request) (any, error) {
 	if err := r.awaitRoomForLargeAnswer(); err != nil {
 		return nil, err
 	}
-	whole, err := p.find(ctx, view)
+	item, field, err := p.find(ctx, view)
 	if err != nil {
 		return nil, err
 	}
+	if image := field.imageOf(item); image != nil {
+		rest := image.Data[min(p.Offset, len(image.Data)):]
+		part := rest[:min(length, len(rest))]
+		return readOutputResult{
+			Content: base64.StdEncoding.EncodeToString(part), Encoding: "base64", MediaType: image.MediaType,
+			Offset: len(image.Data) - len(rest), Size: len(part), EOF: len(part) == len(rest),
+		}, nil
+	}
+	whole, _ := field.of(item)
 	start := min(p.Offset, len(whole))
 	for start < len(whole) && !utf8.RuneStart(whole[start]) {
 		start++
@@ -64,20 +74,22 @@ func (p *readOutputParams) run(ctx context.Context, r *request) (any, error) {
 	}, nil
 }
 
-// find returns the whole text that an outputRef names. The reference is a log position, a dot, and a field's name.
-func (p *readOutputParams) find(ctx context.Context, view *host.View) (string, error) {
+// find returns the item and the field that an outputRef names. The reference is a log position, a dot, and a field's name.
+func (p *readOutputParams) find(ctx context.Context, view *host.View) (*event.Item, itemField, error) {
 	position, name, _ := strings.Cut(p.Ref, ".")
 	if seq, err := strconv.ParseUint(position, 10, 64); err == nil && seq > 0 && event.Seq(seq) <= view.Seq {
 		record, err := view.Record(ctx, event.Seq(seq))
 		if err != nil {
-			return "", err
+			return nil, "", err
 		}
 		entry, _ := projections.EntryOf(record.Record)
-		if whole, ok := itemField(name).of(&entry.Item); ok && entry.ID == p.Item.ID {
-			return whole, nil
+		field := itemField(name)
+		_, isText := field.of(&entry.Item)
+		if entry.ID == p.Item.ID && (isText || field.imageOf(&entry.Item) != nil) {
+			return &entry.Item, field, nil
 		}
 	}
-	return "", newError(kindNotFound, "that item has no such output: use the id of its outputRef").
+	return nil, "", newError(kindNotFound, "that item has no such output: use the id of its outputRef").
 		with(errorData{Session: view.Session, Item: p.Item.ID, OutputRef: fold.Clean(p.Ref, fold.MaxNameBytes)})
 }
 

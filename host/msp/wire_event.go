@@ -103,7 +103,14 @@ func notificationOf(e host.ViewEvent) notification {
 		return n
 	}
 	at := positionOf(e.Cursor)
-	if entry, ok := projections.EntryOf(event.Record{Seq: e.Cursor.Seq, Time: e.Time, Event: e.Fact}); ok {
+	record := event.Record{Seq: e.Cursor.Seq, Time: e.Time, Event: e.Fact}
+	if notice := noticeOf(at.Session, record); notice != nil {
+		n.Method = "item/completed"
+		n.Params = itemParams{at, notice}
+		n.size = 2 * len(notice.Fallback)
+		return n
+	}
+	if entry, ok := projections.EntryOf(record); ok {
 		params := itemParams{eventPosition: at}
 		params.Item, n.size = itemOf(at.Session, entry, keepCutFields)
 		n.Params = params
@@ -122,7 +129,7 @@ func notificationOf(e host.ViewEvent) notification {
 		n.size = len(params.Args)
 	case *event.PromptRequested:
 		n.Method = "userInput/requested"
-		n.Params = promptRequestOf(at, fact)
+		n.Params = promptRequestOf(at, e.Time, fact)
 		n.size = len(fact.Call.Args)
 	case *event.ApprovalResolved:
 		params := approvalResolvedOf(at, e.Time, fact)

@@ -2,6 +2,7 @@ package msp
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -15,7 +16,7 @@ const maxFieldBytes = 1 << 20
 type wireItem struct {
 	ID       host.ID        `json:"itemId"`
 	Type     event.ItemType `json:"kind"`
-	Turn     host.ID        `json:"turnId"`
+	Turn     *host.ID       `json:"turnId"`
 	Revision int            `json:"revision"`
 	Status   event.Status   `json:"status"`
 	Recorded string         `json:"recordedAt"`
@@ -30,11 +31,15 @@ type wireItem struct {
 	Steered     bool             `json:"steered,omitzero"`
 	Retracted   bool             `json:"retracted,omitzero"`
 
-	Tool     string  `json:"tool,omitzero"`
-	CallID   string  `json:"callId,omitzero"`
-	Args     *string `json:"args,omitzero"`
-	Output   string  `json:"visibleOutput,omitzero"`
-	Approval host.ID `json:"approvalId,omitzero"`
+	Tool        string      `json:"tool,omitzero"`
+	CallID      string      `json:"callId,omitzero"`
+	Args        *string     `json:"args,omitzero"`
+	Output      string      `json:"visibleOutput,omitzero"`
+	Approval    host.ID     `json:"approvalId,omitzero"`
+	FailureKind string      `json:"failureKind,omitzero"`
+	Images      []wireImage `json:"modelVisibleContent,omitzero"`
+
+	wireNotice
 
 	Trigger string `json:"trigger,omitzero"`
 	Outcome string `json:"outcome,omitzero"`
@@ -53,6 +58,15 @@ type wireAttachment struct {
 	Height    int    `json:"height,omitzero"`
 }
 
+// wireImage is an image in a call's result.
+type wireImage struct {
+	Type      string         `json:"type"`
+	MediaType string         `json:"mediaType"`
+	Tool      string         `json:"sourceToolName"`
+	Path      string         `json:"path"`
+	Ref       *wireOutputRef `json:"outputRef"`
+}
+
 type wireOutputRef struct {
 	ID           string    `json:"id"`
 	URI          string    `json:"uri"`
@@ -69,6 +83,8 @@ const (
 	textField    itemField = "text"
 	argsField    itemField = "args"
 	displayField itemField = "display"
+	// imageField is followed by the image's number, from 1.
+	imageField itemField = "image"
 )
 
 func (f itemField) of(item *event.Item) (string, bool) {
@@ -83,6 +99,16 @@ func (f itemField) of(item *event.Item) (string, bool) {
 	return "", false
 }
 
+// imageOf returns the image that f names, or nil.
+func (f itemField) imageOf(item *event.Item) *event.Image {
+	digits, isImage := strings.CutPrefix(string(f), string(imageField))
+	number, err := strconv.Atoi(digits)
+	if !isImage || err != nil || number < 1 || number > len(item.Images) {
+		return nil
+	}
+	return &item.Images[number-1]
+}
+
 // cutFields says what is sent of a field that is too long and has an outputRef.
 type cutFields uint8
 
@@ -94,7 +120,7 @@ const (
 // itemOf returns an item as it is sent, and about how large it is.
 func itemOf(session host.ID, e projections.Entry, long cutFields) (*wireItem, int) {
 	w := &wireItem{
-		ID: e.ID, Type: e.Type, Turn: e.Turn, Revision: e.Revision, Status: e.Status, Recorded: e.Time.String(), Failure: e.Failure,
+		ID: e.ID, Type: e.Type, Turn: new(e.Turn), Revision: e.Revision, Status: e.Status, Recorded: e.Time.String(), Failure: e.Failure,
 		Command: e.Command, Steered: e.Steered, Retracted: e.Retracted, Approval: e.Approval,
 	}
 	size := len(e.Failure)
@@ -123,14 +149,15 @@ func itemOf(session host.ID, e projections.Entry, long cutFields) (*wireItem, in
 			w.Args = new(cut(argsField))
 		}
 		w.Output = cut(textField)
+		w.describeResult(session, e)
 	case event.Reasoning:
 		w.Summary = []string{cut(textField)}
 	default:
 		w.Display = cut(displayField)
 		w.Text = new(cut(textField))
-	}
-	for i, image := range e.Images {
-		w.Attachments = append(w.Attachments, wireAttachment{fmt.Sprintf("%s/%d", e.ID, i+1), "image", image.MediaType, image.Width, image.Height})
+		for i, image := range e.Images {
+			w.Attachments = append(w.Attachments, wireAttachment{fmt.Sprintf("%s/%d", e.ID, i+1), "image", image.MediaType, image.Width, image.Height})
+		}
 	}
 	if e.Type == event.Compaction {
 		w.describeCompaction(session, e)
@@ -153,6 +180,17 @@ func fieldLimit(f itemField, value, text string) int {
 		return maxFieldBytes / 2
 	}
 	return maxFieldBytes
+}
+
+func (w *wireItem) describeResult(session host.ID, e projections.Entry) {
+	if e.OutcomeUnknown {
+		w.FailureKind = "outcome_unknown"
+	}
+	for i, image := range e.Images {
+		ref := outputRefTo(session, e.Seq, imageField+itemField(strconv.Itoa(i+1)), len(image.Data))
+		ref.Kind, ref.MediaType = "tool_image", image.MediaType
+		w.Images = append(w.Images, wireImage{Type: "image", MediaType: image.MediaType, Tool: w.Tool, Path: ref.URI, Ref: ref})
+	}
 }
 
 func (w *wireItem) describeCompaction(session host.ID, e projections.Entry) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -30,6 +31,20 @@ type approvalRequest struct {
 	Protected   bool            `json:"protectedWrite"`
 	Escalated   bool            `json:"judgeEscalated"`
 	Origin      *wireOrigin     `json:"subagentOrigin,omitzero"`
+	Reason      string          `json:"reviewerReason,omitzero"`
+
+	// These are Refold's own.
+	Warning *wireWarning `json:"warning,omitzero"`
+	Expires string       `json:"expiresAt,omitzero"`
+}
+
+// wireWarning says which earlier call the one that is asked about may repeat.
+type wireWarning struct {
+	Text     string         `json:"text"`
+	Item     host.ID        `json:"itemId,omitzero"`
+	Tool     string         `json:"toolName"`
+	Args     string         `json:"rawArgs,omitzero"`
+	Standing event.Standing `json:"standing"`
 }
 
 // wireOrigin is the child session that an approval comes from. The parent's call stands for the child's run.
@@ -66,7 +81,7 @@ type wireChoice struct {
 }
 
 func approvalRequestOf(at eventPosition, e *event.ApprovalRequested) approvalRequest {
-	return approvalRequest{
+	w := approvalRequest{
 		wireCall: wireCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool},
 		Approval: e.Approval, Task: e.Item, Args: approvalArgs(e.Call.Args), Origin: originOf(e),
 		Subject: wireSubject{"tool", e.Call.Tool}, Requirement: wireRequirement{Approval: e.Approval},
@@ -76,12 +91,24 @@ func approvalRequestOf(at eventPosition, e *event.ApprovalRequested) approvalReq
 			{ID: fold.Abort, Label: "Reject", Decision: event.Abort, Scope: "once", Feedback: true},
 		},
 	}
+	if e.Due != 0 {
+		w.Expires = e.Due.String()
+	}
+	if e.Warning != nil {
+		const maxReasonBytes = 100
+		earlier := e.Warning.Earlier
+		w.Warning = &wireWarning{e.Warning.Text, earlier.Item, earlier.Tool, earlier.Args, earlier.Standing}
+		// Clients show this one short line, and only for an escalated request.
+		reason := fmt.Sprintf("May repeat an earlier call (%s): %s %s", earlier.Standing, earlier.Tool, earlier.Args)
+		w.Escalated, w.Reason = true, event.Cut(strings.Join(strings.Fields(reason), " "), maxReasonBytes)
+	}
+	return w
 }
 
 // approvalArgs returns as much of a call's arguments as a frame can hold, since they
 // are what is being approved. If some are left out, it ends with a note that says so.
 func approvalArgs(args event.JSON) string {
-	shown := prefixThatFits(string(args), len(args), maxResultBytes-8<<10)
+	shown := prefixThatFits(string(args), len(args), maxResultBytes-32<<10)
 	if len(shown) < len(args) {
 		shown += fmt.Sprintf("… [%d more bytes are not shown: read the item's outputRef]", len(args)-len(shown))
 	}
@@ -107,13 +134,21 @@ type approvalResolved struct {
 
 func approvalResolvedOf(at eventPosition, when event.Time, e *event.ApprovalResolved) approvalResolved {
 	w := approvalResolved{
-		eventPosition: at, Approval: e.Approval, Turn: e.Turn, Item: e.Item, Decision: e.Decision, Result: "allow",
+		eventPosition: at, Approval: e.Approval, Turn: e.Turn, Item: e.Item, Decision: unlessExpired(e.Decision, e.Expired), Result: "allow",
 		ResolvedBy: resolvedBy(e.Command != host.ID{}), Command: e.Command, Decided: when.String(), By: e.By, Args: approvalArgs(e.Args),
 	}
 	if e.Decision == event.Abort {
 		w.Result = "deny"
 	}
 	return w
+}
+
+// unlessExpired returns how a request was settled. The protocol has a word of its own for an expiry.
+func unlessExpired[T event.Decision | event.PromptOutcome](settled T, expired bool) T {
+	if expired {
+		return "timedOut"
+	}
+	return settled
 }
 
 func resolvedBy(user bool) string {
@@ -127,6 +162,8 @@ type promptRequest struct {
 	wireCall
 	Prompt    host.ID        `json:"userInputId"`
 	Questions []wireQuestion `json:"questions"`
+	// TimeoutMs is the time for each question.
+	TimeoutMs int64 `json:"autoResolutionMs,omitzero"`
 }
 
 type wireQuestion struct {
@@ -143,8 +180,11 @@ type wireOption struct {
 	Label string `json:"label"`
 }
 
-func promptRequestOf(at eventPosition, e *event.PromptRequested) promptRequest {
-	w := promptRequest{wireCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool}, e.Prompt, []wireQuestion{}}
+func promptRequestOf(at eventPosition, asked event.Time, e *event.PromptRequested) promptRequest {
+	w := promptRequest{wireCall{at, e.Turn, e.Item, e.Call.ID, e.Call.Tool}, e.Prompt, []wireQuestion{}, 0}
+	if e.Due != 0 {
+		w.TimeoutMs = int64(e.Due-asked) / int64(max(1, len(e.Call.Questions)))
+	}
 	for _, q := range e.Call.Questions {
 		question := wireQuestion{ID: q.ID, Header: cmp.Or(q.Header, "Question"), Text: q.Text, Options: []wireOption{}}
 		question.Selection.Mode = "single"
@@ -172,7 +212,7 @@ type promptSettled struct {
 
 func promptSettledOf(at eventPosition, when event.Time, e *event.PromptSettled) promptSettled {
 	return promptSettled{
-		eventPosition: at, Prompt: e.Prompt, Outcome: e.Outcome, Answers: append([]event.Answer{}, e.Answers...),
+		eventPosition: at, Prompt: e.Prompt, Outcome: unlessExpired(e.Outcome, e.Expired), Answers: append([]event.Answer{}, e.Answers...),
 		Reason: orNull(e.Reason), Command: orNull(e.Command), Decided: when.String(),
 	}
 }
@@ -217,7 +257,7 @@ func (*listPendingParams) run(ctx context.Context, r *request) (any, error) {
 	case waiting.Approval != nil:
 		result.Approvals = append(result.Approvals, approvalRequestOf(positionOf(waiting.Cursor), waiting.Approval))
 	default:
-		result.Prompts = append(result.Prompts, promptRequestOf(positionOf(waiting.Cursor), waiting.Prompt))
+		result.Prompts = append(result.Prompts, promptRequestOf(positionOf(waiting.Cursor), waiting.Time, waiting.Prompt))
 	}
 	return result, nil
 }

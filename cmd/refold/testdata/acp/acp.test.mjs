@@ -109,7 +109,7 @@ test("an approval that a kill interrupted is asked again, and its call runs once
   assert.equal(project.effects(), 1);
 });
 
-test("a call that a kill cut short is shown as failed and does not run again, and a grant survives", async (t) => {
+test("a call that a kill cut short is shown as failed and does not run again, and its grant then gives way to a warning", async (t) => {
   const project = await newProject(t);
   const sessionId = await project.edit({ onPermission: choosing("allow_always") }, async ({ request, prompt }) => {
     const { sessionId } = await request("session/new", project.opening);
@@ -120,10 +120,16 @@ test("a call that a kill cut short is shown as failed and does not run again, an
     return sessionId;
   });
 
-  await project.edit({ onPermission: choosing("reject_once") }, async ({ request, prompt, ofKind }) => {
+  const warnings = [];
+  const onPermission = (asked) => {
+    warnings.push(asked.toolCall.content[0].content.text);
+    return choosing("allow_once")(asked);
+  };
+  await project.edit({ onPermission }, async ({ request, prompt, ofKind }) => {
     await request("session/load", { sessionId, ...project.opening });
     assert.deepEqual([ofKind("tool_call_update").map((update) => update.status), project.effects()], [["failed"], 1]);
     await prompt(sessionId, "shop__refund {}");
+    assert.match(warnings.join(), /earlier call shop__refund \{"hang":true\} may or may not have happened/);
     assert.equal(project.effects(), 2);
   });
 });
