@@ -68,6 +68,7 @@ func (f frame) outcome() string {
 // editor is a client that writes and reads frames itself, so that a test sees their exact order.
 type editor struct {
 	t       *testing.T
+	host    *host.Host
 	input   io.WriteCloser
 	output  *os.File
 	frames  *bufio.Reader
@@ -98,11 +99,11 @@ func connectThrough(t *testing.T, cfg host.Config, opts acp.Options, capabilitie
 	output, serverOut, err := os.Pipe()
 	equal(t, err, nil)
 	e := &editor{t: t, input: input, output: output, frames: bufio.NewReader(output), served: make(chan error, 1), cwd: t.TempDir()}
-	h := must(host.New(cfg))
+	e.host = must(host.New(cfg))
 	go func() {
 		defer close(e.served)
 		defer serverOut.Close()
-		e.served <- acp.Serve(context.Background(), h, serverIn, wrap(serverOut), opts)
+		e.served <- acp.Serve(context.Background(), e.host, serverIn, wrap(serverOut), opts)
 	}()
 	t.Cleanup(func() {
 		_ = output.Close()

@@ -51,12 +51,12 @@ func replica(url, haltsAt string) {
 			<-continued
 		}
 	}
-	db := must(pgtool.Open(ctx, must(pgxpool.New(ctx, url)), pgtool.Options{MaxIdle: 3 * time.Second}))
+	db := must(pgtool.Open(ctx, must(pgxpool.New(ctx, url)), pgtool.Options{MaxIdle: 6 * time.Second}))
 	tool := refundTool(db, func(context.Context, pgx.Tx) error {
 		reach(beforeCommit)
 		return nil
 	})
-	h := newReplicaHost(url, refunding(tool, func(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (string, error) {
+	h := newReplicaHost(connectStore(url), refunding(tool, func(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (string, error) {
 		reach(beforeBegin)
 		output, err := next(context.WithoutCancel(ctx), call.Args) // as if it had yet to notice the loss of its lease
 		reach(afterCommit)
@@ -68,9 +68,12 @@ func replica(url, haltsAt string) {
 	time.Sleep(time.Minute) // until it is killed
 }
 
-func newReplicaHost(url string, cfg host.Config) *host.Host {
-	cfg.Store = must(postgres.Connect(context.Background(), url, postgres.Options{LeaseTimeout: 2 * time.Second}))
-	cfg.Pool, cfg.Logger = "refunds", slog.New(slog.DiscardHandler)
+func connectStore(url string) *postgres.Store {
+	return must(postgres.Connect(context.Background(), url, postgres.Options{LeaseTimeout: 3 * time.Second}))
+}
+
+func newReplicaHost(store *postgres.Store, cfg host.Config) *host.Host {
+	cfg.Store, cfg.Pool, cfg.Logger = store, "refunds", slog.New(slog.DiscardHandler)
 	return must(host.New(cfg))
 }
 
@@ -89,8 +92,9 @@ func TestOneRefundWhereverItsHostIsKilledOrPaused(t *testing.T) {
 				equal(t, must(lines.ReadString('\n')), "halted\n")
 				equal(t, first.Process.Signal(halt), nil)
 
-				cfg := refunding(refundTool(s.open(), nothingMore))
-				second := newReplicaHost(s.url, cfg)
+				store := connectStore(s.url)
+				t.Cleanup(func() { _ = store.Close() })
+				second := newReplicaHost(store, refunding(refundTool(s.open(), nothingMore)))
 				t.Cleanup(func() { _ = second.Close(context.Background()) })
 				equal(t, must(second.Await(t.Context(), host.SessionFor(startCommand), turnCommand)).Answer, "refunded A1")
 				equal(t, s.count("refunds"), 1)
