@@ -3,7 +3,6 @@ package acp
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -76,18 +75,7 @@ func (s *session) startTurn(turn host.ID, input host.Input) error {
 
 // cancelTurn ends a turn, whether it is queued or running. Its errors only say that the turn or its session has already ended.
 func (s *session) cancelTurn(turn host.ID) {
-	ctx := s.server.lifetime
-	view, err := s.handle.View(ctx)
-	if err != nil || !view.Unfinished(turn) {
-		return
-	}
-	if slices.ContainsFunc(view.Queue(), func(queued host.QueuedTurn) bool { return queued.ID == turn }) {
-		err := s.submit(ctx, host.Unqueue{Turn: turn})
-		if err == nil {
-			return
-		}
-	}
-	_ = s.submit(ctx, host.Cancel{Turn: turn})
+	_ = s.submit(s.server.lifetime, host.Withdraw{Turn: turn})
 }
 
 // Cancel ends a running turn that an earlier host left. A prompt's own turn is cancelled through its context.

@@ -141,8 +141,7 @@ func (c *conn) submit(r *request, id host.ID, p commandParams) {
 	answer := func(ack host.Ack, err error) {
 		r.answer(p.result(commandResult{r.command, event.Accepted}, ack), err)
 	}
-	// A parked session is loaded for the command that it waits for. A client that
-	// may bring MCP servers must resume it instead, or it would run without them.
+	// A client that may bring MCP servers must resume a parked session, or it would run without them.
 	if fold.EndsWait(command) && !c.profile.sessionMCP {
 		c.lanes.Go(r.session, func() { c.submitToParked(r.session, id, command, answer) })
 		return
@@ -157,13 +156,14 @@ func (c *conn) submit(r *request, id host.ID, p commandParams) {
 	})
 }
 
-// submitToParked submits a command, and first loads its session if that was unloaded while it waited.
+// submitToParked submits a command that may end a wait, which a continuing turn can be in on any host, or on none.
 func (c *conn) submitToParked(id, commandID host.ID, command host.Command, answer func(host.Ack, error)) {
-	session, err := c.loadIfParked(context.Background(), id)
+	session, err := c.host.Session(context.Background(), id)
 	if err != nil {
-		answer(host.Ack{}, err)
+		answer(c.submitElsewhere(id, commandID, command, err))
 		return
 	}
+	// The session's own queue puts the ack before the events that the command causes.
 	session.Enqueue(commandID, command, func(ack host.Ack, err error) {
 		if _, unloaded := errors.AsType[*host.NotLoadedError](err); unloaded {
 			c.lanes.Go(id, func() { c.submitToParked(id, commandID, command, answer) })
@@ -173,19 +173,13 @@ func (c *conn) submitToParked(id, commandID host.ID, command host.Command, answe
 	})
 }
 
-// loadIfParked returns a session that is loaded, or loads one whose continuing turn waits for a person.
-func (c *conn) loadIfParked(ctx context.Context, id host.ID) (*host.Session, error) {
-	session, lookupErr := c.host.Session(ctx, id)
-	if _, stored := errors.AsType[*host.NotLoadedError](lookupErr); !stored {
-		return session, lookupErr
-	}
+// submitElsewhere has the host take a command to a session that is not loaded here, if that has a continuing turn.
+// For any other, the protocol wants notHere: only a continuing turn keeps its request's id through a load.
+func (c *conn) submitElsewhere(id, commandID host.ID, command host.Command, notHere error) (host.Ack, error) {
+	ctx := context.Background()
 	view, err := c.host.View(ctx, id)
-	if err != nil {
-		return nil, err
+	if err != nil || view.Running() == nil || !view.Running().Continues {
+		return host.Ack{}, notHere
 	}
-	// Only a continuing turn keeps its request's id through a load, so no command could answer another.
-	if view.Pending() == nil || !view.Running().Continues {
-		return nil, lookupErr
-	}
-	return c.host.Resume(ctx, id, host.OpenOptions{Client: c.profile.client})
+	return c.host.Submit(ctx, id, commandID, command)
 }

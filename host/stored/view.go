@@ -185,12 +185,13 @@ func (v *View) viewEvents(cursor projections.Cursor, records eventlog.Records) i
 
 // Transcript yields the items after a cursor, in the order they were opened and
 // each at its latest revision. A message in progress has the text streamed so far.
-func (v *View) Transcript(ctx context.Context, after projections.Cursor) iter.Seq2[projections.Entry, error] {
+// Events of the kinds in also are yielded among them, each as an entry with only a Fact.
+func (v *View) Transcript(ctx context.Context, after projections.Cursor, also ...event.Kind) iter.Seq2[projections.Entry, error] {
 	return func(yield func(projections.Entry, error) bool) {
-		var transcript projections.Transcript
+		transcript := projections.Transcript{Also: also}
 		emit := func(entries []projections.Entry) bool {
 			for _, entry := range entries {
-				if entry.Status == event.InProgress {
+				if entry.Status == event.InProgress && entry.Type != event.ToolCall {
 					entry.Text = v.live.Drafts[entry.ID]
 				}
 				if !yield(entry, nil) {
