@@ -101,7 +101,12 @@ func TestAQuestionTimesOut(t *testing.T) {
 		p.equal("its time", p.seen("userInput/request")[0]["autoResolutionMs"], 60000)
 		time.Sleep(time.Minute)
 		p.equal("its outcome", texts(p.seen("userInput/settled"), "outcome"), "[timedOut]")
-	}, func(cfg *host.Config, _ *msp.Options) { cfg.ApprovalTimeout = time.Minute })
+	}, stepping(func(_ context.Context, step *host.Step) (host.Reply, error) {
+		if step.Number > 1 {
+			return host.Reply{}, nil
+		}
+		return host.Reply{Calls: []event.Call{{Tool: "ask_user", Questions: []event.Question{{Text: "Which?"}}, ApprovalTimeoutMs: 60000}}}, nil
+	}))
 }
 
 func TestACallsProgressAndImages(t *testing.T) {
@@ -124,4 +129,17 @@ func TestACallsProgressAndImages(t *testing.T) {
 		agent.Attach(ctx, event.Image{MediaType: "image/png", Data: []byte("\xff\x00png")})
 		return "drawn", nil
 	}))
+}
+
+func TestADecisionReachesASessionOnAnotherHost(t *testing.T) {
+	onSite(t, func(s *site, p *peer) {
+		id := p.start()
+		p.turns(id, "call")
+		other := newSite(s.T, s.dir, inPool).dial().greet(nil)
+		other.refused("sessionInUse", "turn/start", prompt(id, "hello"))
+		decided := other.post("approval/decide", decision(p.seen("approval/request")[0], "abort"))
+		time.Sleep(time.Second)
+		p.equal("the answer", other.answer(decided).text("result.status"), "accepted")
+		p.equal("the turn", texts(p.seen("turn/completed"), "terminal"), "[completed]")
+	}, inPool)
 }

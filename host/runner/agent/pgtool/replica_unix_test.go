@@ -63,7 +63,7 @@ func replica(url, haltsAt string) {
 		fmt.Println("ended")
 		return output, err
 	}))
-	session := must(h.Create(ctx, host.StartOptions{Command: startCommand}))
+	session := must(h.Create(ctx, host.StartOptions{OpenOptions: host.OpenOptions{Command: startCommand}}))
 	must(h.Submit(ctx, session, turnCommand, host.StartTurn{Input: host.Input{Text: "refund"}}))
 	time.Sleep(time.Minute) // until it is killed
 }
