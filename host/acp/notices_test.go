@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/acp"
 	"github.com/refold/refold/host/runner/agent"
@@ -43,7 +42,7 @@ func TestAPromptStaysOpenWhileItsCallWaits(t *testing.T) {
 	e.startPrompt(session, text("go"))
 	e.awaitUpdateThatBegins("tool_call_update in_progress Waiting for the call's result, until ")
 	e.takeUpdates()
-	e.submit(session, fold.CompleteCall{Call: <-keys, Result: "built"})
+	e.submit(session, host.CompleteCall{Call: <-keys, Result: "built"})
 	contains(t, e.response(), endTurn)
 	equal(t, e.takeUpdates(), []string{"tool_call_update completed built", "agent_message_chunk done"})
 }
@@ -98,7 +97,7 @@ func TestARepeatIsWarnedOfAndAResolutionCorrectsTheCall(t *testing.T) {
 	contains(t, e.response(), endTurn)
 
 	const correction = "tool_call_update job completed The earlier call of job did happen, according to a person. Its result: paid"
-	e.submit(session, fold.ResolveCall{Call: <-keys, Happened: true, Result: "paid"})
+	e.submit(session, host.ResolveCall{Call: <-keys, Happened: true, Result: "paid"})
 	e.awaitUpdate(correction)
 	e.takeUpdates()
 	e.call("session/load", e.opening(session))

@@ -127,6 +127,7 @@ func (slowTool) Act(ctx context.Context, _ host.Action) (string, error) {
 func TestADrainStreamsUntilTheCallsEndAndHandsTheTurnOver(t *testing.T) {
 	draining := func(cfg *host.Config, _ *msp.Options) {
 		cfg.Interrupted, cfg.DrainTimeout = host.Continue, 2*time.Minute
+		cfg.Pool = host.NoPool // or the next host would finish the turn before its client came
 		cfg.NewRunner = func(context.Context, host.Binding) (host.Runner, error) { return slowTool{}, nil }
 	}
 	onSite(t, func(s *site, p *peer) {

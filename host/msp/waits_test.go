@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/msp"
 	"github.com/refold/refold/host/runner/agent"
@@ -87,7 +86,7 @@ func TestAnUnknownCallIsWarnedOfAndResolved(t *testing.T) {
 
 		session, _ := event.ParseID(id)
 		call, _ := event.ParseID(first.text("itemId"))
-		_, err := s.host.Submit(s.Context(), session, host.NewID(), fold.ResolveCall{Call: call, By: "the operator"})
+		_, err := s.host.Submit(s.Context(), session, host.NewID(), host.ResolveCall{Call: call, By: "the operator"})
 		p.equal("the resolution's error", err, nil)
 		notice := p.ended("systemNotice")[0]
 		p.equal("the notice", []any{notice["noticeKind"], notice.text("noticeSubject.id")}, []any{"call_did_not_happen", call})

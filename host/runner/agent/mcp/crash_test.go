@@ -2,6 +2,7 @@ package mcp_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -32,7 +33,7 @@ func TestWhichCallsRunAgainAfterACrash(t *testing.T) {
 
 func TestARecordedCallReachesOnlyTheServerThatItWasMadeFor(t *testing.T) {
 	first, second := newRemote(t, remoteOptions{}), newRemote(t, remoteOptions{})
-	for says, after := range map[string]mcp.Servers{"{}": {"s": first.Server}, "has changed": {"s": second.Server}, "unknown tool": {}} {
+	for says, after := range map[string]mcp.Servers{"{}": {"s": first.Server}, "has changed": {"s": second.Server}, "has no tool": {}} {
 		h := agenttest.NewHost(t, host.Config{NewRunner: runnerWith(mcp.Servers{"s": first.Server})})
 		session := h.NewSession(nil)
 		turn := h.Prompt(session, "s__echo {}")
@@ -41,6 +42,10 @@ func TestARecordedCallReachesOnlyTheServerThatItWasMadeFor(t *testing.T) {
 		h.Config.NewRunner = runnerWith(after)
 		h.Restart()
 		h.Do(session, host.DecideApproval{Approval: approval, Choice: fold.AllowOnce})
+		if len(after) == 0 {
+			equal(t, h.Waiting(session).Kind, event.ForRetry) // for a host that has the server
+			h.Advance(time.Hour)
+		}
 		contains(t, h.Result(session, turn).Answer, says)
 	}
 	equal(t, len(first.entered), 1)

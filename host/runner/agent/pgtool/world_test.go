@@ -27,7 +27,7 @@ var (
 
 func TestMain(m *testing.M) {
 	runReplica()
-	cluster, launchErr = pgtest.Launch(context.Background(), "fsync=off")
+	cluster, launchErr = pgtest.Launch(context.Background())
 	code := m.Run()
 	if launchErr == nil {
 		_ = cluster.Close()
