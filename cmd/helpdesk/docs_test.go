@@ -21,7 +21,7 @@ func TestTheDocsQuoteTestedCode(t *testing.T) {
 	for _, path := range []string{"main.go", "routes.go", "tools.go"} {
 		tested += withoutLayout(read(path)) + " "
 	}
-	for _, example := range []string{"example_test.go", "example_approval_test.go", "agenttest/example_test.go", "mcp/example_test.go", "openai/example_test.go"} {
+	for _, example := range []string{"example_test.go", "example_approval_test.go", "agenttest/example_test.go", "mcp/example_test.go", "openai/example_test.go", "pgtool/example_test.go"} {
 		tested += withoutLayout(read("../../host/runner/agent/"+example)) + " "
 	}
 	for _, page := range []string{"embedding.md", "agui.md", "models.md", "tools.md", "../README.md"} {
