@@ -102,7 +102,7 @@ func (s *State) applyReplacement(seq event.Seq, e *event.TurnsReplaced) rule {
 	if s.Busy() || e.From < 2 || e.From > seq {
 		return "turns are replaced from an earlier position on, while nothing is under way"
 	}
-	s.Replaced = s.Replaced.with(event.Span{From: e.From, To: seq})
+	s.Replaced = s.Replaced.With(event.Span{From: e.From, To: seq})
 	if s.Boundary.Ended >= e.From {
 		s.Boundary = Boundary{} // Its summary tells of what was replaced. The context is folded from the start again.
 	}
@@ -118,8 +118,8 @@ func (spans Spans) Contains(seq event.Seq) bool {
 	return i < len(spans) && spans[i].From <= seq
 }
 
-// with returns the spans and one that ends after them all, which takes in those that it overlaps.
-func (spans Spans) with(last event.Span) Spans {
+// With returns the spans and one that ends after them all, which takes in those that it overlaps.
+func (spans Spans) With(last event.Span) Spans {
 	kept := sort.Search(len(spans), func(i int) bool { return spans[i].To > last.From })
 	if kept < len(spans) {
 		last.From = min(last.From, spans[kept].From)

@@ -59,7 +59,7 @@ func (r Replied) record(t *tx, work Work) {
 			t.postponeStep(work, *r.Postponed, wait)
 			return
 		}
-		r.Failure = cmp.Or(r.Failure, &event.TurnError{Message: r.Postponed.Reason, Retryable: true})
+		r.Failure = cmp.Or(r.Failure, r.Postponed.givenUp(t.Failures))
 	}
 	failure := cleanFailure(cmp.Or(r.Failure, r.Reply.check(t.env.ReplyLimit())))
 	switch {
@@ -84,6 +84,18 @@ func (r Replied) record(t *tx, work Work) {
 	default:
 		r.endStep(t)
 	}
+}
+
+// givenUp returns the failure of a model call that is not tried again.
+func (p Postponed) givenUp(earlier Failures) *event.TurnError {
+	message := p.Reason
+	if earlier.Count > 0 {
+		message = fmt.Sprintf("after %d attempts, %s", earlier.Count+1, message)
+	}
+	if p.After > 0 {
+		message += fmt.Sprintf("; it asks for a wait of %v", p.After)
+	}
+	return &event.TurnError{Message: message, Retryable: true}
 }
 
 func (r Replied) reportUsage(t *tx, turn event.ID) {

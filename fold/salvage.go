@@ -99,6 +99,12 @@ func (t *tx) emitLostBefore(r event.Record) event.Event {
 		// Positions shift after a loss, so the distance back is what is kept.
 		next := t.Header.Seq + 1
 		return &event.InputRead{Through: next - min(next, r.Seq-e.Through)}
+	case *event.ModelCalled:
+		if r.Seq != t.Header.Seq+1 {
+			call := *e
+			call.From, call.Through = 0, 0 // Its context is no longer there.
+			return &call
+		}
 	case *event.TurnsReplaced:
 		t.endLostWork()
 		return &event.TurnsReplaced{From: t.movedStart(e.From)}

@@ -19,7 +19,11 @@ func (s *Session) prepareStep(job *loop.Job, state *fold.State) func() {
 			replied.Reply, err = runner.Step(job.Context(), step)
 			return err
 		}, func(err error) {
-			replied.Failure = turnError(err)
+			if postponed, ok := errors.AsType[fold.Postponed](err); ok {
+				replied.Postponed = &postponed
+			} else {
+				replied.Failure = turnError(err)
+			}
 			summary, streamed := step.call.TakeOutput()
 			replied.Summary = summary
 			job.Report(replied, streamed+replied.Reply.Size())

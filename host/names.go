@@ -121,6 +121,8 @@ const (
 type (
 	// View is a session at one moment. It holds no lease and needs no closing. Package stored documents its methods.
 	View = stored.View
+	// ModelRequest is what a model was sent at one step: its System prompt, Tools and Messages.
+	ModelRequest = stored.ModelRequest
 	// TurnResult is a turn's [TurnEnded], and its last completed agent message as the Answer.
 	TurnResult = stored.TurnResult
 	// Request is the Approval or the Prompt that a turn waits for.
@@ -223,6 +225,8 @@ type (
 	PoolError = fold.PoolError
 	// TruncatedError reports a read of events that were evicted or pruned. Reading forward from Earliest gives all that is kept.
 	TruncatedError = stored.TruncatedError
+	// RequestNotFoundError reports a Step of a Turn whose request to the model the log does not have.
+	RequestNotFoundError = stored.RequestNotFoundError
 	// TurnNotFoundError reports a Turn that has not ended in the part of the session that is kept.
 	TurnNotFoundError = stored.TurnNotFoundError
 	// NotLoadedError reports a Session that is not open in this host, or no longer.

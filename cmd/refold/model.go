@@ -23,6 +23,7 @@ type endpointFlags struct {
 
 	MaxOutputTokens tokensValue `setting:"" group:"Model and tools" placeholder:"TOKENS" help:"The most tokens in one reply. Default: the model's own."`
 	Header          []string    `setting:"" group:"Model and tools" placeholder:"'NAME: VALUE'" sep:"none" help:"A header for each request to the model. Can be repeated. Put a secret one in REFOLD_HEADER, one on each line."`
+	FallbackModel   string      `setting:"" group:"Model and tools" placeholder:"NAME" help:"Model to call, at the same endpoint, while the first is down or limited."`
 
 	failsIfUnreachable bool // an endpoint that has never answered is taken for a mistake, and not for an outage
 }
@@ -71,7 +72,7 @@ func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 		),
 	}
 	if f.BaseURL == "" {
-		if (f.Model != "" && f.Model != echo.Model) || f.API != "" {
+		if (f.Model != "" && f.Model != echo.Model) || f.API != "" || f.FallbackModel != "" {
 			a.logger.Warn("without --base-url the echo runner answers, whatever --model and --api say", "model", f.Model)
 		}
 		return assistant, nil
@@ -85,16 +86,23 @@ func (f endpointFlags) newAgent(a *app) (agent.Agent, error) {
 	if err := cfg.Validate(); err != nil {
 		return assistant, exitCodeError{exitConfig, err}
 	}
-	switch f.api() {
-	case chatAPI:
-		assistant.Model = openai.Chat(cfg)
-	case responsesAPI:
-		assistant.Model = openai.Responses(cfg)
-	case anthropicAPI:
-		assistant.Model = anthropic.Messages(anthropic.Config(cfg))
+	assistant.Model = f.api().newModel(cfg)
+	if f.FallbackModel != "" {
+		cfg.Model = f.FallbackModel
+		assistant.Model = agent.Fallback(assistant.Model, f.api().newModel(cfg))
 	}
 	assistant.Secrets = secret.Join(assistant.Secrets, assistant.Model.Info().Secrets) // for the MCP servers' logs
 	return assistant, nil
+}
+
+func (v apiValue) newModel(cfg openai.Config) agent.Model {
+	switch v {
+	case responsesAPI:
+		return openai.Responses(cfg)
+	case anthropicAPI:
+		return anthropic.Messages(anthropic.Config(cfg))
+	}
+	return openai.Chat(cfg)
 }
 
 // prompt returns the prompt layer that --instructions names, or nil without that flag.

@@ -258,3 +258,18 @@ func TestCompactLeavesAnUnfinishedTurnAlone(t *testing.T) {
 		t.Errorf("the model was called: %s", request)
 	}
 }
+
+func TestAFallbackModelAnswersWhileTheFirstIsDown(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(string(must(io.ReadAll(r.Body))), `"model":"spare"`) {
+			http.Error(w, "overloaded", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"Spare here."},"finish_reason":"stop"}]}`+"\n\n")
+	}))
+	defer server.Close()
+	printed := expectExit(t, t.TempDir(), 0, "Spare here.", "run", "--base-url", server.URL, "--model", "m", "--fallback-model", "spare", "hello")
+	if !strings.Contains(printed, "spare is called instead of m") {
+		t.Errorf("the user was not told:\n%s", printed)
+	}
+}

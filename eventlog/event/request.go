@@ -48,6 +48,8 @@ type ModelCalled struct {
 	From      Seq       `json:"from,omitzero"`
 	Through   Seq       `json:"through,omitzero"`
 	Rendering Rendering `json:"rendering"`
+	// Partial says that the context's start was gone, so that what stands in for it came first.
+	Partial bool `json:"partial,omitzero"`
 
 	Effort     Effort     `json:"effort,omitzero"`
 	Generation Generation `json:"generation,omitzero"`

@@ -26,7 +26,8 @@ func FoldContext(ctx context.Context, v *View) (folded *projections.Context, fro
 	}
 	folded = projections.ContextAfter(prefix)
 	for {
-		err := v.foldContext(ctx, folded, from)
+		folded.SkipReplaced(v.state.Replaced)
+		err := v.foldContext(ctx, folded, from, v.Seq)
 		truncated, evicted := errors.AsType[*TruncatedError](err)
 		if !evicted || truncated.Earliest.Seq < from {
 			return folded, from, err
@@ -35,9 +36,8 @@ func FoldContext(ctx context.Context, v *View) (folded *projections.Context, fro
 	}
 }
 
-func (v *View) foldContext(ctx context.Context, into *projections.Context, from event.Seq) error {
-	into.SkipReplaced(v.state.Replaced)
-	for record, err := range eventlog.Forward(ctx, v.Session, v.log, from, v.Seq) {
+func (v *View) foldContext(ctx context.Context, into *projections.Context, from, through event.Seq) error {
+	for record, err := range eventlog.Forward(ctx, v.Session, v.log, from, through) {
 		if err != nil {
 			return v.typedError(err)
 		}

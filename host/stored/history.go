@@ -176,10 +176,18 @@ func (v *View) contextStart(ctx context.Context) (prefix []event.Message, from e
 	if from := v.state.ContextStart(); from >= v.state.KeptFrom() {
 		return nil, from, nil
 	}
-	prefix, err = v.baseContext(ctx)
+	prefix, err = v.standInBefore(ctx, v.state.KeptFrom())
+	return prefix, v.state.KeptFrom(), err
+}
+
+// standInBefore returns the messages that stand in for a context's events before a position, which are gone.
+func (v *View) standInBefore(ctx context.Context, from event.Seq) (prefix []event.Message, err error) {
+	if from == v.state.Kept {
+		prefix, err = v.baseContext(ctx)
+	}
 	if len(prefix) == 0 {
-		// This is a fork from before the compaction that let a prune free those events.
+		// They were evicted, or this is a fork from before the compaction that let a prune free them.
 		prefix = projections.TruncatedContext().Messages()
 	}
-	return prefix, v.state.KeptFrom(), v.typedError(err)
+	return prefix, v.typedError(err)
 }

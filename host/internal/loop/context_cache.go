@@ -77,23 +77,30 @@ type callContext struct {
 	mu       sync.Mutex
 	view     *stored.View // nil once messages is set
 	messages []event.Message
+	logged   projections.RequestDigests
+
+	// The messages are those of the events start to through. They were folded from position from, which is later only if the start is gone.
+	start, from, through event.Seq
 }
 
 // prepareContext gives a new model call its context from the cache, or else the means to read it.
 func (l *Loop) prepareContext(c *ModelCall) {
+	c.context.start, c.context.through = l.state.ContextStart(), l.state.Header.Seq
 	if folded := l.context.folded; folded != nil {
-		c.context.messages = c.messagesOf(folded)
+		c.takeContext(folded, l.context.from)
 		return
 	}
 	l.context = contextCache{filler: c}
 	c.context.view = l.view()
 }
 
-func (c *ModelCall) messagesOf(folded *projections.Context) []event.Message {
+func (c *ModelCall) takeContext(folded *projections.Context, from event.Seq) {
+	c.context.view, c.context.logged, c.context.from = nil, folded.Logged(), max(from, c.context.start)
 	if c.summarize {
-		return folded.ToSummarize()
+		c.context.messages = folded.ToSummarize()
+	} else {
+		c.context.messages = folded.Messages()
 	}
-	return folded.Messages()
 }
 
 // Context returns what the model should be shown.
@@ -107,7 +114,7 @@ func (c *ModelCall) Context(ctx context.Context) ([]event.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.context.view, c.context.messages = nil, c.messagesOf(folded)
+	c.takeContext(folded, from)
 	l := c.job.loop
 	l.later(func() { l.context.fill(c, folded, from) })
 	return c.context.messages, nil

@@ -97,7 +97,7 @@ func (l *Loop) dispatch() {
 	var buffer [fold.MaxParallelCalls]fold.Work
 	works := l.state.AppendWork(buffer[:0])
 	l.jobs = slices.DeleteFunc(l.jobs, func(j *Job) bool {
-		stale := !slices.Contains(works, j.Work) || l.drain.active && !j.Work.HoldsUpDrain()
+		stale := !slices.Contains(works, j.Work) || l.drain.active && (!j.Work.HoldsUpDrain() || j.isQueued())
 		if stale {
 			l.dismiss(j)
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/internal/clock"
+	"github.com/refold/refold/host/internal/pace"
 	"github.com/refold/refold/host/stored"
 	"github.com/refold/refold/projections"
 )
@@ -68,6 +69,7 @@ type Group struct {
 	durable     bool
 	idleTimeout time.Duration
 
+	limits      pace.Limits
 	inboxBytes  atomic.Int64  // of the commands that wait in all sessions
 	closingLogs chan struct{} // bounds how many sessions write their caches and close at once
 }

@@ -28,9 +28,11 @@ type ModelCall struct {
 	offered   event.Seq     // that of the last one put in steers; belongs to the loop
 	recorded  event.Seq     // that of the last one logged as read; belongs to the loop
 	newSteers chan struct{}
+	queued    atomic.Bool // it waits for a rate limit
 
 	mu       sync.Mutex
 	steers   []fold.UserMessage
+	unlogged []*fold.Called
 	streamed int
 	summary  strings.Builder
 }
@@ -132,7 +134,7 @@ func (c *ModelCall) offer(unread []fold.UserMessage) {
 	clock.Signal(c.newSteers)
 }
 
-// recordReading logs how far the runner has read. It is not worth a commit of
+// recordReading logs how far the runner has read, and what it has sent to the model. That is not worth a commit of
 // its own, so it goes with the next decision, which is also the first that depends on it.
 func (l *Loop) recordReading(b *batch) {
 	if len(l.jobs) == 0 || l.jobs[0].call == nil {
@@ -143,6 +145,7 @@ func (l *Loop) recordReading(b *batch) {
 		j.call.recorded = read
 		l.add(b, fold.Record(l.state, j.Work, fold.Read{Through: read}, b.env))
 	}
+	j.call.recordAttempts(b)
 }
 
 // stream adds text to an open message, opening it if need be. The text itself is logged when the message ends.

@@ -35,6 +35,8 @@ type Agent struct {
 	Sources []ToolSource
 	// Output makes each turn's answer a typed value. It is not recorded, so a deploy can change it. Default: prose.
 	Output Output
+	// AroundModel stands around each call of a model, the first outermost. It stands around those of children too.
+	AroundModel []ModelMiddleware
 	// AroundTool stands around each call of a tool, the first outermost. It stands around those of children too.
 	AroundTool []ToolMiddleware
 
@@ -86,8 +88,8 @@ func (a Agent) New(ctx context.Context, session host.Binding) (host.Runner, erro
 
 // check reports the first mistake in how the agent or one of its children is put together.
 func (a Agent) check() error {
-	if a.Model == nil {
-		return errors.New("the agent has no Model")
+	if err := checkModel(a.Model); err != nil {
+		return err
 	}
 	if a.ContextWindow < 0 || a.MaxOutputTokens < 0 || a.StallTimeout < 0 {
 		return errors.New("the agent's ContextWindow, MaxOutputTokens and StallTimeout cannot be negative")

@@ -52,6 +52,7 @@ func (a Agent) descendant(roles []string) (Agent, error) {
 		child := *tool.child
 		child.NoQuestions = child.NoQuestions || a.NoQuestions
 		child.Logger = cmp.Or(child.Logger, a.Logger)
+		child.AroundModel = slices.Concat(a.AroundModel, child.AroundModel)
 		child.AroundTool = slices.Concat(a.AroundTool, child.AroundTool)
 		a = child
 	}

@@ -99,6 +99,9 @@ func (m *meter) isWorthCompacting(size requestSize) bool {
 	return float64(size.history)*m.tokensPerByte() > float64(m.window)/10
 }
 
+// hasGrownTo reports whether a request of that many bytes is larger than the last one that this model answered.
+func (m *meter) hasGrownTo(bytes int64) bool { return bytes > m.bytes }
+
 // isFilledBy reports whether a call used practically all of the window.
 func (m *meter) isFilledBy(usage *event.Usage) bool {
 	return m.window > 0 && usage != nil && usage.Input+usage.Output >= m.window-m.window/50
@@ -189,7 +192,7 @@ func measureRequest(request *Request, history historySize, newInputs int) reques
 func messageBytes(message event.Message, resultLimit int) int64 {
 	bytes := int64(messageOverheadBytes + len(message.Text) + len(message.Images)*imageBytes)
 	for _, result := range message.Results {
-		bytes += callBytes(result.Call) + int64(messageOverheadBytes+min(len(result.Output), resultLimit))
+		bytes += callBytes(result.Call) + int64(messageOverheadBytes+min(len(result.Output), resultLimit)+len(result.Images)*imageBytes)
 	}
 	return bytes
 }

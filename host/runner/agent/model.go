@@ -11,7 +11,7 @@ import (
 // Model is a language model behind one API. All of a host's sessions share it,
 // so it must be safe for concurrent use.
 //
-// A Model only translates. The [Agent] retries, times a silent stream out,
+// A Model only translates. The [Agent] has failed calls made again, times a silent stream out,
 // judges an empty reply, keeps the context within the window and redacts errors.
 type Model interface {
 	// Info describes the model. It contacts nothing, and its answer never changes.

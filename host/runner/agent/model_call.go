@@ -4,33 +4,32 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
-const (
-	// maxTransientFailures is how many attempts may fail in a way that could pass.
-	maxTransientFailures = 4
-	firstBackoff         = 500 * time.Millisecond
-	maxRetryAfter        = time.Minute
-)
-
-// modelCall is one request to a model, with all of the attempts that it takes.
+// modelCall is one model's part in a step, with all of the attempts that it takes. None of them
+// follows a wait: a failure that may pass ends the step, and the session starts it again.
 type modelCall struct {
 	runner     *runner
 	step       *host.Step
-	needsTools bool // the turn must end through the finish tool
+	model      Model
+	info       ModelInfo
+	name       string
+	hasStandIn bool // the agent has another model to turn to
+	meter      *meter
 
-	attempts          int
-	transientFailures int
-	usage             *event.Usage // of all attempts together; nil if none reported any
-	streamed          bool         // the last attempt gave some text or reasoning
+	attempts int
+	usage    *event.Usage // of all attempts together; nil if none reported any
+
+	// These describe the last attempt.
+	calledName  string // differs from name if middleware chose another model
+	streamed    bool   // it gave some text or reasoning
+	modelFailed bool   // it failed, and not because middleware said so
 }
 
 // answer is a model's whole reply.
@@ -40,47 +39,40 @@ type answer struct {
 	omitted omissions // from the request that got this reply
 }
 
-// complete makes attempts until one gives a whole reply. It waits out failures
-// that may pass, and does without the parts of a request that the endpoint refuses.
-// Its error is ctx's, a [*ModelError] or an [*event.TurnError], and holds no secret.
-func (c *modelCall) complete(ctx context.Context, request *Request) (answer, error) {
-	omitted := c.runner.knownOmissions(request.Model)
+// key tells this model from every other that a host may call.
+func (c *modelCall) key() string { return c.info.API + " " + c.info.Account + " " + c.name }
+
+// complete makes attempts until one gives a whole reply, doing without the parts of a request that
+// the endpoint refuses. Its error is ctx's, a [*ModelError] or a [fold.Postponed], and holds no secret.
+func (c *modelCall) complete(ctx context.Context, whole draft) (answer, error) {
+	omitted := omissions{lacking: c.runner.lacks.load(c.key())}
 	var firstRefusal *ModelError
 	for {
-		if omitted.tools && c.needsTools {
-			message := "this session's turns must end through the finish tool, and the model takes no tools: select another model"
+		if whole.needsFinish && omitted.leavesOut(finishTool) {
+			message := "this session's turns must end through the finish tool, and the model does not take it: select another model"
 			return answer{}, &ModelError{Class: Misconfigured, Message: message}
 		}
-		reply, err := c.attempt(ctx, omitted.apply(request))
+		request := c.without(whole, omitted)
+		reply, err := c.attempt(ctx, request, omitted.context)
 		if ctx.Err() != nil {
 			return answer{}, ctx.Err()
 		}
-		if err == nil {
-			reply.omitted = omitted
-			return reply, nil
-		}
 		failure, isModelError := errors.AsType[*ModelError](err)
 		if !isModelError {
-			return answer{}, err
-		}
-		if failure.Class == Transient {
-			if err := c.backOff(ctx, failure); err != nil {
-				return answer{}, err
-			}
-			continue
+			reply.omitted = omitted
+			return reply, err
 		}
 
-		next, notice := omitted.afterFailure(failure, request)
-		if next == omitted {
+		next, notice := omitted.afterFailure(failure, request, whole.history)
+		if notice == "" {
 			return answer{}, lastingFailure(failure, firstRefusal)
 		}
 		if failure.Class == Refused {
 			firstRefusal = cmp.Or(firstRefusal, failure)
 		}
 		omitted = next
-		c.runner.rememberOmissions(request.Model, omitted)
-		c.runner.agent.Logger.Warn(notice, "model", request.Model, "cause", failure.Message)
-		c.announceRetry(notice+": "+failure.Message, failure.Status, 0)
+		c.runner.lacks.store(c.key(), omitted.lacking)
+		c.announce(notice, failure)
 	}
 }
 
@@ -98,69 +90,93 @@ func lastingFailure(last, firstRefusal *ModelError) *ModelError {
 	return last
 }
 
-// attempt calls the model once. An empty reply and a stall count as transient failures.
-func (c *modelCall) attempt(ctx context.Context, request *Request) (answer, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	timeout := c.runner.agent.StallTimeout
-	stream := newStepStream(c.step, timeout, func() { cancel(errStalled) })
-	defer stream.stop()
-
-	response, err := c.runner.agent.Model.Generate(ctx, request, stream)
-	text, streamed := stream.received()
+// attempt makes the call once, through the agent's middleware.
+func (c *modelCall) attempt(ctx context.Context, request *Request, omitted event.ContextRefused) (answer, error) {
 	c.attempts++
-	c.streamed = streamed
-	c.usage = addUsage(c.usage, response.Usage)
+	c.modelFailed = false
+	stream := &stepStream{step: c.step}
+	var response Response
+	var err error
+	if middleware := c.runner.agent.AroundModel; len(middleware) == 0 {
+		response, err = c.generate(ctx, request, stream, omitted, false)
+	} else {
+		call := ModelCall{Request: request.clone(), Stream: stream, Turn: c.step.Turn, Step: c.step.Number, Labels: c.step.Pins.Labels()}
+		response, err = chain(middleware, func(ctx context.Context, call ModelCall) (Response, error) {
+			sent, changed := afterMiddleware(request, call.Request)
+			return c.generate(ctx, sent, call.Stream, omitted, changed)
+		})(ctx, call)
+	}
+	var text string
+	text, c.streamed = stream.received()
 	switch {
-	case err != nil && errors.Is(context.Cause(ctx), errStalled):
-		return answer{}, &ModelError{Class: Transient, Message: fmt.Sprintf("the model endpoint sent nothing for %v", timeout)}
 	case err != nil:
 		return answer{}, c.redactFailure(err)
-	case isBlank(text) && (len(response.Calls) == 0 || c.step.Summarize):
-		return answer{}, &ModelError{Class: Transient, Message: "the model gave an empty reply"}
+	case isBlank(text) && !mayBeSilent(request, response):
+		c.modelFailed = true
+		return answer{}, &ModelError{Class: Garbled, Message: "the model gave an empty reply"}
 	}
 	return answer{Response: response, text: text}, nil
 }
 
-// redactFailure returns any error of a [Model] as a [*ModelError] that holds no secret.
-func (c *modelCall) redactFailure(err error) *ModelError {
+// mayBeSilent reports whether a reply needs no text. A model that has just read its tool's
+// result may have nothing to add, and would say nothing again if it were asked again.
+func mayBeSilent(request *Request, response Response) bool {
+	followsResults := len(request.Messages[len(request.Messages)-1].Results) > 0
+	return !request.Summary && (len(response.Calls) > 0 || followsResults)
+}
+
+// generate calls the model itself, once the host's pace for it allows, and has the session log the request.
+func (c *modelCall) generate(ctx context.Context, request *Request, stream Stream, omitted event.ContextRefused, changed bool) (_ Response, err error) {
+	defer func() { c.modelFailed = err != nil }()
+	c.calledName = request.Model
+	limit := c.step.RateLimit(c.key())
+	if delay := limit.Delay(); delay > 0 && c.hasStandIn {
+		return Response{}, &ModelError{Class: Transient, Message: "the model endpoint has asked for a delay", RetryAfter: delay}
+	}
+	refused, err := limit.Wait(ctx)
+	if err != nil {
+		return Response{}, err
+	}
+	rendering := c.rendering(omitted)
+	rendering.Model = request.Model
+	firstToken, err := c.step.Sending(ctx, host.Attempt{
+		System: request.System, Tools: request.Tools, Rendering: rendering, Effort: request.Effort, Generation: request.Generation,
+		Changed: changed, Redact: c.runner.secrets.Redact,
+	})
+	if err != nil {
+		return Response{}, err
+	}
+
+	response, err := generateWatched(ctx, c.model, request, &watchedStream{
+		Stream: stream, clock: c.step.Clock(), timeout: c.runner.agent.StallTimeout, onFirstToken: firstToken,
+	})
+	c.usage = addUsage(c.usage, response.Usage)
+	if failure, ok := errors.AsType[*ModelError](err); ok && failure.Class == Transient && failure.Status == http.StatusTooManyRequests {
+		refused(failure.RetryAfter)
+	}
+	return response, err
+}
+
+// redactFailure returns any error of a model or of middleware as a [*ModelError] or a [fold.Postponed] that holds no secret.
+func (c *modelCall) redactFailure(err error) error {
+	message := c.runner.secrets.RedactFailure(err.Error())
+	if postponed, ok := errors.AsType[fold.Postponed](err); ok {
+		postponed.Reason = message
+		return postponed
+	}
 	failure := ModelError{Class: Permanent}
 	if stated, ok := errors.AsType[*ModelError](err); ok {
 		failure = *stated
 	}
-	failure.Message = c.runner.secrets.RedactFailure(err.Error())
+	failure.Message = message
 	return &failure
 }
 
-// backOff announces a retry and waits for it. It returns an error if there is to be none.
-func (c *modelCall) backOff(ctx context.Context, failure *ModelError) error {
-	c.transientFailures++
-	if c.transientFailures == maxTransientFailures {
-		message := fmt.Sprintf("after %d attempts, %s", c.attempts, failure.Message)
-		return &event.TurnError{Kind: event.ModelError, Message: message, Retryable: true}
-	}
-	delay := min(failure.RetryAfter, maxRetryAfter)
-	if delay <= 0 {
-		delay = firstBackoff << (c.transientFailures - 1)
-		delay += rand.N(delay / 4) // so that sessions which failed together do not return together
-	}
-	c.announceRetry(failure.Message, failure.Status, delay)
-	select {
-	case <-time.After(delay):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// announceRetry tells the user, and ends what the last attempt streamed as failed.
-func (c *modelCall) announceRetry(reason string, status int, delay time.Duration) {
+// announce tells the user and the log what is done about a failure, and ends what the last attempt streamed as failed.
+func (c *modelCall) announce(remedy string, failure *ModelError) {
+	c.runner.agent.Logger.Warn(remedy, "model", c.name, "cause", failure.Message)
 	c.step.Retry(event.RetryScheduled{
-		Attempt:     c.attempts,
-		MaxAttempts: c.attempts + maxTransientFailures - c.transientFailures,
-		DelayMs:     delay.Milliseconds(),
-		Reason:      reason,
-		HTTPStatus:  status,
+		Attempt: c.attempts, MaxAttempts: c.attempts + fold.QuickRetries, Reason: remedy + ": " + failure.Message, HTTPStatus: failure.Status,
 	})
 }
 
@@ -169,25 +185,6 @@ func addUsage(total, more *event.Usage) *event.Usage {
 		return cmp.Or(total, more)
 	}
 	return new(total.Plus(*more))
-}
-
-// turnError returns how a failure that nothing could mend ends its turn.
-func turnError(failure *ModelError) *event.TurnError {
-	kind := event.ModelError
-	var stop event.ModelStop
-	switch failure.Class {
-	case Unauthorized:
-		kind = event.AuthRequired
-	case Misconfigured:
-		kind = event.ConfigError
-	case StateRefused:
-		kind = event.ReasoningReplayRefused
-	case OutputCut:
-		stop = event.OutputLimit
-	case Filtered:
-		stop = event.ContentRefused
-	}
-	return &event.TurnError{Kind: kind, Message: failure.Message, Stop: stop}
 }
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

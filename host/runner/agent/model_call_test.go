@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,30 +33,47 @@ func TestABrokenStreamIsRetriedAndNeverShownToTheModel(t *testing.T) {
 	})
 }
 
-func TestBackoff(t *testing.T) {
+func TestAFailureThatMayPassIsLeftToTheSessionsWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		failing := func(status int, retryAfter time.Duration) agenttest.Reply {
-			return agenttest.Reply{Err: &agent.ModelError{Class: agent.Transient, Message: "busy", Status: status, RetryAfter: retryAfter}}
-		}
-		w := open(t, agent.Agent{Model: inOrder(failing(429, time.Hour), failing(500, 0), failing(503, 0), failing(502, 0))})
-		began := time.Now()
-		equal(t, w.fails("go"), &event.TurnError{Kind: event.ModelError, Message: "after 4 attempts, busy", Retryable: true})
-
+		down := agenttest.Reply{Err: &agent.ModelError{Class: agent.Transient, Message: "busy", Status: http.StatusServiceUnavailable}}
+		w := open(t, agent.Agent{Model: inOrder(append([]agenttest.Reply{limited(5 * time.Minute)}, slices.Repeat([]agenttest.Reply{down}, 10)...)...)})
+		equal(t, w.completes("go"), "done")
 		retries := all[*event.RetryScheduled](w)
-		equal(t, len(retries), 3)
-		var announced time.Duration
-		for i, retry := range retries {
-			least, delay := []time.Duration{time.Minute, time.Second, 2 * time.Second}[i], time.Duration(retry.DelayMs)*time.Millisecond
-			if delay < least || delay > least*5/4 {
-				t.Errorf("retry %d announced %v, want about %v", i, delay, least)
-			}
-			equal(t, []int{retry.Attempt, retry.MaxAttempts, retry.HTTPStatus}, []int{i + 1, 4, []int{429, 500, 503}[i]})
-			announced += delay
-		}
-		if waited := time.Since(began); (waited - announced).Abs() > 3*time.Millisecond {
-			t.Errorf("announced %v and waited %v", announced, waited)
-		}
+		equal(t, len(retries), 11)
+		equal(t, []int{int(retries[0].DelayMs), retries[0].HTTPStatus, retries[1].HTTPStatus}, []int{300_000, 429, 503})
+
+		w = open(t, agent.Agent{Model: agenttest.Script(down)})
+		began := time.Now()
+		failure := w.fails("go")
+		contains(t, failure.Message, "attempts, busy")
+		equal(t, failure.Retryable, true)
+		equal(t, time.Since(began), 15*time.Minute)
 	})
+}
+
+func TestASteerJoinsTheNextAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := open(t, agent.Agent{Model: inOrder(agenttest.Fail(agent.Transient, "busy"))})
+		turn := w.begin("go")
+		await[*event.RetryScheduled](w)
+		w.do(host.Steer{Turn: turn, Input: host.Input{Text: "in French"}})
+		equal(t, w.end(turn).Terminal, event.Completed)
+		equal(t, len(w.requests()), 2)
+		contains(t, asJSON(w.lastRequest()), "in French")
+	})
+}
+
+func TestAMessageThatHasEndedIsNotPartOfTheAnswer(t *testing.T) {
+	model := modelFunc{info: agent.ModelInfo{Name: "phases"}}
+	model.generate = func(_ context.Context, _ *agent.Request, stream agent.Stream) (agent.Response, error) {
+		stream.Text("Checking.")
+		stream.EndMessage()
+		stream.Text("Four.")
+		return agent.Response{}, nil
+	}
+	w := open(t, agent.Agent{Model: model})
+	equal(t, w.completes("two and two?"), "Four.")
+	equal(t, w.items(event.AgentMessage), []string{"completed: Checking.", "completed: Four."})
 }
 
 func TestAnEmptyReplyIsRetriedAndThenFails(t *testing.T) {
@@ -82,7 +100,26 @@ func TestOnlySilenceIsAStall(t *testing.T) {
 		}
 		w := open(t, agent.Agent{Model: model})
 		equal(t, w.completes("slowly"), "half")
-		equal(t, w.fails("stall").Message, "after 4 attempts, the model endpoint sent nothing for 5m0s")
+		contains(t, w.fails("stall").Message, "the model endpoint sent nothing for 5m0s")
+	})
+}
+
+func TestAStreamThatIsKeptAliveGetsAnHour(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		thinksFor := 59
+		model := modelFunc{info: agent.ModelInfo{Name: "thoughtful"}}
+		model.generate = func(ctx context.Context, _ *agent.Request, stream agent.Stream) (agent.Response, error) {
+			for minute := 0; minute < thinksFor && ctx.Err() == nil; minute++ {
+				time.Sleep(time.Minute)
+				stream.KeepAlive()
+			}
+			stream.Text("at last")
+			return agent.Response{}, ctx.Err()
+		}
+		w := open(t, agent.Agent{Model: model})
+		equal(t, w.completes("think"), "at last")
+		thinksFor = 70
+		contains(t, w.fails("think on").Message, "only keep-alives for 1h0m0s")
 	})
 }
 
@@ -100,7 +137,9 @@ func TestALastingFailureIsNotRetried(t *testing.T) {
 		reply.Text, reply.Err = "half", err
 		w := open(t, agent.Agent{Model: inOrder(reply)})
 		want.Message = "the cause"
-		equal(t, *w.fails("go"), want)
+		got := *w.fails("go")
+		got.Message, _, _ = strings.Cut(got.Message, ".")
+		equal(t, got, want)
 		equal(t, len(w.requests()), 1)
 		status := "failed"
 		if want.Stop == event.OutputLimit {

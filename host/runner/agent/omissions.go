@@ -1,85 +1,89 @@
 package agent
 
 import (
+	"fmt"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/refold/refold/eventlog/event"
 )
 
 // omissions are the parts of a request that are left out because the endpoint refuses them.
 type omissions struct {
-	images, state, tools, effort bool
+	lacking
+	// context is recorded once a request succeeds without it, and then stays out of the messages so far.
+	context event.ContextRefused
+	// triedDoubted says that leaving out the doubted messages has had its one chance.
+	triedDoubted bool
 }
+
+// lacking is what a model takes in no request.
+type lacking struct {
+	allTools, effort bool
+	tools            []string
+}
+
+func (l lacking) leavesOut(tool string) bool { return l.allTools || slices.Contains(l.tools, tool) }
 
 // What the user is told when a call is made again without a part.
 const (
-	imagesNotice = "the images were refused, so they are left out"
-	stateNotice  = "the request was refused, so earlier reasoning is left out"
-	toolsNotice  = "the model takes no tools, so none are offered"
-	effortNotice = "the model takes no reasoning effort, so none is sent"
+	doubtedNotice  = "the request was refused, so what an earlier turn left unanswered is left out"
+	imagesNotice   = "the images were refused, so they are left out"
+	stateNotice    = "the request was refused, so earlier reasoning is left out"
+	allToolsNotice = "the model takes no tools, so none are offered"
+	toolsNotice    = "these tools are left out, because the endpoint refuses them: %s"
+	effortNotice   = "the model takes no reasoning effort, so none is sent"
 )
 
-// afterFailure returns what the next attempt should leave out of request, and what to tell the user.
-// o is what the failed attempt left out. It returns o if nothing is left to try.
-func (o omissions) afterFailure(failure *ModelError, request *Request) (next omissions, notice string) {
-	sentImages := !o.images && slices.ContainsFunc(request.Messages, func(m event.Message) bool { return len(m.Images) > 0 })
-	sentState := !o.state && slices.ContainsFunc(request.Messages, func(m event.Message) bool { return m.State != nil })
+// afterFailure returns what the next attempt should leave out, and what to tell the user. The failed
+// attempt left out o, and sent the given request, which was made from history. The notice is "" if nothing is left to try.
+func (o omissions) afterFailure(failure *ModelError, sent *Request, history []event.Message) (next omissions, notice string) {
+	sentImages := slices.ContainsFunc(sent.Messages, event.Message.HasImages)
+	sentState := slices.ContainsFunc(sent.Messages, func(m event.Message) bool { return m.State != nil })
+	sentBlamedTool := slices.ContainsFunc(sent.Tools, func(tool ToolSpec) bool { return slices.Contains(failure.Tools, tool.Name) })
+	mayTryDoubted := !o.triedDoubted && slices.ContainsFunc(history, func(m event.Message) bool { return m.Doubted })
 	class := failure.Class
 	next = o
+	if class == Refused {
+		next.context.Doubted = false // If they were left out, they were not the cause.
+	}
 	switch {
-	case class == ToolsUnsupported && len(request.Tools) > 0:
-		next.tools, notice = true, toolsNotice
-	case class == EffortUnsupported && request.Effort != "":
+	case class == ToolsUnsupported && len(sent.Tools) > 0:
+		next.allTools, notice = true, allToolsNotice
+	case class == ToolsRefused && sentBlamedTool:
+		next.tools, notice = slices.Concat(o.tools, failure.Tools), fmt.Sprintf(toolsNotice, strings.Join(failure.Tools, ", "))
+	case class == EffortUnsupported && sent.Effort != "":
 		next.effort, notice = true, effortNotice
+	case mayTryDoubted && (class == Refused || class == Filtered):
+		next.context.Doubted, next.triedDoubted, notice = true, true, doubtedNotice
 	case sentState && (class == StateRefused || class == Refused):
 		// With no known cause, state goes before images, since the user loses less by it.
-		next.state, notice = true, stateNotice
+		next.context.State, notice = true, stateNotice
 	case sentImages && (class == ImagesRefused || class == Refused || class == StateRefused):
 		// Some endpoints insist on their state, so it gets another chance now.
-		next.images, next.state, notice = true, false, imagesNotice
+		next.context.Images, next.context.State, notice = true, false, imagesNotice
 	}
 	return next, notice
 }
 
-// apply returns request without the omitted parts.
-func (o omissions) apply(request *Request) *Request {
-	reduced := *request
-	if o.tools {
-		reduced.Tools = nil
-	}
-	if o.effort {
-		reduced.Effort = ""
-	}
-	if !o.images && !o.state {
-		return &reduced
-	}
-	reduced.Messages = make([]event.Message, len(request.Messages))
-	for i, message := range request.Messages {
-		if o.images {
-			message = message.WithoutImages()
-		}
-		if o.state {
-			message.State = nil
-		}
-		reduced.Messages[i] = message
-	}
-	return &reduced
+// modelLacks remembers what each model has said that it does not take, which saves a refused request at each step.
+type modelLacks struct {
+	mu      sync.Mutex
+	byModel map[string]lacking
 }
 
-// knownOmissions returns what the model has refused this runner before.
-func (r *runner) knownOmissions(model string) omissions {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.omissionsByModel[model]
+func (m *modelLacks) load(model string) lacking {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.byModel[model]
 }
 
-// rememberOmissions notes that a model takes no tools or no effort. Refused images and state
-// belong to particular messages, and the session's log records them.
-func (r *runner) rememberOmissions(model string, omitted omissions) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.omissionsByModel == nil {
-		r.omissionsByModel = map[string]omissions{}
+func (m *modelLacks) store(model string, lacks lacking) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.byModel == nil {
+		m.byModel = map[string]lacking{}
 	}
-	r.omissionsByModel[model] = omissions{tools: omitted.tools, effort: omitted.effort}
+	m.byModel[model] = lacks
 }

@@ -3,31 +3,48 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
+// minSuspectHistoryBytes is the least history that is summarised on the mere suspicion of an overflow.
+const minSuspectHistoryBytes = 2048
+
 // replyToFailure decides how a step ends when its model call has failed with err.
-func replyToFailure(call *modelCall, meter *meter, size requestSize, err error) (host.Reply, error) {
+func (c *modelCall) replyToFailure(size requestSize, err error) (host.Reply, error) {
 	failure, isModelError := errors.AsType[*ModelError](err)
 	if !isModelError {
 		return host.Reply{}, err
 	}
+	step, meter := c.step, c.meter
+	isFirstTry := step.Compactions == 0
 	// An answer that ran into the end of the window is worth one more try, after a summary has made room.
-	ranOutOfRoom := failure.Class == OutputCut && call.step.Compactions == 0 && meter.isFilledBy(call.usage) && meter.isWorthCompacting(size)
-	if failure.Class != Overflow && !ranOutOfRoom {
-		return host.Reply{}, turnError(failure)
+	ranOutOfRoom := failure.Class == OutputCut && isFirstTry && meter.isFilledBy(c.usage) && meter.isWorthCompacting(size)
+	// Each server has its own words for an overflow, so any unexplained refusal of a request that has grown may be one.
+	mayHaveOverflowed := failure.Class == Refused && isFirstTry && meter.hasGrownTo(size.total) &&
+		size.history >= minSuspectHistoryBytes && summaryCouldHelp(step, size)
+	switch {
+	case mayHaveOverflowed:
+		c.announce("the request was refused, so it is tried once with the conversation summarised", failure)
+		return host.Reply{Compact: true}, nil
+	case failure.Class == Filtered:
+		return host.Reply{}, &ModelError{Class: Filtered, Message: strings.TrimSuffix(failure.Message, ".") + withheldNotice}
+	case failure.Class != Overflow && !ranOutOfRoom:
+		return host.Reply{}, failure
 	}
 	meter.recordOverflow(size.total, failure.Window)
-	reply, err := compactOrFail(call.step, meter, size, failure.Message)
+	reply, err := compactOrFail(step, meter, size, failure.Message)
 	reply.Context = meter.usage()
-	if reply.Compact && call.streamed {
-		call.announceRetry("the context window is full, so the conversation will be summarised", failure.Status, 0)
+	if reply.Compact && c.streamed {
+		c.announce("the context window is full, so the conversation will be summarised", failure)
 	}
 	return reply, err
 }
+
+const withheldNotice = ". The messages and results that the model had yet to answer are left out from now on."
 
 // compactOrFail ends a step whose request does not fit the window. It asks for a
 // compaction if one could help. cause is what the endpoint said, if it was asked.

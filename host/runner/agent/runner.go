@@ -3,9 +3,11 @@ package agent
 import (
 	"cmp"
 	"context"
-	"sync"
+	"errors"
+	"fmt"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/agent/secret"
 )
@@ -16,100 +18,102 @@ type runner struct {
 	session  host.Binding
 	toolsets toolsets
 	secrets  secret.Set
-	rendered renderCache
 
-	// omissionsByModel remembers what each model has said that it does not take, which saves a refused request at each step.
-	mu               sync.Mutex
-	omissionsByModel map[string]omissions
+	// These only save work, so a new runner does without them.
+	rendered renderCache
+	lacks    modelLacks
+	summary  summaryProgress
 }
 
-// Step implements [host.Runner].
+// Step implements [host.Runner]. It puts the step to each of the agent's models in turn, until one is available.
 func (r *runner) Step(ctx context.Context, step *host.Step) (host.Reply, error) {
-	model := r.modelName(step)
-	if model == "" {
+	calls := r.modelCalls(step)
+	if calls[0].name == "" {
 		return host.Reply{}, &event.TurnError{Kind: event.ConfigError, Message: "this session has no model: pass --model (REFOLD_MODEL), or select one"}
 	}
+	take, err := r.prepare(ctx, step)
+	if err != nil {
+		return host.Reply{}, err
+	}
+	var otherUsage []fold.ModelUsage
+	var unavailable *ModelError
+	for i := 0; ; i++ {
+		call := calls[i]
+		call.meter = newMeter(call.name, call.statedWindow(ctx), step.Measured)
+		reply, err := take(ctx, call)
+		reply.Model, reply.Usage, reply.OtherUsage = call.calledName, call.usage, otherUsage
+		failure, isModelError := errors.AsType[*ModelError](err)
+		if !isModelError {
+			return reply, err
+		}
+		if !call.modelFailed || !failure.isUnavailable() {
+			return reply, stepError(failure)
+		}
+		unavailable = moreHopeful(unavailable, failure)
+		if i == len(calls)-1 {
+			return reply, stepError(unavailable)
+		}
+		if call.usage != nil {
+			otherUsage = append(otherUsage, fold.ModelUsage{Model: call.calledName, Usage: *call.usage})
+		}
+		call.announce(fmt.Sprintf("%s is called instead of %s", calls[i+1].name, call.name), failure)
+	}
+}
+
+// modelCalls returns a call for each of the agent's models. A child prefers its first model's own name
+// to the session's, because a host states one name for all sessions, and a child may use another API.
+func (r *runner) modelCalls(step *host.Step) []*modelCall {
+	models := modelsOf(r.agent.Model)
+	calls := make([]*modelCall, len(models))
+	for i, model := range models {
+		info := model.Info()
+		name := cmp.Or(step.Model, info.Name)
+		if i > 0 || len(r.session.Roles) > 0 {
+			name = cmp.Or(info.Name, step.Model)
+		}
+		calls[i] = &modelCall{runner: r, step: step, model: model, info: info, name: name, calledName: name, hasStandIn: len(models) > 1}
+	}
+	return calls
+}
+
+// prepare gathers what is the same for every model, and returns the function that takes the step with one of them.
+func (r *runner) prepare(ctx context.Context, step *host.Step) (func(context.Context, *modelCall) (host.Reply, error), error) {
 	history, err := step.Context(ctx)
 	if err != nil {
-		return host.Reply{}, err
+		return nil, err
 	}
-	meter := newMeter(model, r.statedWindow(ctx, model), step.Measured)
 	if step.Summarize {
-		return r.summarize(ctx, step, history, meter)
+		return func(ctx context.Context, call *modelCall) (host.Reply, error) { return call.summarize(ctx, history) }, nil
 	}
-	return r.reply(ctx, step, history, meter)
-}
-
-// modelName returns the model to call. A child prefers its own to the session's,
-// because a host states one name for all sessions, and a child may use another API.
-func (r *runner) modelName(step *host.Step) string {
-	own := r.agent.Model.Info().Name
-	if len(r.session.Roles) > 0 {
-		return cmp.Or(own, step.Model)
-	}
-	return cmp.Or(step.Model, own)
-}
-
-// statedWindow returns the window that the agent's settings or the endpoint state, or 0.
-func (r *runner) statedWindow(ctx context.Context, model string) int64 {
-	if r.agent.ContextWindow > 0 {
-		return r.agent.ContextWindow
-	}
-	if reporter, ok := r.agent.Model.(WindowReporter); ok {
-		return max(0, reporter.ContextWindow(ctx, model))
-	}
-	return 0
-}
-
-// reply makes one model call of a turn, unless the context must be compacted first.
-func (r *runner) reply(ctx context.Context, step *host.Step, history []event.Message, meter *meter) (host.Reply, error) {
-	rlm := step.Pins.Rlm()
-	tools, err := r.listTools(ctx, step, rlm)
+	tools, err := r.listTools(ctx, step, step.Pins.Rlm())
 	if err != nil {
-		return host.Reply{}, err
+		return nil, err
 	}
-	api := r.agent.Model.Info().API
-	messages, historySize := r.rendered.render(history, event.Rendering{API: api, Model: meter.model, ResultLimit: meter.resultLimit()})
-	request := &Request{
-		Session:  r.session.Session,
-		Model:    meter.model,
-		System:   systemPrompt(step, r.agent.Instructions, tools),
-		Messages: messages,
-		Tools:    tools.specs(),
-		Effort:   cmp.Or(step.Effort, r.agent.Effort),
-	}
-	if step.Settings.Generation != nil {
-		request.Generation = *step.Settings.Generation
-	}
-	request.Generation.MaxTokens = cmp.Or(request.Generation.MaxTokens, r.agent.MaxOutputTokens)
-	size := measureRequest(request, historySize, len(step.Input))
-	if meter.exceedsStatedWindow(size.total) {
-		return compactOrFail(step, meter, size, "")
-	}
-	if step.Compactions == 0 && meter.wantsCompaction(size, request.Generation.MaxTokens) {
-		return host.Reply{Compact: true}, nil
-	}
+	return func(ctx context.Context, call *modelCall) (host.Reply, error) { return call.reply(ctx, history, tools) }, nil
+}
 
-	call := &modelCall{runner: r, step: step, needsTools: tools.finish != nil}
-	answer, err := call.complete(ctx, request)
-	if err != nil {
-		reply, err := replyToFailure(call, meter, size, err)
-		reply.Usage = call.usage
-		return reply, err
+// stepError returns how a failure that the agent cannot mend ends its step. The session decides how long to go on trying.
+func stepError(failure *ModelError) error {
+	ended := &event.TurnError{Kind: event.ModelError, Message: failure.Message}
+	postponed := fold.Postponed{Patience: fold.Outage, After: failure.RetryAfter, Reason: failure.Message, HTTPStatus: failure.Status}
+	switch failure.Class {
+	case Transient:
+		return postponed
+	case Garbled:
+		postponed.Patience = fold.Glitch
+		return postponed
+	case Unauthorized:
+		ended.Kind = event.AuthRequired
+	case Misconfigured:
+		ended.Kind = event.ConfigError
+	case StateRefused:
+		ended.Kind = event.ReasoningReplayRefused
+	case OutputCut:
+		ended.Stop = event.OutputLimit
+	case Filtered:
+		ended.Stop = event.ContentRefused
 	}
-
-	reply := tools.reply(answer.Calls)
-	reply.Usage = call.usage
-	reply.Refused = event.ContextRefused{Images: answer.omitted.images, State: answer.omitted.state}
-	// The state of a reply that ends through finish would bring back a call that has no result.
-	if len(answer.State) > 0 && reply.Answer == "" {
-		reply.State = &event.ProviderState{API: api, Model: meter.model, Data: event.JSON(answer.State)}
-	}
-	// Some servers know a model's window only once a call has loaded it.
-	meter.stateWindow(r.statedWindow(ctx, meter.model))
-	meter.recordReply(size.total, answer)
-	reply.Context = meter.usage()
-	return reply, nil
+	return ended
 }
 
 // Close ends the session's toolsets.

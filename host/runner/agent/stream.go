@@ -1,30 +1,21 @@
 package agent
 
 import (
-	"errors"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
-var errStalled = errors.New("the model's stream stalled")
-
-// stepStream is the [Stream] of one attempt. It passes a reply on to its step, and watches for a stall.
+// stepStream is the [Stream] that passes one attempt's reply on to its step.
+// It passes on nothing of a summary, which may be one of several.
 type stepStream struct {
-	step         *host.Step
-	stallTimeout time.Duration
-	stallTimer   *time.Timer
+	step *host.Step
 
 	mu       sync.Mutex
 	text     strings.Builder
 	streamed bool
-}
-
-func newStepStream(step *host.Step, stallTimeout time.Duration, onStall func()) *stepStream {
-	return &stepStream{step: step, stallTimeout: stallTimeout, stallTimer: time.AfterFunc(stallTimeout, onStall)}
 }
 
 func (s *stepStream) Text(text string) {
@@ -42,28 +33,20 @@ func (s *stepStream) Reasoning(text string) {
 	s.forward(s.step.Think, text)
 }
 
-func (s *stepStream) Progress() { s.stallTimer.Reset(s.stallTimeout) }
+func (s *stepStream) EndMessage() { s.step.EndMessage() }
+func (*stepStream) Progress()     {}
+func (*stepStream) KeepAlive()    {}
 
-// forward passes text on to the session, unless it is part of a summary, which may be one of several.
-// The stall timer is stopped meanwhile, because a slow session is no fault of the endpoint's.
 func (s *stepStream) forward(send func(string), text string) {
 	if text != "" && !s.step.Summarize {
 		s.streamed = true
-		s.stallTimer.Stop()
 		send(text)
 	}
-	s.Progress()
 }
 
-// received returns the message so far, and whether the session has been given any text or reasoning.
+// received returns the text so far, and whether the session has been given any text or reasoning.
 func (s *stepStream) received() (text string, streamed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.text.String(), s.streamed
 }
-
-func (s *stepStream) stop() { s.stallTimer.Stop() }
-
-func (s *stepStream) EndMessage() { s.Text("\n\n") }
-
-func (s *stepStream) KeepAlive() {}

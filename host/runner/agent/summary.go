@@ -1,12 +1,13 @@
 package agent
 
 import (
-	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
 	"strings"
+	"sync/atomic"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
@@ -28,29 +29,51 @@ const (
 	minPieceBytes   = 512
 	maxSummaryWords = 2000
 	bytesPerWord    = 7
-	// maxCutSummaries bounds the cost of a model that never stops writing.
-	maxCutSummaries = 2
+	// maxGuesses is how often a piece is halved after a failure that its length may not have caused.
+	// It bounds the cost of a model that never stops writing, and of a server that refuses everything.
+	maxGuesses = 2
 )
 
 // summarize answers a compaction. It reads the conversation in pieces that fit
 // the window, and each request carries the summary of the pieces before.
-func (r *runner) summarize(ctx context.Context, step *host.Step, history []event.Message, meter *meter) (host.Reply, error) {
-	s := &summarizer{runner: r, step: step, meter: meter, room: math.MaxInt}
+func (c *modelCall) summarize(ctx context.Context, history []event.Message) (host.Reply, error) {
+	s := &summarizer{modelCall: c, room: math.MaxInt}
 	s.fitRoomToWindow()
-	summary, err := s.run(ctx, transcriptText(history, meter.resultLimit()))
+	summary, err := s.run(ctx, transcriptText(history, c.meter.resultLimit()))
 	if err == nil {
-		meter.recordEstimate(int64(len(basePrompt) + len(summary)))
+		c.meter.recordEstimate(int64(len(basePrompt) + len(summary)))
 	}
-	return host.Reply{Answer: summary, Usage: s.usage, Context: meter.usage()}, err
+	return host.Reply{Answer: summary, Context: c.meter.usage()}, err
 }
 
 // summarizer is one summary in the making.
 type summarizer struct {
-	runner *runner
-	step   *host.Step
-	meter  *meter
-	room   int          // the bytes that one request has for a piece and the summary before it
-	usage  *event.Usage // of all requests together
+	*modelCall
+	room int // the bytes that one request has for a piece and the summary before it
+}
+
+// summaryProgress keeps a summary that a failure has interrupted. Without it, one
+// that takes more requests than a rate limit allows in a row would never be finished.
+type summaryProgress struct{ atomic.Pointer[partialSummary] }
+
+// partialSummary summarises the first bytes of a transcript.
+type partialSummary struct {
+	summary string
+	bytes   int
+	digest  [sha256.Size]byte // of those bytes
+}
+
+func (p *summaryProgress) keep(summary, read string) {
+	p.Store(&partialSummary{summary, len(read), sha256.Sum256([]byte(read))})
+}
+
+// resume returns what has been summarised of a transcript, and the rest of it.
+func (p *summaryProgress) resume(transcript string) (summary, unread string) {
+	kept := p.Swap(nil)
+	if kept == nil || kept.bytes > len(transcript) || kept.digest != sha256.Sum256([]byte(transcript[:kept.bytes])) {
+		return "", transcript
+	}
+	return kept.summary, transcript[kept.bytes:]
 }
 
 // fitRoomToWindow leaves a quarter of the window, if that is known, for the model's reply.
@@ -66,31 +89,28 @@ func (s *summarizer) fitRoomToWindow() {
 // half as many. One that writes more must not crowd out the next piece, or the next prompt.
 func (s *summarizer) summaryLimit() int { return s.room / 3 }
 
-func (s *summarizer) run(ctx context.Context, unread string) (string, error) {
-	summary, cutSummaries := "", 0
+func (s *summarizer) run(ctx context.Context, transcript string) (string, error) {
+	summary, unread := s.runner.summary.resume(transcript)
+	guesses := 0
 	for unread != "" {
 		earlier := projections.Elide(summary, s.summaryLimit())
 		piece := firstPiece(unread, s.room-len(earlier))
-		call := &modelCall{runner: s.runner, step: s.step}
-		answer, err := call.complete(ctx, s.request(earlier, piece))
-		s.usage = addUsage(s.usage, call.usage)
+		answer, err := s.complete(ctx, draft{Request: s.request(earlier, piece)})
 		if err == nil {
 			summary, unread = strings.TrimSpace(answer.text), unread[len(piece):]
 			continue
 		}
 
 		failure, isModelError := errors.AsType[*ModelError](err)
-		if !isModelError {
-			return "", err
-		}
 		sent := len(earlier) + len(piece)
 		switch {
-		case failure.Class == Overflow && sent > minPieceBytes:
+		case isModelError && failure.Class == Overflow && sent > minPieceBytes:
 			s.meter.recordOverflow(int64(sent+summaryOverheadBytes), failure.Window)
-		case failure.Class == OutputCut && cutSummaries < maxCutSummaries:
-			cutSummaries++
+		case isModelError && (failure.Class == OutputCut || failure.Class == Refused) && guesses < maxGuesses:
+			guesses++
 		default:
-			return "", turnError(failure)
+			s.runner.summary.keep(summary, transcript[:len(transcript)-len(unread)])
+			return "", err
 		}
 		s.room = max(sent/2, minPieceBytes)
 		s.fitRoomToWindow()
@@ -100,21 +120,16 @@ func (s *summarizer) run(ctx context.Context, unread string) (string, error) {
 
 // request asks for one summary of a piece and of the summary before it. It is one
 // message of plain text, so it needs no tools, images or provider state, and suits any template.
-func (s *summarizer) request(earlier, piece string) *Request {
+func (s *summarizer) request(earlier, piece string) Request {
 	text := conversationHeading + piece
 	if earlier != "" {
 		text = earlierSummaryHeading + earlier + continuationHeading + piece
 	}
 	words := min(s.summaryLimit()/2/bytesPerWord, maxSummaryWords)
 	text += "\n\n" + fmt.Sprintf(summaryRequest, words)
-	return &Request{
-		Session:  s.runner.session.Session,
-		Model:    s.meter.model,
-		System:   summarizerPrompt,
-		Summary:  true,
-		Messages: []event.Message{{Role: event.User, Text: text}},
-		Effort:   cmp.Or(s.step.Effort, s.runner.agent.Effort),
-	}
+	request := s.newRequest(summarizerPrompt, []event.Message{{Role: event.User, Text: text}})
+	request.Summary = true
+	return request
 }
 
 // firstPiece returns at most limit bytes from the start of text. If it can, it ends at a paragraph, a line or a word.

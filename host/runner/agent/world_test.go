@@ -152,7 +152,9 @@ func open(t *testing.T, a agent.Agent) *world { return openWith(t, a, host.Start
 
 func openWith(t *testing.T, a agent.Agent, start host.StartOptions) *world {
 	model := &strictModel{Model: a.Model, t: t}
-	a.Model = model
+	if _, lists := a.Model.(agent.ModelLister); !lists { // A fallback lists models, and cannot be wrapped.
+		a.Model = model
+	}
 	policy := host.Policy{Mode: cmp.Or(start.Mode, event.AllowAll)}
 	h := must(host.New(host.Config{Store: ring.New(256 << 20), NewRunner: a.New, Approval: policy}))
 	t.Cleanup(func() { _ = h.Close(context.Background()) })

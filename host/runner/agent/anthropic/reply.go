@@ -105,6 +105,7 @@ func (r *reply) Add(data []byte) (endpoint.Phase, error) {
 	switch e.Type {
 	case "message_start":
 		r.usage = e.Message.Usage
+		return endpoint.Partial, nil // No token has come yet.
 	case "content_block_start":
 		err = r.startBlock(e.Index, e.Block)
 	case "content_block_delta":

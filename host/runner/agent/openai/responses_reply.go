@@ -55,8 +55,8 @@ func (r *responsesReply) Add(data []byte) (endpoint.Phase, error) {
 	if err := json.Unmarshal(data, &e); err != nil {
 		return endpoint.Partial, err
 	}
-	if !strings.HasPrefix(e.Type, "response.") {
-		return endpoint.Partial, nil // a keep-alive
+	if !strings.HasPrefix(e.Type, "response.") || e.Type == "response.created" || e.Type == "response.in_progress" {
+		return endpoint.Partial, nil // a keep-alive, or word that the request was taken
 	}
 	r.stream.Progress()
 	if u := e.Response.Usage; u != nil {

@@ -1,0 +1,129 @@
+package agent_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/runner/agent"
+	"github.com/refold/refold/host/runner/agent/agenttest"
+)
+
+// refusing returns a model that refuses any request with "FLAGGED" in it, and otherwise calls "fetch" if it is asked to.
+func refusing(class agent.ErrorClass) agenttest.Model {
+	return func(c agenttest.Conversation) agenttest.Reply {
+		switch {
+		case strings.Contains(asJSON(c.Messages), "FLAGGED"):
+			return agenttest.Fail(class, "no")
+		case strings.Contains(c.Prompt, "fetch") && c.Replies == 0:
+			return agenttest.Call("fetch", `{}`)
+		}
+		return agenttest.Say("fine")
+	}
+}
+
+func TestWhatIsRefusedEndsOnlyItsOwnTurn(t *testing.T) {
+	for _, class := range []agent.ErrorClass{agent.Filtered, agent.Refused} {
+		for _, prompt := range []string{"FLAGGED", "fetch it"} {
+			w := open(t, agent.Agent{Model: refusing(class), Tools: []agent.Tool{constant("fetch", "FLAGGED")}})
+			w.completes("remember plum")
+			failure := w.fails(prompt)
+			sent := len(w.requests())
+			w.completes("two and two?")
+			contains(t, asJSON(w.lastRequest()), "remember plum", "was left out", "two and two?")
+			if prompt == "fetch it" {
+				contains(t, asJSON(w.lastRequest()), "fetch it", `"tool":"fetch"`, `"status":"completed"`)
+			}
+
+			// A refusal that names its cause is believed. For any other, the next turn finds out.
+			if class == agent.Filtered {
+				contains(t, failure.Message, "left out from now on")
+				equal(t, len(w.requests()), sent+1)
+			} else {
+				contains(t, asJSON(all[*event.RetryScheduled](w)), "left unanswered is left out")
+				equal(t, len(w.requests()), sent+2)
+			}
+			sent = len(w.requests())
+			w.completes("again")
+			equal(t, len(w.requests()), sent+1)
+		}
+	}
+}
+
+func TestAPromptThatIsRefusedOnlyAfterACallIsFoundByTheNextTurn(t *testing.T) {
+	lenientAtFirst := agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
+		if len(c.Messages) == 1 {
+			return agenttest.Call("fetch", `{}`)
+		}
+		return refusing(agent.Filtered)(c)
+	})
+	w := open(t, agent.Agent{Model: lenientAtFirst, Tools: []agent.Tool{constant("fetch", "harmless")}})
+	w.fails("FLAGGED")
+	equal(t, w.completes("two and two?"), "fine")
+}
+
+func TestAFailedTurnThatWasNotAtFaultStays(t *testing.T) {
+	w := open(t, agent.Agent{Model: inOrder(agenttest.Fail(agent.Permanent, "no credit"), agenttest.Say("one"), agenttest.Fail(agent.Refused, "no"))})
+	w.fails("remember plum")
+	w.completes("hello")
+	w.fails("something else") // The first prompt has been accepted since, so it is no suspect.
+	equal(t, len(w.requests()), 3)
+	w.completes("again")
+	contains(t, asJSON(w.lastRequest()), "remember plum", "something else")
+}
+
+func TestAnOverflowInUnknownWordsGetsOneTryWithASummary(t *testing.T) {
+	limit := int64(5000)
+	w := open(t, agent.Agent{Model: agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
+		if agenttest.Tokens(c.Request) > limit {
+			return agenttest.Fail(agent.Refused, "E_BIG")
+		}
+		return agenttest.Say("noted")
+	})})
+	for range 6 {
+		w.completes(strings.Repeat("word ", 1200))
+	}
+	equal(t, w.items(event.Compaction), []string{"completed: noted"})
+
+	limit = 0
+	equal(t, w.fails("hello").Message, "E_BIG")
+	equal(t, len(w.items(event.Compaction)), 2)
+}
+
+func TestAToolThatIsRefusedIsLeftOutAndNamed(t *testing.T) {
+	w := open(t, agent.Agent{Tools: []agent.Tool{constant("odd", ""), constant("plain", "")}, Model: agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
+		if slices.Contains(toolNames(c.Request), "odd") {
+			return agenttest.Reply{Err: &agent.ModelError{Class: agent.ToolsRefused, Message: "bad schema", Tools: []string{"odd"}}}
+		}
+		return agenttest.Say("fine")
+	})})
+	w.completes("one")
+	w.completes("two")
+	equal(t, len(w.requests()), 3)
+	equal(t, toolNames(w.lastRequest()), []string{"plain", "ask_user"})
+	contains(t, all[*event.RetryScheduled](w)[0].Reason, "left out", "odd")
+}
+
+func TestAnEmptyReplyAfterAResultCompletesTheTurn(t *testing.T) {
+	call := agenttest.Call("send", `{}`)
+	call.Text = "Sending."
+	w := open(t, agent.Agent{Model: agenttest.Script(call, agenttest.Reply{}), Tools: []agent.Tool{constant("send", "sent")}})
+	equal(t, w.completes("send it"), "Sending.")
+	w.completes("and again")
+	equal(t, len(w.requests()), 4)
+}
+
+func TestACutAnswerCanBeContinued(t *testing.T) {
+	cutCall := agenttest.Fail(agent.OutputCut, "cut")
+	cutText := cutCall
+	cutText.Text = "one, two,"
+	w := open(t, agent.Agent{Model: inOrder(cutText, cutCall), MaxOutputTokens: 9})
+	result := w.end(w.begin("count"))
+	equal(t, []string{result.Answer, string(result.Error.Stop)}, []string{"one, two,", "outputLimit"})
+	w.fails("go on")
+	equal(t, w.lastRequest().Messages[1].Text, "one, two,")
+	equal(t, w.lastRequest().Generation.MaxTokens, 9)
+	w.completes("try again")
+	contains(t, asJSON(w.lastRequest()), "reached its token limit")
+}
