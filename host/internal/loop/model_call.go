@@ -137,10 +137,11 @@ func (c *ModelCall) offer(unread []fold.UserMessage) {
 // recordReading logs how far the runner has read, and what it has sent to the model. That is not worth a commit of
 // its own, so it goes with the next decision, which is also the first that depends on it.
 func (l *Loop) recordReading(b *batch) {
-	if len(l.jobs) == 0 || l.jobs[0].call == nil {
+	i := slices.IndexFunc(l.jobs, func(j *Job) bool { return j.call != nil })
+	if i < 0 {
 		return
 	}
-	j := l.jobs[0]
+	j := l.jobs[i]
 	if read := event.Seq(j.call.read.Load()); read > j.call.recorded {
 		j.call.recorded = read
 		l.add(b, fold.Record(l.state, j.Work, fold.Read{Through: read}, b.env))
