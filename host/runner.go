@@ -25,7 +25,7 @@ import (
 // they must hold no secret. A Runner that is an [io.Closer] is closed with its session.
 type Runner interface {
 	// Step makes one model call. If a crash cuts it short, a continuing turn makes it again.
-	// An error fails the turn; use an [*event.TurnError] to say how.
+	// An error fails the turn; use an [*event.TurnError] to say how. A [fold.Postponed] has the step made again after a wait.
 	Step(ctx context.Context, step *Step) (Reply, error)
 
 	// Act runs a call whose item and permission are stored. It is called at most
