@@ -34,8 +34,10 @@ func (e Env) serves(pool string) bool { return pool == e.Pool || slices.Contains
 
 // Holding returns env for the host that has just loaded or made s. That host
 // also runs the turns of the session's present pool, unless that pool is named.
+// A host of no pool is passing through, so it leaves a service's later turns to that service.
 func (e Env) Holding(s *State) Env {
-	if pool := s.Pool(); !isNamedPool(pool) && !e.serves(pool) {
+	isPassingThrough := e.Pool == "" && !s.Unfinished()
+	if pool := s.Pool(); !isNamedPool(pool) && !e.serves(pool) && !isPassingThrough {
 		e.Serves = append(slices.Clip(e.Serves), pool)
 	}
 	return e

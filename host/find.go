@@ -12,25 +12,11 @@ import (
 // Find returns a page of the sessions that match a query, the most recently updated
 // first. It takes no lease and changes nothing. Each summary is what [Host.View] would show.
 func (h *Host) Find(ctx context.Context, query Query) (Page, error) {
-	if err := query.validate(); err != nil {
+	sessions, prepared, err := h.prepareSearch(&query)
+	if err != nil || sessions.Source == nil {
 		return Page{}, err
 	}
-	rows, err := query.forCatalog()
-	if err != nil {
-		return Page{}, err
-	}
-	sessions := search.Sessions{Source: h.source, Loaded: h.loadedSummary, Current: h.currentView}
-	if query.Stored && !h.Durable() {
-		if h.cfg.Catalog == nil {
-			return Page{}, nil
-		}
-		source := &stored.Source{Store: h.cfg.Catalog, Monitor: monitor{h}}
-		sessions = search.Sessions{Source: source, Loaded: func(ID) (Summary, bool) { return Summary{}, false }, Current: source.Read}
-	}
-	found, err := sessions.Find(ctx, search.Query{
-		Rows: rows, TooOld: query.isTooOld, Title: query.Title, Text: query.Text, Limit: query.Limit,
-		Match: query.matchesSummary, MatchIsSelective: query.Workspace != "" || query.Match != nil,
-	})
+	found, err := sessions.Find(ctx, prepared)
 	page := Page{Sessions: found.Sessions}
 	if found.More {
 		page.Next = pageToken(found.Last)
@@ -39,6 +25,45 @@ func (h *Host) Find(ctx context.Context, query Query) (Page, error) {
 		page.Unreadable = append(page.Unreadable, Unreadable(unreadable))
 	}
 	return page, err
+}
+
+// Count returns how many sessions match a query, whatever its Limit and After. It reads few logs
+// or none, unless the query has a field that [Query] says reads them, or asks for the phase idle or waiting.
+func (h *Host) Count(ctx context.Context, query Query) (int, error) {
+	query.Limit, query.After = 0, ""
+	sessions, prepared, err := h.prepareSearch(&query)
+	if err != nil || sessions.Source == nil {
+		return 0, err
+	}
+	prepared.Rows.Exhaustive = false
+	switch {
+	case query.needsEveryLog():
+		found, err := sessions.Find(ctx, prepared)
+		return len(found.Sessions), err
+	case query.Phase != "", query.Unknown, !query.UpdatedAfter.IsZero(), !query.UpdatedBefore.IsZero():
+		return sessions.Count(ctx, prepared)
+	}
+	return sessions.CountRows(ctx, prepared)
+}
+
+// prepareSearch returns where to look for a query's sessions, and for what. With nowhere to look, there is no Source.
+func (h *Host) prepareSearch(query *Query) (sessions search.Sessions, prepared search.Query, err error) {
+	if err := query.validate(); err != nil {
+		return sessions, prepared, err
+	}
+	prepared = search.Query{
+		Now: h.now(), TooOld: query.isTooOld, Title: query.Title, Text: query.Text, Limit: query.Limit,
+		Match: query.matchesSummary, MatchIsSelective: query.Workspace != "" || query.Match != nil,
+	}
+	prepared.Rows, err = query.forCatalog(prepared.Now)
+	switch {
+	case !query.Stored || h.Durable():
+		sessions = search.Sessions{Source: h.source, Loaded: h.loadedSummary, Current: h.currentView}
+	case h.cfg.Catalog != nil:
+		source := &stored.Source{Store: h.cfg.Catalog, Monitor: monitor{h}}
+		sessions = search.Sessions{Source: source, Loaded: func(ID) (Summary, bool) { return Summary{}, false }, Current: source.Read}
+	}
+	return sessions, prepared, err
 }
 
 func (h *Host) loadedSummary(id ID) (summary Summary, loaded bool) {

@@ -3,6 +3,7 @@ package host
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,10 +13,29 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/stored"
+	"github.com/refold/refold/projections"
 )
 
 // maxPhraseBytes is the longest text that a query can search for.
 const maxPhraseBytes = 4 << 10
+
+type (
+	// Phase is what a session is doing, in one word that is the same on every host.
+	Phase = projections.Phase
+	// Wait is something that a session waits for: its Kind, the ID of its request or call, and when it is Due.
+	Wait = fold.Wait
+	// WaitKind is what a turn waits for.
+	WaitKind = event.WaitKind
+)
+
+// The phases of a [Summary].
+const (
+	PhaseIdle     = projections.PhaseIdle     // nothing is unfinished, and the last turn did not fail
+	PhaseRunning  = projections.PhaseRunning  // a turn is under way or queued, and waits for nothing
+	PhaseWaiting  = projections.PhaseWaiting  // for what the summary's WaitingFor says
+	PhaseStranded = projections.PhaseStranded // work has been due for a minute, and no host has the session
+	PhaseFailed   = projections.PhaseFailed   // nothing is unfinished, and the last turn failed
+)
 
 // Query selects the sessions that match all of its fields that are not zero.
 type Query struct {
@@ -28,6 +48,10 @@ type Query struct {
 	ShortID       string // how the session's id begins or ends
 	Waiting       bool   // for a person's decision or answer; a child's request counts as its parent's
 	Unfinished    bool   // a turn is running, parked or queued
+	Phase         Phase
+	WaitsFor      WaitKind // one of its waits is of this kind; a child's request counts as its parent's
+	Unknown       bool     // it has a call whose outcome is unknown, and that nobody has resolved
+	Undelivered   bool     // a sink has yet to be given one of its events
 	UpdatedAfter  time.Time
 	UpdatedBefore time.Time
 
@@ -102,6 +126,12 @@ func (q *Query) validate() error {
 	if q.Limit < 0 {
 		return &fold.InvalidError{Field: "the query's limit", Problem: "must not be negative"}
 	}
+	if !slices.Contains([]Phase{"", PhaseIdle, PhaseRunning, PhaseWaiting, PhaseStranded, PhaseFailed}, q.Phase) {
+		return &fold.InvalidError{Field: "the query's phase", Problem: "must be idle, running, waiting, stranded or failed"}
+	}
+	if q.WaitsFor != "" && !q.WaitsFor.Valid() {
+		return &fold.InvalidError{Field: "the kind of wait", Problem: "must be approval, question, call, timer or retry"}
+	}
 	for _, phrase := range []string{q.Title, q.Text} {
 		if len(phrase) > maxPhraseBytes || !utf8.ValidString(phrase) {
 			return &fold.InvalidError{Field: "the text to search for", Problem: fmt.Sprintf("must be at most %d bytes of UTF-8", maxPhraseBytes)}
@@ -111,7 +141,7 @@ func (q *Query) validate() error {
 }
 
 // forCatalog returns the part of the query that a catalog answers.
-func (q *Query) forCatalog() (eventlog.Query, error) {
+func (q *Query) forCatalog(now event.Time) (eventlog.Query, error) {
 	after, err := parsePageToken(q.After)
 	if !q.UpdatedBefore.IsZero() {
 		// The zero id comes after every session of its millisecond.
@@ -120,11 +150,31 @@ func (q *Query) forCatalog() (eventlog.Query, error) {
 			after = newestExcluded
 		}
 	}
-	return eventlog.Query{
+	rows := eventlog.Query{
 		Labels: stored.LabelDigests(q.Labels), Pool: eventlog.PoolDigest(q.Pool), Parent: q.Parent,
 		Name: eventlog.NameDigest(q.Name), ShortID: strings.ToLower(q.ShortID),
 		Waiting: q.Waiting, Unfinished: q.Unfinished, After: after, Exhaustive: q.Limit == 0,
-	}, err
+		Marks: stored.MarksFor(q.Phase, q.WaitsFor),
+	}
+	if q.Unknown {
+		rows.Marks |= eventlog.MarkUnknown
+	}
+	if q.Undelivered {
+		rows.Marks |= eventlog.MarkUndelivered
+	}
+	switch q.Phase {
+	case PhaseWaiting:
+		rows.Unfinished = true
+	case PhaseStranded:
+		rows.DueBy, rows.Unleased = now-event.Time(projections.StrandedAfter.Milliseconds()), true
+	default:
+	}
+	return rows, err
+}
+
+// needsEveryLog reports whether no session can be known to match from its row alone.
+func (q *Query) needsEveryLog() bool {
+	return q.Workspace != "" || q.Title != "" || q.Text != "" || q.Match != nil || q.Phase == PhaseIdle || q.Phase == PhaseWaiting
 }
 
 func (q *Query) isTooOld(updated event.Time) bool {
@@ -138,7 +188,7 @@ func (q *Query) isTooNew(updated event.Time) bool {
 // matchesSummary applies the fields that need nothing but a session's summary.
 func (q *Query) matchesSummary(s *Summary) bool {
 	switch {
-	case q.isTooOld(s.Updated), q.isTooNew(s.Updated):
+	case q.isTooOld(s.Updated), q.isTooNew(s.Updated), q.Phase != "" && q.Phase != s.Phase:
 		return false
 	case q.Workspace != "" && (s.Workspace == "" || filepath.Clean(s.Workspace) != filepath.Clean(q.Workspace)):
 		return false

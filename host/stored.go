@@ -17,7 +17,10 @@ func (h *Host) View(ctx context.Context, session ID) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return view, h.source.SettleCrashes(ctx, view)
+	if err := h.source.SettleCrashes(ctx, view); err != nil {
+		return nil, err
+	}
+	return view, h.source.MarkStranded(ctx, h.now(), view)
 }
 
 // Read is [Host.View] for stored sessions only, so an ephemeral host refuses it with an [*EphemeralError].

@@ -30,6 +30,8 @@ type Summary struct {
 	fold.Header
 	Activity
 
+	// Phase is what the session is doing, wherever it is loaded.
+	Phase Phase
 	// WaitingFor is what the running turn waits for, if it cannot go on. Otherwise its Kind is "".
 	WaitingFor fold.Wait
 	// UnknownCalls are the calls whose outcome is unknown, and that nobody has resolved.
@@ -41,11 +43,7 @@ type Summary struct {
 
 // SummaryOf returns the summary of a loaded session, but for its Location.
 func SummaryOf(s *fold.State) Summary {
-	summary := Summary{Header: s.Header, Activity: ActivityOf(s), UnknownCalls: s.UnknownCalls()}
-	if waits := s.Waits(); len(waits) > 0 && (s.Waiting() != nil || !s.Working()) {
-		summary.WaitingFor = waits[0]
-	}
-	return summary
+	return Summary{Header: s.Header, Activity: ActivityOf(s), Phase: PhaseOf(s), WaitingFor: waitingFor(s), UnknownCalls: s.UnknownCalls()}
 }
 
 // Head returns the cursor of the last logged view event.

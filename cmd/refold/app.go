@@ -13,7 +13,6 @@ import (
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/postgres"
 	"github.com/refold/refold/host"
-	"github.com/refold/refold/host/runner/echo"
 )
 
 // app holds what every command needs: the terminal, the global flags and a logger.
@@ -33,7 +32,7 @@ func newApp(flags *cli) *app {
 	}
 }
 
-// storeHost is a host on the chosen store, for the commands that run no turn.
+// storeHost is a host on the chosen store, for the commands that run no turn. It has no runner, so it cannot.
 type storeHost struct {
 	*host.Host
 	store sessionStore
@@ -45,7 +44,6 @@ func (a *app) newStoreHost(cfg host.Config) (storeHost, error) {
 		return storeHost{}, err
 	}
 	cfg.Store = store
-	cfg.NewRunner = echo.New
 	cfg.Logger = a.logger
 	h, err := newHost(cfg)
 	return storeHost{h, store}, err

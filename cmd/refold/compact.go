@@ -8,6 +8,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/echo"
+	"github.com/refold/refold/host/stored"
 )
 
 type compactCmd struct {
@@ -44,7 +45,7 @@ func (c *compactCmd) Run(ctx context.Context, a *app) (err error) {
 	if err := c.check(ctx, st, id); err != nil {
 		return err
 	}
-	open := host.OpenOptions{Client: thisClient}
+	open := host.OpenOptions{Client: thisClient, NewRunner: echo.New}
 	if assistant.Model != nil {
 		open.NewRunner = assistant.New
 	}
@@ -71,7 +72,10 @@ func (c *compactCmd) check(ctx context.Context, st storeHost, id host.ID) error 
 	if err != nil {
 		return err
 	}
-	if view.Running() != nil || len(view.Queue()) > 0 {
+	if pool := view.UnfinishedPool(); pool != "" {
+		return &host.PoolError{Session: id, Pool: pool}
+	}
+	if state := stored.StateOf(view); state.Unfinished() || len(state.Unsettled) > 0 {
 		return fmt.Errorf("session %s has an unfinished turn, which would run here without its tools: resume it first, as `refold run --session` does", id)
 	}
 	if model := view.Model.ID; c.BaseURL == "" && model != "" && model != echo.Model {

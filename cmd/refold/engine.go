@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"runtime/debug"
+	"time"
 
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
@@ -38,6 +39,9 @@ type engineFlags struct {
 	Interrupted  interruptedValue `setting:"" group:"Sessions" placeholder:"continue|end" help:"What becomes of a turn whose host stops: the next host continues it, or it ends. Default: continue with --listen, --pool or --command-id, and otherwise end."`
 	DrainTimeout durationValue    `setting:"" group:"Sessions" default:"20s" help:"How long a host that stops waits for the calls of continuing turns."`
 
+	RetryFor        *durationValue `setting:"" group:"Sessions" placeholder:"DURATION" help:"How long a turn waits for a model that is down or limited. Default: 15m with --listen, --pool or --command-id, and otherwise a few quick attempts."`
+	ApprovalTimeout durationValue  `setting:"" group:"Sessions" placeholder:"DURATION" help:"Reject an approval or a question that nobody has answered in this time. Default: none."`
+
 	modelFlags
 
 	DisableShell   bool   `setting:"" group:"Flags that existing clients pass" help:"Start no MCP server."`
@@ -54,8 +58,12 @@ func (f engineFlags) forbidsServers() bool {
 	return f.DisableShell || f.DisableWrite || (f.SandboxNetwork != "" && f.SandboxNetwork != "enabled")
 }
 
-// continueByDefault lets turns outlive this host, unless --interrupted says otherwise or nothing is stored.
-func (f *engineFlags) continueByDefault() {
+// serviceRetryFor is the default of --retry-for where nobody is sitting in front of the turn.
+const serviceRetryFor = 15 * time.Minute
+
+// useServiceDefaults lets turns wait out an outage and outlive this host, unless a flag says otherwise or nothing is stored.
+func (f *engineFlags) useServiceDefaults() {
+	f.RetryFor = cmp.Or(f.RetryFor, new(durationValue(serviceRetryFor)))
 	if f.Interrupted == "" && !f.NoSessionLog {
 		f.Interrupted = interruptedValue(host.Continue)
 	}
@@ -82,6 +90,8 @@ func (f engineFlags) configWithoutRunners(a *app, m *metrics.Metrics) (host.Conf
 		return cfg, opts, usageError("--interrupted continue needs a stored turn, and --no-session-log stores nothing: drop one of them")
 	}
 	cfg.DrainTimeout = f.DrainTimeout.forConfig()
+	cfg.RetryFor = cmp.Or(f.RetryFor, new(durationValue)).forConfig()
+	cfg.ApprovalTimeout = time.Duration(f.ApprovalTimeout)
 	prompt, err := f.prompt()
 	if err != nil {
 		return cfg, opts, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/runner/echo"
 )
 
 type forkCmd struct {
@@ -37,7 +38,7 @@ func (c *forkCmd) fork(ctx context.Context, st storeHost) (*host.Session, error)
 	if err != nil {
 		return nil, err
 	}
-	options := host.ForkOptions{OpenOptions: host.OpenOptions{Client: thisClient}}
+	options := host.ForkOptions{OpenOptions: host.OpenOptions{Client: thisClient, NewRunner: echo.New}} // The fork is closed before it has a turn.
 	if c.At != nil {
 		options.Turn, err = findTurn(ctx, st, source, *c.At)
 		if err != nil {

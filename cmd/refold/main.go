@@ -28,6 +28,7 @@ type cli struct {
 	Ls      lsCmd      `cmd:"" help:"List stored sessions, newest first."`
 	Show    showCmd    `cmd:"" help:"Print a session's transcript."`
 	Events  eventsCmd  `cmd:"" help:"Print a session's raw events."`
+	Usage   usageCmd   `cmd:"" help:"Add up tokens, by label and by model."`
 	Fork    forkCmd    `cmd:"" help:"Copy a session's history into a new session."`
 	Export  exportCmd  `cmd:"" help:"Write a session to stdout."`
 	Import  importCmd  `cmd:"" help:"Store a session from an export."`

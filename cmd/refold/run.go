@@ -32,7 +32,7 @@ func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 		return usageError("--session continues a stored session, which --no-session-log cannot open: drop one of them")
 	}
 	if c.CommandID != (idValue{}) {
-		c.continueByDefault()
+		c.useServiceDefaults()
 	}
 	c.failsIfUnreachable = true
 	surviveClosedPipes()
@@ -40,6 +40,7 @@ func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 	if err != nil {
 		return err
 	}
+	cfg.Unattended = !isTerminal(os.Stdin)
 	h, err := newHost(cfg)
 	if err != nil {
 		return err

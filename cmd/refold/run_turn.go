@@ -82,14 +82,11 @@ func (t *turnRun) abandon(ctx context.Context, session *host.Session) {
 		t.notef("to finish the turn and get its answer, run this again with --command-id %s", t.id)
 		return
 	}
-	if view.Turn != t.id {
-		_, err := session.Submit(ctx, host.NewID(), host.Unqueue{Turn: t.id})
-		if err == nil {
-			return
-		}
+	if view.Turn == t.id && len(view.Queue()) > 0 {
+		_ = session.Close(ctx) // This cancels the turn too. A command would launch the next, only for this process to stop that.
+		return
 	}
-	// Closing cancels the turn. Unlike a Cancel command, it does not launch the next queued turn.
-	_ = session.Close(ctx)
+	_, _ = session.Submit(ctx, host.NewID(), host.Withdraw{Turn: t.id})
 }
 
 // reprint shows a turn that has ended.

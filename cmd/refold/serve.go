@@ -44,7 +44,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if c.Listen != (listenValue{}) || joinsPool {
-		c.continueByDefault()
+		c.useServiceDefaults()
 	}
 	surviveClosedPipes()
 	var m *metrics.Metrics

@@ -18,7 +18,9 @@ type listenValue struct {
 }
 
 func (l *listenValue) UnmarshalText(text []byte) error {
-	*l = listenValue{}
+	if *l != (listenValue{}) {
+		return errors.New("is given twice, and a server listens at one address: start another on the same store, which then shares its sessions")
+	}
 	if path, isSocket := strings.CutPrefix(string(text), "unix:"); isSocket && path != "" {
 		return l.socket.UnmarshalText([]byte(path))
 	}

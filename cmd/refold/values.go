@@ -103,6 +103,24 @@ func (d *durationValue) UnmarshalText(text []byte) error {
 // forConfig returns the duration as [host.Config] takes it, where zero would mean the default, so that "none" is -1.
 func (d durationValue) forConfig() time.Duration { return cmp.Or(time.Duration(d), -1) }
 
+// ago returns the time that was d ago, or zero if the flag was not given.
+func (d *durationValue) ago() time.Time {
+	if d == nil {
+		return time.Time{}
+	}
+	return time.Now().Add(-time.Duration(*d))
+}
+
+type waitKindValue host.WaitKind
+
+func (w *waitKindValue) UnmarshalText(text []byte) error {
+	if !host.WaitKind(text).Valid() {
+		return errors.New("must be approval, question, call, timer or retry")
+	}
+	*w = waitKindValue(text)
+	return nil
+}
+
 // addressValue is an address to listen on. It is on loopback unless it names a host.
 type addressValue string
 

@@ -6,6 +6,7 @@ import (
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/projections"
 )
 
 // ListingOf returns a session's catalog row.
@@ -27,18 +28,20 @@ func (l *lister) after(state *fold.State) *eventlog.Listing {
 	return listing
 }
 
+var phaseMarks = map[projections.Phase]eventlog.Marks{projections.PhaseRunning: eventlog.MarkRunning, projections.PhaseFailed: eventlog.MarkFailed}
+
 var waitMarks = map[event.WaitKind]eventlog.Marks{
 	event.ForApproval: eventlog.MarkApproval, event.ForQuestion: eventlog.MarkQuestion,
 	event.ForCall: eventlog.MarkCall, event.ForTimer: eventlog.MarkTimer, event.ForRetry: eventlog.MarkRetry,
 }
 
+// MarksFor returns the marks that a session's row has if it is in a phase and has a wait of a kind. Either may be "".
+func MarksFor(phase projections.Phase, wait event.WaitKind) eventlog.Marks {
+	return phaseMarks[phase] | waitMarks[wait]
+}
+
 func marksOf(state *fold.State) (marks eventlog.Marks) {
-	switch {
-	case !state.Unfinished():
-		marks = restingMarks(&state.Header)
-	case state.Working() && state.Waiting() == nil:
-		marks = eventlog.MarkRunning
-	}
+	marks = phaseMarks[projections.PhaseOf(state)]
 	for _, wait := range state.Waits() {
 		marks |= waitMarks[wait.Kind]
 	}
@@ -51,14 +54,7 @@ func marksOf(state *fold.State) (marks eventlog.Marks) {
 	return marks
 }
 
-func restingMarks(header *fold.Header) eventlog.Marks {
-	if header.LastTurn != nil && header.LastTurn.Terminal == event.Failed {
-		return eventlog.MarkFailed
-	}
-	return 0
-}
-
-// ofHeader returns the row of a session that has no unfinished work.
+// ofHeader returns the part of a row that says nothing of work.
 func (l *lister) ofHeader(header *fold.Header, pool string) *eventlog.Listing {
 	if pool != l.pool {
 		l.pool, l.digests.Pool = pool, eventlog.PoolDigest(pool)
@@ -72,7 +68,6 @@ func (l *lister) ofHeader(header *fold.Header, pool string) *eventlog.Listing {
 	}
 	listing := l.digests
 	listing.Session, listing.Parent, listing.Updated = header.Session, header.Owner(), header.Updated
-	listing.Marks = restingMarks(header)
 	return &listing
 }
 

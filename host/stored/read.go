@@ -129,7 +129,8 @@ func RestingSummary(ctx context.Context, row *eventlog.Listing, log eventlog.Rea
 	if !ok || header.Updated != row.Updated {
 		return projections.Summary{}, nil, false
 	}
-	return storedSummary(&fold.State{Header: header}, log), new(lister).ofHeader(&header, header.Pool), true
+	state := &fold.State{Header: header}
+	return storedSummary(state, log), new(lister).after(state), true
 }
 
 // cachedHeader returns the header from its cache and the log's tail, if both can be read.

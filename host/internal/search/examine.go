@@ -44,6 +44,9 @@ func (f *finder) examine(ctx context.Context, batch []candidate) error {
 	if err := f.Source.SettleCrashes(ctx, folded...); err != nil {
 		return err
 	}
+	if err := f.Source.MarkStranded(ctx, f.query.Now, folded...); err != nil {
+		return err
+	}
 	forEachLeft(ctx, batch, func(c *candidate) {
 		var matches bool
 		matches, c.err = f.matches(ctx, c)

@@ -33,6 +33,7 @@ type Sessions struct {
 // Query selects the sessions that match all of its fields that are not zero.
 type Query struct {
 	Rows eventlog.Query
+	Now  event.Time
 	// TooOld ends the search at the first row for which it is true. It is required.
 	TooOld func(updated event.Time) bool
 	// Match tests a summary. It is required.
@@ -62,13 +63,7 @@ type Unreadable struct {
 
 // Find returns a page of the sessions that match a query, the most recently updated first.
 func (s Sessions) Find(ctx context.Context, query Query) (Page, error) {
-	f := &finder{Sessions: s, query: query, described: map[event.ID]*stored.View{}}
-	if query.Title != "" {
-		f.title = textsearch.New(query.Title)
-	}
-	if query.Text != "" {
-		f.text = textsearch.New(query.Text)
-	}
+	f := s.newFinder(query)
 	if err := f.fillPage(ctx); err != nil {
 		return Page{}, err
 	}
@@ -79,7 +74,7 @@ func (s Sessions) Find(ctx context.Context, query Query) (Page, error) {
 	return f.page, nil
 }
 
-// finder is one call of Find.
+// finder is one call of Find or Count.
 type finder struct {
 	Sessions
 	query       Query
@@ -90,6 +85,17 @@ type finder struct {
 	described map[event.ID]*stored.View // read for the catalog, and kept so that they need not be read again
 }
 
+func (s Sessions) newFinder(query Query) *finder {
+	f := &finder{Sessions: s, query: query, described: map[event.ID]*stored.View{}}
+	if query.Title != "" {
+		f.title = textsearch.New(query.Title)
+	}
+	if query.Text != "" {
+		f.text = textsearch.New(query.Text)
+	}
+	return f
+}
+
 // fillPage examines the catalog's rows in batches, until the page is full and one more session matches.
 func (f *finder) fillPage(ctx context.Context) error {
 	size := maxBatch
@@ -98,12 +104,9 @@ func (f *finder) fillPage(ctx context.Context) error {
 	}
 	var batch []candidate
 	examined := 0
-	for row, err := range f.Source.Catalog().Find(ctx, f.query.Rows, f.describe) {
+	for row, err := range f.rows(ctx) {
 		if err != nil {
 			return err
-		}
-		if f.query.TooOld(row.Updated) {
-			break
 		}
 		batch = append(batch, candidate{row: row})
 		if len(batch) < size {
