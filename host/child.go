@@ -77,7 +77,7 @@ func (c *childJob) create() error {
 	call, o := c.Work.ID, c.open
 	o.Command = fold.ChildStartFor(call)
 	start := fold.Start{Open: c.host.foldOpen(o), Session: c.id, Parent: c.parent, Call: call, Role: c.role}
-	if _, err := c.host.start(c.Context(), start, o); err != nil {
+	if _, err := c.host.start(c.Context(), start, o, start.CheckRetry); err != nil {
 		return err
 	}
 	c.Report(fold.ChildCreated{}, 0)

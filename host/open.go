@@ -70,22 +70,35 @@ func (h *Host) Start(ctx context.Context, o StartOptions) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.start(ctx, start, open)
+	return h.start(ctx, start, open, start.CheckRetry)
 }
 
 // Create is [Host.Start] for a caller that works by id. It returns the session's id, and since nobody holds a handle, the
 // session unloads when it is idle. Repeating it under the same Command is safe, wherever the session is by then, and starts nothing.
+//
+// A repeat may state another model, workspace, mode or settings, as after a deploy, and the session keeps its own.
+// Its Parent and its pins must agree with the session's. Pins that the session lacks are added.
 func (h *Host) Create(ctx context.Context, o StartOptions) (ID, error) {
 	o.user = loop.CallerByID
 	start, open, err := h.startOf(o)
-	if err == nil {
-		_, err = h.start(ctx, start, open)
+	if err != nil {
+		return ID{}, err
 	}
+	var newPins bool
+	_, err = h.start(ctx, start, open, func(found *fold.State) (err error) {
+		newPins, err = start.CheckKey(found)
+		return err
+	})
 	if err != nil {
 		return ID{}, err
 	}
 	if o.NewRunner != nil && h.Durable() {
 		h.sessions.setFactory(start.Session, o.NewRunner)
+	}
+	if newPins {
+		if _, err := h.Submit(ctx, start.Session, NewID(), fold.SetFactsIfUnset{Plugins: open.Plugins}); err != nil {
+			return ID{}, err
+		}
 	}
 	return start.Session, nil
 }
@@ -100,9 +113,9 @@ func (h *Host) startOf(o StartOptions) (fold.Start, OpenOptions, error) {
 	return start, o.OpenOptions, cmp.Or(o.Labels.Validate(), start.Validate())
 }
 
-// start makes a session or finds it. For a caller that takes no handle, it may return none.
-func (h *Host) start(ctx context.Context, start fold.Start, o OpenOptions) (*Session, error) {
-	return h.makeOnce(ctx, "session/start", start.Session, o, start.CheckRetry, func() (*Session, error) {
+// start makes a session, or finds one that checkRetry accepts. For a caller that takes no handle, it may return none.
+func (h *Host) start(ctx context.Context, start fold.Start, o OpenOptions, checkRetry func(*fold.State) error) (*Session, error) {
+	return h.makeOnce(ctx, "session/start", start.Session, o, checkRetry, func() (*Session, error) {
 		if start.Parent == (ID{}) {
 			return h.createStarted(ctx, start, nil, o)
 		}

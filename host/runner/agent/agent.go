@@ -75,6 +75,9 @@ func (a Agent) New(ctx context.Context, session host.Binding) (host.Runner, erro
 	if err != nil {
 		return nil, err
 	}
+	if _, err := own.outputFor(session.Pins.Rlm()); err != nil {
+		return nil, err
+	}
 	own.StallTimeout = cmp.Or(own.StallTimeout, defaultStallTimeout)
 	own.Logger = cmp.Or(own.Logger, slog.New(slog.DiscardHandler)).With("session", session.Session)
 

@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -53,4 +54,28 @@ func TestADeployCanChangeTheOutput(t *testing.T) {
 	contains(t, fmt.Sprint(err), "must be an array")
 	_, err = words.Read(host.TurnResult{TurnEnded: event.TurnEnded{Terminal: host.Cancelled}})
 	contains(t, fmt.Sprint(err), "cancelled")
+}
+
+func TestAPinnedTerminationMustAgreeWithTheOutput(t *testing.T) {
+	counts := agent.Agent{Model: agenttest.Script(agenttest.Call("finish", `{"value":3}`)), Output: agent.Typed[int]()}
+	h := agenttest.NewHost(t, host.Config{NewRunner: counts.New})
+	for _, c := range []struct {
+		pin    fold.Termination
+		agrees bool
+	}{
+		{fold.Termination{Kind: fold.FinishRequired}, true},
+		{fold.Termination{Kind: fold.FinishRequired, Schema: json.RawMessage(`{ "type": "integer" }`)}, true},
+		{fold.Termination{Kind: fold.FinishRequired, Schema: json.RawMessage(`{"type":"string"}`)}, false},
+		{fold.Termination{Kind: fold.Natural}, false},
+	} {
+		start := pinned(host.RlmSessionConfig{Termination: &c.pin})
+		_, err := h.Create(t.Context(), start)
+		_, conflicts := errors.AsType[*host.RlmSessionConfigConflict](err)
+		equal(t, []bool{err == nil, conflicts}, []bool{c.agrees, !c.agrees})
+
+		// A pin that comes after the open fails the next turn instead.
+		session := h.NewSession(nil)
+		h.Do(session, fold.SetFactsIfUnset{Plugins: start.Plugins})
+		equal(t, h.Result(session, h.Prompt(session, "go")).Terminal == host.Completed, c.agrees)
+	}
 }
