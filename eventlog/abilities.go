@@ -26,10 +26,11 @@ type Abilities struct {
 
 // LogAbilities is what a [Log] can do beyond its interface. It is passed on as [Abilities] is.
 type LogAbilities struct {
-	Answerer Answerer
-	Expiring Expiring
-	Holder   Holder
-	Rester   Rester
+	Answerer  Answerer
+	Confirmer Confirmer
+	Expiring  Expiring
+	Holder    Holder
+	Rester    Rester
 }
 
 // Surveyor tells how far many logs have come, at a cost that suits asking several times a second.
@@ -82,6 +83,7 @@ type Prober interface {
 }
 
 // Confirmer belongs to a store whose Read can return a commit that a failover would still lose. Its Create, Open and Append confirm by themselves.
+// It also belongs to a log that Open can return with a commit that its last writer never synced.
 type Confirmer interface {
 	// Confirm returns nil once all that has been read is as safe as an Append makes a commit.
 	Confirm(ctx context.Context) error

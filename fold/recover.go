@@ -20,8 +20,12 @@ func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 	if len(s.Header.Roles) > 0 {
 		o.DefaultPrompt = nil // The host's instructions are for the root agent only.
 	}
-	crashed := s.hostDiedWorking()
 	t := &tx{State: s, env: env}
+	// This hand-over is the last host's. After the resume it would pass for this one's, and hide its crash.
+	if env.StoreFailed && s.Turn != nil && s.Turn.Continues && s.hostDiedWorking() {
+		t.suspend(false)
+	}
+	crashed := s.hostDiedWorking()
 	t.emit(&event.SessionResumed{Command: o.Command})
 	t.pin(pins)
 	t.setModeUnderCeiling(s.Header.Mode.Mode, o)

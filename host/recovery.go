@@ -15,6 +15,9 @@ import (
 // fails, and also, returning no session, if nobody has asked for one that turns out only to wait. If forCommand is
 // set, the recovery starts nothing, so that a command can be decided first.
 func (h *Host) load(ctx context.Context, w *stored.Writer, o OpenOptions, env fold.Env, forCommand bool) (*Session, error) {
+	if !h.canRun(o) {
+		return nil, errors.Join(&RunnerError{ErrNoRunner}, w.Abandon())
+	}
 	state := w.State
 	r := &recovery{host: h, writer: w, open: o, env: env.Holding(state), wanted: forCommand || o.user == loop.HandleHolder}
 	r.open.Command = cmp.Or(o.Command, NewID())

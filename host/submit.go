@@ -170,7 +170,11 @@ func (d *delivery) visit(w *stored.Writer, env fold.Env) error {
 // endVisit stores a visit's events, if it has any, and frees the lease. Once they are stored, nothing can fail the visit.
 func (h *Host) endVisit(w *stored.Writer, events []event.Event, now event.Time) error {
 	id := w.State.Header.Session
-	if err := w.Append(events, now); err != nil || len(events) == 0 {
+	err := w.Append(events, now)
+	if len(events) == 0 {
+		err = w.Confirm() // The answer may be a replay of a commit whose own host died before it was safe.
+	}
+	if err != nil || len(events) == 0 {
 		_ = w.Abandon()
 		if err != nil {
 			return &AppendError{Session: id, Err: err}

@@ -287,7 +287,17 @@ func (l *log) tailIsSlowToOpen() bool {
 
 // Abilities implements [eventlog.Log].
 func (l *log) Abilities() eventlog.LogAbilities {
-	return eventlog.LogAbilities{Answerer: l, Rester: l}
+	return eventlog.LogAbilities{Answerer: l, Confirmer: l, Rester: l}
+}
+
+// Confirm implements [eventlog.Confirmer]. A log that was closed cleanly is left as it is.
+func (l *log) Confirm(context.Context) error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	if l.failed != nil || !l.needsMend || l.end.sealed == closedSeal && !l.end.torn {
+		return l.failed
+	}
+	return l.prepareToWrite()
 }
 
 func (l *log) Close() error {

@@ -97,6 +97,14 @@ func (w *Writer) AppendEncoded(events []event.Event, payload []byte, now event.T
 	return nil
 }
 
+// Confirm makes sure that what was read from the log will last, for a writer that answers from it and appends nothing.
+func (w *Writer) Confirm() error {
+	if confirmer := w.Log.Abilities().Confirmer; confirmer != nil {
+		return confirmer.Confirm(context.Background())
+	}
+	return nil
+}
+
 // Summary describes the session as one that is loaded.
 func (w *Writer) Summary() projections.Summary {
 	summary := projections.SummaryOf(w.State)
