@@ -59,15 +59,15 @@ func TestAPromptThatIsRefusedOnlyAfterACallIsFoundByTheNextTurn(t *testing.T) {
 		return refusing(agent.Filtered)(c)
 	})
 	w := open(t, agent.Agent{Model: lenientAtFirst, Tools: []agent.Tool{constant("fetch", "harmless")}})
-	w.fails("FLAGGED")
+	equal(t, w.fails("FLAGGED").Kind, event.ModelError)
 	equal(t, w.completes("two and two?"), "fine")
 }
 
 func TestAFailedTurnThatWasNotAtFaultStays(t *testing.T) {
 	w := open(t, agent.Agent{Model: inOrder(agenttest.Fail(agent.Permanent, "no credit"), agenttest.Say("one"), agenttest.Fail(agent.Refused, "no"))})
-	w.fails("remember plum")
+	equal(t, w.fails("remember plum").Kind, event.ModelError)
 	w.completes("hello")
-	w.fails("something else") // The first prompt has been accepted since, so it is no suspect.
+	equal(t, w.fails("something else").Kind, event.ModelError) // The first prompt has been accepted since, so it is no suspect.
 	equal(t, len(w.requests()), 3)
 	w.completes("again")
 	contains(t, asJSON(w.lastRequest()), "remember plum", "something else")
@@ -121,7 +121,7 @@ func TestACutAnswerCanBeContinued(t *testing.T) {
 	w := open(t, agent.Agent{Model: inOrder(cutText, cutCall), MaxOutputTokens: 9})
 	result := w.end(w.begin("count"))
 	equal(t, []string{result.Answer, string(result.Error.Stop)}, []string{"one, two,", "outputLimit"})
-	w.fails("go on")
+	equal(t, w.fails("go on").Kind, event.ModelError)
 	equal(t, w.lastRequest().Messages[1].Text, "one, two,")
 	equal(t, w.lastRequest().Generation.MaxTokens, 9)
 	w.completes("try again")

@@ -36,7 +36,7 @@ func recording(sent map[stepID]agent.Request, instructions string) agent.Agent {
 	}
 	return agent.Agent{
 		Model: agenttest.Model(model), Instructions: instructions, ContextWindow: 50_000, Effort: "low",
-		Tools: []agent.Tool{constant("fetch", words(40_000))},
+		Tools: []agent.Tool{constant("fetch", words(40_000), agent.ReadOnly)},
 		AroundModel: changing(func(call *agent.ModelCall) {
 			if !call.Summary {
 				sent[stepID{call.Turn, call.Step}] = call.Request
@@ -160,4 +160,17 @@ func TestAStepsTimesAreLoggedAlsoIfItIsSteeredOrCancelled(t *testing.T) {
 		equal(t, request.Messages, []event.Message{{Role: event.User, Text: "go"}})
 		contains(t, request.System, "Use [redacted]")
 	})
+}
+
+func TestARequestIsRebuiltWithTheTurnsThatWereLaterReplaced(t *testing.T) {
+	sent := map[stepID]agent.Request{}
+	w := open(t, recording(sent, ""))
+	w.completes("one")
+	turn := w.end(w.begin("two")).Turn
+	for _, prompt := range []string{"two, reworded", "two, once more"} {
+		replacement := must(must(w.View(t.Context())).Replacement(t.Context(), turn))
+		turn = w.end(w.do(host.StartTurn{Input: host.Input{Text: prompt}, Replaces: replacement})).Turn
+	}
+	lacks(t, asJSON(w.lastRequest()), "reworded")
+	rebuildsAll(t, must(w.View(t.Context())), sent)
 }
