@@ -21,10 +21,10 @@ func TestTheDocsQuoteTestedCode(t *testing.T) {
 	for _, path := range []string{"main.go", "routes.go", "tools.go"} {
 		tested += withoutLayout(read(path)) + " "
 	}
-	for _, example := range []string{"example_test.go", "example_approval_test.go", "agenttest/example_test.go", "mcp/example_test.go", "openai/example_test.go", "pgtool/example_test.go"} {
+	for _, example := range []string{"example_test.go", "example_approval_test.go", "example_tools_test.go", "example_waiting_test.go", "agenttest/example_test.go", "mcp/example_test.go", "openai/example_test.go", "pgtool/example_test.go"} {
 		tested += withoutLayout(read("../../host/runner/agent/"+example)) + " "
 	}
-	for _, page := range []string{"embedding.md", "agui.md", "models.md", "tools.md", "../README.md"} {
+	for _, page := range []string{"embedding.md", "waiting.md", "agui.md", "models.md", "tools.md", "../README.md"} {
 		blocks := regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllStringSubmatch(read("../../docs/"+page), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s has no Go blocks", page)

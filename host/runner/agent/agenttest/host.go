@@ -11,6 +11,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/stored"
 )
 
 // waitLimit turns a wait that would hang a test into a failure that says what was awaited.
@@ -160,7 +161,11 @@ func (h *Host) Pending(session host.ID) *host.Request {
 // Waiting waits until the session's turn cannot go on, and returns what it waits for.
 func (h *Host) Waiting(session host.ID) fold.Wait {
 	h.t.Helper()
-	return h.awaitView(session, "a wait", func(view *host.View) bool { return view.WaitingFor.Kind != "" }).WaitingFor
+	return h.awaitView(session, "a wait", func(view *host.View) bool {
+		// After a crash, a view foresees the waits that the next load will begin. Their time is not running yet.
+		isForeseen := stored.StateOf(view).Header.Seq > view.Seq
+		return view.WaitingFor.Kind != "" && !isForeseen
+	}).WaitingFor
 }
 
 // awaitView waits for a view of the session that is wanted, and fails the test if its work ends first.
@@ -191,7 +196,7 @@ func (h *Host) awaitView(session host.ID, what string, wanted func(*host.View) b
 // Complete gives a deferred call its result, as its job would. call is the [agent.Call.Key], which is also the ID of its wait.
 func (h *Host) Complete(session, call host.ID, result string) {
 	h.t.Helper()
-	h.Do(session, fold.CompleteCall{Call: call, Result: result})
+	h.Do(session, host.CompleteCall{Call: call, Result: result})
 }
 
 // Now returns the time on the host's clock.
@@ -203,6 +208,9 @@ func (h *Host) Advance(d time.Duration) {
 	h.t.Helper()
 	if h.Config.Clock != nil {
 		h.t.Fatalf("agenttest: Advance moves the default clock, and this host's Config has one of its own")
+	}
+	for _, loaded := range h.Loaded() {
+		h.view(loaded.Session) // This returns only once the session has set the timer for its last commit.
 	}
 	h.clock.advance(d)
 }
