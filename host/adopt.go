@@ -103,6 +103,9 @@ func (a *adopter) adopt(ctx context.Context, listing eventlog.Listing) error {
 		if err == nil && slices.ContainsFunc(parent.ChildCalls, func(call ID) bool { return ChildSession(call) == listing.Session }) {
 			return nil
 		}
+		if is[*NotFoundError](err) {
+			return nil // Its family is being erased or imported.
+		}
 	}
 	loaded, err := h.revive(ctx, listing.Session, fold.Adopting, OpenOptions{user: loop.Engine})
 	if loaded {

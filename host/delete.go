@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/stored"
 )
@@ -180,15 +179,7 @@ func (h *Host) childrenOf(ctx context.Context, parent ID) (children []ID, err er
 		}
 		return children, nil
 	}
-	for row, err := range h.findRows(ctx, eventlog.Query{Parent: parent, Exhaustive: true}) {
-		if err != nil {
-			return nil, err
-		}
-		if row.Parent == parent {
-			children = append(children, row.Session)
-		}
-	}
-	return children, nil
+	return stored.ChildrenOf(ctx, h.source.Catalog(), parent, h.describe)
 }
 
 // checkNotNeeded refuses a child whose parent's turn would make it anew.

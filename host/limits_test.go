@@ -58,7 +58,7 @@ func (s *watchedStore) stall() (resume func()) {
 func onStore(t *testing.T, store eventlog.Store, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, puppet: &puppet{}}
-		w.Host = must(host.New(host.Config{Store: store, NewRunner: w.puppet.New, Interrupted: host.End, Approval: host.Policy{Mode: host.AllowAll}}))
+		w.Host = must(host.New(host.Config{Store: store, NewRunner: w.puppet.New, Approval: host.Policy{Mode: host.AllowAll}}))
 		defer w.Close(w.Context())
 		test(w)
 	})

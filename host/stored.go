@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"slices"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
@@ -97,11 +98,20 @@ func (h *Host) Repair(ctx context.Context, id ID) (repaired *Repaired, err error
 	return repaired, err
 }
 
-// Import stores a session from what [View.Base] and [View.History] gave, whole or not at
-// all, and leaves it unloaded. It checks each record as it takes it, and never replaces a session.
-func (h *Host) Import(ctx context.Context, id ID, base *event.Checkpoint, records eventlog.Records) error {
+// ImportOption changes what [Host.Import] does.
+type ImportOption uint8
+
+// ContinueTurns leaves an imported session's unfinished turns for their pool to carry on. Use it
+// only if the session that was exported will never run again, or the calls of those turns may run twice.
+const ContinueTurns ImportOption = 1
+
+// Import stores a session from what [View.Base] and [View.History] gave, whole or not at all, and leaves it unloaded. It checks
+// each record as it takes it, and never replaces a session. It ends a running turn as failed, and withdraws the queued ones.
+func (h *Host) Import(ctx context.Context, id ID, base *event.Checkpoint, records eventlog.Records, options ...ImportOption) error {
 	if err := h.requireDurable("import"); err != nil {
 		return err
 	}
-	return h.sessions.whileClaimed(ctx, id, func() error { return h.source.Import(ctx, id, base, records) })
+	return h.sessions.whileClaimed(ctx, id, func() error {
+		return h.source.Import(ctx, id, base, records, slices.Contains(options, ContinueTurns), h.env(nil))
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/eventlog/ring"
@@ -36,6 +37,7 @@ type setup struct {
 	host.Config
 	disk   disk.Options
 	memory int64 // if it is ephemeral
+	wrap   func(eventlog.Store) eventlog.Store
 }
 
 type option func(*setup)
@@ -72,6 +74,9 @@ func newWorld(t *testing.T, dir string, options ...option) *world {
 	s.Store = must(disk.New(dir, s.disk))
 	if s.memory > 0 {
 		s.Store, s.Catalog = ring.New(s.memory), s.Store
+	}
+	if s.wrap != nil {
+		s.Store = s.wrap(s.Store)
 	}
 	w.Host = must(host.New(s.Config))
 	t.Cleanup(func() { _ = w.Close(context.Background()) })

@@ -29,7 +29,13 @@ func must[T any](value T, err error) T {
 }
 
 func emptyHost(t *testing.T) *host.Host {
-	return must(host.New(host.Config{Store: must(disk.New(t.TempDir(), disk.Options{})), NewRunner: echo.New}))
+	return hostWith(t, echo.New)
+}
+
+func hostWith(t *testing.T, runner host.RunnerFactory) *host.Host {
+	h := must(host.New(host.Config{Store: must(disk.New(t.TempDir(), disk.Options{})), NewRunner: runner, DrainTimeout: -1}))
+	t.Cleanup(func() { _ = h.Close(context.Background()) })
+	return h
 }
 
 var (
@@ -135,7 +141,7 @@ func TestTheLineThatCannotBeReadIsNamed(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	for file, want := range map[string]error{"": archive.ErrNotExport, "# Refold session": archive.ErrNotExport, `{"refoldExport":3,"later":1}`: archive.ErrNewer} {
+	for file, want := range map[string]error{"": archive.ErrNotExport, "# Refold session": archive.ErrNotExport, `{"refoldExport":4,"later":1}`: archive.ErrNewer} {
 		if err := refusedAt(t, h, file); !errors.Is(err, want) {
 			t.Errorf("%q: %v", file, err)
 		}

@@ -14,7 +14,8 @@ import (
 var errBaseMissing = errors.New("the events do not include the checkpoint that they start from")
 
 // Import stores a session from what [View.Base] and [View.History] gave, whole or not at all. It checks each record as it takes it.
-func (s *Source) Import(ctx context.Context, id event.ID, base *event.Checkpoint, records eventlog.Records) (err error) {
+// Unless continues is set, it ends the session's unfinished work at the time in env.
+func (s *Source) Import(ctx context.Context, id event.ID, base *event.Checkpoint, records eventlog.Records, continues bool, env fold.Env) (err error) {
 	state := &fold.State{}
 	baseSeen := base == nil // A base must also be among the events, or a later load could not start from it.
 	if base != nil {
@@ -47,12 +48,27 @@ func (s *Source) Import(ctx context.Context, id event.ID, base *event.Checkpoint
 				return
 			}
 		}
-		if !baseSeen {
+		switch {
+		case !baseSeen:
 			yield(eventlog.Record{}, errBaseMissing)
-		} else if !state.CanEndLog() || state.Header.Session != id {
+		case !state.CanEndLog() || state.Header.Session != id:
 			yield(eventlog.Record{}, errUnfinished)
+		case !continues:
+			commit := state.Header.Seq + 1
+			yieldApplied(yield, state, fold.EndImported(state, env), commit, env.Now)
 		}
 	})
+}
+
+// yieldApplied yields events that have just been applied to state, as part of one commit. It reports whether more are wanted.
+func yieldApplied(yield func(eventlog.Record, error) bool, state *fold.State, events []event.Event, commit event.Seq, at event.Time) bool {
+	first := state.Header.Seq + 1 - event.Seq(len(events))
+	for i, e := range events {
+		if !yield(eventlog.Record{Record: event.Record{Seq: first + event.Seq(i), Time: at, Event: e}, Commit: commit}, nil) {
+			return false
+		}
+	}
+	return true
 }
 
 // createFromRecords creates a session from records and leaves it unloaded. By their end, they have been applied to state.

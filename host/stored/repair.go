@@ -138,16 +138,6 @@ func (r *repair) prunedMeanwhile(ctx context.Context) bool {
 
 // copy yields the events of the new session.
 func (r *repair) copy(ctx context.Context, yield func(eventlog.Record, error) bool) error {
-	// write yields events that have just been applied to the state.
-	write := func(events []event.Event, commit event.Seq, at event.Time) bool {
-		first := r.state.Header.Seq + 1 - event.Seq(len(events))
-		for i, e := range events {
-			if !yield(eventlog.Record{Record: event.Record{Seq: first + event.Seq(i), Time: at, Event: e}, Commit: commit}, nil) {
-				return false
-			}
-		}
-		return true
-	}
 	next := r.state.Header.Seq + 1 // in the source
 	floor := next                  // in the copy, whose positions differ after a loss
 	for record, err := range r.records(ctx, func(at eventlog.Origin) { r.Damage = append(r.Damage, at) }) {
@@ -170,7 +160,7 @@ func (r *repair) copy(ctx context.Context, yield func(eventlog.Record, error) bo
 		if record.Seq < r.floor {
 			floor = r.state.Header.Seq + 1
 		}
-		more := write(events, record.Commit, record.Time)
+		more := yieldApplied(yield, r.state, events, record.Commit, record.Time)
 		if !more {
 			return nil
 		}
@@ -184,7 +174,7 @@ func (r *repair) copy(ctx context.Context, yield func(eventlog.Record, error) bo
 	}
 	r.Unqueued = len(r.state.Queue)
 	ending := fold.EndSalvage(r.state, r.checkpoint(floor), r.fork, r.env)
-	write(ending, next, r.env.Now)
+	yieldApplied(yield, r.state, ending, next, r.env.Now)
 	return nil
 }
 
