@@ -30,9 +30,14 @@
 // # Crashes and deploys
 //
 // On a durable store, an acknowledged command survives any crash, and a turn goes on in the next
-// host that loads its session. The hosts of a [Config.Pool] do that for each other, unasked. A tool call runs at
-// most once, unless it declares that it may run again. On a ring store nothing is written, and
-// nothing outlives the host.
+// host of its [Config.Pool], unasked. Any host takes a command for any session, and only that pool runs the turn.
+// On a ring store nothing is written, and nothing outlives the host.
+//
+// # Effects and waits
+//
+// A tool call runs at most once, unless it declares that it may run again. If its answer is lost, its outcome is
+// unknown, and later calls that may repeat it are held back until [ResolveCall] or a late result says what happened.
+// A turn that cannot go on waits, unloaded: for a person, for [CompleteCall], for a timer, or for its model.
 //
 // Errors are typed: match them with [errors.As].
 package host

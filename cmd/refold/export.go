@@ -18,7 +18,7 @@ type exportCmd struct {
 }
 
 func (*exportCmd) Help() string {
-	return "From the JSON Lines, refold import gives back the same events, cursors, pins and ledger. They include pruned turns for as long as the model's context needs them.\n\n" +
+	return "From the JSON Lines, refold import gives back the same events, cursors, pins and ledger, of the session and its children. They include pruned turns for as long as the model's context needs them.\n\n" +
 		"Example:\n\n\trefold export release-notes > release-notes.jsonl"
 }
 

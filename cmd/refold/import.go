@@ -13,12 +13,13 @@ import (
 )
 
 type importCmd struct {
-	File string `arg:"" help:"What refold export wrote, or - for stdin."`
-	JSON bool   `help:"Print the result as JSON."`
+	File     string `arg:"" help:"What refold export wrote, or - for stdin."`
+	Continue bool   `help:"Let unfinished turns go on. Do that only if the exported session has not run since, or it may repeat an effect."`
+	JSON     bool   `help:"Print the result as JSON."`
 }
 
 func (*importCmd) Help() string {
-	return "The session keeps its id. It is stored whole or not at all, and never replaces one.\n\nExample:\n\n\trefold import release-notes.jsonl"
+	return "The session and its children keep their ids. It is stored whole or not at all, and never replaces one. A turn that was unfinished at the export ends.\n\nExample:\n\n\trefold import release-notes.jsonl"
 }
 
 // sessionResult is the result of a command that makes a session.
@@ -42,8 +43,12 @@ func (c *importCmd) Run(ctx context.Context, a *app) error {
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		size = info.Size()
 	}
+	var options []host.ImportOption
+	if c.Continue {
+		options = append(options, host.ContinueTurns)
+	}
 	bar := newProgressBar(size, "importing", progressbar.OptionShowBytes(true))
-	id, err := archive.Import(ctx, st.Host, cancellableReader(ctx, io.TeeReader(file, bar)))
+	id, err := archive.Import(ctx, st.Host, cancellableReader(ctx, io.TeeReader(file, bar)), options...)
 	_ = bar.Finish()
 	if err != nil {
 		return fmt.Errorf("%s was not imported: %w", c.File, err)
