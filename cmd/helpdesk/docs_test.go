@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -18,11 +19,12 @@ func TestTheDocsQuoteTestedCode(t *testing.T) {
 	}
 	withoutLayout := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	var tested string
-	for _, path := range []string{"main.go", "routes.go", "tools.go"} {
-		tested += withoutLayout(read(path)) + " "
-	}
-	for _, example := range []string{"example_test.go", "example_approval_test.go", "example_tools_test.go", "example_waiting_test.go", "agenttest/example_test.go", "mcp/example_test.go", "openai/example_test.go", "pgtool/example_test.go"} {
-		tested += withoutLayout(read("../../host/runner/agent/"+example)) + " "
+	const agent = "../../host/runner/agent/"
+	for _, pattern := range []string{"main.go", "routes.go", "tools.go", agent + "example*_test.go", agent + "*/example*_test.go"} {
+		paths, _ := filepath.Glob(pattern) // each pattern is well formed
+		for _, path := range paths {
+			tested += withoutLayout(read(path)) + " "
+		}
 	}
 	for _, page := range []string{"embedding.md", "waiting.md", "agui.md", "models.md", "tools.md", "../README.md"} {
 		blocks := regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllStringSubmatch(read("../../docs/"+page), -1)

@@ -86,10 +86,8 @@ func stepsOf(ctx context.Context, view *host.View) iter.Seq2[recordedStep, error
 				if e.Call != nil {
 					step.calls = append(step.calls, *e.Call)
 				}
-			case *event.StepEnded:
-				if step.Step == 0 {
-					continue
-				}
+			}
+			if step.Step > 0 && endsAnsweredStep(record.Event) {
 				step.ModelRequest, err = view.Request(ctx, step.Turn, step.Step)
 				if _, isPruned := errors.AsType[*host.TruncatedError](err); !isPruned && !yield(step, err) {
 					return
@@ -98,6 +96,13 @@ func stepsOf(ctx context.Context, view *host.View) iter.Seq2[recordedStep, error
 			}
 		}
 	}
+}
+
+// endsAnsweredStep reports whether e follows a whole reply. A turn's last step ends with the turn.
+func endsAnsweredStep(e event.Event) bool {
+	_, stepEnded := e.(*event.StepEnded)
+	turn, turnEnded := e.(*event.TurnEnded)
+	return stepEnded || turnEnded && turn.Terminal == event.Completed
 }
 
 func baseOf(ctx context.Context, view *host.View) (*fold.State, error) {

@@ -62,11 +62,7 @@ func TestReplay(t *testing.T) {
 	h.Do(session, host.Steer{Turn: turn, Input: host.Input{Text: "And the other."}})
 	h.Do(session, host.DecideApproval{Approval: approval, Choice: host.AllowOnce, Args: `{"Order":"A2"}`})
 	h.Pending(session)
-	view, err := h.View(t.Context(), session)
-	var export bytes.Buffer
-	if err := errors.Join(err, archive.Export(t.Context(), &export, view)); err != nil {
-		t.Fatal(err)
-	}
+	export := exportOf(t, h, session)
 
 	for want, change := range map[string]func(*agent.Agent){
 		"":          func(*agent.Agent) {},
@@ -86,7 +82,7 @@ func TestReplay(t *testing.T) {
 	} {
 		changed := newAgent()
 		change(&changed)
-		failure := failureOf(t, func(t agenttest.T) { agenttest.Replay(t, bytes.NewReader(export.Bytes()), changed) })
+		failure := failureOf(t, func(t agenttest.T) { agenttest.Replay(t, bytes.NewReader(export), changed) })
 		if !strings.Contains(failure, want) || (failure == "") != (want == "") {
 			t.Errorf("the replay failed with %q, want %q", failure, want)
 		}
@@ -98,12 +94,47 @@ func TestReplay(t *testing.T) {
 
 func TestReplayOfASessionWithNoStepFails(t *testing.T) {
 	h := agenttest.NewHost(t, host.Config{NewRunner: agent.Agent{Model: agenttest.Script()}.New})
-	view, err := h.View(t.Context(), h.NewSession(nil))
-	var export bytes.Buffer
-	if err := errors.Join(err, archive.Export(t.Context(), &export, view)); err != nil {
-		t.Fatal(err)
-	}
-	if failure := failureOf(t, func(t agenttest.T) { agenttest.Replay(t, &export, agent.Agent{}) }); !strings.Contains(failure, "no step") {
+	export := bytes.NewReader(exportOf(t, h, h.NewSession(nil)))
+	if failure := failureOf(t, func(t agenttest.T) { agenttest.Replay(t, export, agent.Agent{}) }); !strings.Contains(failure, "no step") {
 		t.Errorf("the replay failed with %q", failure)
 	}
+}
+
+func TestReplayOfTypedAnswersAfterACompactionAndAPrune(t *testing.T) {
+	counts := agent.Agent{Model: agenttest.Script(agenttest.Call("finish", `{"value":3}`)), Output: agent.Typed[int]()}
+	h := agenttest.NewHost(t, host.Config{NewRunner: counts.New})
+	session := h.NewSession(nil)
+	h.Result(session, h.Prompt(session, "Count."))
+	compaction := host.NewID()
+	if _, err := h.Submit(t.Context(), session, compaction, host.Compact{}); err != nil {
+		t.Fatal(err)
+	}
+	h.Result(session, compaction)
+	last := h.Prompt(session, "Again.")
+	h.Result(session, last)
+	h.Restart()
+	if _, err := h.Prune(t.Context(), session, host.PruneOptions{KeepTurns: 1}); err != nil {
+		t.Fatal(err)
+	}
+
+	export := exportOf(t, h, session)
+	agenttest.Replay(t, bytes.NewReader(export), counts)
+	counts.Output = agent.Typed[string]()
+	failure := failureOf(t, func(t agenttest.T) { agenttest.Replay(t, bytes.NewReader(export), counts) })
+	if !strings.Contains(failure, "step 1 of turn "+last.String()) || !strings.Contains(failure, "integer") {
+		t.Errorf("the replay failed with %q", failure)
+	}
+}
+
+func exportOf(t *testing.T, h *agenttest.Host, session host.ID) []byte {
+	t.Helper()
+	var export bytes.Buffer
+	view, err := h.View(t.Context(), session)
+	if err == nil {
+		err = archive.Export(t.Context(), &export, view)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return export.Bytes()
 }
