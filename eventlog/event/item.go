@@ -81,7 +81,7 @@ type ItemStarted Item
 // ItemEnded ends an item, which happens exactly once. An item that takes no time has no ItemStarted.
 type ItemEnded Item
 
-// ItemUpdated restates an item that has ended.
+// ItemUpdated restates an item that has ended, or a running call with its latest progress as its Text.
 type ItemUpdated Item
 
 // Call is an action that a runner means to take.
