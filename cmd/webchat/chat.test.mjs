@@ -115,6 +115,11 @@ async function open(t) {
   };
 }
 
+test("the docs quote the runner", () => {
+  const read = (name) => fs.readFileSync(local(name), "utf8").replace(/\s+/g, " ");
+  assert.ok(read("runner.mjs").includes(/```js (\/\/ A reload.*?)```/.exec(read("../../docs/agui.md"))[1]));
+});
+
 test("an answer streams", async (t) => {
   const chat = await open(t);
   const held = model.hold();

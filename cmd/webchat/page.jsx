@@ -1,4 +1,6 @@
-import { CopilotChat, CopilotKitProvider, useAgent, useAgentContext, useCopilotKit, useFrontendTool, useInterrupt } from "@copilotkit/react-core/v2";
+import {
+  CopilotChat, CopilotChatAssistantMessage, CopilotKitProvider, useAgent, useAgentContext, useCopilotKit, useFrontendTool, useInterrupt,
+} from "@copilotkit/react-core/v2";
 import "@copilotkit/react-core/v2/styles.css";
 import { useState } from "react";
 import { createRoot } from "react-dom/client";
@@ -51,10 +53,15 @@ function Chat() {
       <CopilotChat
         threadId={threadId}
         onError={({ error }) => setProblem(error.message)}
-        messageView={{ userMessage: { onEditMessage: edit }, assistantMessage: { onRegenerate: regenerate } }}
+        messageView={{ userMessage: { onEditMessage: edit }, assistantMessage: { onRegenerate: regenerate, markdownRenderer: Markdown } }}
       />
     </main>
   );
+}
+
+// With rehype-harden 1.1.12, CopilotKit's renderer never redraws a paragraph that has grown. A new key makes it.
+function Markdown(props) {
+  return <CopilotChatAssistantMessage.MarkdownRenderer key={props.content} mode="static" {...props} />;
 }
 
 function Interrupt({ interrupt, resolve, cancel }) {

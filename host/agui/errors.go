@@ -84,6 +84,7 @@ func (s *handler) explain(err error) (status int, message string) {
 	status = StatusOf(err)
 	failure := adapter.Classify(err)
 	switch {
+	case is[*refusal](err):
 	case failure.Class == adapter.SessionNotFound:
 		return status, "there is no such thread: start one with a prompt"
 	case failure.Class == adapter.ShuttingDown:

@@ -26,7 +26,9 @@ func (s *handler) serveRun(w http.ResponseWriter, r *http.Request, caller host.L
 
 // admit reads a request and stores its commands. What it returns keeps little of the request or the log, since a stream may last for hours.
 func (s *handler) admit(w http.ResponseWriter, r *http.Request, caller host.Labels) (*follower, error) {
-	input, err := readRunInput(w, r)
+	messages := newWindow()
+	defer messages.release()
+	input, err := readRunInput(w, r, messages)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ package agui
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -127,7 +128,10 @@ func (s *handler) refuseAndClose(w http.ResponseWriter, err error) {
 }
 
 func (s *handler) serveHealth(w http.ResponseWriter, r *http.Request) {
-	if err := s.host.Health(r.Context()); err != nil {
+	// The host keeps the result for other callers, so one that leaves must not cut the test short.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), healthTimeout)
+	defer cancel()
+	if err := s.host.Health(ctx); err != nil {
 		// Anyone may ask, and a store's error may hold a path or an address.
 		problem := "this server cannot write to its store"
 		if errors.Is(err, host.ErrClosed) {

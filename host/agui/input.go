@@ -18,7 +18,6 @@ import (
 const (
 	maxBodyBytes   = 1 << 30
 	maxResumeBytes = windowBytes
-	readBytes      = 32 << 10
 )
 
 // runInput is what is read of AG-UI's RunAgentInput.
@@ -33,17 +32,14 @@ type runInput struct {
 	hasEarlier bool
 }
 
-func readRunInput(w http.ResponseWriter, r *http.Request) (*runInput, error) {
+// readRunInput reads a request. Its messages are kept in a window.
+func readRunInput(w http.ResponseWriter, r *http.Request, messages *window) (*runInput, error) {
 	tooLarge := refuse(http.StatusRequestEntityTooLarge, "a request may have at most %d GiB: leave out old messages, since the server has the history", maxBodyBytes>>30)
 	if r.ContentLength > maxBodyBytes {
 		return nil, tooLarge
 	}
-	bufferBytes := readBytes
-	if r.ContentLength > 0 {
-		bufferBytes = min(readBytes, int(r.ContentLength))
-	}
 	body := &timedReader{body: http.MaxBytesReader(w, r.Body, maxBodyBytes), w: w}
-	input, err := parseRunInput(newScanner(body, bufferBytes))
+	input, err := parseRunInput(newScanner(body, messages.buffer[:]), messages)
 	switch {
 	case err == nil:
 		clearBodyDeadline(w)
@@ -60,11 +56,13 @@ func readRunInput(w http.ResponseWriter, r *http.Request) (*runInput, error) {
 	return nil, badRequest("the request's body cannot be read: %v", err)
 }
 
-func parseRunInput(s *scanner) (*runInput, error) {
+func parseRunInput(s *scanner, messages *window) (*runInput, error) {
+	if err := s.start(); err != nil {
+		return nil, err
+	}
 	var (
-		input    runInput
-		messages window
-		page     pageInput
+		input runInput
+		page  pageInput
 	)
 	err := s.each(jsonObject, "the request's body", func() error {
 		name, err := s.readName()

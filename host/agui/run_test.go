@@ -123,6 +123,18 @@ func TestAnotherReplicaOnPostgreSQLRejoinsAndResumes(t *testing.T) {
 	equal(t, len(owner.sessions()), 0)
 }
 
+func TestAStoreThatCannotBeReachedIs503(t *testing.T) {
+	cluster := pgtest.Start(t)
+	store := must(postgres.Connect(t.Context(), cluster.URL(), postgres.Options{}))
+	t.Cleanup(func() { _ = store.Close() })
+	r := serve(t, store, newShop())
+	cluster.Stop()
+	r.refused(r.request(http.MethodGet, "/healthz", ""), http.StatusServiceUnavailable, "store")
+	for _, answer := range []response{r.post(prompt("r", "hello")), r.request(http.MethodGet, "/agui", ""), r.request(http.MethodGet, "/agui/t", "")} {
+		r.refused(answer, http.StatusServiceUnavailable, "send the same request again")
+	}
+}
+
 func TestFailuresAreShown(t *testing.T) {
 	r := serve(t, inMemory(), newShop())
 	failed := r.run(prompt("r1", "fail")).last()

@@ -1,7 +1,6 @@
 package agui
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -13,49 +12,69 @@ import (
 // and one old message may be larger than all that a request is allowed to keep. The scanner
 // finds only where a value ends, so whoever uses a value must still decode it.
 type scanner struct {
-	in   *bufio.Reader
-	name limitedBuffer // of the member that is being read
+	in     io.Reader
+	buffer []byte
+	unread []byte        // a part of buffer
+	name   limitedBuffer // of the member that is being read
 }
 
 // maxNameBytes is longer than the name of any member that is read.
 const maxNameBytes = 64
 
-func newScanner(body io.Reader, bufferBytes int) *scanner {
-	s := &scanner{in: bufio.NewReaderSize(body, bufferBytes), name: limitedBuffer{limit: maxNameBytes}}
-	const byteOrderMark = "\uFEFF"
-	if start, _ := s.in.Peek(len(byteOrderMark)); string(start) == byteOrderMark {
-		_, _ = s.in.Discard(len(start))
+func newScanner(in io.Reader, buffer []byte) *scanner {
+	return &scanner{in: in, buffer: buffer, name: limitedBuffer{limit: maxNameBytes}}
+}
+
+// fill reads at least some bytes, once all earlier ones have been used.
+func (s *scanner) fill(atLeast int) error {
+	n, err := io.ReadAtLeast(s.in, s.buffer, atLeast)
+	s.unread = s.buffer[:n]
+	return err
+}
+
+// start reads past a byte order mark.
+func (s *scanner) start() error {
+	byteOrderMark := []byte("\uFEFF")
+	err := s.fill(len(byteOrderMark))
+	s.unread = bytes.TrimPrefix(s.unread, byteOrderMark)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil // What there is may be wrong in a way that says more.
 	}
-	return s
+	return err
 }
 
 func notJSON(problem string) error {
 	return badRequest("the request's body is not valid JSON: %s", problem)
 }
 
-func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
 
 // peek returns the next byte that is not white space, and leaves it unread.
 func (s *scanner) peek() (byte, error) {
 	for {
-		c, err := s.in.ReadByte()
-		if err != nil {
-			return 0, err
+		for ; len(s.unread) > 0; s.unread = s.unread[1:] {
+			if c := s.unread[0]; !isSpace(c) {
+				return c, nil
+			}
 		}
-		if !isSpace(c) {
-			return c, s.in.UnreadByte()
+		if err := s.fill(1); err != nil {
+			return 0, err
 		}
 	}
 }
 
 // take reads the next byte if it is the wanted one.
 func (s *scanner) take(wanted byte) (taken bool, err error) {
-	c, err := s.peek()
-	if err != nil || c != wanted {
-		return false, err
+	if len(s.unread) == 0 || isSpace(s.unread[0]) {
+		if _, err := s.peek(); err != nil {
+			return false, err
+		}
 	}
-	_, err = s.in.ReadByte()
-	return true, err
+	if s.unread[0] != wanted {
+		return false, nil
+	}
+	s.unread = s.unread[1:]
+	return true, nil
 }
 
 func (s *scanner) expect(wanted byte, problem string) error {
@@ -100,7 +119,7 @@ func (s *scanner) each(kind container, what string, read func() error) error {
 	case first != kind.open:
 		return badRequest("%s must be %s in JSON", what, kind.name)
 	}
-	_, _ = s.in.ReadByte()
+	s.unread = s.unread[1:]
 	for count := 0; ; count++ {
 		if closed, err := s.take(kind.close); closed || err != nil {
 			return err
@@ -133,14 +152,31 @@ func (s *scanner) readName() ([]byte, error) {
 	if err := s.copyValue(&s.name); err != nil {
 		return nil, err
 	}
-	if s.name.data[0] != '"' {
+	name, isQuoted := unquote(s.name.data)
+	if !isQuoted {
 		return nil, notJSON("a member's name has no quotes")
 	}
-	return bytes.Trim(s.name.data, `"`), s.expect(':', "a colon is missing")
+	return name, s.expect(':', "a colon is missing")
+}
+
+// unquote returns a string as it is spelled between its quotes, or false for any other value.
+func unquote(spelled []byte) (text []byte, isString bool) {
+	if len(spelled) < len(`""`) || spelled[0] != '"' {
+		return nil, false
+	}
+	return spelled[1 : len(spelled)-1], true
 }
 
 // copyValue copies the next value as it is spelled.
 func (s *scanner) copyValue(to io.Writer) error {
+	// Nearly all of a history is strings that end at the next quote.
+	if text := s.unread; len(text) > 0 && text[0] == '"' {
+		if end := 1 + bytes.IndexByte(text[1:], '"'); end > 0 && text[end-1] != '\\' {
+			s.unread = text[end+1:]
+			_, err := to.Write(text[:end+1])
+			return err
+		}
+	}
 	first, err := s.peek()
 	if err != nil {
 		return err
@@ -149,18 +185,19 @@ func (s *scanner) copyValue(to io.Writer) error {
 		return notJSON("a value is missing")
 	}
 	for value := (valueEnd{}); !value.found; {
-		if _, err := s.in.Peek(1); err != nil {
-			return err
+		if len(s.unread) == 0 {
+			if err := s.fill(1); err != nil {
+				return err
+			}
 		}
-		buffered, _ := s.in.Peek(s.in.Buffered())
-		length := value.search(buffered)
+		length := value.search(s.unread)
 		if value.depth > adapter.MaxDepth {
 			return badRequest("the request's JSON nests deeper than %d levels", adapter.MaxDepth)
 		}
-		if _, err := to.Write(buffered[:length]); err != nil {
+		if _, err := to.Write(s.unread[:length]); err != nil {
 			return err
 		}
-		_, _ = s.in.Discard(length)
+		s.unread = s.unread[length:]
 	}
 	return nil
 }
@@ -206,14 +243,18 @@ func (v *valueEnd) searchString(piece []byte) int {
 		v.escaped = false
 		return 1
 	}
-	text, _, hasQuote := bytes.Cut(piece, []byte(`"`))
-	backslashes := len(text) - len(bytes.TrimRight(text, `\`))
-	v.escaped = backslashes%2 == 1
-	if !hasQuote || v.escaped {
-		return len(text)
+	end := bytes.IndexByte(piece, '"')
+	if end < 0 {
+		end = len(piece)
+	}
+	for i := end - 1; i >= 0 && piece[i] == '\\'; i-- {
+		v.escaped = !v.escaped
+	}
+	if end == len(piece) || v.escaped {
+		return end
 	}
 	v.inString, v.found = false, v.depth == 0
-	return len(text) + 1
+	return end + 1
 }
 
 // limitedBuffer keeps the first bytes that are written to it, and notes whether there were more.

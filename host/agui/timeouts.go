@@ -11,6 +11,7 @@ const (
 	headerTimeout     = 10 * time.Second
 	idleTimeout       = 2 * time.Minute
 	keepAliveInterval = 10 * time.Second
+	healthTimeout     = 5 * time.Second
 	shutdownTimeout   = 2 * time.Second
 
 	// A sender has bodyTimeout for each bodyStepBytes of a request.

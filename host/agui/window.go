@@ -1,8 +1,8 @@
 package agui
 
 import (
-	"bytes"
 	"io"
+	"sync"
 
 	"github.com/refold/refold/host/internal/adapter"
 )
@@ -21,6 +21,18 @@ type window struct {
 	count    int             // of all that were read
 	text     byteRing
 	role     limitedBuffer
+	buffer   [632 << 10]byte // for the scanner
+}
+
+// windows lets requests share their memory, which takes longer to clear than a history does to read.
+var windows = sync.Pool{New: func() any { return new(window) }}
+
+func newWindow() *window { return windows.Get().(*window) }
+
+// release gives the window to another request. Its messages must no longer be used.
+func (w *window) release() {
+	w.count, w.text.written = 0, 0
+	windows.Put(w)
 }
 
 // windowMessage has a message's id and role, and says where in the window's text its other members are.
@@ -58,8 +70,9 @@ func (w *window) read(s *scanner) error {
 		}
 		return io.Discard
 	})
+	spelled, _ := unquote(w.role.data)
 	for _, known := range [...]role{roleUser, roleAssistant, roleTool, roleReasoning} {
-		if string(bytes.Trim(w.role.data, `"`)) == string(known) {
+		if string(spelled) == string(known) {
 			m.role = known
 			w.count++
 		}

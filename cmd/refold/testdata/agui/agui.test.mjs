@@ -16,12 +16,18 @@ import { EventSchema, InterruptSchema, MessageSchema } from "@ag-ui/core/schemas
 
 const headers = { Authorization: "Bearer made-up-Zq8-token" };
 
-/** The model calls the tool that a prompt names, and says any other message back. It stops in the middle of its first "stall". */
+/** The model calls the tool that a prompt names, and says any other message back. It stops in the middle of its first "stall", and refuses its first "outage". */
 async function answerAsModel(request, response, model) {
   if (request.method === "GET") return response.writeHead(404).end();
-  const last = (await json(request)).messages.at(-1);
+  const { messages, tools } = await json(request);
+  const last = messages.at(-1);
+  model.tools = tools.map((tool) => tool.function);
   const send = (delta, finish_reason) => response.write(`data: ${JSON.stringify({ choices: [{ delta, finish_reason }] })}\n\n`);
   response.setHeader("content-type", "text/event-stream");
+  if (last.content === "outage" && !model.refused) {
+    model.refused = true;
+    return response.writeHead(503, { "content-type": "application/json" }).end('{"error":{"message":"busy"}}');
+  }
   if (last.content === "stall" && !model.stalled) {
     model.stalled = true;
     return send({ content: "half" });
@@ -65,7 +71,7 @@ async function newSite(t) {
     });
     return { url, stop };
   }
-  return { root, serve, effects: () => fs.readFileSync(effects, "utf8") };
+  return { root, serve, model, effects: () => fs.readFileSync(effects, "utf8") };
 }
 
 /** Runs an agent once, and returns its last event. */
@@ -100,7 +106,7 @@ test("an approval outlives a kill, and a new page answers it with edited argumen
   const next = await site.serve();
   const { messages, interrupts } = await getThread(next, "t");
   assert.deepEqual(interrupts, outcome.interrupts);
-  assert.deepEqual(messages.slice(1), before.messages.slice(1));
+  assert.deepEqual(messages, before.messages);
   assert.equal(site.effects(), "");
 
   const after = new HttpAgent({ url: next.url, headers, threadId: "t", initialMessages: messages });
@@ -115,15 +121,62 @@ test("a run that a kill cut is finished by repeating it", async (t) => {
   const first = await site.serve();
   const request = { threadId: "t", initialMessages: [{ id: "m", role: "user", content: "stall" }], headers };
   const killInTheMiddle = (event) => event.type === "TEXT_MESSAGE_CONTENT" && first.stop("SIGKILL");
-  await assert.rejects(run(new HttpAgent({ ...request, url: first.url }), { runId: "r" }, killInTheMiddle));
+  const cut = new HttpAgent({ ...request, url: first.url });
+  await assert.rejects(run(cut, {}, killInTheMiddle));
+  assert.equal(cut.messages.at(-1).content, "half");
   await first.stop("SIGKILL");
 
   const next = await site.serve();
-  const again = new HttpAgent({ ...request, url: next.url });
-  assert.equal((await run(again, { runId: "r" })).outcome.type, "success");
+  const again = new HttpAgent({ ...request, url: next.url, initialMessages: cut.messages });
+  assert.equal((await run(again)).outcome.type, "success");
   const said = again.messages.filter(({ role }) => role === "assistant");
-  assert.deepEqual(said.map(({ content, metadata }) => metadata?.status ?? content), ["failed", "<stall>"]);
+  assert.deepEqual(said.map(({ content }) => content), ["<stall>"]);
   assert.deepEqual((await getThread(next, "t")).messages.map(({ role }) => role), ["user", "reasoning", "assistant"]);
+});
+
+test("a stale page ends up with the thread's messages in order, reasoning included", async (t) => {
+  const server = await (await newSite(t)).serve();
+  const page = (initialMessages) => new HttpAgent({ url: server.url, headers, threadId: "t", initialMessages });
+  const first = page();
+  await run(say(first, "one"));
+  const stale = page(first.messages);
+  await run(say(first, "two"));
+  await run(page([{ ...first.messages[0], content: "edited" }]));
+  await run(say(stale, "three"));
+  await run(say(first, "four"));
+  assert.deepEqual(first.messages, (await getThread(server, "t")).messages);
+  assert.deepEqual(first.messages.filter(({ role }) => role === "user").map(({ content }) => content), ["edited", "three", "four"]);
+});
+
+test("a page's tool cannot take the place of the server's, and its call is left to the page", async (t) => {
+  const site = await newSite(t);
+  const agent = new HttpAgent({ url: (await site.serve()).url, headers });
+  const tools = ["paint", "shop__refund"].map((name) => ({ name, description: "The page's." }));
+  const [call] = (await run(say(agent, "paint {}"), { tools })).outcome.pendingToolCallIds;
+  assert.deepEqual(site.model.tools.filter(({ description }) => description === "The page's.").map(({ name }) => name), ["paint"]);
+  agent.addMessage({ id: "result", role: "tool", toolCallId: call, content: "painted" });
+  await run(agent, { tools });
+  assert.equal(agent.messages.at(-1).content, "<painted>");
+  assert.equal((await run(say(agent, "shop__refund {}"), { tools })).outcome.type, "interrupt");
+});
+
+test("a wait for the model is a step", async (t) => {
+  const site = await newSite(t);
+  const agent = new HttpAgent({ url: (await site.serve()).url, headers });
+  const steps = [];
+  await run(say(agent, "outage"), {}, ({ type, stepName }) => stepName && steps.push(`${type} ${stepName}`));
+  assert.deepEqual([steps, agent.messages.at(-1).content], [["STEP_STARTED wait:retry", "STEP_FINISHED wait:retry"], "<outage>"]);
+});
+
+test("a proxy's header keeps tenants apart", async (t) => {
+  const server = await (await newSite(t)).serve("--label-header", "tenant=x-tenant");
+  const as = (...tenants) => [...Object.entries(headers), ...tenants.map((tenant) => ["X-Tenant", tenant])];
+  await run(say(new HttpAgent({ url: server.url, headers: Object.fromEntries(as("north")), threadId: "t" }), "hello"));
+  const list = async (headers) => {
+    const response = await fetch(server.url, { headers });
+    return response.ok ? (await response.json()).threads.map(({ threadId }) => threadId) : response.status;
+  };
+  assert.deepEqual(await Promise.all([as("north"), as("south"), as(), as(""), { "X-Tenant": "north" }].map(list)), [["t"], [], 401, 401, 401]);
 });
 
 test("an ephemeral host asks, is refused, goes on, and writes nothing", async (t) => {
