@@ -21,6 +21,10 @@ type admission struct {
 	found recognition
 	// isSpent says that all that the request brought has been submitted.
 	isSpent bool
+	// idWasTaken says that the thread has had a turn under the id of the request's, so all of it must be read.
+	idWasTaken bool
+	// gone is a message that once started a turn, of which the thread has no trace: it was withdrawn or pruned.
+	gone *clientMessage
 }
 
 // approver is what [Config.Approver] said of a request.
@@ -32,6 +36,7 @@ type approver struct {
 // errMovedOn says that the thread is no longer as it was read.
 var errMovedOn = refuse(http.StatusServiceUnavailable, "this thread is changing too fast: send the same request again")
 
+// maxReadings is how often a request reads its thread, beside what it takes to pass over messages that are gone.
 const maxReadings = 8
 
 // admit reads the thread and acts on the request. If the thread turns out to have changed, it does so again.
@@ -40,18 +45,11 @@ func (a *admission) admit(ctx context.Context) (*run, error) {
 	if _, err := fold.NewIntake(a.request, fold.UpdatePage{Turn: a.request, Page: a.input.page}); err != nil {
 		return nil, err
 	}
-	idIsTaken := false
-	for range maxReadings {
-		if err := a.read(ctx, idIsTaken); err != nil {
+	for range maxReadings + 2*len(a.input.prompts()) {
+		if err := a.read(ctx); err != nil {
 			return nil, err
 		}
-		run, err := a.act(ctx)
-		switch reason := rejectionReason(err); {
-		case reason == event.CommandIDConflict && idIsTaken:
-			return nil, refuse(http.StatusConflict, "this message's id is that of one that was withdrawn or pruned: send it under a new id")
-		case reason == event.CommandIDConflict:
-			idIsTaken = true
-		case reason != event.InvalidTarget && !errors.Is(err, errMovedOn):
+		if run, err := a.act(ctx); !errors.Is(err, errMovedOn) {
 			return run, err
 		}
 	}
@@ -65,12 +63,12 @@ func rejectionReason(err error) event.Outcome {
 	return ""
 }
 
-func (a *admission) read(ctx context.Context, everywhere bool) (err error) {
+func (a *admission) read(ctx context.Context) (err error) {
 	a.view, err = a.thread.view(ctx)
 	if err != nil && (!is[*host.NotFoundError](err) || len(a.input.resume) > 0) {
 		return err
 	}
-	a.found, err = recognize(ctx, a, everywhere)
+	a.found, err = recognize(ctx, a)
 	return err
 }
 
@@ -124,11 +122,18 @@ func (a *admission) submit(ctx context.Context, turn *newTurn) error {
 		return err
 	}
 	ack, err := a.thread.submit(ctx, turn.id, turn.command)
-	if err == nil && ack.Replayed {
+	switch reason := rejectionReason(err); {
+	case reason == event.InvalidTarget: // The turns to replace have logged more.
+	case reason == event.CommandIDConflict && !a.idWasTaken:
+		a.idWasTaken = true
+	case reason == event.CommandIDConflict && len(turn.messages) > 0:
+		a.gone, a.idWasTaken = turn.messages[0], false
+	case reason == event.CommandIDConflict, err == nil && ack.Replayed:
 		a.isSpent = true
-		return errMovedOn
+	default:
+		return err
 	}
-	return err
+	return errMovedOn
 }
 
 // updatePage needs no lasting id, since the same again changes nothing.

@@ -137,13 +137,16 @@ func TestStopWithdrawsQueuedPromptsToo(t *testing.T) {
 	s := newShop()
 	p := serve(t, inMemory(), s).open()
 	p.add(user("slow")).start("").until("TEXT_MESSAGE_CONTENT").drop()
-	p.add(user("refund it")).start("")
+	withdrawn := user("refund it")
+	missed := p.replica.open(p.add(withdrawn).start("").messages...)
 	contains(t, p.request(http.MethodPost, "/agui/t/cancel", "").text(), `"cancelled":true`)
 	equal(t, p.finish().last().Outcome.Type, "cancelled")
-	p.start("").finish()
 	p.shows("slow", "first hälf, ")
-	steps, _ := s.counts()
-	equal(t, steps, 1)
+
+	// A tab that missed the stop does not bring the withdrawn prompt back.
+	missed.start("").finish()
+	missed.shows("slow", "first hälf, ")
+	contains(t, p.add(withdrawn).say("hello").text(), "3 messages")
 }
 
 func TestOneMessageFromManyRequestsAtOnceStartsOneTurn(t *testing.T) {
@@ -156,6 +159,19 @@ func TestOneMessageFromManyRequestsAtOnceStartsOneTurn(t *testing.T) {
 	requests.Wait()
 	steps, _ := s.counts()
 	equal(t, steps, 1)
+}
+
+func TestARequestWithOneMoreMessageDoesNotRepeatTheFirst(t *testing.T) {
+	for range 20 {
+		p := serve(t, inMemory(), newShop()).open(user("one"))
+		var requests sync.WaitGroup
+		for _, body := range []string{p.body(""), p.add(user("two")).body("")} {
+			requests.Go(func() { contains(t, p.post(body).text(), "RUN_FINISHED") })
+		}
+		requests.Wait()
+		prompts := slices.DeleteFunc(p.thread().Messages, func(m chatMessage) bool { return m.Role != "user" })
+		equal(t, contents(prompts), []string{"one", "two"})
+	}
 }
 
 func TestAnEditReplacesItsTurnAndTheLaterOnes(t *testing.T) {

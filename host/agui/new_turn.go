@@ -23,7 +23,7 @@ type newTurn struct {
 // It checks the command, so that a bad request changes nothing.
 func (a *admission) newTurn(ctx context.Context) (turn *newTurn, err error) {
 	last := a.input.indexOfLast(roleUser)
-	if last < 0 || a.isSpent {
+	if last < 0 || a.isSpent || a.input.messages[last] == a.gone {
 		return nil, nil
 	}
 	message := a.input.messages[last]
@@ -50,7 +50,7 @@ func (a *admission) turnOfNewMessages() (*newTurn, error) {
 	turn := &newTurn{}
 	var inputs []host.Input
 	for _, m := range slices.Backward(a.input.prompts()) {
-		if a.found.prompts[m] != nil {
+		if a.found.prompts[m] != nil || m == a.gone {
 			break
 		}
 		if isLast := len(inputs) == 0; isLast {
@@ -64,11 +64,13 @@ func (a *admission) turnOfNewMessages() (*newTurn, error) {
 			inputs, turn.messages = append(inputs, input), append(turn.messages, m)
 		}
 	}
+	slices.Reverse(inputs)
+	slices.Reverse(turn.messages)
+	// The first message names the turn, so a request that has one more cannot start it again beside this one.
 	turn.id = a.thread.commandID("agui message", turn.messages[0].ID())
 	if a.input.regenerates {
 		turn.id = a.regenerationID() // The same request again must not replace this turn.
 	}
-	slices.Reverse(inputs)
 	turn.command = a.startTurn(inputs)
 	return turn, nil
 }

@@ -59,8 +59,8 @@ type guess struct {
 	prompt  knownPrompt
 }
 
-// recognize looks for a request in its thread. With everywhere, it reads all of the thread.
-func recognize(ctx context.Context, a *admission, everywhere bool) (recognition, error) {
+// recognize looks for a request in its thread.
+func recognize(ctx context.Context, a *admission) (recognition, error) {
 	r := &recognizer{admission: a, sought: a.input.prompts()}
 	r.prompts = map[*clientMessage]*knownPrompt{}
 	if a.view == nil {
@@ -87,7 +87,7 @@ func recognize(ctx context.Context, a *admission, everywhere bool) (recognition,
 		if oldest = turn.id; turn == r.latest || turn == r.own || turn == r.askedIn {
 			next = turn
 		}
-		if next == nil && !everywhere && r.hasFoundAll() {
+		if next == nil && !a.idWasTaken && r.hasFoundAll() {
 			break
 		}
 	}

@@ -128,7 +128,7 @@ func TestAStoreThatCannotBeReachedIs503(t *testing.T) {
 	store := must(postgres.Connect(t.Context(), cluster.URL(), postgres.Options{}))
 	t.Cleanup(func() { _ = store.Close() })
 	r := serve(t, store, newShop())
-	cluster.Stop()
+	cluster.Crash()
 	r.refused(r.request(http.MethodGet, "/healthz", ""), http.StatusServiceUnavailable, "store")
 	for _, answer := range []response{r.post(prompt("r", "hello")), r.request(http.MethodGet, "/agui", ""), r.request(http.MethodGet, "/agui/t", "")} {
 		r.refused(answer, http.StatusServiceUnavailable, "send the same request again")
@@ -210,6 +210,7 @@ func TestAPrunedThreadSaysSo(t *testing.T) {
 	thread := r.thread()
 	equal(t, thread.Truncated, true)
 	equal(t, thread.Messages[0].Content, any("two"))
-	equal(t, contents(r.run(prompt("r1", "one"))[1].Messages), contents(thread.Messages))
-	r.refused(r.post(prompt("r1", "edited")), http.StatusConflict, "pruned")
+	for _, retry := range []string{prompt("r1", "one"), strings.Replace(prompt("r1", "one"), `"r1"`, `"r3"`, 1)} {
+		equal(t, contents(r.run(retry)[1].Messages), contents(thread.Messages))
+	}
 }

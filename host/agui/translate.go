@@ -90,6 +90,8 @@ func (t *translator) noteProgress(fact event.Event) {
 	case *event.TurnStarted:
 		t.isShowing = t.isShowing || fact.Turn == t.first
 		t.isStale = t.isStale || fact.Turn != t.first // Only a snapshot can show a prompt.
+	case *event.ItemEnded:
+		t.isStale = t.isStale || !t.isShowing && fact.Type != event.Compaction
 	case *event.TurnEnded:
 		if fact.Turn == t.last {
 			t.turnEnd = fact
