@@ -14,3 +14,9 @@ func (r Acted) Late(call event.ID) CompleteCall {
 	}
 	return command
 }
+
+// isLateResult reports whether a host is passing on what its own tool did. That is a fact, whatever the session's mode has become.
+func (in Intake) isLateResult() bool {
+	complete, ok := in.command.(CompleteCall)
+	return ok && in.id == LateResultFor(complete.Call)
+}

@@ -59,7 +59,7 @@ func (s *State) CheckSender(in Intake) error {
 
 // admitSender refuses a new command for its sender's pool or ceiling.
 func (s *State) admitSender(in Intake, env Env) error {
-	if in.sender != nil && reachesModel(in.command) {
+	if in.sender != nil && reachesModel(in.command) && !in.isLateResult() {
 		if err := in.sender.checkMayGiveWork(s, in.command); err != nil {
 			return err
 		}

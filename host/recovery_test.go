@@ -8,6 +8,7 @@ import (
 
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
 
@@ -80,4 +81,22 @@ func TestAVisitSyncsTheCommitThatItReplays(t *testing.T) {
 			w.Errorf("the retry is answered %+v, %v after %d syncs", ack, err, syncs)
 		}
 	}, func(s *setup) { s.disk.FS = fs })
+}
+
+func TestALateSuccessIsLoggedAboveItsHostsCeiling(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s := w.start()
+		w.submit(s, say("pay"))
+		w.reply("", "pay")
+		w.decide(s, host.AllowOnce)
+		w.ok(s.Close(w.Context()))
+		call := w.puppet.actions[0].Item
+
+		wider := w.beside(policy(event.AllowAll, event.AllowAll))
+		wider.submit(wider.resume(s.ID()), host.SetApprovalMode{Mode: event.AllowAll})
+		ack, err := w.Submit(w.Context(), s.ID(), fold.LateResultFor(call), host.CompleteCall{Call: call, Result: "paid"})
+		if err != nil || ack.Outcome != event.Late {
+			w.Errorf("the result is answered %+v, %v", ack, err)
+		}
+	})
 }

@@ -206,6 +206,7 @@ func (h *Host) CloseSession(ctx context.Context, session ID) error {
 			},
 			stored: func(w *stored.Writer) error {
 				env := h.env(nil)
+				env.StoreFailed = h.setbacks.has(session)
 				if err := checkPins(w.State); err != nil {
 					return errors.Join(err, w.Abandon())
 				}
