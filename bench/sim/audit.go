@@ -2,7 +2,9 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"path/filepath"
 	"reflect"
 	"slices"
 
@@ -134,15 +136,18 @@ func (w *world) require(s *session, e event.Event, problem problem) {
 }
 
 // reviewCommit checks each event of a commit against the model, before the store is given it.
-func (w *world) reviewCommit(p *process, s *session, events []event.Event) {
-	r := review{world: w, session: s, host: p}
+func (w *world) reviewCommit(p *process, s *session, events []event.Event, now event.Time) {
+	r := review{world: w, session: s, host: p, now: now}
 	for _, e := range events {
 		w.require(s, e, r.check(e))
 		r.count(e)
+		r.noteExcuses(e)
 		w.applyToModel(s, e)
+		s.isLoaded = s.isLoaded || r.isLoad
 	}
+	w.require(s, events[0], cmp.Or(r.checkEarlyEnds(), r.checkVisit()))
 	if r.isLoad {
-		s.hostFailed, s.lastReply = false, noReply
+		s.lastReply = noReply
 	}
 }
 
@@ -164,6 +169,7 @@ func (w *world) beforeCreate(p *process, id host.ID, commits []eventlog.Commit) 
 	w.replay(s)
 	if s.source != nil {
 		w.checkCopy(s)
+		s.inheritedEffects = s.effectsAtFork
 	} else if created := s.events[0].(*event.SessionCreated); created.Call != (host.ID{}) {
 		w.linkChild(p, s, created)
 	}
@@ -190,4 +196,16 @@ func sameEvent(a, b event.Event) bool {
 	first.Add(a)
 	second.Add(b)
 	return bytes.Equal(first.Payload(), second.Payload())
+}
+
+// afterRead takes what a reader is shown as promised, even a commit whose append failed.
+func (w *world) afterRead(ctx context.Context, s *session, head event.Seq) {
+	switch {
+	case head <= s.promised:
+	case w.medium.hasLostBytes(filepath.Join(w.folder(s), "wal")):
+		s.showedUnstored = true // A reader cannot tell that the writer's fsync failed.
+	default:
+		w.audit(ctx, s)
+		s.promised = head
+	}
 }

@@ -16,6 +16,9 @@ func (w *world) linkChild(p *process, child *session, created *event.SessionCrea
 	case other != nil:
 		w.violated("%s and %s are children of the same call of %s", other, child, parent)
 	}
+	if parent.erased {
+		w.violated("%s is made after the erasure of its parent", child)
+	}
 	child.parent, child.call = parent, created.Call
 	w.children[created.Call] = child
 	w.stats[Children]++
@@ -33,8 +36,7 @@ func (w *world) armAfterChildStage(p *process) {
 
 // hasChildStage reports whether events, which a session is about to store, take its child call or its parent's to another stage.
 func (s *session) hasChildStage(events []event.Event) bool {
-	calls := s.model.openCalls()
-	waitsForChild := len(calls) > 0 && calls[0].Child != "" && calls[0].running
+	waitsForChild := slices.ContainsFunc(s.model.openCalls(), (*modelCall).isRunningChild)
 	return slices.ContainsFunc(events, func(e event.Event) bool {
 		switch e.(type) {
 		case *event.ChildStarted, *event.ApprovalResolved, *event.PromptSettled:
@@ -46,20 +48,25 @@ func (s *session) hasChildStage(events []event.Event) bool {
 	})
 }
 
-// workingChild returns the child that a session waits for, unless it waits for a person on that child's behalf. Otherwise it returns nil.
+// workingChild returns a child that a session waits for, unless it waits for a person on that child's behalf. Otherwise it returns nil.
 func (w *world) workingChild(s *session) *session {
-	calls := s.model.openCalls()
-	if len(calls) == 0 || s.model.turn.parked() {
+	var working []*session
+	for _, call := range s.model.openCalls() {
+		if child := w.children[call.item]; child != nil && child.exists() {
+			working = append(working, child)
+		}
+	}
+	if len(working) == 0 || s.model.turn.parked() {
 		return nil
 	}
-	if child := w.children[calls[0].item]; child != nil && child.exists() {
-		return child
-	}
-	return nil
+	return pick(w, working...)
 }
 
 // exists reports whether the session is sure to be in the store.
-func (s *session) exists() bool { return s.promised > 0 && !s.mayBeGone }
+func (s *session) exists() bool { return s.promised > 0 && !s.mayBeGone && !s.erasureBegun() }
+
+// isKnownToClients reports whether a client can have learnt the id of a session that was stored.
+func (s *session) isKnownToClients() bool { return s.wasOpened || s.parent != nil && s.promised > 0 }
 
 // ancestors returns the sessions above a child, up to the first that may be gone.
 func (s *session) ancestors() (ancestors []*session) {

@@ -26,10 +26,37 @@ func (w *world) sendSomeInput(ctx context.Context, s *session) {
 		}
 	case runnerWaits && !w.oneIn(6):
 		w.instructSomeRunner(s)
-	case s.exists() && (s.wasOpened || s.parent != nil) && w.oneIn(3):
-		w.submitByID(ctx, s, w.newCommand(s, w.someCommand(s)))
+	case w.oneIn(3):
+		w.submitByID(ctx, s)
 	default:
 		w.resume(ctx, s)
+	}
+}
+
+// pressOn takes a session's family many steps further, with no fault of a host's. A repeated effect needs a long chain of them.
+func (w *world) pressOn(ctx context.Context, s *session) {
+	root := s.root()
+	for range 4 + w.rng.IntN(12) {
+		busy := slices.DeleteFunc(w.family(root), func(s *session) bool { return len(s.waitingRunners()) == 0 })
+		switch news := w.someNewsOfACall(root); {
+		case !root.exists() || !root.wasOpened:
+			return
+		case w.oneIn(8):
+			w.returnLate(ctx, root)
+		case news != nil && w.oneIn(8):
+			w.sendByID(ctx, w.runnerFor(root), root, w.newCommand(root, news))
+		case len(busy) > 0 && w.oneIn(12):
+			w.sendByID(ctx, w.runnerFor(root), root, w.newCommand(root, host.Cancel{}))
+		case len(busy) > 0:
+			w.instructSomeRunner(pick(w, busy...))
+		case root.model.turn.parked():
+			w.sendByID(ctx, w.runnerFor(root), root, w.newCommand(root, w.someDecision(root.model.turn)))
+		case root.hasWork():
+			w.elapse(moment)
+		default:
+			w.sendByID(ctx, w.runnerFor(root), root, w.newCommand(root, host.StartTurn{Input: host.Input{Text: w.someText()}}))
+		}
+		w.settle(ctx)
 	}
 }
 
@@ -62,28 +89,19 @@ func (w *world) inOneCommit(s *session, post func()) {
 func (w *world) newCommand(s *session, body host.Command) *command {
 	c := &command{id: w.newID(), body: body}
 	s.commands = append(s.commands, c)
-	w.sent[c.id] = body
+	w.sent[c.id], w.commands[c.id] = body, c
 	return c
 }
 
 func (w *world) submit(s *session, body host.Command) { w.send(s, w.newCommand(s, body)) }
 
-func (w *world) send(s *session, c *command) { s.handle.Enqueue(c.id, c.body, w.answerTo(s, c)) }
-
-func (w *world) answerTo(s *session, c *command) func(host.Ack, error) {
-	rec := w.recorder
-	return func(ack host.Ack, err error) {
-		rec.record(func() { rec.answers = append(rec.answers, submissionResult{s, c, answer{ack, err}}) })
-	}
-}
-
-// submitByID sends a command through a host, which loads the session if it must. Nobody then follows it, so it can unload.
-func (w *world) submitByID(ctx context.Context, s *session, c *command) {
-	p := s.holder
-	if p == nil || w.oneIn(10) {
-		p = w.anyProcess()
-	}
-	w.request(s, func() { w.answerTo(s, c)(p.host.Submit(ctx, s.id, c.id, c.body)) })
+// send gives a command to the handle that a client has.
+func (w *world) send(s *session, c *command) {
+	p, rec := s.holder, w.recorder
+	c.senders = append(c.senders, p)
+	s.handle.Enqueue(c.id, c.body, func(ack host.Ack, err error) {
+		rec.record(func() { rec.answers = append(rec.answers, submissionResult{s, c, p, answer{ack, err}}) })
+	})
 }
 
 // reuseCommandID sends another payload under an id that has been answered.
@@ -93,7 +111,10 @@ func (w *world) reuseCommandID(ctx context.Context, s *session, c *command) {
 	}
 	var got answer
 	handle := s.handle
-	w.await(func() { got.ack, got.err = handle.Submit(ctx, c.id, host.SetModel{Model: "impostor"}) })
+	got.err = w.await(ctx, &request{name: "an impostor", process: s.holder, session: s, intent: maintains, call: func(ctx context.Context) (err error) {
+		got.ack, err = handle.Submit(ctx, c.id, host.SetModel{Model: "impostor"})
+		return err
+	}})
 	if got.outcome() != event.CommandIDConflict && !errors.Is(got.err, errInjected) {
 		w.violated("%s: another payload under the id of %s was answered %s", s, c, got)
 	}
@@ -135,6 +156,9 @@ func (w *world) someCommand(s *session) host.Command {
 	if s.model.turn.parked() && !w.oneIn(4) {
 		return w.someDecision(s.model.turn)
 	}
+	if news := w.someNewsOfACall(s); news != nil && w.oneIn(4) {
+		return news
+	}
 	input := host.Input{Text: w.someText()}
 	switch w.rng.IntN(20) {
 	case 0, 1:
@@ -156,6 +180,9 @@ func (w *world) someCommand(s *session) host.Command {
 	if s.awaited() || w.oneIn(5) {
 		return host.SetApprovalMode{Mode: pick(w, modes...)}
 	}
+	if s.model.lastTerminal == event.Failed && !s.hasWork() && w.oneIn(2) {
+		return host.RetryTurn{}
+	}
 	return host.StartTurn{Input: input, IfBusy: pick(w, host.IfBusyQueue, host.IfBusyQueue, host.IfBusySteer, host.IfBusySteer, host.IfBusyReplace)}
 }
 
@@ -167,7 +194,7 @@ func (w *world) someDecision(parked *modelTurn) host.Command {
 			Choice: pick(w, host.AllowOnce, host.AllowOnce, host.AllowSession, host.Abort),
 		}
 		if w.oneIn(5) && parked.approval.Call.Child == "" {
-			decision.Args = pick[event.JSON](w, `{"n":1}`, `{"n":3}`)
+			decision.Args = w.someArgs()
 		}
 		return decision
 	case w.oneIn(3):

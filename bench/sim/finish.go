@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -15,11 +14,20 @@ const maxIdleRounds = 6
 // those of a pool with no client at all, unless they wait for a person, and the rest once a client comes.
 func (w *world) finish(ctx context.Context) {
 	w.finishing = true
+	w.calmDown(ctx)
 	if !w.ephemeral {
 		w.processes[0].fs.die(powerCut)
 	}
 	w.expireDrains()
 	w.settle(ctx)
+	for _, s := range w.sessions {
+		if s.subscriber != nil {
+			w.subscribe(ctx, s)
+		}
+		if s.exists() && s.awaited() && w.oneIn(2) { // Wherever this takes a child, its parent must not be held up.
+			w.sendByID(ctx, pick(w, w.processes...), s, w.newCommand(s, host.Rename{Name: "touched"}))
+		}
+	}
 	w.workUntilNone(ctx, "with no client", (*session).hasWorkForPool, w.finishRunners)
 
 	for _, s := range w.sessions {
@@ -34,10 +42,42 @@ func (w *world) finish(ctx context.Context) {
 			w.answerPending(ctx, s)
 		}
 	})
+	w.checkRequestsEnd()
 	for _, s := range w.sessions {
+		if s.erasing && s.deleted && !w.ephemeral { // Any host finishes an erasure that was interrupted.
+			w.checkErased(ctx, s)
+		}
 		if !w.ephemeral && s.changed {
 			w.audit(ctx, s)
 		}
+	}
+}
+
+// calmDown ends all faults, and gives the hosts that are up a minute in which to catch up by themselves.
+func (w *world) calmDown(ctx context.Context) {
+	for _, p := range w.processes {
+		p.fs.arm(noFault, 0, 0)
+		p.factoryIsDown.Store(false)
+	}
+	for range maxIdleRounds {
+		w.elapse(moment)
+		w.settle(ctx)
+	}
+	w.checkResultsAreKept()
+	w.checkNoneOverdue()
+}
+
+// checkRequestsEnd requires that, with no work left, each request returns and each subscriber catches up.
+func (w *world) checkRequestsEnd() {
+	for round := 0; ; round++ {
+		i := slices.IndexFunc(w.requests, (*request).isBehind)
+		if i < 0 {
+			return
+		}
+		if r := w.requests[i]; round == maxIdleRounds {
+			w.violated("%s: %s is stuck", r.session, r)
+		}
+		w.elapse(moment)
 	}
 }
 
@@ -76,28 +116,30 @@ func (w *world) workUntilNone(ctx context.Context, how string, unfinished func(*
 			continue
 		}
 		idleRounds++
-		for _, p := range w.processes {
-			w.fireTimers(p, func(*timer) bool { return true })
-		}
+		w.elapse(w.untilNextDue())
 	}
 }
 
 // finishRunners has each of a session's waiting runners return, and ask for nothing more.
 func (w *world) finishRunners(s *session) {
 	for len(s.waitingRunners()) > 0 {
-		w.instruct(s, s.waitingRunners()[0], instruction{reply: host.Reply{Answer: "done"}})
+		c := s.waitingRunners()[0]
+		w.instruct(c, plainEnding(c))
 		w.runHosts()
 	}
 }
 
 func (w *world) attach(ctx context.Context, s *session) {
 	if s.handle == nil {
-		w.open(ctx, cmp.Or(s.holder, w.anyProcess()), s)
+		w.open(ctx, w.runnerFor(s), s)
 	}
 }
 
 func (w *world) retryUnanswered(ctx context.Context, s *session) {
 	w.attach(ctx, s)
+	if s.handle == nil {
+		return
+	}
 	w.inOneCommit(s, func() {
 		for _, c := range s.commands {
 			if c.first == nil {

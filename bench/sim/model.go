@@ -15,17 +15,24 @@ type model struct {
 	forkCut event.Seq
 	settled map[host.ID]settlement
 
-	turn      *modelTurn // nil if none is running
-	queue     []*event.TurnQueued
-	started   map[host.ID]bool
-	terminals map[host.ID]event.Status
-	delivered map[host.ID]bool // commands whose input is in the transcript
-	pools     map[string]bool  // of all its turns
+	turn         *modelTurn // nil if none is running
+	queue        []*event.TurnQueued
+	started      map[host.ID]bool
+	terminals    map[host.ID]event.Status
+	lastTerminal event.Status
+	delivered    map[host.ID]bool // commands whose input is in the transcript
+	pools        map[string]bool  // of all its turns
+	lastPool     string           // of the last turn that started
 	// parentTurn is the turn that a parent's call has asked for, in a child session.
 	parentTurn host.ID
 
 	open  map[host.ID]bool
 	ended map[host.ID]bool
+
+	endings     map[host.ID]*event.ItemEnded // of calls
+	resolutions map[host.ID]event.Standing   // of calls whose outcome was unknown
+	wait        *event.WaitBegan             // of all that is under way
+	waits       int                          // that have begun
 
 	mode   event.Mode
 	grants map[string]bool // by tool
@@ -51,12 +58,13 @@ type modelTurn struct {
 	steps       int // model calls that have ended
 	compactions int // of the present step
 	suspensions int
-	crashes     int // since a step, a call or a compaction last ended
+	crashes     int          // since a step, a call or a compaction last ended, or began to wait
+	failures    []event.Time // when each wait after a failed attempt at the present step was due
+	steered     bool
 
 	calls    []*modelCall // that have not ended, in order
 	approval *event.ApprovalRequested
 	prompt   *event.PromptRequested
-	unknown  map[toolUse]bool // of the undeclared calls that were cut short
 }
 
 func (t *modelTurn) parked() bool { return t != nil && (t.approval != nil || t.prompt != nil) }
@@ -66,6 +74,7 @@ func newModel(sent map[host.ID]host.Command) *model {
 		sent: sent, settled: map[host.ID]settlement{},
 		started: map[host.ID]bool{}, terminals: map[host.ID]event.Status{}, delivered: map[host.ID]bool{}, pools: map[string]bool{},
 		open: map[host.ID]bool{}, ended: map[host.ID]bool{}, grants: map[string]bool{}, pins: map[fact]event.JSON{},
+		endings: map[host.ID]*event.ItemEnded{}, resolutions: map[host.ID]event.Standing{},
 	}
 }
 
@@ -107,6 +116,10 @@ func (m *model) apply(e event.Event) problem {
 		return m.endItem(e)
 	case *event.StepEnded, *event.TurnSuspended, *event.TurnEnded:
 		return m.applyToTurn(e)
+	case *event.WaitBegan:
+		return m.beginWait(e)
+	case *event.WaitEnded:
+		m.endWait(e)
 	default:
 		return m.applyToCall(e)
 	}
@@ -135,7 +148,8 @@ func (m *model) receive(e *event.CommandReceived) problem {
 
 func (m *model) settle(e *event.CommandSettled) problem {
 	_, steers := m.sent[e.Command].(host.Steer)
-	delivers := e.Outcome == event.Started || e.Outcome == event.Steered || steers && e.Outcome == event.Accepted
+	_, retries := m.sent[e.Command].(host.RetryTurn)
+	delivers := e.Outcome == event.Started && !retries || e.Outcome == event.Steered || steers && e.Outcome == event.Accepted
 	switch {
 	case m.settled[e.Command].seq != 0:
 		return "the command was admitted twice"
@@ -173,8 +187,9 @@ func (m *model) startTurn(e *event.TurnStarted) problem {
 		}
 		m.queue = m.queue[1:]
 	}
+	m.lastPool = e.Pool
 	m.started[e.Turn], m.pools[e.Pool] = true, true
-	m.turn = &modelTurn{TurnStarted: *e, unknown: map[toolUse]bool{}}
+	m.turn = &modelTurn{TurnStarted: *e}
 	return ""
 }
 
@@ -186,15 +201,15 @@ func (m *model) applyToTurn(e event.Event) problem {
 	switch e := e.(type) {
 	case *event.StepEnded:
 		t.steps++
-		t.compactions, t.crashes = 0, 0
+		t.compactions, t.crashes, t.failures = 0, 0, nil
 	case *event.TurnSuspended:
 		return t.suspend(e.Crash)
 	case *event.TurnEnded:
-		if e.Turn != t.Turn || len(m.open) > 0 {
-			return "the turn ended twice, or before its items"
+		if e.Turn != t.Turn || len(m.open) > 0 || m.wait != nil {
+			return "the turn ended twice, or before its items or its wait"
 		}
 		m.turn = nil
-		m.terminals[e.Turn] = e.Terminal
+		m.terminals[e.Turn], m.lastTerminal = e.Terminal, e.Terminal
 	}
 	return ""
 }
@@ -205,7 +220,7 @@ const survivedCrashes = 3
 func (t *modelTurn) suspend(crash bool) problem {
 	t.suspensions++
 	// While a child works, a crash counts against the child.
-	if crash && (len(t.calls) == 0 || t.calls[0].Child == "") {
+	if crash && !slices.ContainsFunc(t.calls, (*modelCall).isRunningChild) {
 		t.crashes++
 	}
 	for _, call := range t.calls {
@@ -228,7 +243,7 @@ func (m *model) startItem(e *event.ItemStarted) problem {
 	}
 	m.open[e.ID] = true
 	if e.Type == event.ToolCall {
-		m.turn.calls = append(m.turn.calls, &modelCall{Call: *e.Call, item: e.ID, proposed: useOf(e.Call)})
+		m.turn.calls = append(m.turn.calls, &modelCall{Call: *e.Call, item: e.ID})
 	}
 	return ""
 }
@@ -264,5 +279,6 @@ func (m *model) deliver(message *event.ItemEnded) problem {
 		return "the input was delivered twice, or changed"
 	}
 	m.delivered[message.Command] = true
+	m.turn.steered = m.turn.steered || message.Steered
 	return ""
 }

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
@@ -14,25 +13,33 @@ const maxParallelCalls = 8
 type modelCall struct {
 	event.Call // with a person's edit, if there is one
 	item       host.ID
-	proposed   toolUse // as the model wrote it
 
 	permits  int
 	running  bool
-	cutShort bool
+	cutShort bool // a run of it may have had its effect, and has given no answer
+	deferred bool
+	wait     *event.WaitBegan
 	child    host.ID
 
-	approved          bool // by a person
-	decidedInThisLoad bool
-	withdrawn         bool // an approval of it was aborted
+	approved               bool // by a person
+	approvedDespiteWarning bool
+	decidedInThisLoad      bool
+	withdrawn              bool // an approval of it was aborted
+}
+
+func (c *modelCall) isRunningChild() bool { return c.Child != "" && c.running }
+
+func (c *modelCall) mayRunBeside(other *modelCall) bool {
+	return c.Effect == event.ReadOnly && other.Effect == event.ReadOnly || c.Parallel && other.Parallel
 }
 
 // toolUse is what equal calls have in common.
-type toolUse struct{ tool, args string }
-
-// useOf relies on the schedule's arguments, whose spellings differ only in spaces.
-func useOf(call *event.Call) toolUse {
-	return toolUse{call.Tool, strings.ReplaceAll(string(call.Args), " ", "")}
+type toolUse struct {
+	tool string
+	args orderArgs
 }
+
+func useOf(call *event.Call) toolUse { return toolUse{call.Tool, argsOf(*call)} }
 
 func (m *model) openCalls() []*modelCall {
 	if m.turn == nil {
@@ -75,27 +82,31 @@ func (m *model) applyToCall(e event.Event) problem {
 		m.turn.prompt = nil
 	case *event.ApprovalResolved:
 		return m.resolve(e)
+	case *event.CallResolved:
+		m.resolutions[e.Call.Item] = e.Call.Standing
+	case *event.CallReconciled:
+		if call := m.call(e.Item); call != nil && e.Finding != event.CannotTell {
+			call.cutShort = false
+		}
 	}
 	return ""
 }
 
 func (m *model) permit(call *modelCall) problem {
 	switch {
-	case call == nil || call.running:
-		return "the call has ended, or is already running"
-	case call.permits > 0 && call.Effect == event.Undeclared:
-		return "an undeclared call is permitted a second time"
-	case m.turn.unknown[useOf(&call.Call)]:
-		return "the call repeats one whose outcome is unknown"
+	case call == nil || call.running || call.wait != nil || m.wait != nil:
+		return "the call has ended, waits, or is already running"
+	case call.cutShort && call.Effect == event.Undeclared:
+		return "an undeclared call that may have had its effect is permitted again"
 	}
 	running := 0
 	for i, other := range m.turn.calls {
 		if other.running {
 			running++
 		}
-		isEarlier := i < slices.Index(m.turn.calls, call)
-		if (isEarlier || other.running) && (other.Effect != event.ReadOnly || call.Effect != event.ReadOnly) {
-			return "the call runs out of order, or beside another, and they are not both read-only"
+		isEarlier := i < slices.Index(m.turn.calls, call) && !other.deferred
+		if (isEarlier || other.running) && !call.mayRunBeside(other) {
+			return "the call runs out of order, or beside another, and they are neither read-only nor parallel"
 		}
 	}
 	if running >= maxParallelCalls {
@@ -118,8 +129,9 @@ func (m *model) resolve(e *event.ApprovalResolved) problem {
 	} else {
 		call.withdrawn = e.Decision == event.Abort
 		call.approved = e.Command != (host.ID{}) && e.Decision != event.Abort
+		call.approvedDespiteWarning = call.approved && (call.approvedDespiteWarning || asked != nil && asked.Warning != nil)
 		call.decidedInThisLoad = asked != nil
-		if e.Args != "" && call.permits > 0 {
+		if e.Args != "" && call.cutShort {
 			return "a call that has run is given other arguments under the same key"
 		}
 		if e.Args != "" {
@@ -139,7 +151,7 @@ func (m *model) checkDecider(e *event.ApprovalResolved) problem {
 	}
 	decisions := map[host.Choice]event.Decision{host.AllowOnce: event.Approved, host.AllowSession: event.ApprovedForSession, host.Abort: event.Abort}
 	sent, _ := m.sent[e.Command].(host.DecideApproval)
-	if sent.Approval != e.Approval || decisions[sent.Choice] != e.Decision || sent.By != e.By || sent.Args != e.Args && e.Args != "" {
+	if sent.Approval != e.Approval || decisions[sent.Choice] != e.Decision || sent.By != e.By || e.Args != "" && argsOf(event.Call{Args: sent.Args}) != argsOf(event.Call{Args: e.Args}) {
 		return "no person made this decision"
 	}
 	return ""
@@ -152,12 +164,12 @@ func (m *model) endCall(e *event.ItemEnded) problem {
 		return "the log does not show the arguments that the call had"
 	case e.OutcomeUnknown && call.permits == 0:
 		return "the outcome of a call that never ran is unknown"
-	case !e.OutcomeUnknown && call.cutShort && !call.running:
+	case e.OutcomeUnknown && call.Effect == event.ReadOnly:
+		return "the outcome of a read-only call is unknown"
+	case !e.OutcomeUnknown && call.cutShort && call.Effect != event.ReadOnly && e.Command == host.ID{} && (!call.running || e.Status != event.Completed):
 		return "a call was cut short, and the model is not told that its outcome is unknown"
 	}
-	if e.OutcomeUnknown && call.Effect == event.Undeclared {
-		t.unknown[useOf(&call.Call)], t.unknown[call.proposed] = true, true
-	}
+	m.endings[e.ID] = e
 	t.calls = slices.DeleteFunc(t.calls, func(open *modelCall) bool { return open == call })
 	// A call that is ended by the last crash is no progress.
 	if e.Failure != "crash" {

@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
 
 	"github.com/refold/refold/eventlog/event"
@@ -22,30 +21,11 @@ func (w *world) someFacts() host.PluginOptions {
 	return nil
 }
 
-// request is [world.await] for a call that may load a session, which is then no adoption.
-func (w *world) request(s *session, call func()) {
-	s.soughtByClient = true
-	w.await(call)
-	s.soughtByClient = false
-}
-
-// checkAdoption requires that a root session which no client has asked for is loaded only by a host of its pool.
-func (w *world) checkAdoption(p *process, s *session) {
-	if s.soughtByClient || s.parent != nil {
-		return
-	}
-	if p.pool == "" || !s.model.pools[p.pool] {
-		w.violated("%s is loaded unasked by %s, which is not of its pool", s, p)
-	}
-	w.stats[Adoptions]++
-	w.note("%s: %s adopts it", s, p)
-}
-
-// resume opens a session, loaded or not, in any host.
+// resume opens a session, loaded or not, in any host. That is usually one which can have it.
 func (w *world) resume(ctx context.Context, s *session) {
-	p := w.anyProcess()
-	if s.holder != nil && !w.oneIn(4) {
-		p = s.holder
+	p := w.runnerFor(s)
+	if w.oneIn(5) {
+		p = w.anyProcess()
 	}
 	w.open(ctx, p, s)
 }
@@ -53,38 +33,57 @@ func (w *world) resume(ctx context.Context, s *session) {
 // opening is one way for a client to get a session.
 type opening struct {
 	name string
-	call func() (*host.Session, error)
+	call func(context.Context) (*host.Session, error)
 }
 
 // open resumes a session, or sends its start or fork, for the first time or again.
 func (w *world) open(ctx context.Context, p *process, s *session) {
 	wasLoaded, elsewhere, leases := s.holder != nil, s.holder != nil && s.holder != p, s.leases
+	wasForeign := s.isForeignTo(p)
 	if !s.wasOpened && !w.finishing && w.oneIn(4) { // Creating a session has many steps and is rare, so chance alone would seldom break its last ones.
 		w.arm(p, 5+w.rng.IntN(15))
 	}
-	how := w.chooseOpening(ctx, p, s)
+	how := w.chooseOpening(p, s)
 	var handle *host.Session
-	var err error
-	w.request(s, func() { handle, err = how.call() })
-	w.note("%s: %s in %s: %s", s, how.name, p, outcome(err))
+	r := &request{name: how.name, process: p, session: s, intent: opens, call: func(ctx context.Context) (err error) {
+		handle, err = how.call(ctx)
+		return err
+	}}
+	w.begin(ctx, r)
+	if !w.finishing && w.oneIn(20) {
+		w.runSomeStoreCalls()
+		r.abandon()
+	}
+	err := w.awaitReturn(r)
 	w.stats.addIf(CutsInRecovery, s.wasOpened && !wasLoaded && p.causeOfDeath() == powerCut)
 	resumed := how.name == "resume"
 	switch {
+	case err == nil && wasForeign && s.isForeignTo(p):
+		w.violated("%s is opened in %s, which may not run it", s, p)
 	case err == nil:
 		w.opened(s, p, handle, s.leases > leases)
-	case is[*host.InUseError](err) && elsewhere:
+	case is[*host.InUseError](err) && (elsewhere || s.leases > leases):
 		w.stats[LeaseConflicts]++
-	case errors.Is(err, host.ErrClosed) && p.closing != nil:
-	case resumed && is[*host.NotFoundError](err) && !s.exists():
-	case resumed && (is[*host.RlmSessionConfigConflict](err) || is[*fold.FactConflict](err)):
-	case !s.wasOpened && (is[*fold.CeilingError](err) || is[*host.TurnNotFoundError](err) || is[*host.OverloadedError](err)):
-		s.mayBeGone = true
+	case is[*host.PoolError](err) && s.hasNamedWorkBesides(p.pool):
+	case errors.Is(err, host.ErrNoRunner) && !p.hasRunner:
+	case resumed && isPinConflict(err):
+	case !s.wasOpened && refusesNewSession(err):
+		s.mayBeGone = s.promised == 0 && !w.isSought(s)
 	default:
-		w.injected(how.name+" "+s.String(), err)
+		w.requireExcuse(r, err)
 	}
 }
 
-func (w *world) chooseOpening(ctx context.Context, p *process, s *session) opening {
+func isPinConflict(err error) bool {
+	return is[*host.RlmSessionConfigConflict](err) || is[*fold.FactConflict](err)
+}
+
+// refusesNewSession reports whether err is one for which a host may decline a start or a fork.
+func refusesNewSession(err error) bool {
+	return is[*fold.CeilingError](err) || is[*host.TurnNotFoundError](err) || is[*host.OverloadedError](err) || isPinConflict(err)
+}
+
+func (w *world) chooseOpening(p *process, s *session) opening {
 	options := s.createOptions
 	if w.oneIn(2) { // A session with no follower can be unloaded.
 		options.Follower = w.recorder
@@ -93,22 +92,23 @@ func (w *world) chooseOpening(ctx context.Context, p *process, s *session) openi
 	resumes := s.parent != nil || s.wasOpened != w.oneIn(4)
 	switch {
 	case w.ephemeral && s.parent != nil:
-		return opening{"look up", func() (*host.Session, error) { return p.host.Session(ctx, s.id) }}
+		return opening{"look up", func(ctx context.Context) (*host.Session, error) { return p.host.Session(ctx, s.id) }}
 	case resumes && !w.ephemeral:
 		options.Command, options.Plugins = w.newID(), nil
 		if !w.finishing {
 			options.Plugins = w.someFacts()
 		}
-		return opening{"resume", func() (*host.Session, error) { return p.host.Resume(ctx, s.id, options) }}
+		return opening{"resume", func(ctx context.Context) (*host.Session, error) { return p.host.Resume(ctx, s.id, options) }}
 	case s.source == nil:
-		return opening{"start", func() (*host.Session, error) {
-			return p.host.Start(ctx, host.StartOptions{OpenOptions: options, Mode: s.mode})
+		return opening{"start", func(ctx context.Context) (*host.Session, error) {
+			return p.host.Start(ctx, host.StartOptions{OpenOptions: options, Mode: s.mode, Labels: s.labels()})
 		}}
 	}
 	if !s.wasOpened {
+		s.effectsAtFork = w.unknownEffects(s.source)
 		s.inheritedCommands = slices.DeleteFunc(slices.Clone(s.source.commands), func(c *command) bool { return c.first == nil })
 	}
-	return opening{"fork", func() (*host.Session, error) {
+	return opening{"fork", func(ctx context.Context) (*host.Session, error) {
 		return p.host.Fork(ctx, s.source.id, host.ForkOptions{OpenOptions: options, Turn: s.lastTurn})
 	}}
 }
@@ -138,16 +138,9 @@ func (w *world) opened(s *session, p *process, handle *host.Session, newlyLoaded
 
 // closeSession cancels a session's turn, and unloads it.
 func (w *world) closeSession(ctx context.Context, s *session) {
-	p := s.holder
-	if p == nil {
-		return
+	if s.holder != nil {
+		_ = w.await(ctx, w.closing(s.holder, s)) // The request judges its own error.
 	}
-	var err error
-	s.closingByClient = true
-	w.await(func() { err = p.host.CloseSession(ctx, s.id) })
-	s.closingByClient = false
-	w.note("%s: close: %s", s, outcome(err))
-	w.injected("close "+s.String(), err)
 }
 
 // release begins to drain one session. That ends when its runners have returned, or a timer fires.
@@ -164,7 +157,7 @@ func (w *world) release(ctx context.Context, s *session) {
 }
 
 func (w *world) fork(ctx context.Context, source *session) {
-	if !source.wasOpened || source.parent != nil || len(w.sessions)-len(w.children) >= maxRoots {
+	if !source.wasOpened || source.erasureBegun() || source.parent != nil || len(w.sessions)-len(w.children) >= maxRoots {
 		return
 	}
 	s := w.addRoot(host.OpenOptions{Command: w.newID()})
@@ -176,19 +169,18 @@ func (w *world) fork(ctx context.Context, source *session) {
 }
 
 // runWithLease runs an operation that needs the session's lease, and reports whether it succeeded. It may need those of others too.
-func (w *world) runWithLease(s *session, others []*session, what string, do func(*host.Host) error) bool {
+func (w *world) runWithLease(ctx context.Context, s *session, others []*session, what string, do func(context.Context, *host.Host) error) bool {
 	p, held := w.anyProcess(), s.holder != nil
 	otherIsHeld := slices.ContainsFunc(others, func(other *session) bool { return other.holder != nil && other.holder != p })
-	var err error
-	w.request(s, func() { err = do(p.host) })
-	w.note("%s: %s in %s: %s", s, what, p, outcome(err))
+	r := &request{name: what, process: p, session: s, intent: maintains, call: func(ctx context.Context) error { return do(ctx, p.host) }}
+	err := w.await(ctx, r)
 	switch {
 	case err == nil && held:
 		w.violated("%s %s succeeded with its lease held", what, s)
-	case is[*host.InUseError](err) && (held || otherIsHeld), errors.Is(err, host.ErrClosed) && p.closing != nil:
-		return false
+	case !is[*host.InUseError](err) || !held && !otherIsHeld:
+		w.requireExcuse(r, err)
 	}
-	return !w.injected(what+" "+s.String(), err)
+	return err == nil
 }
 
 // unload usually gets a session's lease freed, in one way or the other.
@@ -208,35 +200,44 @@ func (w *world) prune(ctx context.Context, s *session) {
 		return
 	}
 	w.unload(ctx, s)
-	turns, options := 0, host.PruneOptions{KeepTurns: w.rng.IntN(3)}
-	pruned := w.runWithLease(s, nil, "prune", func(h *host.Host) (err error) {
-		var report host.PruneReport
+	s.pruned = true
+	var report host.PruneReport
+	options := host.PruneOptions{KeepTurns: w.rng.IntN(3)}
+	pruned := w.runWithLease(ctx, s, nil, "prune", func(ctx context.Context, h *host.Host) (err error) {
 		report, err = h.Prune(ctx, s.id, options)
-		turns = report.Turns
 		return err
 	})
-	w.stats.addIf(Prunes, pruned && turns > 0)
+	w.stats.addIf(Prunes, pruned && report.Turns > 0)
 }
 
 // remove deletes a root session, which must take its descendants with it.
 func (w *world) remove(ctx context.Context, root *session) {
-	needed := slices.ContainsFunc(w.sessions, func(fork *session) bool { return fork.source == root && !fork.wasOpened && !fork.mayBeGone })
-	if !root.wasOpened || root.parent != nil || needed || !w.oneIn(3) {
+	if !w.mayRemove(root) {
 		return
 	}
 	w.unload(ctx, root)
 	family := w.family(root)
 	for _, s := range family {
-		s.closingByClient = true
+		s.closeRequested = true
 	}
-	deleted := w.runWithLease(root, family, "delete", func(h *host.Host) error { return h.Delete(ctx, root.id) })
+	deleted := w.runWithLease(ctx, root, family, "delete", func(ctx context.Context, h *host.Host) error { return h.Delete(ctx, root.id) })
 	w.stats.addIf(Deletes, deleted)
 	for _, s := range family {
-		s.closingByClient = false
 		if deleted && s.exists() {
 			w.violated("%s is left by the delete of %s", s, root)
 		}
 	}
+}
+
+// mayRemove now and then allows the removal of a root session, unless a client has yet to hear of its start or of a fork of it.
+func (w *world) mayRemove(root *session) bool {
+	forking := slices.ContainsFunc(w.sessions, func(fork *session) bool { return fork.source == root && !fork.wasOpened && !fork.mayBeGone })
+	creating := slices.ContainsFunc(w.requests, func(r *request) bool { return r.session == root && r.intent == opens })
+	return root.wasOpened && root.parent == nil && !forking && !creating && w.oneIn(3)
+}
+
+func (w *world) hasFork(s *session) bool {
+	return slices.ContainsFunc(w.sessions, func(fork *session) bool { return fork.source == s })
 }
 
 // readThenCrash is for a session whose last commit failed. If a reader shows that commit, a crash must not take it back.
@@ -252,19 +253,18 @@ func (w *world) read(ctx context.Context, s *session) {
 	}
 	p := w.anyProcess()
 	var view *host.View
-	var err error
-	w.await(func() { view, err = p.host.Read(ctx, s.id) })
-	w.note("%s: read in %s: %s", s, p, outcome(err))
-	// A reader cannot tell that the writer's fsync failed, so what it shows after one is no promise.
-	if w.injected("read "+s.String(), err) || w.medium.hasLostBytes(filepath.Join(w.folder(s), "wal")) {
+	promised := s.promised
+	r := &request{name: "read", process: p, session: s, intent: maintains, call: func(ctx context.Context) (err error) {
+		view, err = p.host.Read(ctx, s.id)
+		return err
+	}}
+	err := w.await(ctx, r)
+	w.requireExcuse(r, err)
+	if err != nil || s.showedUnstored {
 		return
 	}
-	if view.Seq < s.promised {
-		w.violated("%s reads up to position %d, though %d was promised", s, view.Seq, s.promised)
-	}
-	if view.Seq > s.promised {
-		w.audit(ctx, s)
-		s.promised = view.Seq
+	if view.Seq < promised {
+		w.violated("%s reads up to position %d, though %d was promised", s, view.Seq, promised)
 	}
 	earliest, err := view.Earliest(ctx)
 	w.must("find the earliest cursor of "+s.String(), err)

@@ -4,35 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing/synctest"
 	"time"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/eventlog/ring"
 	"github.com/refold/refold/host"
 )
-
-// drainTimeout differs from every other delay of a host, so a drain's timer can be told by it.
-const drainTimeout = 7 * time.Second
-
-var (
-	modes = []event.Mode{event.AllowAll, event.PromptUnmatched, event.DenyUnmatched, event.OnRequest}
-	pools = [...]string{"blue", "green"}
-)
-
-// modesUnder lists what each ceiling allows. It is written out, so that it shares no mistake with the engine.
-var modesUnder = map[event.Mode][]event.Mode{
-	event.AllowAll:        modes,
-	event.PromptUnmatched: {event.PromptUnmatched, event.DenyUnmatched},
-	event.DenyUnmatched:   {event.DenyUnmatched},
-	event.OnRequest:       {event.OnRequest},
-}
 
 // process is one life of a host.
 type process struct {
@@ -42,10 +28,13 @@ type process struct {
 	fs    *faultyFS
 	clock *clock
 
-	ceiling   event.Mode
-	continues bool
-	pool      string
+	settings
 
+	factoryIsDown atomic.Bool
+
+	hasRunFor map[*session]bool // the roots in whose families its runners have been called
+
+	stopped bool
 	closing chan error // nil until it shuts down, and then told when it has
 }
 
@@ -55,28 +44,19 @@ func (p *process) causeOfDeath() fault { return p.fs.causeOfDeath() }
 
 func (p *process) dead() bool { return p.causeOfDeath() != noFault }
 
-// boot starts a host, with settings that need not be those of the last.
 func (w *world) boot(slot int) *process {
-	p := &process{world: w, slot: slot, fs: &faultyFS{medium: w.medium}, clock: &clock{now: time.UnixMilli(1 << 40)}}
-	p.ceiling = pick(w, pick(w, modes...), pick(w, event.AllowAll, event.PromptUnmatched))
-	interrupted := host.End
-	switch {
-	case w.ephemeral:
-	case w.finishing:
-		interrupted, p.pool = host.Continue, pools[slot]
-	case !w.oneIn(4):
-		interrupted, p.pool = host.Continue, pick(w, "", "", pools[0], pools[0], pools[0], pools[1])
+	p := &process{world: w, slot: slot, settings: w.chooseSettings(slot), fs: &faultyFS{medium: w.medium}, clock: &clock{now: w.now}, hasRunFor: map[*session]bool{}}
+	w.note("%s boots: %s", p, p.describe())
+	config := p.config()
+	config.Store, config.Clock, config.Logger = w.newStore(p), p.clock, slog.New(slog.DiscardHandler)
+	config.IdleTimeout = pick(w, 0, 0, time.Minute)
+	if p.hasRunner {
+		config.NewRunner = p.newRunner
 	}
-	p.continues = interrupted == host.Continue
-	mode := pick(w, p.ceiling, pick(w, modesUnder[p.ceiling]...))
-	w.note("%s boots: mode %s, ceiling %s, turns %s, pool %q", p, mode, p.ceiling, interrupted, p.pool)
 	var err error
-	p.host, err = host.New(host.Config{
-		Store: w.newStore(p), NewRunner: w.recorder.newRunner, Approval: host.Policy{Mode: mode, Ceiling: p.ceiling},
-		Interrupted: interrupted, Pool: p.pool, Clock: p.clock, IdleTimeout: time.Minute, DrainTimeout: drainTimeout,
-	})
+	p.host, err = host.New(config)
 	w.must("build the host", err)
-	p.host.Watch(w.recorder.notice)
+	p.host.Watch(p.notice)
 	w.processes[slot] = p
 	synctest.Wait()
 	return p
@@ -84,18 +64,32 @@ func (w *world) boot(slot int) *process {
 
 func (w *world) newStore(p *process) eventlog.Store {
 	if w.ephemeral {
-		return p.inMemory(ring.New(pick[int64](w, 48<<10, 64<<20)))
+		return scheduledStore{ring.New(pick[int64](w, 48<<10, 64<<20)), p}
 	}
 	store, err := disk.New(w.data, disk.Options{
 		FS: p.fs, SegmentSize: pick(w, w.segmentSizes...), OnTornTail: func() { w.stats[TornTails]++ },
 		JournalSize: pick(w, -1, 64<<10, 64<<10), JournalAfter: pick(w, 1, 1, 6), SerialSyncs: true,
 	})
 	w.must("open the store", err)
-	return p.onDisk(store)
+	return scheduledStore{store, p}
 }
 
 // anyProcess favours one host, so that most steps find their session where they left it.
 func (w *world) anyProcess() *process { return pick(w, w.processes[0], pick(w, w.processes...)) }
+
+// runnerFor returns a host in which a client can open the session, if there is one: the one that has it, or else any.
+func (w *world) runnerFor(s *session) *process {
+	fit := slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool {
+		return !p.hasRunner || s.isForeignTo(p) || !p.agreesWithPins(s.model)
+	})
+	switch {
+	case slices.Contains(fit, s.holder):
+		return s.holder
+	case len(fit) == 0:
+		return w.anyProcess()
+	}
+	return pick(w, fit[0], pick(w, fit...))
+}
 
 // processOf usually returns the host that has a session, if one does.
 func (w *world) processOf(s *session) *process {
@@ -133,13 +127,30 @@ func (w *world) arm(p *process, callsBeforeFault int) {
 	w.note("%s will meet %s in %d calls", p, what, callsBeforeFault)
 }
 
+// fillDisk has each of a host's writes fail for a while, and then makes room.
+func (w *world) fillDisk(_ context.Context, s *session) {
+	p := w.processOf(s)
+	w.note("%s finds the disk full", p)
+	w.stats[FullDisks]++
+	p.fs.arm(ioError, w.rng.IntN(3), math.MaxInt)
+	for range 1 + w.rng.IntN(4) {
+		if len(s.waitingRunners()) > 0 {
+			w.instructSomeRunner(s)
+		}
+		w.elapse(pick(w, time.Second, moment))
+	}
+	p.fs.arm(noFault, 0, 0)
+	w.note("%s has room again", p)
+	w.elapse(moment)
+}
+
 func (w *world) crashNow(_ context.Context, s *session) {
 	w.processOf(s).fs.die(pick(w, kill, powerCut))
 }
 
 // crashAgainAndAgain stands for a step that kills each host that takes it.
 func (w *world) crashAgainAndAgain(ctx context.Context, s *session) {
-	if !w.oneIn(4) {
+	if w.oneIn(2) {
 		return
 	}
 	for i := 0; i <= survivedCrashes && len(s.waitingRunners()) > 0; i++ {
@@ -164,6 +175,9 @@ func (w *world) shutDown(ctx context.Context, s *session) {
 	for _, s := range w.sessions {
 		s.draining = s.draining || s.holder == p
 	}
+	if len(s.waitingRunners()) > 0 && w.oneIn(2) {
+		w.instructSomeRunner(s)
+	}
 }
 
 func (p *process) beginClose(ctx context.Context) {
@@ -173,28 +187,22 @@ func (p *process) beginClose(ctx context.Context) {
 	}
 }
 
+// endsDrain tells a drain's timer by its delay, which no other timer of a host has.
+func (p *process) endsDrain(t *timer) bool { return t.delay == p.host.DrainTimeout() }
+
 // expireDrains ends the wait of every drain.
 func (w *world) expireDrains() {
 	for _, p := range w.processes {
-		w.fireTimers(p, func(t *timer) bool { return t.delay == drainTimeout })
-	}
-}
-
-// fireTimers fires those of a host's timers that are chosen, one after the other.
-func (w *world) fireTimers(p *process, chosen func(*timer) bool) {
-	for _, t := range p.clock.pending() {
-		if chosen(t) {
-			p.clock.fire(t)
-			w.runHosts()
-		}
+		w.fireTimers(p, p.endsDrain)
 	}
 }
 
 // closeDead stands for the kernel freeing the locks of a dead process, which can no longer write.
 func (w *world) closeDead(ctx context.Context, p *process) {
+	w.abandonRequestsTo(p)
 	p.beginClose(ctx)
 	w.runHosts()
-	w.fireTimers(p, func(t *timer) bool { return t.delay == drainTimeout })
+	w.fireTimers(p, p.endsDrain)
 }
 
 // replaceStopped replaces each process that has died or shut down, and reports whether there was one. After a power cut it audits what is left.
@@ -233,7 +241,11 @@ func (w *world) awaitStopped(ctx context.Context, p *process) {
 	if len(p.closing) == 0 {
 		w.violated("%s does not close", p)
 	}
-	w.injected("close "+p.String(), <-p.closing)
+	if err := <-p.closing; !is[*host.LeaseLostError](err) { // It may have held a session that was erased.
+		w.injected("close "+p.String(), err)
+	}
+	w.abandonRequestsTo(p)
+	p.stopped = true
 	for _, s := range w.sessions {
 		s.mayBeGone = s.mayBeGone || w.ephemeral
 	}
@@ -254,14 +266,6 @@ func (w *world) cutPower(ctx context.Context) {
 			s.changed = hasJournal
 		}
 	}
-}
-
-// passTime moves a host's clock either way, or not at all, and fires some of its timers.
-func (w *world) passTime(_ context.Context, s *session) {
-	p, d := w.processOf(s), pick(w, 0, time.Millisecond, time.Minute, -time.Hour)
-	w.note("the clock of %s moves by %s, and some timers fire", p, d)
-	p.clock.shift(d)
-	w.fireTimers(p, func(*timer) bool { return w.oneIn(2) })
 }
 
 // spoilCache deletes or damages one of a session's caches, or puts an older version back.

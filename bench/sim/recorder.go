@@ -18,13 +18,16 @@ type observations struct {
 	events      []host.ViewEvent
 	runnerCalls []*runnerCall
 	storeCalls  []*storeCall
-	unloads     []host.Notice
+	unloads     []unload
+	deliveries  []delivery
+	returned    []*request
 }
 
 // submissionResult is the end of one submission.
 type submissionResult struct {
 	session *session
 	command *command
+	sender  *process
 	answer
 }
 
@@ -51,8 +54,15 @@ func (rec *recorder) Observe(e host.ViewEvent) {
 // Closed implements [host.Follower].
 func (*recorder) Closed(error) {}
 
-func (rec *recorder) notice(n host.Notice) {
+// unload is a host's notice that it has closed a session of its own accord.
+type unload struct {
+	process *process
+	host.Notice
+}
+
+func (p *process) notice(n host.Notice) {
+	rec := p.world.recorder
 	if n.Kind == host.ClosedIdle || n.Kind == host.ClosedByFailure {
-		rec.record(func() { rec.unloads = append(rec.unloads, n) })
+		rec.record(func() { rec.unloads = append(rec.unloads, unload{p, n}) })
 	}
 }

@@ -15,21 +15,26 @@ type review struct {
 	world   *world
 	session *session
 	host    *process
+	now     event.Time // of the commit
 
-	isLoad    bool
-	admitting host.ID       // the command whose effects these events are
-	expected  event.Outcome // of that command, where the model can tell
+	endedEarly []*event.WaitBegan
+	isLoad     bool
+	expected   event.Outcome // of the command that is being decided, where the model can tell
 }
 
 func (r *review) check(e event.Event) problem {
 	switch e := e.(type) {
 	case *event.SessionResumed:
 		r.isLoad = true
+		return r.checkLoad()
 	case *event.CommandReceived:
-		r.admitting = e.Command
-		r.expected = r.predict(r.world.sent[e.Command])
+		r.session.deciding = e.Command
+		r.expected = r.predict(r.world.commands[e.Command])
+		return r.checkTenant(e.Command)
+	case *event.ModeChanged:
+		return r.checkModeChange(e.Mode)
 	case *event.CommandSettled:
-		r.admitting = host.ID{}
+		r.session.deciding = host.ID{}
 		if r.expected != "" && e.Outcome != r.expected {
 			return problem("the outcome should be " + r.expected)
 		}
@@ -38,13 +43,22 @@ func (r *review) check(e event.Event) problem {
 	case *event.TurnStarted:
 		return cmp.Or(r.checkAdmission(e.Turn, e.Continues, e.Pool), r.checkNotDraining())
 	case *event.TurnSuspended:
-		if e.Crash && !r.session.hostFailed {
-			return "a hand-over is counted as a crash"
+		if e.Crash && (r.session.lostBy == nil || r.session.setBackIn == r.host) {
+			return "a hand-over, or a host's own failure to write, is counted as a crash"
 		}
 	case *event.TurnEnded:
 		return r.checkEnding(e)
 	case *event.ActionPermitted:
-		return cmp.Or(r.checkPermission(r.session.model.call(e.Item)), r.checkNotDraining())
+		call := r.session.model.call(e.Item)
+		return cmp.Or(r.world.checkMayWork(r.host, r.session), r.checkPermission(call), r.checkRepeat(call), r.checkNotDraining())
+	case *event.ApprovalRequested:
+		return r.checkWarning(e)
+	case *event.ApprovalResolved:
+		return r.checkExpiry(e.Command != host.ID{}, e.Expired)
+	case *event.PromptSettled:
+		return r.checkExpiry(e.Command != host.ID{}, e.Expired)
+	case *event.WaitEnded:
+		r.noteWaitEnd(e)
 	case *event.ChildStarted:
 		if child := r.world.children[e.Item]; child == nil || child.id != e.Child || child.promised == 0 {
 			return "that child is not stored"
@@ -55,17 +69,22 @@ func (r *review) check(e event.Event) problem {
 	return ""
 }
 
-func (r *review) predict(body host.Command) event.Outcome {
+func (r *review) predict(sent *command) event.Outcome {
+	if sent == nil {
+		return ""
+	}
 	m := r.session.model
-	switch c := body.(type) {
+	switch c := sent.body.(type) {
 	case host.StartTurn:
 		if c.IfBusy == host.IfBusySteer && m.turn != nil {
 			return event.Steered
 		}
-		if m.busy() || r.session.draining {
+		if m.busy() || len(m.queue) > 0 || r.session.draining {
 			return event.Queued
 		}
-		return event.Started
+		if isDirect := slices.Equal(sent.senders, []*process{r.host}); isDirect && r.session.isLoaded && r.session.parent == nil {
+			return event.Started
+		}
 	case host.Steer:
 		if !m.running(c.Turn) {
 			return event.InvalidTarget
@@ -80,17 +99,6 @@ func (r *review) predict(body host.Command) event.Outcome {
 		if m.queued(c.Turn) {
 			return event.Accepted
 		}
-	}
-	return ""
-}
-
-// checkAdmission requires that a client's turn records the settings of the host that admits it.
-func (r *review) checkAdmission(turn host.ID, continues bool, pool string) problem {
-	if turn != r.admitting || r.world.sent[turn] == nil {
-		return ""
-	}
-	if continues != r.host.continues || r.session.parent == nil && pool != r.host.pool {
-		return "the turn is not admitted under its host's settings"
 	}
 	return ""
 }
@@ -114,9 +122,13 @@ func (r *review) checkEnding(e *event.TurnEnded) problem {
 	case !t.Continues:
 		return ""
 	case e.Terminal == event.Cancelled:
-		justified = stopsTurn(r.world.sent[r.admitting]) || s.closingByClient || s.abandoned(t.Turn)
+		justified = stopsTurn(r.world.sent[r.session.deciding]) || s.mayBeClosing() || s.abandoned(t.Turn)
 	case e.Reason == "crash":
-		justified = s.hostFailed && t.crashes == survivedCrashes
+		justified = s.lostBy != nil && t.crashes == survivedCrashes
+	case s.lastReply == postponedReply:
+		justified = r.hasRunOutOfRetries(s.statedDelay)
+	case e.Error != nil && e.Error.Kind == event.EnvironmentError:
+		justified = r.world.factoryHasFailed && r.hasRunOutOfRetries(0)
 	default:
 		justified = s.lastReply == failedReply || s.lastReply == compactReply && t.compactions == maxCompactions
 	}
@@ -145,7 +157,9 @@ func (r *review) checkPermission(call *modelCall) problem {
 	switch {
 	case call == nil || call.Gate == event.Exempt:
 		return ""
-	case !slices.Contains(modesUnder[ceiling], s.model.mode):
+	case call.Gate == event.AlwaysAsk && !call.approved:
+		return "a call that must always ask runs with no approval"
+	case !isUnder(s.model.mode, ceiling):
 		return problem("the call runs in mode " + s.model.mode + " under the ceiling " + ceiling)
 	case ceiling == event.DenyUnmatched:
 		return "the call runs under a ceiling that denies it"
@@ -176,11 +190,9 @@ func (r *review) checkPermission(call *modelCall) problem {
 func (r *review) checkResult(e *event.ItemEnded) problem {
 	call := r.session.model.call(e.ID)
 	switch {
-	case call == nil || !call.running || e.OutcomeUnknown:
+	case call == nil || e.OutcomeUnknown || e.Command != host.ID{}:
 	case call.Child == "":
-		if effect := r.world.effects[call.ID]; effect == nil || !effect.returned {
-			return "the call has a result that its runner never gave"
-		}
+		return r.checkToolResult(call, e)
 	case e.Status == event.Completed:
 		if child := r.world.children[e.ID].model; child.terminals[child.parentTurn] != event.Completed {
 			return "the call is complete, and its child's turn is not"
@@ -189,42 +201,14 @@ func (r *review) checkResult(e *event.ItemEnded) problem {
 	return ""
 }
 
-// count adds an event to the counts of what schedules reach.
-func (r *review) count(e event.Event) {
-	stats, m := &r.world.stats, r.session.model
-	switch e := e.(type) {
-	case *event.SessionResumed:
-		stats.addIf(ParkedReloads, m.turn.parked() && m.turn.Continues)
-	case *event.TurnSuspended:
-		stats.addIf(CrashesOutlived, e.Crash)
-		stats.addIf(HandOvers, !e.Crash)
-	case *event.TurnEnded:
-		stats.addIf(EphemeralTurns, r.world.ephemeral)
-		stats.addIf(TurnsCarriedOn, e.Terminal == event.Completed && m.turn.suspensions > 0)
-		stats.addIf(TurnsEndedByCrash, e.Reason == "crash" && !m.turn.Continues)
-		stats.addIf(FourthCrashes, e.Reason == "crash" && m.turn.Continues)
-		stats.addIf(CancelsPassedDown, e.Terminal == event.Cancelled && r.session.abandoned(e.Turn))
-	case *event.ChildStarted:
-		stats.addIf(ChildrenFoundAgain, r.world.children[e.Item].leases > 1)
-	case *event.ApprovalRequested:
-		stats.addIf(ChildRequests, e.Child != host.ID{})
-	case *event.PromptRequested:
-		stats.addIf(ChildRequests, e.Child != host.ID{})
-	case *event.ApprovalResolved:
-		stats.addIf(EditedApprovals, e.Args != "")
-	case *event.ItemEnded:
-		stats.addIf(CompactionsInTurn, e.Type == event.Compaction && m.turn != nil)
-		if call := m.call(e.ID); call != nil {
-			r.countEnd(call, e)
-		}
+func (r *review) checkToolResult(call *modelCall, e *event.ItemEnded) problem {
+	effect := r.world.effectOf(call.Call)
+	switch {
+	case call.permits == 0 || call.Effect == event.ReadOnly && e.Status != event.Completed:
+	case e.Status == event.Completed && (effect == nil || !effect.answered):
+		return "the call has a result that its tool never gave"
+	case effect != nil && effect.happened && (e.NoEffect || !effect.answered):
+		return "the call has had its effect, and the model is not told that it may have"
 	}
-}
-
-func (r *review) countEnd(call *modelCall, e *event.ItemEnded) {
-	stats, turn := &r.world.stats, r.session.model.turn
-	stats.addIf(UnknownOutcomes, e.OutcomeUnknown && call.cutShort && call.Effect == event.Undeclared)
-	stats.addIf(RerunsRefused, e.OutcomeUnknown && call.cutShort && call.Effect != event.Undeclared && e.Status == event.Failed && e.Failure != "crash")
-	stats.addIf(RepeatsRefused, e.Status == event.Failed && call.permits == 0 && turn.unknown[useOf(&call.Call)])
-	stats.addIf(CallsDrained, r.session.draining && call.running && !e.OutcomeUnknown)
-	stats.addIf(ChildrenAcrossHosts, call.Child != "" && e.Status == event.Completed && turn.suspensions > 0)
+	return ""
 }

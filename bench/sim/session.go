@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -22,6 +24,8 @@ type session struct {
 	source            *session
 	lastTurn          host.ID
 	inheritedCommands []*command
+	// The source's unknown calls when the fork was last tried, and when it was made.
+	effectsAtFork, inheritedEffects []*effect
 
 	// A child's parent, and the call there that made it.
 	parent *session
@@ -31,17 +35,30 @@ type session struct {
 	mayBeGone bool // it may be gone: a delete was tried, its start was refused, or it was ephemeral and has closed
 	deleted   bool // a delete was acknowledged
 
-	holder          *process      // of its lease
-	leases          int           // how many it has had
-	handle          *host.Session // if a client has one for the present lease
-	draining        bool
-	soughtByClient  bool // a client's request is under way that may load it
-	closingByClient bool // a client's close or delete is under way, which cancels its turn
-	hostFailed      bool // its host died or met a fault, and no load has followed
+	pruned  bool // a prune was tried
+	erasing bool // a client has asked to erase it
+	erased  bool // that was acknowledged
+
+	holder         *process      // of its lease
+	leases         int           // how many it has had
+	isLoaded       bool          // under the present lease, which is then more than a visit
+	loadedFor      *request      // that caused the present lease, if one did
+	askedAtLoad    host.ID       // the approval that was pending when that began
+	answerer       *answerer     // of the present lease
+	handle         *host.Session // if a client has one for the present lease
+	draining       bool
+	deciding       host.ID  // the command whose effects are being reviewed
+	closeRequested bool     // a close or a delete has been asked for, and the hosts have not come to rest since
+	setBackIn      *process // that could not write its continuing turn, if no other host has had it since
+	lostBy         *process // that died with it or could not write it, if nothing has been stored since
+
+	subscriber     *subscriber
+	showedUnstored bool // a reader was shown a commit that a power cut may take back
 
 	runnerCalls []*runnerCall
 	lastAttempt attempt
 	lastReply   replyKind
+	statedDelay time.Duration // of a reply that was postponed
 
 	commands []*command
 	pins     fold.Pins // that it has shown
@@ -55,9 +72,12 @@ type session struct {
 
 // command is one that a client has sent at least once.
 type command struct {
-	id    host.ID
-	body  host.Command
-	first *answer // nil until an answer arrives that the log must keep
+	id      host.ID
+	body    host.Command
+	senders []*process // the hosts that it has been given to
+	first   *answer    // nil until an answer arrives that the log must keep
+	// answeredAnew says that an answer has come which was no replay. Of two requests that race, that need not be the first to return.
+	answeredAnew bool
 }
 
 type answer struct {
@@ -115,7 +135,7 @@ func (w *world) session(id host.ID) *session {
 
 // liveRoots returns the sessions that clients have started or forked, and can still use.
 func (w *world) liveRoots() []*session {
-	return slices.DeleteFunc(slices.Clone(w.sessions), func(s *session) bool { return s.mayBeGone || s.parent != nil })
+	return slices.DeleteFunc(slices.Clone(w.sessions), func(s *session) bool { return s.mayBeGone || s.erasing || s.parent != nil })
 }
 
 // chooseSession returns a session to work on. That is often the child that a root waits for, and now and then one yet to be started.
@@ -126,12 +146,12 @@ func (w *world) chooseSession() *session {
 		s.mode = pick(w, "", "", "", pick(w, modes...))
 		return s
 	}
-	if s := pick(w, w.sessions...); w.oneIn(10) && s.wasOpened && !s.mayBeGone {
+	if s := pick(w, w.sessions...); w.oneIn(10) && s.wasOpened && s.exists() {
 		return s
 	}
 	s := pick(w, roots...)
-	for w.workingChild(s) != nil && !w.oneIn(4) {
-		s = w.workingChild(s)
+	for child := w.workingChild(s); child != nil && !w.oneIn(4); child = w.workingChild(s) {
+		s = child
 	}
 	return s
 }
@@ -140,9 +160,17 @@ func (w *world) chooseSession() *session {
 func (w *world) checkObservations() {
 	observed := w.recorder.take()
 	w.storeCalls = append(w.storeCalls, observed.storeCalls...)
-	if w.checksOff {
-		return
+	if !w.checksOff {
+		w.checkOutput(observed)
 	}
+	for _, r := range slices.Clone(w.requests) { // The order in which they returned is not the seed's.
+		if slices.Contains(observed.returned, r) {
+			w.checkReturn(r)
+		}
+	}
+}
+
+func (w *world) checkOutput(observed observations) {
 	for _, notice := range observed.unloads {
 		w.checkUnload(notice)
 	}
@@ -152,18 +180,21 @@ func (w *world) checkObservations() {
 	for _, e := range observed.events {
 		w.checkShownEvent(e)
 	}
+	for _, d := range observed.deliveries {
+		w.checkDelivery(d)
+	}
 	for _, c := range observed.runnerCalls {
 		w.registerRunnerCall(c)
 	}
 }
 
-func (w *world) checkUnload(notice host.Notice) {
+func (w *world) checkUnload(notice unload) {
 	s := w.session(notice.Session.Session)
 	if notice.Kind == host.ClosedByFailure {
-		s.hostFailed = true
+		s.lostBy = cmp.Or(s.lostBy, notice.process)
 		return
 	}
-	if s.hasWork() && !s.model.turn.parked() {
+	if s.exists() && s.model.busy() && !s.model.onlyWaits() {
 		w.violated("%s is unloaded as idle, with work to do", s)
 	}
 	w.stats.addIf(ParkedUnloads, s.model.turn.parked())
@@ -172,21 +203,30 @@ func (w *world) checkUnload(notice host.Notice) {
 func (w *world) checkAnswer(a submissionResult) {
 	s, c, replayed := a.session, a.command, a.ack.Replayed
 	a.ack.Replayed = false
+	if len(a.ack.Pins) == 0 {
+		a.ack.Pins = nil
+	}
 	switch {
-	case is[*host.NotLoadedError](a.err), is[*host.InUseError](a.err), errors.Is(a.err, host.ErrClosed), errors.Is(a.err, errInjected):
+	case is[*host.NotLoadedError](a.err), errors.Is(a.err, host.ErrClosed), errors.Is(a.err, errInjected):
 		if c.first == nil {
 			w.note("%s: %s gets no answer", s, c)
 		}
+	case is[*host.InvalidError](a.err) && s.model.turn.parked() && !s.model.turn.Continues && s.holder == nil:
+		// Only a host that loads such a turn can answer it.
+	case is[*host.PoolError](a.err) && s.hasNamedWorkBesides(a.sender.pool):
+	case is[*fold.CeilingError](a.err) && !is[*host.Rejection](a.err) && a.sender.ceiling != "":
+		// A sender may not give work to a session that runs above its ceiling. Nothing was recorded.
 	case c.first != nil:
 		w.stats[Replays]++
-		if !replayed || !reflect.DeepEqual(a.answer, *c.first) {
+		if !replayed && c.answeredAnew || !reflect.DeepEqual(a.answer, *c.first) {
 			w.violated("%s: %s was answered %s, and now %s (as a replay: %t)", s, c, *c.first, a.answer, replayed)
 		}
-	case is[*fold.RequestError](a.err), w.ephemeral && (is[*host.OverloadedError](a.err) || is[*host.EphemeralError](a.err)):
+		c.answeredAnew = c.answeredAnew || !replayed
+	case is[*fold.RequestError](a.err), is[*fold.CallError](a.err), w.ephemeral && (is[*host.OverloadedError](a.err) || is[*host.EphemeralError](a.err)):
 		// Nothing was recorded, so a retry is judged anew.
 	case a.err == nil, is[*host.Rejection](a.err):
 		w.stats[Answers]++
-		c.first = &a.answer
+		c.first, c.answeredAnew = &a.answer, !replayed
 		w.note("%s: %s is answered %s", s, c, a.outcome())
 		logged := s.model.settled[c.id]
 		if logged.seq == 0 || logged.seq > s.promised || logged.Outcome != a.outcome() || logged.Subject != a.ack.Subject {
@@ -209,7 +249,7 @@ func (w *world) checkShownEvent(e host.ViewEvent) {
 func (w *world) checkLoaded(p *process) {
 	for _, summary := range p.host.Loaded() {
 		s := w.session(summary.Session)
-		if !slices.Contains(modesUnder[p.ceiling], summary.Mode.Mode) {
+		if p.hasRunner && !isUnder(summary.Mode.Mode, p.ceiling) {
 			w.violated("%s is in mode %s under the ceiling %s", s, summary.Mode.Mode, p.ceiling)
 		}
 		if len(summary.Pins) < len(s.pins) || !slices.Equal(summary.Pins[:len(s.pins)], s.pins) {

@@ -1,7 +1,7 @@
 // Package sim crashes the real host and the real disk store, on schedules that
 // follow from a seed, and checks them against a naive model.
 //
-// Two hosts share a data directory, or one is ephemeral. Each step of a schedule does one thing,
+// Up to four hosts share a data directory, or one is ephemeral. Each step of a schedule does one thing,
 // and the hosts' calls to their stores are then made one at a time, so the seed decides the
 // order of events. The model checks each commit before it is stored, and audits check that the
 // disk has every commit that was acknowledged.
@@ -16,12 +16,15 @@ import (
 	"encoding/hex"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
+	"time"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
 
 const (
-	minSteps, maxSteps = 30, 90
+	minSteps, maxSteps = 20, 70
 	maxRoots           = 3
 )
 
@@ -38,9 +41,11 @@ type world struct {
 	data string
 
 	// These are chosen once for each schedule.
-	ephemeral    bool
-	padding      int // the most that is added to an input, to make the log grow
-	segmentSizes []int
+	ephemeral            bool
+	fleet                fleet
+	toolsNameTheirEffect bool
+	padding              int // the most that is added to an input, to make the log grow
+	segmentSizes         []int
 
 	medium     *medium
 	processes  []*process
@@ -51,14 +56,24 @@ type world struct {
 	sessions []*session
 	children map[host.ID]*session     // by the item of the call that made each
 	sent     map[host.ID]host.Command // by clients, to any session
-	effects  map[string]*effect       // by the name that the runner gave the call
+	commands map[host.ID]*command     // those commands, with what else is known of them
+	requests []*request               // that are under way
+	askedBy  map[string]*runnerCall   // the model call that gave each tool call its name
+	stubborn []*runnerCall            // tools that take no notice of a cancel, and have not returned
+	effects  []*effect                // in the order in which their calls first ran
 	commits  int
 
 	callsNamed     int
 	childCallsLeft int
 
-	finishing bool // no more faults are caused
-	checksOff bool // nothing more is checked
+	now              time.Time  // as a clock that is right would tell it
+	latest           event.Time // of any commit, by a clock that may have been ahead
+	modelIsDown      bool
+	factoryHasFailed bool // of any host, ever
+
+	ended     chan struct{} // closed when the schedule has
+	finishing bool          // no more faults are caused
+	checksOff bool          // nothing more is checked
 
 	stats Stats
 }
@@ -69,7 +84,8 @@ func Run(ctx context.Context, dir string, seed uint64) (result Result, err error
 	w := &world{
 		tracer: tracer{seed: seed}, rng: rand.New(rand.NewPCG(seed, 0)), data: filepath.Join(dir, "data"),
 		medium: newMedium(dir, rand.New(rand.NewPCG(seed, 1))), recorder: &recorder{}, childCallsLeft: maxChildren,
-		children: map[host.ID]*session{}, sent: map[host.ID]host.Command{}, effects: map[string]*effect{},
+		children: map[host.ID]*session{}, sent: map[host.ID]host.Command{}, commands: map[host.ID]*command{},
+		askedBy: map[string]*runnerCall{}, now: time.UnixMilli(1 << 40), ended: make(chan struct{}),
 	}
 	defer func() {
 		err = violationOf(recover())
@@ -82,6 +98,8 @@ func Run(ctx context.Context, dir string, seed uint64) (result Result, err error
 
 func (w *world) stopHosts(ctx context.Context) {
 	w.checksOff = true
+	close(w.ended)
+	w.processes = slices.DeleteFunc(w.processes, func(p *process) bool { return p == nil })
 	for _, p := range w.processes {
 		p.fs.die(kill)
 	}
@@ -94,11 +112,12 @@ func (w *world) play(ctx context.Context) {
 	w.ephemeral = w.oneIn(10)
 	w.padding = pick(w, 0, 0, 0, 0, 0, 0, 200, 200, 6<<10)
 	w.segmentSizes = pick(w, []int{1, 600, 2000}, []int{600, 2000, 8000}, []int{2000, 8000, 1 << 20}, []int{8000, 1 << 20})
+	w.toolsNameTheirEffect = w.oneIn(3)
 	w.auditor = w.newAuditor()
-	// Ephemeral hosts share nothing, so one is enough.
-	w.processes = make([]*process, 2)
-	if w.ephemeral {
-		w.processes = w.processes[:1]
+	w.fleet = w.chooseFleet()
+	w.processes = make([]*process, w.runnerSlots())
+	if w.fleet.hasOperator {
+		w.processes = append(w.processes, nil)
 	}
 	for slot := range w.processes {
 		w.boot(slot)
@@ -124,10 +143,11 @@ func (w *world) chooseStepMix() (stepMix []step) {
 		weight int
 		take   step
 	}
-	steps := []weighted{{80, w.sendSomeInput}, {2, w.resume}, {1, w.closeSession}, {1, w.release}, {1, w.flood}, {6, w.passTime}, {2, w.crashNow}, {2, w.shutDown}}
+	steps := []weighted{{60, w.sendSomeInput}, {8, w.pressOn}, {12, w.callByID}, {2, w.resume}, {1, w.closeSession}, {1, w.release}, {1, w.flood}, {9, w.passTime}, {3, w.returnLate}, {2, w.toggleModel},
+		{2, w.crashNow}, {2, w.shutDown}}
 	if !w.ephemeral {
 		steps = append(steps, []weighted{
-			{2, w.fork}, {3, w.prune}, {1, w.remove}, {3, w.read}, {2, w.spoilCache}, {8, w.armFault}, {1, w.crashAgainAndAgain},
+			{2, w.fork}, {3, w.prune}, {1, w.remove}, {2, w.erase}, {3, w.read}, {2, w.spoilCache}, {6, w.armFault}, {2, w.fillDisk}, {1, w.breakFactory}, {1, w.crashAgainAndAgain},
 		}...)
 	}
 	for _, step := range steps {
@@ -151,27 +171,12 @@ func (w *world) settle(ctx context.Context) {
 		}
 	}
 	for _, s := range w.sessions {
+		w.checkLetGo(s)
+		s.closeRequested = slices.ContainsFunc(w.requests, func(r *request) bool { return r.session == s && r.intent == closes })
 		if s.promised == s.head() {
 			s.recentModes = append(s.recentModes[:0], s.model.mode)
 		}
 	}
-}
-
-// await makes a client's call, and lets the hosts run. A call may wait for a drain, and for nothing else.
-func (w *world) await(call func()) {
-	returned := make(chan struct{}, 1)
-	go func() {
-		call()
-		returned <- struct{}{}
-	}()
-	w.runHosts()
-	if len(returned) == 0 {
-		w.expireDrains()
-	}
-	if len(returned) == 0 {
-		w.violated("a client's call does not return")
-	}
-	<-returned
 }
 
 func (w *world) result() Result {

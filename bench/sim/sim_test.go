@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"testing"
 	"testing/cryptotest"
 	"testing/synctest"
@@ -14,7 +15,10 @@ import (
 	"github.com/refold/refold/bench/sim"
 )
 
-const defaultSchedules = 300
+const defaultSchedules, schedulesToReachAll = 300, 2000
+
+// rareCounters are those that chance can keep the default schedules from reaching.
+var rareCounters = []sim.Counter{sim.LedgerMerges, sim.FourthCrashes, sim.CallsDrained, sim.ChildrenFoundAgain}
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first schedule's seed")
@@ -60,7 +64,8 @@ func TestSchedules(t *testing.T) {
 	}
 	t.Logf("%d schedules reached:\n%s", *schedules, &total)
 	for counter, n := range total {
-		if n == 0 && *schedules >= defaultSchedules {
+		isRare := slices.Contains(rareCounters, sim.Counter(counter))
+		if n == 0 && (*schedules >= schedulesToReachAll || *schedules >= defaultSchedules && !isRare) {
 			t.Errorf("the schedules reached no %s", sim.Counter(counter))
 		}
 	}

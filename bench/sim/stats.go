@@ -43,6 +43,16 @@ const (
 	CompactionsInTurn
 	EphemeralTurns
 
+	CreatesByID
+	Erasures
+	AbandonedRequests
+	TurnsAwaited
+	SubscriptionsResumed
+	EventsFromAfar
+	RelayedRequests
+	LostRequests
+	LostAnswers
+
 	UndeclaredCalls
 	IdempotentCalls
 	ReadOnlyCalls
@@ -51,9 +61,25 @@ const (
 	RerunsRefused
 	UnknownOutcomes
 	RepeatsRefused
+	RepeatsAsked
+	UnseenRepeatsAsked
+	AnswersLost
+	Reconciliations
+	ResolvedByPeople
+	LateSuccesses
 	EditedApprovals
 
+	DeferredCalls
+	CallsCompleted
+	Sleeps
+	Expiries
+	StepsPostponed
+	TurnsRetried
+	ClockJumps
+	FullDisks
+
 	Children
+	ParallelChildren
 	Grandchildren
 	ChildrenFoundAgain
 	ChildRequests
@@ -76,11 +102,22 @@ var counterNames = [counterCount]string{
 	ParkedUnloads: "parked sessions unloaded", ParkedReloads: "parked turns loaded again",
 	CompactionsInTurn: "compactions inside a turn", EphemeralTurns: "turns of an ephemeral host",
 
+	CreatesByID: "creates by id", Erasures: "erasures", AbandonedRequests: "requests abandoned", TurnsAwaited: "turns awaited by id",
+	SubscriptionsResumed: "subscriptions resumed at a cursor", EventsFromAfar: "events of a session that its subscriber's host did not have",
+	RelayedRequests: "requests relayed", LostRequests: "relayed requests lost", LostAnswers: "relayed answers lost",
+
 	UndeclaredCalls: "undeclared calls run", IdempotentCalls: "idempotent calls run", ReadOnlyCalls: "read-only calls run",
 	ParallelCalls: "calls started beside another", Reruns: "calls run again under their key", RerunsRefused: "reruns refused at the gate",
-	UnknownOutcomes: "undeclared calls cut short", RepeatsRefused: "equal calls refused after that", EditedApprovals: "edited approvals",
+	UnknownOutcomes: "unknown outcomes", RepeatsRefused: "equal calls refused after that", EditedApprovals: "edited approvals",
+	RepeatsAsked: "possible repeats that asked a person", UnseenRepeatsAsked: "of those, repeats of a failed child's effect",
+	AnswersLost: "calls that waited after a lost answer", Reconciliations: "tools asked what had happened",
+	ResolvedByPeople: "outcomes resolved by a person", LateSuccesses: "outcomes resolved by a late success",
 
-	Children: "children", Grandchildren: "children of children", ChildrenFoundAgain: "children found again after a fault in their making",
+	DeferredCalls: "calls deferred", CallsCompleted: "calls ended by a command", Sleeps: "sleeps", Expiries: "approvals expired",
+	StepsPostponed: "steps that waited for the model or their runner", TurnsRetried: "failed turns retried",
+	ClockJumps: "jumps of a clock", FullDisks: "full disks",
+
+	Children: "children", ParallelChildren: "children started beside another", Grandchildren: "children of children", ChildrenFoundAgain: "children found again after a fault in their making",
 	ChildRequests:       "requests of a child asked in its parent",
 	ChildrenAcrossHosts: "child calls completed after losing a host", CancelsPassedDown: "children cancelled by their parent",
 }

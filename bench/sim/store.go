@@ -10,9 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/refold/refold/eventlog"
-	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
-	"github.com/refold/refold/eventlog/ring"
 	"github.com/refold/refold/host"
 )
 
@@ -43,6 +41,11 @@ const (
 	cacheCall
 	restCall
 	closeCall
+	askCall
+	answerCall
+	fenceCall
+	purgeCall
+	probeCall
 )
 
 // callStore waits until the schedule has called perform, and returns its error.
@@ -58,11 +61,24 @@ var errDead = fmt.Errorf("%w: the process is dead", errInjected)
 
 // runHosts makes the hosts' calls to their stores, one at a time, until nothing moves.
 func (w *world) runHosts() {
-	for {
+	if w.runStoreCalls(maxStoreCalls) {
+		w.violated("the hosts call their stores without end")
+	}
+}
+
+// maxStoreCalls is far more than any step can need.
+const maxStoreCalls = 20_000
+
+// runSomeStoreCalls leaves the hosts in the middle of what they are doing.
+func (w *world) runSomeStoreCalls() { w.runStoreCalls(w.rng.IntN(pick(w, 1, 4, 12))) }
+
+// runStoreCalls makes at most limit calls, and reports whether more are waiting.
+func (w *world) runStoreCalls(limit int) bool {
+	for made := 0; ; made++ {
 		synctest.Wait()
 		w.checkObservations()
-		if len(w.storeCalls) == 0 {
-			return
+		if len(w.storeCalls) == 0 || made == limit {
+			return len(w.storeCalls) > 0
 		}
 		w.takeStoreCall().finish()
 	}
@@ -98,9 +114,49 @@ type scheduledStore struct {
 	process *process
 }
 
-func (p *process) onDisk(store *disk.Store) eventlog.Store { return scheduledStore{store, p} }
+// Abilities puts a relay in memory in the place of the store's own, and leaves to the schedule those that write.
+func (st scheduledStore) Abilities() eventlog.Abilities {
+	abilities := st.Store.Abilities()
+	if st.Durable() {
+		abilities.Relay = scheduledRelay{st.process}
+	}
+	if abilities.Fencer != nil {
+		abilities.Fencer = scheduledFencer{abilities.Fencer, st.process}
+	}
+	if abilities.Prober != nil {
+		abilities.Prober = st
+	}
+	return abilities
+}
 
-func (p *process) inMemory(store *ring.Store) eventlog.Store { return scheduledStore{store, p} }
+func (st scheduledStore) Probe(ctx context.Context) error {
+	return st.process.callStore(probeCall, host.ID{}, func() error { return st.Store.Abilities().Prober.Probe(ctx) })
+}
+
+type scheduledFencer struct {
+	eventlog.Fencer
+	process *process
+}
+
+func (f scheduledFencer) Fence(ctx context.Context, id host.ID) error {
+	return f.process.callStore(fenceCall, id, func() error {
+		err := f.Fencer.Fence(ctx, id)
+		if s := f.process.world.session(id); s != nil {
+			s.noteRemoval(err)
+		}
+		return err
+	})
+}
+
+func (f scheduledFencer) Purge(ctx context.Context, id host.ID) error {
+	return f.process.callStore(purgeCall, id, func() error { return f.Fencer.Purge(ctx, id) })
+}
+
+// noteRemoval takes the result of a call that may have taken the session out of the store.
+func (s *session) noteRemoval(err error) {
+	s.mayBeGone, s.changed = true, true
+	s.deleted = s.deleted || err == nil
+}
 
 func (st scheduledStore) Create(ctx context.Context, id host.ID, commits eventlog.Commits) (log eventlog.Log, err error) {
 	var all []eventlog.Commit
@@ -113,6 +169,13 @@ func (st scheduledStore) Create(ctx context.Context, id host.ID, commits eventlo
 	}
 	p, w := st.process, st.process.world
 	err = p.callStore(createCall, id, func() error {
+		if _, err := st.Store.Leased(context.WithoutCancel(ctx), id); err == nil { // Another request has won the race.
+			_, err = st.Store.Create(ctx, id, commitsOf(all...))
+			if err == nil {
+				w.violated("%s is overwritten", w.session(id))
+			}
+			return err
+		}
 		s := w.beforeCreate(p, id, all)
 		created, err := st.Store.Create(ctx, id, commitsOf(all...))
 		if errors.Is(err, context.Canceled) || w.injected("create "+s.String(), err) {
@@ -120,6 +183,7 @@ func (st scheduledStore) Create(ctx context.Context, id host.ID, commits eventlo
 		}
 		s.promised = s.head()
 		log = p.lease(s, created)
+		s.loadedFor, s.isLoaded = nil, true
 		if s.parent != nil {
 			w.armAfterChildStage(p)
 		}
@@ -147,8 +211,8 @@ func (st scheduledStore) Open(ctx context.Context, id host.ID) (log eventlog.Log
 		}
 		s := w.session(id)
 		log = p.lease(s, opened)
-		w.reconcileHistory(ctx, s, opened, s.promised+1)
-		w.checkAdoption(p, s)
+		w.reconcileHistory(context.WithoutCancel(ctx), s, opened, s.promised+1)
+		s.noteCause(requestOf(ctx))
 		return nil
 	})
 	return log, err
@@ -156,8 +220,12 @@ func (st scheduledStore) Open(ctx context.Context, id host.ID) (log eventlog.Log
 
 // Read waits for its turn because a reader syncs what it shows.
 func (st scheduledStore) Read(ctx context.Context, id host.ID) (log eventlog.Reader, err error) {
+	w := st.process.world
 	err = st.process.callStore(readCall, id, func() (err error) {
 		log, err = st.Store.Read(ctx, id)
+		if err == nil && !w.checksOff {
+			w.afterRead(context.WithoutCancel(ctx), w.session(id), log.Head())
+		}
 		return err
 	})
 	return log, err
@@ -168,9 +236,7 @@ func (st scheduledStore) Delete(ctx context.Context, id host.ID) error {
 		s := st.process.world.session(id)
 		err := st.Store.Delete(ctx, id)
 		if !is[*host.InUseError](err) {
-			s.mayBeGone = true
-			s.deleted = err == nil
-			s.changed = true
+			s.noteRemoval(err)
 		}
 		return err
 	})
@@ -190,6 +256,9 @@ func (p *process) lease(s *session, log eventlog.Log) eventlog.Log {
 	}
 	s.holder, s.changed = p, true
 	s.leases++
+	if s.setBackIn != p {
+		s.setBackIn = nil
+	}
 	return scheduledLog{log, p, s}
 }
 
@@ -203,21 +272,42 @@ func (l scheduledLog) Append(ctx context.Context, commit eventlog.Commit) error 
 		if commit.First != s.head()+1 {
 			w.violated("%s ends at position %d, and is given a commit at %d", s, s.head(), commit.First)
 		}
+		if s.deleted {
+			return l.appendBehindFence(ctx, commit)
+		}
 		events := w.extend(s, commit)
+		w.note("%s: %s appends %s", s, l.process, describe(events))
+		wasCarriedOn := s.isLoaded && s.lostBy == nil && s.model.turn != nil && s.model.turn.Continues
 		isChildStage := s.hasChildStage(events)
-		w.reviewCommit(l.process, s, events)
+		w.reviewCommit(l.process, s, events, commit.Time)
 		err := l.Log.Append(ctx, commit)
-		if w.injected("append to "+s.String(), err) {
-			s.hostFailed = true
+		if s.mayBeGone && is[*host.LeaseLostError](err) || w.injected("append to "+s.String(), err) {
+			w.note("%s: that fails", s)
+			s.lostBy = cmp.Or(s.lostBy, l.process)
+			if wasCarriedOn && s.model.turn != nil {
+				s.setBackIn = l.process
+			}
 			return err
 		}
 		s.promised = s.head()
+		if _, prunes := events[0].(*event.Checkpoint); !prunes {
+			s.lostBy, s.setBackIn = nil, nil
+		}
+		w.latest = max(w.latest, commit.Time)
 		w.commits++
 		if isChildStage {
 			w.armAfterChildStage(l.process)
 		}
 		return nil
 	})
+}
+
+func (l scheduledLog) appendBehindFence(ctx context.Context, commit eventlog.Commit) error {
+	err := l.Log.Append(ctx, commit)
+	if err == nil {
+		l.process.world.violated("%s has been fenced, and takes a commit", l.session)
+	}
+	return err
 }
 
 func (l scheduledLog) Prune(ctx context.Context, floor event.Seq) error {
@@ -236,7 +326,23 @@ func (l scheduledLog) Abilities() eventlog.LogAbilities {
 	if abilities.Rester != nil {
 		abilities.Rester = l
 	}
+	if abilities.Confirmer != nil {
+		abilities.Confirmer = l
+	}
+	if !l.process.world.ephemeral {
+		abilities.Answerer = l
+	}
 	return abilities
+}
+
+func (l scheduledLog) Confirm(ctx context.Context) error {
+	return l.call(appendCall, func() error {
+		err := l.Log.Abilities().Confirmer.Confirm(ctx)
+		if err == nil {
+			l.session.promised = l.session.head()
+		}
+		return err
+	})
 }
 
 func (l scheduledLog) Rest() error { return l.call(restCall, l.Log.Abilities().Rester.Rest) }
@@ -245,9 +351,12 @@ func (l scheduledLog) Close() error {
 	s := l.session
 	return l.call(closeCall, func() error {
 		s.holder, s.handle = nil, nil
-		s.draining = false
+		s.draining, s.isLoaded = false, false
+		s.stopAnswering()
 		s.changed = true
-		s.hostFailed = s.hostFailed || l.process.dead()
+		if l.process.dead() {
+			s.lostBy = l.process
+		}
 		s.mayBeGone = s.mayBeGone || l.process.world.ephemeral
 		return l.Log.Close()
 	})

@@ -3,10 +3,12 @@ package sim
 import (
 	"fmt"
 	"strings"
+
+	"github.com/refold/refold/eventlog/event"
 )
 
 // shownSteps is how many of a trace's last lines a violation's message has.
-const shownSteps = 40
+const shownSteps = 80
 
 // Violation reports a schedule in which the engine broke one of its guarantees.
 type Violation struct {
@@ -50,4 +52,14 @@ func violationOf(recovered any) error {
 		panic(recovered)
 	}
 	return nil
+}
+
+// describe lists the kinds of a commit's first events.
+func describe(events []event.Event) string {
+	const shownEvents = 12
+	var kinds []string
+	for _, e := range events[:min(len(events), shownEvents)] {
+		kinds = append(kinds, e.Kind().String())
+	}
+	return strings.Join(kinds, " ")
 }
