@@ -87,12 +87,11 @@ func (s *State) NeedsAnotherHost(env Env) bool {
 }
 
 // Due returns the time from which a host can make progress by loading the session, or zero if none can.
+// For work that waits for nothing it is the earliest of all times, so that no host's clock can put that off.
 func (s *State) Due() event.Time {
-	switch {
-	case s.Turn != nil && s.Working():
-		return max(1, s.Turn.Started)
-	case s.Turn == nil && (len(s.Queue) > 0 || s.Compaction != nil || s.CompactionWanted != event.ID{}), s.Settling():
-		return max(1, s.Header.Updated)
+	hasWorkBetweenTurns := s.Turn == nil && (len(s.Queue) > 0 || s.Compaction != nil || s.CompactionWanted != event.ID{})
+	if s.Turn != nil && s.Working() || hasWorkBetweenTurns || s.Settling() {
+		return 1
 	}
 	return s.Deadline()
 }

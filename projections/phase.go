@@ -42,7 +42,6 @@ func waitingFor(s *fold.State) fold.Wait {
 }
 
 // IsOverdue reports whether a session is stranded if no host has it, given its [fold.State.Due] and its last update.
-// That update counts too, since a turn that has just been answered is due from when it started.
 func IsOverdue(due, updated, now event.Time) bool {
 	return due != 0 && event.Milliseconds(int64(now-max(due, updated))) >= StrandedAfter
 }

@@ -88,8 +88,6 @@ type destructiveFlags struct {
 	JSON   bool `help:"Print one JSON object a line."`
 }
 
-var errDeclined = errors.New("nothing was changed")
-
 // confirm asks the user whether to go on, unless a flag has answered that.
 func (d destructiveFlags) confirm(ctx context.Context, a *app, question string) error {
 	switch {
@@ -98,12 +96,20 @@ func (d destructiveFlags) confirm(ctx context.Context, a *app, question string) 
 	case !isTerminal(os.Stdin):
 		return usageError("this cannot be undone, and there is no terminal to ask on: pass --yes, or --dry-run to see what it would do")
 	}
-	answer, _ := a.ask(ctx, question+" This cannot be undone. [y/N] ")
+	return a.askToGoOn(ctx, question+" This cannot be undone.")
+}
+
+// askToGoOn returns nil if the user answers yes.
+func (a *app) askToGoOn(ctx context.Context, question string) error {
+	answer, _ := a.ask(ctx, question+" [y/N] ")
 	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
-		return cmp.Or(ctx.Err(), errDeclined)
+		return declined(ctx)
 	}
 	return nil
 }
+
+// declined returns the error of a command that the user has chosen not to go on with.
+func declined(ctx context.Context) error { return cmp.Or(ctx.Err(), errors.New("nothing was changed")) }
 
 // checkNotLoaded fails if a host has the session loaded. The store would refuse later
 // anyway, but by then a dry run or a question would have promised what cannot be done.

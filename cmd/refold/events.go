@@ -94,6 +94,16 @@ func withoutOpaqueData(e event.Event) event.Event {
 		shown := *e
 		shown.State.Data = ""
 		return &shown
+	case *event.RequestChanged:
+		return &event.RequestChanged{System: onlyDigest(e.System), Tools: onlyDigest(e.Tools)}
 	}
 	return e
+}
+
+// onlyDigest leaves out compressed data, which refold request unpacks.
+func onlyDigest(packed *event.Packed) *event.Packed {
+	if packed == nil {
+		return nil
+	}
+	return &event.Packed{Digest: packed.Digest}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/echo"
 )
@@ -40,31 +39,13 @@ func (c *forkCmd) fork(ctx context.Context, st storeHost) (*host.Session, error)
 	}
 	options := host.ForkOptions{OpenOptions: host.OpenOptions{Client: thisClient, NewRunner: echo.New}} // The fork is closed before it has a turn.
 	if c.At != nil {
-		options.Turn, err = findTurn(ctx, st, source, *c.At)
+		view, err := st.Read(ctx, source)
+		if err == nil {
+			options.Turn, err = findTurn(ctx, view, *c.At)
+		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return st.Fork(ctx, source, options)
-}
-
-// findTurn returns the ended turn that text names: by its id, or by a prefix or suffix of that.
-func findTurn(ctx context.Context, st storeHost, session host.ID, text string) (host.ID, error) {
-	if id, err := event.ParseID(text); err == nil {
-		return id, nil
-	}
-	view, err := st.Read(ctx, session)
-	if err != nil {
-		return host.ID{}, err
-	}
-	var turns []host.ID
-	for record, err := range view.Records(ctx, view.Floor()) {
-		if err != nil {
-			return host.ID{}, err
-		}
-		if ended, ok := record.Event.(*event.TurnEnded); ok && abbreviates(text, ended.Turn) {
-			turns = append(turns, ended.Turn)
-		}
-	}
-	return onlyMatch(turns, "finished turn", text, "refold show")
 }

@@ -22,21 +22,29 @@ type cli struct {
 	ConfigFile pathValue        `env:"REFOLD_CONFIG_FILE" placeholder:"FILE" help:"TOML file of settings. Default: $$XDG_CONFIG_HOME/refold/config.toml."`
 	storeFlags
 
-	Serve   serveCmd   `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
-	ACP     acpCmd     `cmd:"" name:"acp" help:"Serve the Agent Client Protocol to an editor, on stdio."`
-	Run     runCmd     `cmd:"" help:"Run one turn and print the answer."`
-	Ls      lsCmd      `cmd:"" help:"List stored sessions, newest first."`
-	Show    showCmd    `cmd:"" help:"Print a session's transcript."`
-	Events  eventsCmd  `cmd:"" help:"Print a session's raw events."`
-	Usage   usageCmd   `cmd:"" help:"Add up tokens, by label and by model."`
-	Fork    forkCmd    `cmd:"" help:"Copy a session's history into a new session."`
-	Export  exportCmd  `cmd:"" help:"Write a session to stdout."`
-	Import  importCmd  `cmd:"" help:"Store a session from an export."`
-	Verify  verifyCmd  `cmd:"" help:"Check stored sessions for damage."`
-	Repair  repairCmd  `cmd:"" help:"Salvage a damaged session into a new one."`
-	Rm      rmCmd      `cmd:"" help:"Delete sessions."`
-	Compact compactCmd `cmd:"" help:"Have the model summarise a session's context."`
-	Prune   pruneCmd   `cmd:"" help:"Drop a session's older turns."`
+	Serve    serveCmd    `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
+	ACP      acpCmd      `cmd:"" name:"acp" help:"Serve the Agent Client Protocol to an editor, on stdio."`
+	Run      runCmd      `cmd:"" help:"Run one turn and print the answer."`
+	Ls       lsCmd       `cmd:"" help:"List stored sessions, newest first."`
+	Show     showCmd     `cmd:"" help:"Print a session's transcript."`
+	Events   eventsCmd   `cmd:"" help:"Print a session's raw events."`
+	Request  requestCmd  `cmd:"" help:"Print what the model was sent at one step."`
+	Usage    usageCmd    `cmd:"" help:"Add up tokens, by label and by model."`
+	Approve  approveCmd  `cmd:"" help:"Approve a call that waits for a person."`
+	Reject   rejectCmd   `cmd:"" help:"Reject a call, or decline a question."`
+	Answer   answerCmd   `cmd:"" help:"Answer the model's question."`
+	Resolve  resolveCmd  `cmd:"" help:"Say whether a call with an unknown outcome happened."`
+	Complete completeCmd `cmd:"" help:"Give a deferred call its result."`
+	Cancel   cancelCmd   `cmd:"" help:"Cancel a session's turn."`
+	Retry    retryCmd    `cmd:"" help:"Carry on a turn that has failed."`
+	Fork     forkCmd     `cmd:"" help:"Copy a session's history into a new session."`
+	Export   exportCmd   `cmd:"" help:"Write a session to stdout."`
+	Import   importCmd   `cmd:"" help:"Store a session from an export."`
+	Verify   verifyCmd   `cmd:"" help:"Check stored sessions for damage."`
+	Repair   repairCmd   `cmd:"" help:"Salvage a damaged session into a new one."`
+	Rm       rmCmd       `cmd:"" help:"Delete sessions."`
+	Compact  compactCmd  `cmd:"" help:"Have the model summarise a session's context."`
+	Prune    pruneCmd    `cmd:"" help:"Drop a session's older turns."`
 }
 
 const description = `Refold keeps AI-agent sessions as append-only event logs.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/refold/refold/host"
 )
@@ -13,6 +12,7 @@ type rmCmd struct {
 	Sessions  []string       `arg:"" optional:"" name:"session" help:"Ids, unique prefixes or suffixes of them, or names."`
 	Label     labelValues    `placeholder:"KEY=VALUE" help:"Delete the sessions with this label. Repeat it to require several."`
 	OlderThan *durationValue `placeholder:"AGE" help:"Delete the sessions that have not been updated for this long, such as 30d."`
+	Force     bool           `help:"With --older-than, also delete sessions that are unfinished or have an unknown outcome."`
 	destructiveFlags
 }
 
@@ -30,6 +30,7 @@ type rmRow struct {
 type rmPlan struct {
 	trees    [][]host.ID // each a chosen session, after the descendants that go with it
 	count    int         // of the sessions in all trees
+	kept     int         // chosen sessions that retention keeps
 	failures []error     // why other chosen sessions are kept
 }
 
@@ -46,7 +47,7 @@ func (c *rmCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if plan.count == 0 && len(plan.failures) == 0 {
+	if plan.count == 0 && plan.kept == 0 && len(plan.failures) == 0 {
 		a.notef("%s", c.nothingToDelete())
 	}
 	if plan.count > 0 {
@@ -115,13 +116,14 @@ func (c *rmCmd) plan(ctx context.Context, a *app, st storeHost) (plan rmPlan, er
 	for _, id := range chosen {
 		tree, err := st.Deletable(ctx, id)
 		if err == nil {
-			err = c.checkAges(ctx, st, id, tree[:len(tree)-1])
+			err = c.checkRetention(ctx, st, tree)
 		}
 		if ctx.Err() != nil {
 			return plan, ctx.Err()
 		}
-		if _, isRecent := errors.AsType[*recentChildError](err); isRecent {
+		if _, isKept := errors.AsType[*keptError](err); isKept {
 			a.notef("%v", err)
+			plan.kept++
 			continue
 		}
 		if err != nil {
@@ -153,7 +155,7 @@ func (c *rmCmd) plan(ctx context.Context, a *app, st storeHost) (plan rmPlan, er
 func (c *rmCmd) chooseByFilter(ctx context.Context, a *app, st storeHost) (ids []host.ID, failures []error, err error) {
 	query := host.Query{Labels: c.Label.labels}
 	if c.OlderThan != nil {
-		query.UpdatedBefore = c.cutoff()
+		query.UpdatedBefore = c.OlderThan.ago()
 	}
 	page, err := st.Find(ctx, query)
 	for _, s := range page.Sessions {
@@ -172,41 +174,13 @@ func (c *rmCmd) chooseByFilter(ctx context.Context, a *app, st storeHost) (ids [
 	return ids, failures, err
 }
 
-func (c *rmCmd) cutoff() time.Time { return time.Now().Add(-time.Duration(*c.OlderThan)) }
-
-// checkAges fails, so that root is kept, if --older-than is given and one of the members of its tree is not that old.
-func (c *rmCmd) checkAges(ctx context.Context, st storeHost, root host.ID, members []host.ID) error {
-	if c.OlderThan == nil {
-		return nil
-	}
-	for _, id := range members {
-		view, err := st.Read(ctx, id)
-		switch {
-		case err != nil || view.Updated.Time().Before(c.cutoff()):
-		case id == root:
-			return fmt.Errorf("session %s was updated meanwhile, and is kept", root)
-		default:
-			return &recentChildError{root, id}
-		}
-	}
-	return nil
-}
-
-// recentChildError reports an old session whose deletion would take a newer one with it.
-type recentChildError struct{ session, child host.ID }
-
-func (e *recentChildError) Error() string {
-	return fmt.Sprintf("session %s is kept, because its child %s is not that old", e.session, e.child)
-}
-
 func (c *rmCmd) remove(ctx context.Context, st storeHost, tree []host.ID) error {
 	if c.DryRun {
 		return nil
 	}
 	// A session may have been used while the question was waiting for an answer.
-	root := tree[len(tree)-1]
-	if err := c.checkAges(ctx, st, root, tree); err != nil {
+	if err := c.checkRetention(ctx, st, tree); err != nil {
 		return err
 	}
-	return st.Delete(ctx, root)
+	return st.Delete(ctx, tree[len(tree)-1])
 }

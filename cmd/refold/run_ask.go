@@ -52,8 +52,7 @@ func (t *turnRun) decide(ctx context.Context, request *event.ApprovalRequested) 
 		decision.By = "refold run, with no terminal to ask on"
 		return decision
 	}
-	// The arguments are shown whole, since they are what is being approved.
-	t.notef("%s wants to run with\n%s", tool, indented(string(request.Call.Args)))
+	t.showApproval(request)
 	answer, _ := t.ask(ctx, "Allow? [y]es once, [a]lways in this session, [N]o: ")
 	switch strings.ToLower(answer) {
 	case "y", "yes":
@@ -69,19 +68,42 @@ func (t *turnRun) answerPrompt(ctx context.Context, request *event.PromptRequest
 		t.notef("declined a question, since there is no terminal to ask on")
 		return host.CancelPrompt{Prompt: request.Prompt, Reason: "Nobody is there to answer."}
 	}
-	var answers []event.Answer
-	for _, question := range request.Call.Questions {
-		t.notef("%s", indented(question.Text))
-		for i, option := range question.Options {
-			t.notef("  %d. %s", i+1, oneLine(option, 200))
-		}
-		line, _ := t.ask(ctx, "Answer (nothing to decline): ")
+	answers := t.askQuestions(ctx, request.Call.Questions, "Answer (nothing to decline): ")
+	if answers == nil {
+		return host.CancelPrompt{Prompt: request.Prompt}
+	}
+	return host.AnswerPrompt{Prompt: request.Prompt, Answers: answers}
+}
+
+// showApproval prints a call's arguments whole, since they are what is being approved.
+func (a *app) showApproval(request *event.ApprovalRequested) {
+	a.notef("%s wants to run with\n%s", oneLine(request.Call.Tool, fold.MaxNameBytes), indented(string(request.Call.Args)))
+	if request.Warning != nil {
+		a.notef("Warning:\n%s", indented(request.Warning.Text))
+	}
+	if request.Due != 0 {
+		a.notef("The request expires at %s.", request.Due)
+	}
+}
+
+func (a *app) showQuestion(question event.Question) {
+	a.notef("%s", indented(question.Text))
+	for i, option := range question.Options {
+		a.notef("  %d. %s", i+1, oneLine(option, 200))
+	}
+}
+
+// askQuestions returns the user's answer to each question, or nil once one gets none.
+func (a *app) askQuestions(ctx context.Context, questions []event.Question, prompt string) (answers []event.Answer) {
+	for _, question := range questions {
+		a.showQuestion(question)
+		line, _ := a.ask(ctx, prompt)
 		if line == "" {
-			return host.CancelPrompt{Prompt: request.Prompt}
+			return nil
 		}
 		answers = append(answers, answerOf(question, line))
 	}
-	return host.AnswerPrompt{Prompt: request.Prompt, Answers: answers}
+	return answers
 }
 
 // answerOf reads a line as an option, as an option's number, or else as free text.

@@ -150,8 +150,18 @@ func (t *turnRun) show(e host.ViewEvent) error {
 		}
 	case *event.ItemEnded:
 		t.showEnd(fact)
+	case *event.ItemUpdated:
+		if fact.Call != nil && fact.Status == event.InProgress {
+			t.notef("tool %s: %s", oneLine(fact.Call.Tool, 80), oneLine(fact.Text, 160))
+		}
 	case *event.RetryScheduled:
-		t.notef("attempt %d of %d failed (%s); trying again", fact.Attempt, fact.MaxAttempts, fact.Reason)
+		t.notef("attempt %d failed (%s); trying again in %s", fact.Attempt, oneLine(fact.Reason, 200), roundedMs(fact.DelayMs))
+	case *event.WaitBegan:
+		if followsRetryScheduled := fact.Failed && fact.Item == (host.ID{}); !followsRetryScheduled {
+			t.notef("waiting %s", waitInWords(host.Wait{Kind: fact.For, ID: fact.Item, Due: fact.Due, Reason: fact.Reason}))
+		}
+	case *event.CallResolved:
+		t.notef("tool %s: %s", oneLine(fact.Call.Tool, 80), resolutionInWords(fact))
 	case *event.TurnEnded:
 		t.ended = true
 	}
@@ -162,6 +172,8 @@ func (t *turnRun) show(e host.ViewEvent) error {
 // that broke off is printed only if some of it has been streamed already.
 func (t *turnRun) showEnd(item *event.ItemEnded) {
 	switch {
+	case item.Call != nil && item.OutcomeUnknown:
+		t.notef("tool %s %s, and its outcome is unknown (call %s): %s", oneLine(item.Call.Tool, 80), item.Status, item.ID, oneLine(item.Text, 160))
 	case item.Call != nil:
 		t.notef("tool %s %s: %s", oneLine(item.Call.Tool, 80), item.Status, oneLine(item.Text, 160))
 	case item.Type == event.AgentMessage && (item.Status != event.Failed || t.printedBytes > 0):

@@ -31,6 +31,11 @@ type showHeader struct {
 	Pins      []event.Pin           `json:"pins"`
 	LastTurn  *event.TurnEnded      `json:"lastTurn,omitzero"`
 	Truncated bool                  `json:"truncated"`
+
+	Status       host.Phase           `json:"status"`
+	WaitingFor   waitRow              `json:"waitingFor,omitzero"`
+	UnknownCalls []host.ID            `json:"unknownCalls,omitzero"`
+	Timings      []projections.Timing `json:"timings,omitzero"`
 }
 
 func (c *showCmd) Run(ctx context.Context, a *app) error {
@@ -41,17 +46,23 @@ func (c *showCmd) Run(ctx context.Context, a *app) error {
 	if !c.JSON {
 		return writeTranscript(ctx, view, plainText{a})
 	}
+	notes, err := annotationsOf(ctx, view)
+	if err != nil {
+		return err
+	}
+	row := rowOf(&view.Summary)
 	err = a.printJSON(showHeader{
 		Session: view.Session, Name: view.Name, Created: view.Created.String(), Updated: view.Updated.String(),
 		Turns: view.Turns, Model: view.Model.ID, Mode: view.Mode.Mode, Rlm: view.RlmSessionConfig(), Pins: view.Pins,
 		LastTurn: view.LastTurn, Truncated: view.Floor() > 1,
+		Status: row.Status, WaitingFor: row.WaitingFor, UnknownCalls: row.UnknownCalls, Timings: notes.timings,
 	})
 	if err != nil {
 		return err
 	}
 	for entry, err := range transcript(ctx, view, func() { a.notef(prunedMeanwhile) }) {
 		if err == nil {
-			err = a.printJSON(showItem{entry.Item, entry.Time.String()})
+			err = a.printJSON(showItem{entry.Item, entry.Time.String(), notes.calls[entry.ID]})
 		}
 		if err != nil {
 			return err
@@ -63,6 +74,7 @@ func (c *showCmd) Run(ctx context.Context, a *app) error {
 type showItem struct {
 	event.Item
 	Time string `json:"time"`
+	callHistory
 }
 
 const prunedMeanwhile = "The turns that came next were pruned while this was being written."
@@ -100,6 +112,14 @@ type layout interface {
 }
 
 func writeTranscript(ctx context.Context, view *host.View, out layout) error {
+	notes, err := annotationsOf(ctx, view)
+	if err != nil {
+		return err
+	}
+	timings := map[host.ID]string{}
+	for _, timing := range notes.timings {
+		timings[timing.Turn] = timingInWords(timing)
+	}
 	writeFacts(view, out)
 	if view.Floor() > 1 {
 		out.note("The transcript is truncated: earlier turns were pruned.")
@@ -112,24 +132,21 @@ func writeTranscript(ctx context.Context, view *host.View, out layout) error {
 		if entry.Turn != turn {
 			turn = entry.Turn
 			out.turn(fmt.Sprintf("turn %s, %s", turn, entry.Time))
+			if words := timings[turn]; words != "" {
+				out.item(words)
+			}
 		}
 		out.item(titleOf(entry), textsOf(entry)...)
+		notes.calls[entry.ID].writeTo(out)
 	}
-	switch last := view.LastTurn; {
-	case view.Pending() != nil:
-		out.note("The last turn is waiting for a person.")
-	case view.Running() != nil:
-		out.note("The last turn has not ended.")
-	case last != nil && last.Terminal != event.Completed:
-		out.note(fmt.Sprintf("The last turn ended %s: %s", last.Terminal, cmp.Or(last.Error, &event.TurnError{Message: last.Reason})))
-	}
+	writeState(view, out)
 	return nil
 }
 
 func writeFacts(view *host.View, out layout) {
 	facts := [][2]string{
 		{"session", view.Session.String()}, {"name", view.Name}, {"created", view.Created.String()},
-		{"workspace", view.Workspace}, {"model", view.Model.ID}, {"mode", string(view.Mode.Mode)},
+		{"thread", view.ThreadID()}, {"workspace", view.Workspace}, {"model", view.Model.ID}, {"mode", string(view.Mode.Mode)},
 	}
 	if view.Parent != (host.ID{}) {
 		facts = append(facts, [2]string{"child of", view.Parent.String()})

@@ -17,18 +17,26 @@ func (a *app) readPrompt(ctx context.Context, words []string) (string, error) {
 	if len(words) == 0 && isTerminal(os.Stdin) {
 		return "", usageError(`give a prompt, as in refold run "hello", or pipe one in`)
 	}
+	input, err := a.readText(ctx, "prompt")
+	if err != nil {
+		return "", err
+	}
+	if len(words) <= 1 {
+		return input, nil
+	}
+	return strings.TrimRight(strings.Join(words[:len(words)-1], " ")+"\n\n"+input, "\n"), nil
+}
+
+// readText returns all of stdin. Its errors call that what.
+func (a *app) readText(ctx context.Context, what string) (string, error) {
 	text, err := io.ReadAll(io.LimitReader(asText(cancellableReader(ctx, a.stdin)), fold.MaxTextBytes+1))
 	if err != nil {
 		return "", err
 	}
 	if len(text) > fold.MaxTextBytes {
-		return "", usageError("the prompt is larger than %d MiB", fold.MaxTextBytes>>20)
+		return "", usageError("the %s is larger than %d MiB", what, fold.MaxTextBytes>>20)
 	}
-	input := strings.Trim(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n")
-	if len(words) <= 1 {
-		return input, nil
-	}
-	return strings.TrimRight(strings.Join(words[:len(words)-1], " ")+"\n\n"+input, "\n"), nil
+	return strings.Trim(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n"), nil
 }
 
 func promptTakesStdin(words []string) bool { return len(words) == 0 || words[len(words)-1] == "-" }
