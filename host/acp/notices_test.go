@@ -65,6 +65,23 @@ func TestASleepIsShownAgainAtALoad(t *testing.T) {
 	e.awaitUpdateThatBegins("tool_call_update in_progress Sleeping until ")
 }
 
+func TestTheWaitOfAWholeTurnIsShownToEveryClient(t *testing.T) {
+	cfg := stepping(func(context.Context, *host.Step) (host.Reply, error) {
+		return host.Reply{}, agent.WaitUntil(time.Now().Add(time.Hour))
+	})
+	for want, capabilities := range map[string]object{
+		"agent_thought_chunk Waiting to try again at ": nil,
+		"notice The turn waits":                        {"session": object{"notices": object{}}},
+	} {
+		e := connect(t, cfg, acp.Options{}, capabilities)
+		session := e.newSession()
+		e.startPrompt(session, text("go"))
+		e.awaitUpdateThatBegins(want)
+		e.cancel(session)
+		contains(t, e.response(), cancelled)
+	}
+}
+
 func TestARepeatIsWarnedOfAndAResolutionCorrectsTheCall(t *testing.T) {
 	keys := make(chan host.ID, 1)
 	e := connect(t, withJob(func(ctx context.Context) (string, error) {

@@ -27,6 +27,9 @@ func (e *notSentError) Unwrap() error { return e.error }
 // badResult matches the words with which the TypeScript SDK says "invalid parameters" of a tool's result, after it has run.
 var badResult = regexp.MustCompile(`Invalid tools/call result|Output validation error|structured content`)
 
+// noSession matches the words of the 400 with which many servers, after a restart, turn away a session that they never had.
+var noSession = regexp.MustCompile(`No valid session ID provided|Server not initialized`)
+
 // didNotRun reports whether a call's failure proves that the tool never started. Any doubt is a no.
 func didNotRun(err error) bool {
 	if _, ok := errors.AsType[*notSentError](err); ok {
@@ -36,6 +39,10 @@ func didNotRun(err error) bool {
 		switch answer.status {
 		case http.StatusUnauthorized, http.StatusNotFound, http.StatusTooManyRequests:
 			return true
+		case http.StatusBadRequest:
+			if answer.refusal != nil && noSession.MatchString(answer.refusal.Message) {
+				return true
+			}
 		}
 		if isClientError := answer.status/100 == 4; !isClientError {
 			return false

@@ -127,6 +127,16 @@ func runProgram(role string) {
 		server.AddTool(&sdk.Tool{Name: string(must(os.ReadFile(name))), InputSchema: anyObject}, nil)
 	}
 	switch role {
+	case "fleeting":
+		server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+			return func(ctx context.Context, method string, r sdk.Request) (sdk.Result, error) {
+				result, err := next(ctx, method, r)
+				if list, ok := result.(*sdk.ListToolsResult); ok {
+					list.TTLMs = 1
+				}
+				return result, err
+			}
+		})
 	case "deaf":
 		transport = &sdk.IOTransport{Reader: withoutCancellations(os.Stdin), Writer: os.Stdout}
 		addWait(server)

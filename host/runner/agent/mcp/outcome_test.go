@@ -28,6 +28,7 @@ func TestHowACallOverHTTPEnds(t *testing.T) {
 		"429":                      {status(429), "not run", "429"},
 		"invalid parameters":       {refusal(200, -32602, "no order"), "not run", "no order"},
 		"invalid parameters, 400":  {refusal(400, -32602, "no order"), "not run", "no order"},
+		"a session that is lost":   {refusal(400, -32000, "Bad Request: No valid session ID provided"), "not run", "No valid session"},
 		"a method that is unknown": {refusal(200, -32601, "no such method"), "not run", "no such method"},
 
 		"400":                       {status(400), "unknown", "400"},
@@ -109,14 +110,20 @@ func TestTooManyRequestsKeepsTheSession(t *testing.T) {
 	}
 }
 
-func TestASuccessAfterACancelIsHeardOverStdio(t *testing.T) {
-	dir := t.TempDir()
+// cancelledCall cancels a call that has reached a server which runs in dir and ignores that.
+func cancelledCall(t *testing.T, dir string) (*session, <-chan string) {
 	s := open(t, only(program("deaf")), dir)
 	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
 	outcome := make(chan string)
 	go func() { outcome <- s.outcome(ctx, "s__wait") }()
 	eventually(t, "the call has begun", func() bool { return exists(filepath.Join(dir, "began")) })
-	cancel()
+	return s, outcome
+}
+
+func TestASuccessAfterACancelIsHeardOverStdio(t *testing.T) {
+	dir := t.TempDir()
+	_, outcome := cancelledCall(t, dir)
 	eventually(t, "the server is told to cancel", func() bool { return exists(filepath.Join(dir, "cancelled")) })
 	equal(t, os.WriteFile(filepath.Join(dir, "release"), nil, 0o600), nil)
 	equal(t, <-outcome, "ok: paid")
@@ -146,13 +153,7 @@ func TestTheLatestProtocolCancelsByHangingUp(t *testing.T) {
 }
 
 func TestCloseStopsListeningForALateAnswer(t *testing.T) {
-	dir := t.TempDir()
-	s := open(t, only(program("deaf")), dir)
-	ctx, cancel := context.WithCancel(t.Context())
-	outcome := make(chan string)
-	go func() { outcome <- s.outcome(ctx, "s__wait") }()
-	eventually(t, "the call has begun", func() bool { return exists(filepath.Join(dir, "began")) })
-	cancel()
+	s, outcome := cancelledCall(t, t.TempDir())
 	equal(t, s.Close(), nil)
 	endsAs(t, <-outcome, "unknown")
 }

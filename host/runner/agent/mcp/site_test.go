@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/agent/mcp"
@@ -56,6 +57,15 @@ func TestARequiredProgramStartsInEverySession(t *testing.T) {
 	server.Required = true
 	s := open(t, only(server), "")
 	equal(t, s.offered(), s.another("").offered())
+	equal(t, starts(), 2)
+}
+
+func TestAListIsRememberedNoLongerThanItsServerSays(t *testing.T) {
+	server, starts := counted(t, "fleeting")
+	s := open(t, only(server), "")
+	s.offered()
+	time.Sleep(time.Millisecond) // its time is then up
+	s.another("").offered()
 	equal(t, starts(), 2)
 }
 

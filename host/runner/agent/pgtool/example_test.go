@@ -21,7 +21,6 @@ func ExampleFunc() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer pool.Close()
 
 	db, err := pgtool.Open(ctx, pool, pgtool.Options{})
 	if err != nil {
