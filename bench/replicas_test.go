@@ -81,7 +81,7 @@ func usualPrompt(int) string { return commandText }
 
 // until polls for a state that no event announces.
 func (f fleet) until(what string, holds func() bool) {
-	for deadline := time.Now().Add(5 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(sized(3*time.Minute, 20*time.Second)); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			f.Fatalf("gave up waiting until %s", what)
 		}
