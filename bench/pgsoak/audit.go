@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
+	"github.com/refold/refold/bench/internal/shop"
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/eventlog/postgres"
 	"github.com/refold/refold/eventlog/postgres/pgtest"
@@ -20,38 +22,53 @@ import (
 // maxFindings keeps the report of a badly broken run readable.
 const maxFindings = 20
 
-// toolUse is one tool in one turn.
-type toolUse struct{ turn, tool string }
-
 // auditor compares the logs with what the clients were told and what the tools did.
 type auditor struct {
-	stats    *Stats
-	host     *host.Host
-	runs     map[toolUse][]string // the idempotency key of each run
-	findings []error
+	stats     *Stats
+	host      *host.Host
+	ran       map[string]bool // the keys of the calls that had their effect
+	permitted map[string]bool
+	approved  map[string]bool
+	findings  []error
 }
 
 func (s *soak) audit(ctx context.Context, clients []*client) error {
+	if s.OnDisk {
+		store, err := disk.New(s.dataDir(), disk.Options{})
+		if err != nil {
+			return err
+		}
+		return s.auditStore(ctx, store, clients)
+	}
 	store, err := postgres.Connect(ctx, s.database.primary.URL(), postgres.Options{})
 	if err != nil {
 		return err
 	}
-	defer func() { _ = store.Close() }()
-	a := &auditor{stats: s.stats}
+	return errors.Join(s.auditStore(ctx, store, clients), store.Close())
+}
+
+func (s *soak) auditStore(ctx context.Context, store eventlog.Store, clients []*client) (err error) {
+	a := &auditor{stats: s.stats, ran: map[string]bool{}, permitted: map[string]bool{}, approved: map[string]bool{}}
 	a.host, err = host.New(host.Config{Store: store})
 	if err != nil {
 		return err
 	}
-	a.runs, err = readEffects(s.effectsPath)
+	runs, err := s.till.Audit()
 	if err != nil {
 		return err
 	}
-	a.checkRuns()
+	s.stats.add(Effects, len(runs))
+	for _, run := range runs {
+		a.ran[run.Key] = true
+	}
 	for _, c := range clients {
 		for _, h := range c.sessions {
-			if err := a.checkSession(ctx, h); err != nil {
-				a.reportf("session %s cannot be read: %w", h.session, err)
-			}
+			a.checkFamily(ctx, h)
+		}
+	}
+	for _, run := range runs {
+		if !a.permitted[run.Key] || run.Tool == shop.Refund && !a.approved[run.Key] {
+			a.reportf("no log has the permission or the approval for %+v", run)
 		}
 	}
 	for _, r := range s.replicas {
@@ -67,56 +84,39 @@ func (a *auditor) reportf(format string, args ...any) {
 	a.findings = append(a.findings, fmt.Errorf(format, args...))
 }
 
-func readEffects(path string) (map[toolUse][]string, error) {
-	text, err := os.ReadFile(path)
-	runs := map[toolUse][]string{}
-	for line := range strings.Lines(string(text)) {
-		fields := strings.Fields(line)
-		use := toolUse{turn: fields[0], tool: fields[1]}
-		runs[use] = append(runs[use], fields[2])
+// checkFamily checks a session and its descendants.
+func (a *auditor) checkFamily(ctx context.Context, h *history) {
+	children, err := a.checkSession(ctx, h)
+	if err != nil {
+		a.reportf("session %s cannot be read: %w", h.session, err)
 	}
-	return runs, err
-}
-
-func (a *auditor) checkRuns() {
-	for use, keys := range a.runs {
-		if use.tool == chargeTool || use.tool == refundTool {
-			a.stats.add(UndeclaredRuns, len(keys))
-			if len(keys) > 1 {
-				a.reportf("%s ran %d times in turn %s", use.tool, len(keys), use.turn)
-			}
-			continue
-		}
-		a.stats.add(RepeatedRuns, len(keys)-1)
-		if len(slices.Compact(slices.Clone(keys))) > 1 {
-			a.reportf("%s ran under the keys %v in turn %s", use.tool, keys, use.turn)
-		}
+	for _, child := range children {
+		a.stats.add(Children, 1)
+		a.checkFamily(ctx, &history{session: child})
 	}
 }
 
-func (a *auditor) checkSession(ctx context.Context, h *history) error {
+func (a *auditor) checkSession(ctx context.Context, h *history) (children []host.ID, _ error) {
 	if _, err := a.host.Verify(ctx, h.session); err != nil {
-		return err
+		return nil, err
 	}
 	view, err := a.host.Read(ctx, h.session)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	received, ended, permitted := map[host.ID]int{}, map[host.ID]int{}, map[string]bool{}
+	received, ended := map[host.ID]int{}, map[host.ID]int{}
 	for record, err := range view.Records(ctx, 1) {
 		if err != nil {
-			return err
+			return nil, err
 		}
+		a.checkEvent(record.Event)
 		switch e := record.Event.(type) {
 		case *event.CommandReceived:
 			received[e.Command]++
-		case *event.ActionPermitted:
-			permitted[e.Item.String()] = true
-		case *event.ItemEnded:
-			a.checkCall((*event.Item)(e))
 		case *event.TurnEnded:
 			ended[e.Turn]++
-			a.checkEnding(e)
+		case *event.ChildStarted:
+			children = append(children, e.Child)
 		}
 	}
 	for _, command := range h.acked {
@@ -128,35 +128,58 @@ func (a *auditor) checkSession(ctx context.Context, h *history) error {
 		if ended[turn] != 1 {
 			a.reportf("turn %s of session %s ended %d times", turn, h.session, ended[turn])
 		}
-		for _, call := range slices.Concat(script...) {
-			for _, key := range a.runs[toolUse{turn.String(), call.Tool}] {
-				if !permitted[key] {
-					a.reportf("%s ran in turn %s, and session %s has no record of that", call.Tool, turn, h.session)
-				}
-			}
-		}
 	}
-	return nil
+	return children, nil
+}
+
+func (a *auditor) checkEvent(e event.Event) {
+	switch e := e.(type) {
+	case *event.ActionPermitted:
+		a.permitted[e.Item.String()] = true
+	case *event.ApprovalRequested:
+		a.countIf(Warnings, e.Warning != nil)
+	case *event.ApprovalResolved:
+		a.approved[e.Item.String()] = a.approved[e.Item.String()] || e.Decision == event.Approved
+		a.countIf(Expiries, e.Expired)
+	case *event.WaitBegan:
+		a.stats.add(Waits, 1)
+	case *event.CallResolved:
+		a.countIf(LateResults, e.Resolver == event.ByResult)
+		a.countIf(Resolutions, e.Resolver != event.ByResult)
+	case *event.ItemEnded:
+		a.checkCall((*event.Item)(e))
+	case *event.TurnEnded:
+		a.checkEnding(e)
+	}
+}
+
+func (a *auditor) countIf(counter Counter, happened bool) {
+	if happened {
+		a.stats.add(counter, 1)
+	}
 }
 
 func (a *auditor) checkCall(item *event.Item) {
-	if item.Call == nil {
+	if item.Call == nil || item.Call.Tool == shop.Nap || item.Call.Tool == shop.Delegate {
 		return
 	}
-	if item.OutcomeUnknown {
-		a.stats.add(UnknownOutcomes, 1)
-	}
-	if item.Status == event.Completed && !slices.Contains(a.runs[toolUse{item.Turn.String(), item.Call.Tool}], item.ID.String()) {
-		a.reportf("%s completed in turn %s, and never ran", item.Call.Tool, item.Turn)
+	a.countIf(UnknownOutcomes, item.OutcomeUnknown)
+	switch ran := a.ran[item.ID.String()]; {
+	case item.Status == event.Completed && !ran:
+		a.reportf("call %s of %s completed, and never ran", item.ID, item.Call.Tool)
+	case item.Status != event.Completed && ran && !item.OutcomeUnknown && item.Call.Tool != shop.Look:
+		a.reportf("call %s of %s had its effect, and the model was told: %s", item.ID, item.Call.Tool, item.Text)
 	}
 }
 
+// checkEnding requires that a turn has completed, unless a reason of its own ended it.
 func (a *auditor) checkEnding(ending *event.TurnEnded) {
 	a.stats.add(Turns, 1)
 	switch {
-	case ending.Terminal == event.Failed && ending.Reason == "crash":
+	case ending.Terminal == event.Completed, ending.Error != nil && strings.Contains(ending.Error.Message, shop.ChildFailure):
+	case ending.Reason == "crash":
 		a.stats.add(CrashedTurns, 1)
-	case ending.Terminal != event.Completed:
+	default:
 		a.reportf("turn %s ended %s (%s, %+v)", ending.Turn, ending.Terminal, ending.Reason, ending.Error)
 	}
 }

@@ -4,10 +4,14 @@ package pgsoak
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
+	"github.com/refold/refold/bench/internal/shop"
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
 
@@ -77,7 +81,7 @@ func (c *client) startSession(ctx context.Context) error {
 	return err
 }
 
-// runTurn starts a turn, approves what it asks, and waits for its end. In half of the turns it also sends notes all along.
+// runTurn starts a turn, answers what it waits for, and waits for its end. In half of the turns it also sends notes all along.
 func (c *client) runTurn(ctx context.Context, h *history) error {
 	turn, sendsNotes := host.NewID(), rand.N(2) == 0
 	if err := c.submit(ctx, h, Request{Operation: startTurn, Command: turn}); err != nil {
@@ -97,20 +101,50 @@ func (c *client) runTurn(ctx context.Context, h *history) error {
 		if err != nil || !state.Unfinished {
 			return err
 		}
-		if state.Approval == (host.ID{}) {
-			continue
-		}
-		// A replica that has not yet learned that it lost the session may show an approval again. The same id makes that a replay.
-		if err := c.submit(ctx, h, Request{Operation: approve, Command: host.CommandID(state.Approval.String()), Subject: state.Approval}); err != nil {
+		if err := errors.Join(c.answer(ctx, h, state), c.resolveSome(ctx, h, state.UnknownCalls)); err != nil {
 			return err
 		}
 	}
 }
 
+// answer approves each call but one that may be a repeat, and plays the jobs. Some ids it ignores, so that their waits run out.
+//
+// A replica that has not yet learned that it lost the session may show a wait again. The same command id makes its answer a replay.
+func (c *client) answer(ctx context.Context, h *history, state Reply) error {
+	request := Request{Operation: decide, Subject: state.Approval, Affirms: !state.MayRepeat}
+	if state.Approval == (host.ID{}) {
+		request = Request{Operation: complete, Subject: state.Deferred}
+	}
+	const ignoredOneIn = 8
+	isIgnored := request.Subject[len(request.Subject)-1]%ignoredOneIn == 0 && !state.MayRepeat
+	if request.Subject == (host.ID{}) || isIgnored {
+		return nil
+	}
+	request.Command = host.CommandID(request.Subject.String())
+	return c.submit(ctx, h, request)
+}
+
+// resolveSome plays an operator, who now and then looks an unknown call up in the till, and tells the truth.
+func (c *client) resolveSome(ctx context.Context, h *history, unknown []event.PastCall) error {
+	if len(unknown) == 0 || rand.N(10) > 0 {
+		return nil
+	}
+	call := unknown[rand.N(len(unknown))]
+	var args shop.Args
+	if err := json.Unmarshal([]byte(call.Args), &args); err != nil {
+		return err
+	}
+	happened, err := c.soak.till.Settle(shop.Run{Order: args.Order, Key: call.Item.String(), Attempt: shop.AnyAttempt})
+	if err != nil {
+		return err
+	}
+	return c.submit(ctx, h, Request{Operation: resolve, Command: host.NewID(), Subject: call.Item, Affirms: happened})
+}
+
 func (c *client) submit(ctx context.Context, h *history, request Request) error {
 	request.Session = h.session
 	reply, err := c.callUntilAnswered(ctx, request)
-	if err != nil {
+	if err != nil || reply.TooLate {
 		return err
 	}
 	h.acked = append(h.acked, request.Command)

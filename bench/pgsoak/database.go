@@ -70,6 +70,21 @@ func (d *database) expire(ctx context.Context, host string) error {
 		EXCEPTION WHEN undefined_table THEN NULL; END $$`, host))
 }
 
+// fillDisk has each new commit fail for a moment, with the error of a server that is out of space. Heartbeats go on.
+func (d *database) fillDisk(ctx context.Context) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	err := d.primary.Exec(ctx, `
+		CREATE OR REPLACE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+		CREATE OR REPLACE TRIGGER no_space BEFORE INSERT ON refold.commits FOR EACH ROW EXECUTE FUNCTION no_space()`)
+	if err != nil {
+		return err
+	}
+	_ = sleepBetween(ctx, leaseTimeout/5, 2*leaseTimeout)
+	// Dropping the trigger would need a lock that also waits for readers.
+	return d.primary.Exec(ctx, `ALTER TABLE refold.commits DISABLE TRIGGER no_space`)
+}
+
 func (d *database) close() error {
 	err := d.primary.Close()
 	if d.standby != nil {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/refold/refold/bench/internal/shop"
 )
 
 // fault breaks something, and mends it before it returns.
@@ -45,14 +47,16 @@ func (s *soak) injectFaults(ctx context.Context, count int) error {
 		})
 	}
 	for i, r := range s.replicas {
-		injectInRotation(s.faultsOf(r), 2*i, leaseTimeout/5, 3*leaseTimeout)
+		injectInRotation(s.faultsOf(r), 2*i, leaseTimeout/5, 2*leaseTimeout)
 	}
-	injectInRotation([]fault{{Restarts, s.database.restart}, {Failovers, s.failOver}}, 0, 4*leaseTimeout, 8*leaseTimeout)
+	if !s.OnDisk {
+		injectInRotation([]fault{{Restarts, s.database.restart}, {Failovers, s.failOver}, {FullDisks, s.database.fillDisk}}, 0, 3*leaseTimeout, 6*leaseTimeout)
+	}
 	return group.Wait()
 }
 
 func (s *soak) faultsOf(r *replica) []fault {
-	return []fault{
+	faults := []fault{
 		{Kills, func(context.Context) error {
 			return errors.Join(r.kill(), r.start())
 		}},
@@ -63,6 +67,12 @@ func (s *soak) faultsOf(r *replica) []fault {
 			_ = sleepBetween(ctx, leaseTimeout*11/10, 2*leaseTimeout)
 			return r.signal(syscall.SIGCONT)
 		}},
+		{ClockJumps, r.jumpClock},
+	}
+	if s.OnDisk {
+		return append(faults, fault{FullDisks, r.fillDisk})
+	}
+	return append(faults, []fault{
 		{Cuts, func(ctx context.Context) error {
 			for range 1 + rand.N(10) {
 				r.proxy.Cut()
@@ -78,7 +88,25 @@ func (s *soak) faultsOf(r *replica) []fault {
 		// This is what a jump of the database's clock does, or the suspension of a host's machine.
 		// The host's own clock gives it no warning, so only the fence stops its writes.
 		{EarlyExpiry, func(ctx context.Context) error { return s.database.expire(ctx, r.name) }},
+	}...)
+}
+
+// jumpClock puts a replica's clock wrong for a moment. A wait that begins while it is ahead ends that much later, so it is never far ahead.
+func (r *replica) jumpClock(ctx context.Context) error {
+	offset := []time.Duration{-time.Hour, -leaseTimeout, 3 * leaseTimeout}[rand.N(3)]
+	_, jumpErr := r.call(ctx, Request{Operation: setClock, Offset: offset})
+	_ = sleepBetween(ctx, 0, leaseTimeout)
+	_, mendErr := r.call(ctx, Request{Operation: setClock})
+	return errors.Join(jumpErr, mendErr)
+}
+
+func (r *replica) fillDisk(ctx context.Context) error {
+	free, err := shop.FillDisk(r.cmd.Process.Pid)
+	if err != nil {
+		return err
 	}
+	_ = sleepBetween(ctx, leaseTimeout/10, leaseTimeout)
+	return free()
 }
 
 func (s *soak) failOver(ctx context.Context) error {

@@ -19,10 +19,10 @@ import (
 
 // replica is a host process, and its proxy to the database. Calls reach it over its stdin and stdout.
 type replica struct {
-	name        string
-	logPath     string
-	effectsPath string
-	proxy       *pgtest.Proxy
+	name    string
+	logPath string
+	env     []string
+	proxy   *pgtest.Proxy // nil on disk
 
 	cmd *exec.Cmd // nil while it is dead
 
@@ -30,9 +30,19 @@ type replica struct {
 	client *rpc.Client
 }
 
-func newReplica(name, dir, effectsPath, database string) (*replica, error) {
-	proxy, err := pgtest.NewProxy(database)
-	return &replica{name: name, logPath: filepath.Join(dir, name+".log"), effectsPath: effectsPath, proxy: proxy}, err
+func (s *soak) newReplica(name string) (r *replica, err error) {
+	r = &replica{name: name, logPath: filepath.Join(s.Dir, name+".log")}
+	r.env = append(os.Environ(), nameVariable+"="+name, tillVariable+"="+string(s.till), modelVariable+"="+s.endpoint.URL)
+	if s.OnDisk {
+		r.env = append(r.env, dataVariable+"="+s.dataDir())
+		return r, nil
+	}
+	r.proxy, err = pgtest.NewProxy(s.database.primary.Addr())
+	if err != nil {
+		return nil, err
+	}
+	r.env = append(r.env, urlVariable+"="+pgtest.URL(r.proxy.Addr(), "postgres"))
+	return r, nil
 }
 
 // pipes is the two ends of a conversation as one connection.
@@ -52,8 +62,7 @@ func (r *replica) start() error {
 	}
 	defer log.Close()
 	cmd := exec.Command(program)
-	cmd.Env = append(os.Environ(), nameVariable+"="+r.name, effectsVariable+"="+r.effectsPath, urlVariable+"="+pgtest.URL(r.proxy.Addr(), "postgres"))
-	cmd.Stderr = log
+	cmd.Env, cmd.Stderr = r.env, log
 	stdin, stdinErr := cmd.StdinPipe()
 	stdout, stdoutErr := cmd.StdoutPipe()
 	if err := errors.Join(stdinErr, stdoutErr); err != nil {
@@ -87,7 +96,12 @@ func (r *replica) kill() error {
 	return nil
 }
 
-func (r *replica) close() error { return errors.Join(r.kill(), r.proxy.Close()) }
+func (r *replica) close() error {
+	if r.proxy == nil {
+		return r.kill()
+	}
+	return errors.Join(r.kill(), r.proxy.Close())
+}
 
 // call asks the replica, and waits for its reply until ctx ends.
 func (r *replica) call(ctx context.Context, request Request) (Reply, error) {

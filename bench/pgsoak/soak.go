@@ -6,14 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/refold/refold/bench/internal/shop"
 )
 
 const (
@@ -23,13 +28,15 @@ const (
 	leaseTimeout      = time.Second
 
 	// settleTimeout is how long the turns that are under way get to end, once the faults have stopped.
-	settleTimeout = time.Minute
+	settleTimeout = 2 * time.Minute
 )
 
 // Config sets up a soak.
 type Config struct {
 	Dir    string // for the hosts' logs and the record of effects
 	Faults int
+	// OnDisk has the hosts share a data directory in Dir, and no database.
+	OnDisk bool
 }
 
 // Stats counts what happened in a soak, by name. It is safe for concurrent use.
@@ -50,6 +57,8 @@ const (
 	EarlyExpiry Counter = "leases that the database ended early"
 	Restarts    Counter = "immediate restarts of the database"
 	Failovers   Counter = "failovers"
+	FullDisks   Counter = "full disks"
+	ClockJumps  Counter = "jumps of a clock"
 )
 
 // What the faults met.
@@ -58,13 +67,25 @@ const (
 	Replays         Counter = "of those by a replay"
 	Turns           Counter = "turns ended"
 	CrashedTurns    Counter = "of those by too many crashes"
-	UndeclaredRuns  Counter = "undeclared calls run"
+	Children        Counter = "children"
+	Effects         Counter = "runs that had their effect"
 	UnknownOutcomes Counter = "calls with an unknown outcome"
-	RepeatedRuns    Counter = "declared calls run again"
+	Repeats         Counter = "orders that the model asked for again"
+	Warnings        Counter = "approvals that warned of a repeat"
+	Resolutions     Counter = "outcomes resolved by a person or a tool"
+	LateResults     Counter = "outcomes resolved by a late success"
+	Waits           Counter = "waits for a job, a timer or another try"
+	Expiries        Counter = "approvals that expired"
+	ModelRefusals   Counter = "requests that found the model down"
 )
 
-// Faults lists every kind of fault.
-var Faults = []Counter{Kills, Pauses, Cuts, Stalls, EarlyExpiry, Restarts, Failovers}
+// FaultKinds lists the kinds of fault that a soak injects.
+func (c Config) FaultKinds() []Counter {
+	if c.OnDisk {
+		return []Counter{Kills, Pauses, ClockJumps, FullDisks}
+	}
+	return []Counter{Kills, Pauses, ClockJumps, FullDisks, Cuts, Stalls, EarlyExpiry, Restarts, Failovers}
+}
 
 func (s *Stats) add(counter Counter, n int) {
 	s.mu.Lock()
@@ -81,28 +102,32 @@ func (s *Stats) Count(counter Counter) int {
 
 func (s *Stats) String() string {
 	var text strings.Builder
-	for _, group := range [][]Counter{Faults, {Acks, Replays, Turns, CrashedTurns, UndeclaredRuns, UnknownOutcomes, RepeatedRuns}} {
-		for _, counter := range group {
-			fmt.Fprintf(&text, "\n%7d %s", s.Count(counter), counter)
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, counter := range slices.Sorted(maps.Keys(s.counts)) {
+		fmt.Fprintf(&text, "\n%7d %s", s.counts[counter], counter)
 	}
 	return text.String()
 }
 
 // soak is one run.
 type soak struct {
-	stats       *Stats
-	effectsPath string
-	database    *database
-	replicas    []*replica
+	Config
+	stats    *Stats
+	till     shop.Till
+	model    shop.Model
+	endpoint *httptest.Server // of the model
+	database *database        // nil on disk
+	replicas []*replica
 }
 
 // Run soaks until cfg.Faults faults have happened and every turn has ended, and returns each broken promise.
 // The hosts are copies of this program, whose main must begin with [ServeIfChild].
 func Run(ctx context.Context, cfg Config) (stats *Stats, err error) {
-	s := &soak{stats: &Stats{counts: map[Counter]int{}}, effectsPath: filepath.Join(cfg.Dir, "effects")}
+	s := &soak{Config: cfg, stats: &Stats{counts: map[Counter]int{}}, till: shop.Till(filepath.Join(cfg.Dir, "till"))}
+	s.endpoint = httptest.NewServer(&s.model)
 	defer func() { err = errors.Join(err, s.close()) }()
-	if err := s.start(ctx, cfg.Dir); err != nil {
+	if err := s.start(ctx); err != nil {
 		return s.stats, err
 	}
 
@@ -118,7 +143,7 @@ func Run(ctx context.Context, cfg Config) (stats *Stats, err error) {
 		defer close(faultsEnded)
 		return s.injectFaults(groupCtx, cfg.Faults)
 	})
-	<-faultsEnded
+	s.model.FailNowAndThen(faultsEnded)
 	deadline := time.AfterFunc(settleTimeout, func() { giveUp(errors.New("work did not end after the faults had")) })
 	defer deadline.Stop()
 	if err := group.Wait(); err != nil {
@@ -128,16 +153,20 @@ func Run(ctx context.Context, cfg Config) (stats *Stats, err error) {
 	return s.stats, s.audit(ctx, clients)
 }
 
-func (s *soak) start(ctx context.Context, dir string) (err error) {
-	if err := os.WriteFile(s.effectsPath, nil, 0o600); err != nil {
+func (s *soak) dataDir() string { return filepath.Join(s.Dir, "data") }
+
+func (s *soak) start(ctx context.Context) (err error) {
+	if err := os.Mkdir(string(s.till), 0o700); err != nil {
 		return err
 	}
-	s.database, err = launchDatabase(ctx)
+	if !s.OnDisk {
+		s.database, err = launchDatabase(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	for i := range replicaCount {
-		r, err := newReplica(fmt.Sprint("replica", i), dir, s.effectsPath, s.database.primary.Addr())
+		r, err := s.newReplica(fmt.Sprint("replica", i))
 		if err != nil {
 			return err
 		}
@@ -178,6 +207,9 @@ func (s *soak) close() error {
 	for _, r := range s.replicas {
 		errs = append(errs, r.close())
 	}
+	s.endpoint.Close()
+	s.stats.add(Repeats, int(s.model.Repeats.Load()))
+	s.stats.add(ModelRefusals, int(s.model.Refused.Load()))
 	if s.database != nil {
 		errs = append(errs, s.database.close())
 	}

@@ -5,11 +5,15 @@ package pgsoak_test
 import (
 	"flag"
 	"os"
+	"runtime"
 	"testing"
 
 	"github.com/refold/refold/bench/pgsoak"
 	"github.com/refold/refold/eventlog/postgres/pgtest"
 )
+
+// faultsToReachAll is enough that chance does not leave out the rarer events.
+const faultsToReachAll = 100
 
 var faults = flag.Int("faults", 20, "the least number of faults to inject")
 
@@ -18,11 +22,26 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestFaults(t *testing.T) {
-	stats, err := pgsoak.Run(t.Context(), pgsoak.Config{Dir: t.ArtifactDir(), Faults: *faults})
+func TestFaults(t *testing.T) { soak(t, pgsoak.Config{Faults: *faults}) }
+
+func TestFaultsOnDisk(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux lets the soak fill the disk of one process")
+	}
+	soak(t, pgsoak.Config{Faults: *faults / 2, OnDisk: true})
+}
+
+func soak(t *testing.T, cfg pgsoak.Config) {
+	cfg.Dir = t.ArtifactDir()
+	stats, err := pgsoak.Run(t.Context(), cfg)
 	t.Log(stats)
 	pgtest.Require(t, err)
-	for _, counter := range append(pgsoak.Faults, pgsoak.Turns, pgsoak.UndeclaredRuns) {
+	required := append(cfg.FaultKinds(), pgsoak.Turns, pgsoak.Effects)
+	if *faults >= faultsToReachAll {
+		required = append(required, pgsoak.Children, pgsoak.UnknownOutcomes, pgsoak.Repeats, pgsoak.Warnings,
+			pgsoak.Resolutions, pgsoak.LateResults, pgsoak.Waits, pgsoak.Expiries, pgsoak.ModelRefusals)
+	}
+	for _, counter := range required {
 		if stats.Count(counter) == 0 {
 			t.Errorf("the soak had no %s", counter)
 		}

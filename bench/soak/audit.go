@@ -131,6 +131,10 @@ func (s *Stats) count(e *viewEvent) {
 		s.CompletedTurns.Add(1)
 	case e.method == "turn/completed" && e.Reason == "crash":
 		s.CrashedTurns.Add(1)
+	case e.method == "approval/requested" && e.Warning != nil:
+		s.Warnings.Add(1)
+	case e.method == "approval/resolved" && e.Decision == "timedOut":
+		s.Expiries.Add(1)
 	case e.method == "approval/resolved":
 		s.Approvals.Add(1)
 	case e.method == "item/completed" && e.Item.Kind == "compaction":
@@ -151,9 +155,12 @@ func (t tally) add(e *viewEvent) {
 	switch e.method {
 	case "turn/started", "turn/completed":
 		t.counts[occurrence{e.method, e.Turn}]++
-	case "approval/requested":
-		t.counts[occurrence{e.method, e.ItemID}]++
+	case "approval/requested", "approval/resolved":
+		t.counts[occurrence{e.method, e.Approval}]++
 	case "item/started", "item/completed":
+		if e.Item.Kind == "systemNotice" { // It has no start.
+			return
+		}
 		if e.Item.Kind != "userMessage" {
 			t.counts[occurrence{e.method, e.Item.ID}]++
 			return
@@ -175,7 +182,7 @@ func (t tally) checkPairs() error {
 	partners := map[string]string{
 		"turn/started": "turn/completed", "turn/completed": "turn/started",
 		"item/started": "item/completed", "item/completed": "item/started", "input": "input",
-		"approval/requested": "item/completed",
+		"approval/requested": "approval/resolved", "approval/resolved": "approval/requested",
 	}
 	for o, n := range t.counts {
 		if partner := (occurrence{partners[o.what], o.id}); n != 1 || t.counts[partner] != 1 {

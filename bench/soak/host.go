@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/refold/refold/bench/internal/shop"
 	"github.com/refold/refold/host/msp/client"
 )
 
@@ -26,7 +27,9 @@ func (r *round) workerFlags() []string {
 	return []string{
 		"--pool", "soak", "--drain-timeout", []string{"2ms", "20s"}[rand.N(2)],
 		"--base-url", r.modelURL, "--model", "soak", "--context-window", "32000", "--mcp-config", r.mcpConfigPath(),
-		"--allow", serverName + "__" + lookTool, "--allow", serverName + "__" + putTool, "--allow", serverName + "__" + payTool,
+		"--retry-for", "15m", "--tool-timeout", toolTimeout.String(), "--approval-timeout", []string{"30ms", "1h"}[rand.N(2)],
+		"--allow", serverName + "__" + shop.Look, "--allow", serverName + "__" + shop.Put,
+		"--allow", serverName + "__" + shop.Pay, "--allow", serverName + "__" + shop.Charge,
 	}
 }
 
@@ -38,6 +41,7 @@ type hostProcess struct {
 	*client.Client
 	process      *os.Process
 	wantExitCode atomic.Int64 // the one to expect; zero until the host is sent a signal
+	diskIsFull   atomic.Bool  // it may then exit by itself, with any code
 }
 
 func (h *hostProcess) stop(signal syscall.Signal) {
@@ -60,7 +64,7 @@ func (r *round) serve(ctx context.Context, flags []string, use func(*hostProcess
 		h.stop(syscall.SIGKILL)
 	}
 	exit := c.Close(context.WithoutCancel(ctx))
-	if got, want := int64(cmd.ProcessState.ExitCode()), h.wantExitCode.Load(); err == nil && got != want {
+	if got, want := int64(cmd.ProcessState.ExitCode()), h.wantExitCode.Load(); err == nil && got != want && !h.diskIsFull.Load() {
 		err = errors.Join(fmt.Errorf("a host exited with code %d, want %d", got, want), exit)
 	}
 	if err != nil {

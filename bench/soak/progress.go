@@ -6,16 +6,19 @@ type progress struct {
 	ended    map[string]bool       // turns
 	asked    map[string]*viewEvent // approvals
 	resolved map[string]bool
+	calls    map[string]*viewEvent // by key
 }
 
 func newProgress() progress {
-	return progress{map[string]bool{}, map[string]bool{}, map[string]*viewEvent{}, map[string]bool{}}
+	return progress{map[string]bool{}, map[string]bool{}, map[string]*viewEvent{}, map[string]bool{}, map[string]*viewEvent{}}
 }
 
 func (p progress) add(e *viewEvent) {
 	switch {
 	case e.Item.Kind == "userMessage":
 		p.inputs[e.Item.Command] = true
+	case e.Item.Kind == "toolCall":
+		p.calls[e.Item.ID] = e
 	case e.method == "turn/completed":
 		p.ended[e.Turn] = true
 	case e.method == "approval/requested":

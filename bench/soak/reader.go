@@ -24,6 +24,8 @@ type viewEvent struct {
 	Reason      string          `json:"reason"`
 	Approval    string          `json:"approvalId"`
 	Requirement json.RawMessage `json:"currentRequirementId"`
+	Decision    string          `json:"decision"`
+	Warning     json.RawMessage `json:"warning"`
 	ItemID      string          `json:"itemId"`
 	Error       struct {
 		Kind    string `json:"kind"`

@@ -117,7 +117,7 @@ func (s *session) send(ctx context.Context, to *client.Client, c *command) error
 	return nil
 }
 
-// approve allows the call that the session was last seen to ask about, if there is one.
+// approve decides what the session was last seen to ask, if anything. It allows each call but one that may be a repeat.
 func (s *session) approve(ctx context.Context, c *client.Client) error {
 	s.mu.Lock()
 	request := s.progress.pendingApproval()
@@ -126,6 +126,9 @@ func (s *session) approve(ctx context.Context, c *client.Client) error {
 		return nil
 	}
 	decision := params{"approvalId": request.Approval, "requirementId": request.Requirement, "choiceId": "allow_once"}
+	if request.Warning != nil {
+		decision["choiceId"] = "abort"
+	}
 	err := c.Call(ctx, "approval/decide", s.newCommand("approval/decide", decision).params, nil)
 	if refusedAs(err, "approvalAlreadyResolved") {
 		return nil

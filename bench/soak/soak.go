@@ -11,9 +11,13 @@ import (
 	"context"
 	"fmt"
 	"net/http/httptest"
+	"reflect"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/refold/refold/bench/internal/shop"
 )
 
 const (
@@ -36,6 +40,7 @@ type Config struct {
 type Stats struct {
 	Kills          atomic.Int64 // by SIGKILL
 	Drains         atomic.Int64 // by SIGTERM
+	FullDisks      atomic.Int64 // that a host met before its signal
 	Acks           atomic.Int64 // first answers
 	Unanswered     atomic.Int64 // commands that a signal caught in flight
 	Replays        atomic.Int64 // answers compared with the first
@@ -52,25 +57,32 @@ type Stats struct {
 	Effects         atomic.Int64 // calls that ran
 	Reruns          atomic.Int64 // of read-only and idempotent calls
 	UnknownOutcomes atomic.Int64 // calls that ran and have no result
-	RepeatsRefused  atomic.Int64 // payments that the model asked for again after that
+	Repeats         atomic.Int64 // orders that the model asked for again
+	Warnings        atomic.Int64 // approvals that were rejected, since they warned of a repeat
+	Resolutions     atomic.Int64 // by the operator
+	ModelRefusals   atomic.Int64 // during its outages
+	Expiries        atomic.Int64 // of approvals
 }
 
 func (s *Stats) String() string {
-	return fmt.Sprintf("%d SIGKILLs, %d SIGTERMs, %d commands acknowledged, %d caught in flight, %d replays compared, %d lease conflicts, "+
-		"%d lease-free reads, %d view events checked; %d turns completed, %d ended by a fourth crash, %d sessions finished with no client, "+
-		"%d approvals, %d compactions; %d calls run, %d reruns, %d left without a result, %d repeated payments refused",
-		s.Kills.Load(), s.Drains.Load(), s.Acks.Load(), s.Unanswered.Load(), s.Replays.Load(), s.LeaseConflicts.Load(),
-		s.Reads.Load(), s.Events.Load(), s.CompletedTurns.Load(), s.CrashedTurns.Load(), s.Adoptions.Load(),
-		s.Approvals.Load(), s.Compactions.Load(), s.Effects.Load(), s.Reruns.Load(), s.UnknownOutcomes.Load(), s.RepeatsRefused.Load())
+	var text strings.Builder
+	for field, value := range reflect.ValueOf(s).Elem().Fields() {
+		fmt.Fprintf(&text, "\n%7d %s", value.Addr().Interface().(*atomic.Int64).Load(), field.Name)
+	}
+	return text.String()
 }
 
 // Run soaks until it has stopped cfg.Kills hosts, or a promise is broken. It leaves no host behind.
 func Run(ctx context.Context, cfg Config) (*Stats, error) {
-	model := httptest.NewServer(newModel())
-	defer model.Close()
-	stats := new(Stats)
+	model, stats := new(shop.Model), new(Stats)
+	endpoint := httptest.NewServer(model)
+	defer func() {
+		endpoint.Close()
+		stats.Repeats.Store(model.Repeats.Load())
+		stats.ModelRefusals.Store(model.Refused.Load())
+	}()
 	for left := cfg.Kills; left > 0; left -= killsPerRound {
-		r := &round{Config: cfg, modelURL: model.URL, stats: stats, killed: make(chan struct{}, 1)}
+		r := &round{Config: cfg, model: model, modelURL: endpoint.URL, stats: stats, killed: make(chan struct{}, 1)}
 		r.killsLeft.Store(int64(min(left, killsPerRound)))
 		for range sessionsPerRound {
 			r.sessions = append(r.sessions, newSession(stats))
@@ -85,7 +97,9 @@ func Run(ctx context.Context, cfg Config) (*Stats, error) {
 // round is a run of kills over sessions of its own, which are then checked in full.
 type round struct {
 	Config
+	model     *shop.Model
 	modelURL  string
+	till      shop.Till
 	stats     *Stats
 	sessions  []*session
 	killsLeft atomic.Int64
@@ -100,6 +114,11 @@ func (r *round) run(ctx context.Context) error {
 	writing := make(chan struct{})
 	all.Go(func() error { return r.read(allCtx, writing) })
 	all.Go(func() error { return r.verifyAfterKills(allCtx, writing) })
+	all.Go(func() error { return r.resolve(allCtx, writing) })
+	all.Go(func() error {
+		r.model.FailNowAndThen(writing)
+		return nil
+	})
 	all.Go(func() error {
 		defer close(writing)
 		group, ctx := errgroup.WithContext(allCtx)

@@ -20,7 +20,7 @@ const killsToReachAll = 300
 
 var (
 	kills   = flag.Int("kills", 30, "how many hosts to stop, with either signal")
-	effects = flag.String("serve-tools", "", "be an MCP server that records its effects in this file")
+	effects = flag.String("serve-tools", "", "be an MCP server that records its effects in this directory")
 	limit   = flag.Duration("limit", 5*time.Minute, "fail if the soak takes longer than this")
 )
 
@@ -55,7 +55,7 @@ func TestKills(t *testing.T) {
 	required := []*atomic.Int64{&stats.Kills, &stats.Replays, &stats.LeaseConflicts, &stats.CompletedTurns, &stats.Effects}
 	if *kills >= killsToReachAll {
 		required = append(required, &stats.Drains, &stats.Unanswered, &stats.Adoptions, &stats.Approvals, &stats.Compactions,
-			&stats.Reruns, &stats.UnknownOutcomes, &stats.RepeatsRefused)
+			&stats.Reruns, &stats.UnknownOutcomes, &stats.Repeats, &stats.Warnings, &stats.Resolutions, &stats.ModelRefusals, &stats.Expiries)
 	}
 	if slices.ContainsFunc(required, func(count *atomic.Int64) bool { return count.Load() == 0 }) {
 		t.Error("the soak missed a kind of event that it exists to cause")

@@ -10,13 +10,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/refold/refold/bench/internal/shop"
 	"github.com/refold/refold/host/msp/client"
 )
 
 const (
-	requestsInFlight = 3
-	maxLifeRequests  = 100
-	maxKillDelay     = 2 * time.Millisecond
+	requestsInFlight   = 3
+	maxLifeRequests    = 100
+	requestsOnFullDisk = 10 // the last of a host's life, if it meets one
+	maxKillDelay       = 2 * time.Millisecond
 	// maxRequestPause leaves a host time for its model and its tools.
 	maxRequestPause = 16 * time.Millisecond
 )
@@ -53,14 +55,17 @@ func (r *round) load(ctx context.Context, h *hostProcess, signal syscall.Signal)
 		group.Go(func() error {
 			for {
 				requestsLeft := left.Add(-1)
+				if requestsLeft == requestsOnFullDisk && rand.N(5) == 0 {
+					r.fillDisk(h)
+				}
 				if requestsLeft == 0 {
 					time.AfterFunc(rand.N(maxKillDelay), func() { h.stop(signal) })
 				}
 				err := r.request(ctx, h.Client, r.sessions[rand.N(len(r.sessions))])
-				if hostIsGone(err) && h.wantExitCode.Load() != 0 {
+				if hostIsGone(err) && (h.wantExitCode.Load() != 0 || h.diskIsFull.Load()) {
 					return nil
 				}
-				if err != nil {
+				if isRefusal := errors.As(err, new(*client.Error)); err != nil && (!isRefusal || !h.diskIsFull.Load()) {
 					return err
 				}
 				time.Sleep(rand.N(maxRequestPause))
@@ -68,6 +73,14 @@ func (r *round) load(ctx context.Context, h *hostProcess, signal syscall.Signal)
 		})
 	}
 	return group.Wait()
+}
+
+// fillDisk does nothing where the system has no way to.
+func (r *round) fillDisk(h *hostProcess) {
+	h.diskIsFull.Store(true)
+	if _, err := shop.FillDisk(h.process.Pid); err == nil {
+		r.stats.FullDisks.Add(1)
+	}
 }
 
 // request sends a command or a decision to a session, and tries to load the session if this host does not have it.
