@@ -30,6 +30,7 @@ func (s *State) Apply(r event.Record) error {
 		return &InvariantError{r.Seq, r.Event.Kind(), string(broken)}
 	}
 	s.Header.Apply(r)
+	s.owe(r)
 	if !s.Busy() && s.intake == nil {
 		s.LastIdleSeq = r.Seq
 	}
@@ -75,6 +76,8 @@ func (s *State) apply(r event.Record) rule {
 		return s.applyPage(e)
 	case *event.TurnsReplaced:
 		return s.applyReplacement(r.Seq, e)
+	case *event.SinksChanged, *event.SinkAdvanced, *event.SinkPostponed:
+		return s.applyToOutbox(e)
 	default:
 		return s.applyToSession(r)
 	}
@@ -115,7 +118,7 @@ func (s *State) applyToSession(r event.Record) rule {
 			return "a fork is cut where nothing is under way"
 		}
 		s.Queue, s.Grants, s.CompactionWanted, s.Creation = nil, nil, event.ID{}, nil
-		s.Unsettled, s.Done = nil, event.Guard{}
+		s.Unsettled, s.Done, s.Outbox = nil, event.Guard{}, nil
 	case *event.ModeChanged:
 		if !e.Mode.Valid() || e.Previous != s.Header.Mode.Mode {
 			return "a mode changes from the one in effect to a known one"

@@ -18,9 +18,9 @@ func BeginDrain(s *State, env Env) []event.Event {
 	return Shutdown(s, env)
 }
 
-// StartsInDrain reports whether a draining host still starts the work. Only a call does: it was
-// permitted just before the drain, and so counts as running.
-func (w Work) StartsInDrain() bool { return w.Kind == RunAction }
+// StartsInDrain reports whether a draining host still starts the work. A call does, since it was
+// permitted just before the drain, and so counts as running. So does a delivery, since the drain may have ended a turn.
+func (w Work) StartsInDrain() bool { return w.Kind == RunAction || w.Kind == Deliver }
 
 // HoldsUpDrain reports whether a drain waits for the work. A child is drained as a session of its own, so its parent need not.
 func (w Work) HoldsUpDrain() bool {

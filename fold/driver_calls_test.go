@@ -108,6 +108,7 @@ func (d *driver) controlCalls(verb string, w words) {
 		d.record(fold.RunnerFailed(d.state, "the factory failed", d.env), nil)
 	case "import":
 		d.record(fold.EndImported(d.state, d.env), nil)
+		d.record(fold.ForgetSinks(d.state, d.env), nil)
 	case "fork":
 		d.fork(d.id(w.options["turn"]))
 	case "spawn":

@@ -205,6 +205,7 @@ func (d *driver) control(verb string, w words) {
 		d.env.Continues, d.env.Draining = w.options["interrupted"] == "continue", false
 		d.env.Pool, d.env.Serves = w.options["pool"], strings.Fields(w.options["adopts"])
 		d.setPatience(w)
+		d.setSinks(w)
 	}
 	switch verb {
 	case "start":
@@ -252,7 +253,7 @@ func (d *driver) control(verb string, w words) {
 	case "context":
 		d.printContext()
 	default:
-		d.controlCalls(verb, w)
+		d.controlSinks(verb, w)
 	}
 }
 
@@ -386,6 +387,8 @@ func (d *driver) print(e event.Event) {
 		if e.Args != "" {
 			detail += " with " + string(e.Args)
 		}
+	case *event.SinkPostponed:
+		detail = e.Sink + " for " + d.until(e.Due)
 	case *event.PromptRequested:
 		d.prompt, detail = e.Prompt, e.Prompt.String()
 	case *event.TurnEnded:

@@ -19,6 +19,8 @@ type Env struct {
 	// Serves lists the pools beside Pool whose turns this host runs.
 	Serves []string
 
+	Sinks Sinks
+
 	// Unattended says that nobody is there to ask, so the guard refuses a call that it would ask about.
 	Unattended bool
 	// ApprovalTimeout, if set, is how long a person has to answer a request, unless its call states another time.

@@ -38,6 +38,7 @@ func Fork(cut *State, source *Header, base *event.Checkpoint, r ForkOf, env Env)
 	t.setModeUnderCeiling(source.Mode.Mode, r.Open)
 	t.changeModel(r.model(source.Model))
 	t.configure(r.settings())
+	t.enrolSinks()
 	t.emit(&event.CommandSettled{Command: r.Command, Outcome: event.Accepted})
 	return t.events, nil
 }

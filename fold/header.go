@@ -91,12 +91,13 @@ func (h *Header) Apply(r event.Record) {
 	}
 }
 
-// isActivity reports whether an event makes its session newer. What an open or a prune logs
+// isActivity reports whether an event makes its session newer. What an open, a prune or a delivery logs
 // does not. If a command logs the same, its intake pair counts.
 func isActivity(e event.Event) bool {
 	switch e.(type) {
 	case *event.Checkpoint, *event.SessionResumed, *event.TurnSuspended,
-		*event.FactPinned, *event.ModeChanged, *event.ModelChanged, *event.SettingsChanged:
+		*event.FactPinned, *event.ModeChanged, *event.ModelChanged, *event.SettingsChanged,
+		*event.SinksChanged, *event.SinkAdvanced, *event.SinkPostponed:
 		return false
 	}
 	return true

@@ -88,7 +88,10 @@ func (s *State) NeedsAnotherHost(env Env) bool {
 
 // Due returns the time from which a host can make progress by loading the session, or zero if none can.
 // For work that waits for nothing it is the earliest of all times, so that no host's clock can put that off.
-func (s *State) Due() event.Time {
+func (s *State) Due() event.Time { return earlier(s.workDue(), s.deliveryDue()) }
+
+// workDue is [State.Due] for all but deliveries.
+func (s *State) workDue() event.Time {
 	hasWorkBetweenTurns := s.Turn == nil && (len(s.Queue) > 0 || s.Compaction != nil || s.CompactionWanted != event.ID{})
 	if s.Turn != nil && s.Working() || hasWorkBetweenTurns || s.Settling() {
 		return 1
@@ -109,9 +112,13 @@ const (
 
 // NeedsHost reports whether env's host, which has a runner, should load the session if no other has it.
 func (s *State) NeedsHost(why Interest, env Env) bool {
-	due, pool := s.Due(), s.Pool()
+	due, pool := s.workDue(), s.Pool()
 	switch {
-	case due == 0, s.isAnotherPools(env), s.isParentsToRun(env) && why != Running:
+	case s.isParentsToRun(env) && why != Running:
+		return false
+	case why == Adopting && s.needsHostToDeliver(env):
+		return true
+	case due == 0, s.isAnotherPools(env):
 		return false
 	case due == s.Deadline() && due > env.Now && !s.NeedsOwnTimer(env):
 		return false
@@ -132,7 +139,10 @@ func (s *State) HasContinuingWork() bool {
 }
 
 // MayUnload reports whether nothing would be lost or delayed if env's host let the session go.
-func (s *State) MayUnload(env Env) bool {
+func (s *State) MayUnload(env Env) bool { return s.isAtRest(env) && !s.staysToDeliver(env) }
+
+// isAtRest is [State.MayUnload] for all but deliveries.
+func (s *State) isAtRest(env Env) bool {
 	if s.Busy() || len(s.Queue) > 0 {
 		return s.Parked(env)
 	}

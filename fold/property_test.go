@@ -31,6 +31,7 @@ var moves = []string{
 	`reply one:parallel two:parallel`, `child-stopped`, `child-stopped`, `child-lost`,
 	`resume interrupted=continue mode=allowAll retryFor=1m approvalTimeout=1m suspects=1`,
 	`send NEW "one" "two" context=here`, `send NEW "instead" replaces=OLD`, `page NEW turn=OLD context=OLD result=done`,
+	`resume interrupted=continue mode=allowAll sinks="one two"`, `deliver one`, `refuse one took=1`, `refuse two`, `clock 72h`,
 }
 
 // wander plays random moves, and calls each after every one.

@@ -31,6 +31,7 @@ func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 	t.setModeUnderCeiling(s.Header.Mode.Mode, o)
 	t.changeModel(o.model(s.Header.Model))
 	t.configure(o.settings())
+	t.enrolSinks()
 	if crashed {
 		t.settleCrash()
 	}

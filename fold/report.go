@@ -18,7 +18,9 @@ func Record(s *State, work Work, report Report, env Env) []event.Event {
 	}
 	t := &tx{State: s, env: env}
 	report.record(t, work)
-	t.advance()
+	if work.Kind != Deliver { // That changes nothing for a turn, and may be recorded in the commit that closes the session.
+		t.advance()
+	}
 	return t.events
 }
 

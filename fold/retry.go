@@ -65,9 +65,11 @@ func (t *tx) nextAttempt(p Postponed, failures Failures) (wait event.WaitBegan, 
 }
 
 // backoff returns the delay after a number of earlier failures.
-func (t *tx) backoff(failures int) event.Duration {
+func (t *tx) backoff(failures int) event.Duration { return t.backoffUpTo(maxRetryDelay, failures) }
+
+func (t *tx) backoffUpTo(most event.Duration, failures int) event.Duration {
 	const maxDoublings = 16
-	delay := min(firstRetryDelay<<min(max(0, failures), maxDoublings), maxRetryDelay)
+	delay := min(firstRetryDelay<<min(max(0, failures), maxDoublings), most)
 	return t.jitter(delay/2, delay)
 }
 

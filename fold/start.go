@@ -86,6 +86,7 @@ func Create(r Start, parent *Header, env Env) (*State, []event.Event, error) {
 	t.emit(&event.CommandReceived{Command: r.Command, Method: methodStart, Signature: r.signature()})
 	t.pin(pins)
 	t.configure(r.settings())
+	t.enrolSinks()
 	t.emit(&event.CommandSettled{Command: r.Command, Outcome: event.Accepted})
 	if err := env.checkRoom(t.Size() + newSessionRoom); err != nil {
 		return nil, nil, err

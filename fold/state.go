@@ -49,6 +49,8 @@ type State struct {
 	// Replaced holds the turns that are no longer part of the conversation.
 	Replaced Spans `json:"replaced"`
 
+	Outbox []Feed `json:"outbox"`
+
 	Items       int       `json:"items"`      // in the transcript
 	LastIdleSeq event.Seq `json:"quiet"`      // the last position with nothing under way
 	Floor       event.Seq `json:"floor"`      // events before it are pruned
@@ -137,6 +139,7 @@ func (s *State) Copy() *State {
 	c.Ledger = Ledger{}
 	c.Queue = slices.Clone(s.Queue)
 	c.Unsettled = slices.Clone(s.Unsettled)
+	c.Outbox = slices.Clone(s.Outbox)
 	c.Grants = slices.Clip(s.Grants)
 	c.Header.Pins = slices.Clip(s.Header.Pins)
 	if s.Turn != nil {
@@ -166,7 +169,7 @@ const entryOverhead = 256
 // Size estimates the bytes of memory that the state holds.
 func (s *State) Size() int64 {
 	count, size := s.backlog()
-	size += s.Ledger.size() + (count+len(s.Grants))*entryOverhead + s.Header.size()
+	size += s.Ledger.size() + (count+len(s.Grants)+len(s.Outbox))*entryOverhead + s.Header.size()
 	const perSpan = 16
 	size += guardSize(s.Guard) + guardSize(s.Done) + len(s.Replaced)*perSpan
 	for i := range s.Unsettled {

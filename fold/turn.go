@@ -61,6 +61,7 @@ func (t *tx) launch(turn event.TurnQueued) {
 		}
 	}
 	t.changePage(turn.Page)
+	t.enrolSinks()
 }
 
 func (t *tx) emitUserMessage(command event.ID, in event.Input, steered bool) {

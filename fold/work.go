@@ -18,6 +18,10 @@ type Work struct {
 	// failures, and for FollowChild the turn's settled requests. For RunAction and Reconcile
 	// it is the number of the call's latest run, from 1, which no other run under that key has.
 	Attempt int
+
+	// For Deliver, the sink and the position of the first event that it is owed.
+	Sink string
+	From event.Seq
 }
 
 // WorkKind is a type of Work.
@@ -32,6 +36,7 @@ const (
 	FollowChild                      // reported by [ChildAsked], [ChildWaiting], [ChildFinished] or [ChildLost]
 	CollectChild                     // of a call that was stopped; reported by [ChildFinished] or [ChildLost]
 	Reconcile                        // reported by [Reconciled]
+	Deliver                          // see [State.AppendDeliveries]; reported by [Delivered]
 )
 
 // Work returns all that should be under way. A model call or a summary, if there is one, comes first.
@@ -73,8 +78,12 @@ func (t *Turn) workFor(call *OpenCall) Work {
 	return Work{Kind: FollowChild, ID: call.Item.ID, Attempt: t.Settled}
 }
 
-// Needs reports whether work is among [State.Work].
+// Needs reports whether work is among [State.Work], or is a delivery that is still to be made.
 func (s *State) Needs(work Work) bool {
+	if work.Kind == Deliver {
+		feed := s.Feed(work.Sink)
+		return feed != nil && feed.isOwed() && feed.work() == work
+	}
 	var buffer [MaxParallelCalls]Work
 	return slices.Contains(s.AppendWork(buffer[:0]), work)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -55,6 +56,10 @@ type Config struct {
 	// and one that was only ever used by id unloads after five minutes. If it is negative, none unloads.
 	IdleTimeout time.Duration
 
+	// Sinks are told when a turn ends, a person is needed or a custom event is logged. A session records their
+	// names, and the hosts of its pool make sure that each has had every such event. A name must mean the same throughout a store.
+	Sinks map[string]Sink
+
 	Clock    Clock        // default: the system's
 	Logger   *slog.Logger // default: slog.Default()
 	Observer Observer     // default: none; see package metrics
@@ -86,7 +91,7 @@ func (c Config) withDefaults() (Config, error) {
 	case c.Pool == "" && c.Interrupted == Continue && c.NewRunner != nil:
 		c.Pool = programPool()
 	}
-	c.Plugins = c.Plugins.With(nil)
+	c.Plugins, c.Sinks = c.Plugins.With(nil), maps.Clone(c.Sinks)
 	if c.Prompt != nil {
 		c.Prompt = new(*c.Prompt)
 	}
@@ -97,7 +102,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.Observer = cmp.Or[Observer](c.Observer, noObserver{})
 	var err error
 	c.Approval, err = c.Approval.Seal()
-	return c, cmp.Or(err, c.checkContinuation())
+	return c, cmp.Or(err, c.checkContinuation(), checkSinks(c.Sinks))
 }
 
 // servedPools returns the pools whose turns the host runs.

@@ -3,6 +3,7 @@ package host
 import (
 	"bytes"
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ type Host struct {
 	cfg       Config
 	abilities eventlog.Abilities // of cfg.Store
 	pools     []string           // whose turns it runs
+	sinks     fold.Sinks
 
 	// statesCeiling says that the Config gave an approval mode or a ceiling, and did not leave both to the default.
 	statesCeiling bool
@@ -59,6 +61,7 @@ func New(stated Config) (*Host, error) {
 		statesCeiling: stated.Approval.Mode != "" || stated.Approval.Ceiling != "",
 		loops:         loop.NewGroup(cfg.Clock, cfg.Logger, cfg.Store.Durable(), cfg.IdleTimeout),
 	}
+	h.sinks = fold.Sinks{Names: slices.Sorted(maps.Keys(cfg.Sinks)), Pool: cfg.Pool, Serves: h.pools}
 	h.lifetime, h.endLifetime = context.WithCancel(context.Background())
 	h.source = &stored.Source{Store: cfg.Store, Monitor: monitor{h}}
 	var askText follow.TextAsker
@@ -66,11 +69,14 @@ func New(stated Config) (*Host, error) {
 		askText = h.askText
 	}
 	h.watcher = follow.NewWatcher(h.source, cfg.Clock, askText)
-	if cfg.NewRunner != nil && len(h.pools) > 0 {
+	if h.adopts() {
 		h.background.Go(newAdopter(h).run)
 	}
 	return h, nil
 }
+
+// adopts reports whether the host loads sessions without being asked.
+func (h *Host) adopts() bool { return h.cfg.NewRunner != nil && len(h.pools) > 0 }
 
 // Durable reports whether sessions outlive this host. It never changes.
 func (h *Host) Durable() bool { return h.cfg.Store.Durable() }
@@ -107,7 +113,7 @@ func (h *Host) now() event.Time { return event.At(h.cfg.Clock.Now()) }
 func (h *Host) env(factory RunnerFactory) fold.Env {
 	env := fold.Env{
 		Now: h.now(), Policy: h.cfg.Approval, Room: math.MaxInt64,
-		Continues: h.cfg.Interrupted == Continue, Pool: h.cfg.Pool, Serves: h.pools,
+		Continues: h.cfg.Interrupted == Continue, Pool: h.cfg.Pool, Serves: h.pools, Sinks: h.sinks,
 		Unattended: h.cfg.Unattended, ApprovalTimeout: h.cfg.ApprovalTimeout, RetryFor: max(0, h.cfg.RetryFor),
 	}
 	if factory != nil && strings.HasPrefix(env.Pool, fold.UnnamedPoolPrefix) {

@@ -75,6 +75,8 @@ func (m monitor) Committed(commit stored.Commit) {
 		switch e := e.(type) {
 		case *event.TurnEnded:
 			h.cfg.Observer.TurnEnded(e.Terminal)
+		case *event.SinkPostponed, *event.SinkAdvanced:
+			h.warnOfSinks(commit.State, e)
 		case *event.TurnSuspended:
 			if e.Crash {
 				h.recoveryObserver().TookOver()

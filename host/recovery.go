@@ -61,7 +61,7 @@ func (r *recovery) run(ctx context.Context) (Runner, error) {
 	if r.storesFirst {
 		return r.storeThenBuild(ctx, events)
 	}
-	runner, err := h.newRunner(ctx, &state.Header, r.open.NewRunner)
+	runner, err := r.buildRunner(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (r *recovery) storeThenBuild(ctx context.Context, events []event.Event) (Ru
 	if err := r.store(events); err != nil || !r.wanted && state.MayUnload(env) {
 		return nil, err
 	}
-	runner, err := h.newRunner(ctx, &state.Header, r.open.NewRunner)
+	runner, err := r.buildRunner(ctx)
 	if err == nil {
 		return runner, nil
 	}
@@ -98,6 +98,14 @@ func (r *recovery) storeThenBuild(ctx context.Context, events []event.Event) (Ru
 	}
 	h.cfg.Logger.Warn("a session's runner could not be built, so its turn waits or has failed", "session", state.Header.Session, "error", err)
 	return nil, nil
+}
+
+func (r *recovery) buildRunner(ctx context.Context) (Runner, error) {
+	state := r.writer.State
+	if !r.wanted && state.OnlyDelivers(r.env) {
+		return r.host.newLazyRunner(state.Header, r.open.NewRunner), nil
+	}
+	return r.host.newRunner(ctx, &state.Header, r.open.NewRunner)
 }
 
 func (r *recovery) store(events []event.Event) error {

@@ -100,10 +100,20 @@ func (s *Session) Close(ctx context.Context) error {
 
 // close is Close, and returns a [*NotLoadedError] if the session had closed already.
 func (s *Session) close(ctx context.Context) error {
-	if err := s.loop.Close(ctx); err != nil {
+	if err := s.closeLoop(ctx); err != nil {
 		return err
 	}
 	return s.runners.awaitClosed(ctx)
+}
+
+// closeLoop waits for the session's sinks only if no pool would load it again for them.
+func (s *Session) closeLoop(ctx context.Context) error {
+	if h := s.host; len(h.cfg.Sinks) == 0 || h.adopts() {
+		return s.loop.Close(ctx)
+	}
+	deadline, cancel := s.host.drainDeadline(ctx)
+	defer cancel()
+	return clock.Await(ctx, s.loop.DeliverAndClose(deadline))
 }
 
 // attach applies a second open to the session. If that is unloading, it waits for the end of that.
@@ -152,6 +162,8 @@ func (s loopOwner) Prepare(job *loop.Job, state *fold.State) func() {
 	switch job.Work.Kind {
 	case fold.RunAction:
 		return s.prepareAction(job, state)
+	case fold.Deliver:
+		return s.newSinkJob(job, state).run
 	case fold.Reconcile:
 		return s.prepareReconcile(job, state)
 	case fold.StartChild, fold.FollowChild, fold.CollectChild:

@@ -85,6 +85,9 @@ var kinds = [...]kindInfo{
 	44: kind[EffectsGuarded]("effects.guarded", internal),
 	45: kind[PageChanged]("page.changed", internal),
 	46: kind[TurnsReplaced]("turns.replaced", visible),
+	47: kind[SinksChanged]("sinks.changed", internal),
+	48: kind[SinkAdvanced]("sink.advanced", internal),
+	49: kind[SinkPostponed]("sink.postponed", internal),
 }
 
 // Each event type's stored number. A test holds these to the table above.
@@ -135,6 +138,9 @@ func (*CallReconciled) Kind() Kind        { return 43 }
 func (*EffectsGuarded) Kind() Kind        { return 44 }
 func (*PageChanged) Kind() Kind           { return 45 }
 func (*TurnsReplaced) Kind() Kind         { return 46 }
+func (*SinksChanged) Kind() Kind          { return 47 }
+func (*SinkAdvanced) Kind() Kind          { return 48 }
+func (*SinkPostponed) Kind() Kind         { return 49 }
 
 // String returns the kind's name, such as "turn.started".
 func (k Kind) String() string { return kinds[k].name }

@@ -53,9 +53,13 @@ func (s *Source) Import(ctx context.Context, id event.ID, base *event.Checkpoint
 			yield(eventlog.Record{}, errBaseMissing)
 		case !state.CanEndLog() || state.Header.Session != id:
 			yield(eventlog.Record{}, errUnfinished)
-		case !continues:
+		default:
 			commit := state.Header.Seq + 1
-			yieldApplied(yield, state, fold.EndImported(state, env), commit, env.Now)
+			var ending []event.Event
+			if !continues {
+				ending = fold.EndImported(state, env)
+			}
+			yieldApplied(yield, state, append(ending, fold.ForgetSinks(state, env)...), commit, env.Now)
 		}
 	})
 }

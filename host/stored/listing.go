@@ -20,7 +20,7 @@ type lister struct {
 
 // after returns the row of the session in the given state.
 func (l *lister) after(state *fold.State) *eventlog.Listing {
-	listing := l.ofHeader(&state.Header, state.Pool())
+	listing := l.ofHeader(&state.Header, state.DuePool())
 	listing.Unfinished = state.Unfinished()
 	listing.Due = state.Due()
 	listing.Waiting = state.WaitingSince()
@@ -50,6 +50,9 @@ func marksOf(state *fold.State) (marks eventlog.Marks) {
 	}
 	if len(state.UnknownCalls()) > 0 {
 		marks |= eventlog.MarkUnknown
+	}
+	if state.FirstUndelivered() != 0 {
+		marks |= eventlog.MarkUndelivered
 	}
 	return marks
 }

@@ -11,7 +11,7 @@ import (
 
 // PruneOptions says what a prune keeps.
 type PruneOptions struct {
-	KeepTurns int  // the latest that have ended; an unfinished turn is always kept
+	KeepTurns int  // the latest that have ended; an unfinished turn is always kept, and so is what a sink is owed
 	DryRun    bool // only count, without a lease
 }
 
@@ -84,6 +84,9 @@ func (v *View) planPrune(ctx context.Context, keepTurns int) (*event.Checkpoint,
 		}
 		return isCut(at)
 	})
+	if err == nil {
+		cut, err = v.keepingUndelivered(ctx, cut)
+	}
 	if err != nil && !errors.Is(err, errNoCut) {
 		return nil, report, err
 	}

@@ -50,7 +50,10 @@ func (l *Loop) AwaitUnloaded(ctx context.Context) error {
 func (l *Loop) lastTask(decide func(*fold.State, fold.Env) []event.Event, done func(error)) task {
 	return task{
 		endsBatch: true,
-		decide:    func(b *batch) { l.add(b, decide(l.state, b.env)) },
+		decide: func(b *batch) {
+			l.recordDeliveries(b)
+			l.add(b, decide(l.state, b.env))
+		},
 		done: func(err error) {
 			if err == nil {
 				err = l.unload(Asked)
@@ -70,18 +73,28 @@ type drain struct {
 // Drain has the session unload as soon as no call is under way, or once deadline
 // has ended. The channel is told when it has.
 func (l *Loop) Drain(deadline context.Context) <-chan error {
+	return l.beginDrain(deadline, fold.BeginDrain, nil)
+}
+
+// DeliverAndClose is [Loop.Close], but first waits for the session's deliveries, until deadline has ended.
+func (l *Loop) DeliverAndClose(deadline context.Context) <-chan error {
+	return l.beginDrain(deadline, fold.Shutdown, &NotLoadedError{l.id})
+}
+
+// beginDrain stores the events that begin a drain. The channel is told ifClosed if the session has closed already.
+func (l *Loop) beginDrain(deadline context.Context, begin func(*fold.State, fold.Env) []event.Event, ifClosed error) <-chan error {
 	unloaded := make(chan error, 1)
 	l.leaving.Store(true)
 	l.post(task{
 		endsBatch: true,
 		decide: func(b *batch) {
 			l.drain.active = true
-			l.add(b, fold.BeginDrain(l.state, b.env))
+			l.add(b, begin(l.state, b.env))
 		},
 		done: func(err error) {
 			switch _, closed := errors.AsType[*NotLoadedError](err); {
 			case closed:
-				unloaded <- nil
+				unloaded <- ifClosed
 			case err != nil:
 				unloaded <- err
 			default:
@@ -145,10 +158,14 @@ func (l *Loop) release(stateIsStored bool, setback *Setback) (err error) {
 	l.leaving.Store(true)
 	l.stopIdleTimers()
 	l.deadline.stop()
+	l.holdBack.stop()
 	if setback == nil || len(setback.Calls) == 0 {
 		l.cancel()
 	}
 	l.jobs, l.context = nil, contextCache{}
+	if !l.group.durable && l.state.FirstUndelivered() != 0 {
+		l.group.logger.Warn("an ephemeral session has closed with events that a sink has not had", "session", l.id)
+	}
 
 	last, summary := l.summary, l.summary
 	l.group.closingLogs <- struct{}{}

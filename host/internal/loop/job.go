@@ -12,7 +12,7 @@ import (
 // Job is one piece of a session's work, which its owner carries out beside the loop.
 type Job struct {
 	Work fold.Work
-	// Alone says that the session had no other job when this one started.
+	// Alone says that the session had no other job, but for deliveries, when this one started.
 	Alone bool
 
 	loop   *Loop
@@ -28,6 +28,8 @@ type Job struct {
 	returned  atomic.Bool
 	lingers   atomic.Bool // the session has moved past the work, and holds its next calls back for it
 	finished  bool        // its last report was in time; belongs to the loop
+
+	heldBack *fold.Delivered // its last report, until that is recorded; belongs to the loop
 }
 
 // Context ends when the session has moved past the work.
@@ -93,9 +95,9 @@ func (j *Job) record(b *batch, report fold.Report) {
 }
 
 // dispatch makes the session's jobs match the work that its stored state calls for.
-func (l *Loop) dispatch() {
+func (l *Loop) dispatch(env fold.Env) {
 	var buffer [fold.MaxParallelCalls]fold.Work
-	works := l.state.AppendWork(buffer[:0])
+	works := l.state.AppendDeliveries(l.state.AppendWork(buffer[:0]), env)
 	l.jobs = slices.DeleteFunc(l.jobs, func(j *Job) bool {
 		stale := !slices.Contains(works, j.Work) || l.drain.active && (!j.Work.HoldsUpDrain() || j.isQueued())
 		if stale {
@@ -139,7 +141,8 @@ func (j *Job) stopLingering() {
 }
 
 func (l *Loop) startJob(work fold.Work) {
-	j := &Job{Work: work, Alone: len(l.jobs) == 0, loop: l, hasResult: make(chan struct{})}
+	usesRunner := func(j *Job) bool { return j.Work.Kind != fold.Deliver }
+	j := &Job{Work: work, Alone: !slices.ContainsFunc(l.jobs, usesRunner), loop: l, hasResult: make(chan struct{})}
 	if work.Kind == fold.RunAction {
 		call, _ := l.state.CallOf(work)
 		j.hasEffect, j.continues = call.Effect != event.ReadOnly, l.state.Turn.Continues

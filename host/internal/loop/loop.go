@@ -113,6 +113,7 @@ type Loop struct {
 	jobs       []*Job
 	lingering  int // how many jobs do
 	deadline   deadlineTimer
+	holdBack   timer // runs while the record of a delivery waits for a commit
 	context    contextCache
 	draftText  func(item event.ID) string // is [fold.Env.Draft], made once
 	runLater   func(func())               // is later, made once

@@ -77,6 +77,9 @@ func (l *Loop) round(tasks []task) int {
 		return len(tasks)
 	}
 	tasks = b.decide(tasks)
+	if l.holdBack.running() && (len(b.events) > 0 || l.drain.active) {
+		l.recordDeliveries(b)
+	}
 	if err := l.commit(b); err != nil {
 		l.fail(tasks, err)
 		return len(tasks)
@@ -90,8 +93,8 @@ func (l *Loop) round(tasks []task) int {
 	case letsGo:
 		l.unloadUnneeded()
 	default:
-		l.dispatch()
-		l.watchDeadline(b.env.Now)
+		l.dispatch(b.env)
+		l.watchDeadline(b.env)
 		l.watchIdleness(b.env)
 	}
 	return len(tasks)

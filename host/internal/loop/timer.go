@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 )
 
 // timer calls a function on the loop, unless it is stopped there first.
@@ -49,12 +50,12 @@ type deadlineTimer struct {
 }
 
 // watchDeadline follows each round, and keeps the timer running for the first wait that will fall due.
-func (l *Loop) watchDeadline(now event.Time) {
-	switch due := l.state.Deadline(); {
+func (l *Loop) watchDeadline(env fold.Env) {
+	switch due := l.state.NextLook(env); {
 	case due == 0 || l.drain.active:
 		l.deadline.stop()
 	case due != l.deadline.due || !l.deadline.running():
 		l.deadline.due = due
-		l.deadline.start(l, min(max(minDeadlineWait, due.Time().Sub(now.Time())), maxDeadlineWait), l.Advance)
+		l.deadline.start(l, min(max(minDeadlineWait, due.Time().Sub(env.Now.Time())), maxDeadlineWait), l.Advance)
 	}
 }
