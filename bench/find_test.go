@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,11 +65,13 @@ func fillTenants(b *testing.B, sessions, turns int, prompt func(session, turn in
 	return dir
 }
 
-// BenchmarkFind measures a host that is already running: a page for one
-// label, and the query with which an idle host of a pool looks for work.
+// BenchmarkFind measures a host that is already running: the first page for
+// each filter, and the query with which an idle host of a pool looks for work.
 func BenchmarkFind(b *testing.B) {
 	for _, sessions := range sized([]int{1000, 100_000}, []int{tenantCount * findPageSize}) {
-		store, err := disk.New(fillTenants(b, sessions, 1, func(int, int) string { return commandText }), disk.Options{})
+		dir := fillTenants(b, sessions, 1, func(int, int) string { return commandText })
+		fillStates(b, dir)
+		store, err := disk.New(dir, disk.Options{})
 		check(b, err)
 		h, err := host.New(host.Config{Store: store, NewRunner: echo.New})
 		check(b, err)
@@ -80,17 +84,22 @@ func BenchmarkFind(b *testing.B) {
 				}
 			})
 		}
-		pageOf := func(labels host.Labels) func(context.Context) error {
+		pageOf := func(query host.Query) func(context.Context) error {
+			query.Limit = findPageSize
 			return func(ctx context.Context) error {
-				page, err := h.Find(ctx, host.Query{Labels: labels, Limit: findPageSize})
+				page, err := h.Find(ctx, query)
 				if err == nil && len(page.Sessions) != findPageSize {
 					return fmt.Errorf("the page has %d sessions", len(page.Sessions))
 				}
 				return err
 			}
 		}
-		measure("common-label", pageOf(host.Labels{"tenant": "7"}))
-		measure("rare-label", pageOf(host.Labels{"age": "oldest"}))
+		measure("common-label", pageOf(host.Query{Labels: host.Labels{"tenant": "7"}}))
+		measure("rare-label", pageOf(host.Query{Labels: host.Labels{"age": "oldest"}}))
+		measure("since", pageOf(host.Query{UpdatedAfter: time.Now().Add(-time.Hour / 2)}))
+		for _, state := range slices.Sorted(maps.Keys(stateFilters)) {
+			measure(state, pageOf(stateFilters[state]))
+		}
 		measure("idle-poll", func(ctx context.Context) error {
 			work := eventlog.Query{Pool: eventlog.PoolDigest("support"), DueBy: event.At(time.Now()), Unleased: true}
 			noLogs := func(context.Context, host.ID) (eventlog.Listing, error) {
