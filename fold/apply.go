@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -137,6 +138,10 @@ func (s *State) applyToSession(r event.Record) rule {
 	case *event.SessionResumed:
 		if s.Turn != nil {
 			s.Turn.HandedOver = false
+		}
+	case *event.ModelCalled:
+		if s.Turn != nil && e.Step > 0 {
+			s.Turn.Called = cmp.Or(s.Turn.Called, e.Began)
 		}
 	case *event.UsageReported:
 		s.addUsage(e)

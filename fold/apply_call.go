@@ -40,6 +40,7 @@ func (s *State) applyToCall(r event.Record) rule {
 		}
 		call.Running, s.Failures = true, Failures{}
 		call.Runs++
+		call.Began = cmp.Or(call.Began, r.Time)
 	case *event.ChildStarted:
 		call := t.frontCall(e.Item)
 		if call == nil || !call.isChild() || !call.Running || call.Child.Created {
@@ -69,7 +70,7 @@ func (s *State) park(request *Request) rule {
 
 // mayAsk reports whether the request is about a call that has yet to run, or comes from a running call's child.
 func (t *Turn) mayAsk(request *Request) bool {
-	call := t.frontCall(request.item())
+	call := t.frontCall(request.Item())
 	if call != nil && request.fromChild() {
 		return call.isChild() && call.Running
 	}
@@ -82,7 +83,7 @@ func (s *State) applyDecision(seq event.Seq, e *event.ApprovalResolved) rule {
 	switch {
 	case call == nil, pending == nil && call.Running:
 		return "a call is waiting for permission"
-	case pending != nil && (pending.Approval == nil || pending.ID() != e.Approval || pending.item() != e.Item):
+	case pending != nil && (pending.Approval == nil || pending.ID() != e.Approval || pending.Item() != e.Item):
 		return "the pending approval is resolved"
 	case s.Ledger.isResolved(e.Approval):
 		return "an approval is resolved once"
@@ -135,7 +136,7 @@ func (s *State) applyPromptOutcome(seq event.Seq, e *event.PromptSettled) rule {
 	s.Ledger.resolve(Resolution{Request: e.Prompt, Seq: seq, Outcome: e.Outcome, Expired: e.Expired})
 	t.endRequest()
 	if pending.fromChild() {
-		t.Call(pending.item()).Child.answer(ParentAnswer{Prompt: e})
+		t.Call(pending.Item()).Child.answer(ParentAnswer{Prompt: e})
 	}
 	return noneBroken
 }

@@ -35,7 +35,7 @@ func (s *State) applyToQueue(r event.Record) rule {
 			return "one turn runs at a time"
 		}
 		s.dequeue(e.Turn)
-		s.Turn = &Turn{ID: e.Turn, Started: r.Time, Effort: e.Effort, Continues: e.Continues, Pool: e.Pool}
+		s.Turn = &Turn{ID: e.Turn, Started: r.Time, Effort: e.Effort, Continues: e.Continues, Pool: e.Pool, Caller: e.Caller}
 		if e.Retries == (event.ID{}) {
 			s.Guard.Turn = e.Turn
 		}
@@ -64,6 +64,7 @@ func (s *State) applyToTurn(r event.Record) rule {
 		t.Unread = remove(t.Unread, 0, n)
 	case *event.StepEnded:
 		t.Steps++
+		t.Called = 0
 		t.Read, t.InputTaken, t.Crashes = nil, false, 0
 		t.Compactions, t.CompactionFailure = 0, ""
 		s.Failures = Failures{}

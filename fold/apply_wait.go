@@ -20,7 +20,7 @@ func (s *State) applyWaitBegan(now event.Time, e *event.WaitBegan) rule {
 	if call == nil || call.Wait != nil || t.waitsFor(e.Item) {
 		return "a call waits for one thing at a time, once its time has come"
 	}
-	call.Wait = &Wait{Kind: e.For, ID: e.Item, Due: e.Due, Reason: e.Reason}
+	call.Wait = &Wait{Kind: e.For, ID: e.Item, Began: now, Due: e.Due, Reason: e.Reason}
 	if call.isChild() {
 		return noneBroken // Its work is in the child's own log, so it still counts as running.
 	}
@@ -46,7 +46,7 @@ func (s *State) holdAll(now event.Time, e *event.WaitBegan) rule {
 	if !s.canHoldAll() || e.For != event.ForRetry {
 		return "work waits to be tried again only while no tool is running"
 	}
-	s.Wait = &Wait{Kind: e.For, ID: e.Turn, Due: e.Due, Reason: e.Reason}
+	s.Wait = &Wait{Kind: e.For, ID: e.Turn, Began: now, Due: e.Due, Reason: e.Reason}
 	if e.Failed {
 		s.Failures.add(now)
 	}

@@ -30,7 +30,8 @@ const (
 type tx struct {
 	*State
 	env    Env
-	sender Sender // of the command that is being decided
+	sender Sender      // of the command that is being decided
+	caller event.Trace // and its span
 	events []event.Event
 }
 
@@ -113,6 +114,7 @@ type Intake struct {
 	signature event.Signature
 	size      int
 	sender    *Sender // nil if the command was given to the host that runs the session
+	caller    event.Trace
 }
 
 // NewIntake does the part of admission that needs no state.
@@ -136,6 +138,15 @@ func (in Intake) ID() event.ID { return in.id }
 
 // Command returns the command. Do not change it.
 func (in Intake) Command() Command { return in.command }
+
+// Under returns the intake as that of a command which was given in a traced span. That is no part of its signature.
+func (in Intake) Under(caller event.Trace) Intake {
+	in.caller = caller
+	return in
+}
+
+// Caller returns what [Intake.Under] was given.
+func (in Intake) Caller() event.Trace { return in.caller }
 
 // Size returns the size of the command's payload.
 func (in Intake) Size() int { return in.size }
@@ -193,7 +204,7 @@ func Decide(s *State, in Intake, env Env) (Ack, []event.Event, error) {
 			return Ack{}, nil, err
 		}
 	}
-	t := &tx{State: s, env: env, sender: in.senderUnder(env), events: make([]event.Event, 0, 4)}
+	t := &tx{State: s, env: env, sender: in.senderUnder(env), caller: in.caller, events: make([]event.Event, 0, 4)}
 	t.emit(&event.CommandReceived{Command: in.id, Method: in.command.Method(), Signature: in.signature, By: personOf(in.command)})
 	t.pin(sendersPins)
 	answer := in.command.decide(t, in.id)

@@ -141,7 +141,7 @@ func (t *tx) permit(call *OpenCall) { t.emit(&event.ActionPermitted{Item: call.I
 // settleApproval resolves the pending approval with a decision, and acts on it.
 func (t *tx) settleApproval(decision event.ApprovalResolved) {
 	pending := t.Waiting()
-	decision.Approval, decision.Turn, decision.Item = pending.ID(), t.Turn.ID, pending.item()
+	decision.Approval, decision.Turn, decision.Item = pending.ID(), t.Turn.ID, pending.Item()
 	t.emit(&decision)
 	call := t.Turn.Call(decision.Item)
 	switch byPerson := decision.Command != (event.ID{}); {

@@ -77,7 +77,7 @@ func (c AnswerPrompt) decide(t *tx, id event.ID) event.CommandSettled {
 func (t *tx) settlePrompt(outcome event.PromptSettled) {
 	pending := t.Waiting()
 	t.emit(&outcome)
-	switch call := t.Turn.Call(pending.item()); {
+	switch call := t.Turn.Call(pending.Item()); {
 	case pending.fromChild():
 	case outcome.Expired:
 		t.endCall(call, event.Cancelled, "its question expired", "The question expired before anybody answered it.")

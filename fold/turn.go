@@ -54,7 +54,7 @@ func (t *tx) launch(turn event.TurnQueued) {
 	if turn.Workspace != "" && turn.Workspace != t.Header.Workspace {
 		t.emit(&event.WorkspaceChanged{Workspace: turn.Workspace})
 	}
-	t.emit(&event.TurnStarted{Turn: turn.Turn, Effort: turn.Effort, Continues: turn.Continues, Pool: turn.Pool, Retries: turn.Retries})
+	t.emit(&event.TurnStarted{Turn: turn.Turn, Effort: turn.Effort, Continues: turn.Continues, Pool: turn.Pool, Retries: turn.Retries, Caller: turn.Caller})
 	if turn.Retries == (event.ID{}) {
 		for _, input := range turn.Inputs() {
 			t.emitUserMessage(turn.Turn, input, false)
@@ -114,7 +114,7 @@ func (t *tx) fail(cause *event.TurnError) {
 func (t *tx) closeRequest(reason string) {
 	switch w := t.Waiting(); {
 	case w != nil && w.Approval != nil:
-		t.emit(&event.ApprovalResolved{Approval: w.ID(), Turn: t.Turn.ID, Item: w.item(), Decision: event.Abort})
+		t.emit(&event.ApprovalResolved{Approval: w.ID(), Turn: t.Turn.ID, Item: w.Item(), Decision: event.Abort})
 	case w != nil:
 		t.emit(&event.PromptSettled{Prompt: w.ID(), Outcome: event.Interrupted, Reason: reason})
 	}

@@ -133,11 +133,13 @@ func (t *tx) launchOrQueue(turn event.TurnQueued) event.CommandSettled {
 	if t.Busy() || len(t.Queue) > 0 || t.env.Draining || !t.env.serves(turn.Pool) {
 		return t.enqueue(turn)
 	}
+	turn.Caller = t.caller
 	t.launch(turn)
 	return event.CommandSettled{Outcome: event.Started, Subject: turn.Turn}
 }
 
 func (t *tx) enqueue(turn event.TurnQueued) event.CommandSettled {
+	turn.Caller = t.caller
 	t.emit(&turn)
 	return event.CommandSettled{Outcome: event.Queued, Subject: turn.Turn}
 }

@@ -13,7 +13,9 @@ type Turn struct {
 	Effort  event.Effort `json:"effort"`
 	Usage   *event.Usage `json:"usage"`
 	Page    event.Page   `json:"page"`
-	Steps   int          `json:"steps"` // model calls finished
+	Steps   int          `json:"steps"`  // model calls finished
+	Called  event.Time   `json:"called"` // when the first attempt at the next one began
+	Caller  event.Trace  `json:"caller"`
 
 	Prompt   *event.Item   `json:"prompt"`   // while it can still be retracted
 	Unread   []UserMessage `json:"unread"`   // not yet given to the model
@@ -57,13 +59,14 @@ type OpenCall struct {
 	// Warned is the guard's warning that a person has approved it in spite of.
 	Warned *event.Warning `json:"warned"`
 
-	Wait        *Wait    `json:"wait"`
-	Deferred    bool     `json:"deferred"`    // a job or a client has it, so it holds up no later call
-	Slept       bool     `json:"slept"`       // its tool has returned, and asked for a timer
-	Reconciling bool     `json:"reconciling"` // its tool is to be asked what became of it
-	Runs        int      `json:"runs"`        // how often it has been permitted
-	Losses      int      `json:"losses"`      // how often it has lost its answer
-	Failures    Failures `json:"failures"`    // to start it
+	Wait        *Wait      `json:"wait"`
+	Deferred    bool       `json:"deferred"`    // a job or a client has it, so it holds up no later call
+	Slept       bool       `json:"slept"`       // its tool has returned, and asked for a timer
+	Reconciling bool       `json:"reconciling"` // its tool is to be asked what became of it
+	Began       event.Time `json:"began"`       // when it was first permitted
+	Runs        int        `json:"runs"`        // how often it has been permitted
+	Losses      int        `json:"losses"`      // how often it has lost its answer
+	Failures    Failures   `json:"failures"`    // to start it
 
 	Child ChildProgress `json:"child"`
 }
@@ -116,13 +119,13 @@ func (r *Request) ID() event.ID {
 
 func (r *Request) wait() Wait {
 	if r.Approval != nil {
-		return Wait{Kind: event.ForApproval, ID: r.ID(), Due: r.Approval.Due}
+		return Wait{Kind: event.ForApproval, ID: r.ID(), Began: r.Time, Due: r.Approval.Due}
 	}
-	return Wait{Kind: event.ForQuestion, ID: r.ID(), Due: r.Prompt.Due}
+	return Wait{Kind: event.ForQuestion, ID: r.ID(), Began: r.Time, Due: r.Prompt.Due}
 }
 
-// item returns the call that the request holds up.
-func (r *Request) item() event.ID {
+// Item returns the call that the request holds up.
+func (r *Request) Item() event.ID {
 	if r.Approval != nil {
 		return r.Approval.Item
 	}
@@ -199,7 +202,7 @@ func (t *Turn) frontCall(item event.ID) *OpenCall {
 }
 
 // waitsFor reports whether the pending request holds up the given call.
-func (t *Turn) waitsFor(item event.ID) bool { return t.Waiting != nil && t.Waiting.item() == item }
+func (t *Turn) waitsFor(item event.ID) bool { return t.Waiting != nil && t.Waiting.Item() == item }
 
 func (t *Turn) clone() *Turn {
 	c := *t

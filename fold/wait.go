@@ -14,6 +14,7 @@ type Wait struct {
 	Kind event.WaitKind `json:"kind"`
 	// ID is that of the approval, the prompt or the call. If a whole step waits, it is the turn's.
 	ID     event.ID   `json:"id"`
+	Began  event.Time `json:"began"`
 	Due    event.Time `json:"due"` // zero if only an answer ends it
 	Reason string     `json:"reason"`
 }

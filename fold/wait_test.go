@@ -15,7 +15,7 @@ func TestASummarySaysWhatATurnWaitsForOnlyOnceItCannotGoOn(t *testing.T) {
 	if wait := projections.SummaryOf(d.state).WaitingFor; wait != (fold.Wait{}) {
 		t.Errorf("while a call runs, it waits for %+v", wait)
 	}
-	want, mail := fold.Wait{Kind: event.ForCall, ID: d.state.Turn.Calls[0].Item.ID, Due: d.state.Deadline()}, d.call
+	want, mail := fold.Wait{Kind: event.ForCall, ID: d.state.Turn.Calls[0].Item.ID, Began: d.env.Now, Due: d.state.Deadline()}, d.call
 	d.run(`lost "reset"`)
 	summary := projections.SummaryOf(d.state)
 	if summary.WaitingFor != want || len(summary.UnknownCalls) != 1 || summary.UnknownCalls[0].Item != mail {

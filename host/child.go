@@ -153,7 +153,7 @@ func (c *childJob) awaitLastWord(child *View) (_ *View, err error) {
 }
 
 func (c *childJob) submit(id ID, command Command) error {
-	in, began, err := c.host.intake(id, command)
+	in, began, err := c.host.intake(c.Context(), id, command)
 	if err == nil {
 		_, err = c.host.deliver(c.Context(), c.id, in, c.open, began)
 	}

@@ -63,6 +63,7 @@ type Config struct {
 	Clock    Clock        // default: the system's
 	Logger   *slog.Logger // default: slog.Default()
 	Observer Observer     // default: none; see package metrics
+	Tracer   Tracer       // default: none; see package tracing
 }
 
 const (

@@ -71,6 +71,9 @@ func (m monitor) Committed(commit stored.Commit) {
 	h := m.host
 	h.suspects.review(commit.State)
 	h.cfg.Observer.Committed(len(commit.Events), commit.Bytes)
+	if h.cfg.Tracer != nil {
+		h.cfg.Tracer.Ended(&commit.State.Header, commit.Spans)
+	}
 	for _, e := range commit.Events {
 		switch e := e.(type) {
 		case *event.TurnEnded:

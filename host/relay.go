@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/refold/refold/eventlog/codec"
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/internal/relay"
 	"github.com/refold/refold/host/stored"
@@ -51,7 +52,7 @@ func (h *Host) askAs(ctx context.Context, session ID, request relay.Request, sen
 	}
 	request.Sender = nil
 	if request.Command != nil {
-		request.Command.Ceiling = cmp.Or(sender.Ceiling, view.Mode.Mode)
+		request.Command.Ceiling, request.Command.Caller = cmp.Or(sender.Ceiling, view.Mode.Mode), event.Trace{}
 	}
 	return h.ask(ctx, session, request)
 }

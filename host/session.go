@@ -37,7 +37,7 @@ func (s *Session) Summary() Summary { return s.loop.Summary() }
 //
 // A [*Rejection] is such a lasting answer. An [*AppendError] closes the session.
 func (s *Session) Submit(ctx context.Context, id ID, command Command) (Ack, error) {
-	in, began, err := s.host.intake(id, command)
+	in, began, err := s.host.intake(ctx, id, command)
 	if err != nil {
 		return Ack{}, err
 	}
@@ -48,7 +48,7 @@ func (s *Session) Submit(ctx context.Context, id ID, command Command) (Ack, erro
 // the calls, and those that wait together share one commit. answer is called
 // once, before any follower sees the command's effects, and must not block.
 func (s *Session) Enqueue(id ID, command Command, answer func(Ack, error)) {
-	in, began, err := s.host.intake(id, command)
+	in, began, err := s.host.intake(context.Background(), id, command)
 	if err != nil {
 		answer(Ack{}, err)
 		return
@@ -159,6 +159,7 @@ func (s loopOwner) Prepare(job *loop.Job, state *fold.State) func() {
 	if job.Alone {
 		s.runners.promote()
 	}
+	s.host.traceJob(job, state)
 	switch job.Work.Kind {
 	case fold.RunAction:
 		return s.prepareAction(job, state)

@@ -34,7 +34,7 @@ func CommandID(key string, more ...string) ID {
 }
 
 // intake does the part of a command's admission that needs no session.
-func (h *Host) intake(id ID, command Command) (in fold.Intake, began time.Time, err error) {
+func (h *Host) intake(ctx context.Context, id ID, command Command) (in fold.Intake, began time.Time, err error) {
 	began = h.cfg.Clock.Now()
 	in, err = fold.NewIntake(id, command)
 	if _, renames := in.Command().(Rename); renames && !h.Durable() {
@@ -43,7 +43,7 @@ func (h *Host) intake(id ID, command Command) (in fold.Intake, began time.Time, 
 	if err != nil {
 		h.observeAnswer(command.Method(), false, err, began)
 	}
-	return in, began, err
+	return in.Under(h.callerOf(ctx)), began, err
 }
 
 // Submit is [Session.Submit] for a session wherever it is. The command means the same in each case.
@@ -55,7 +55,7 @@ func (h *Host) intake(id ID, command Command) (in fold.Intake, began time.Time, 
 // A prompt runs in this host's pool, and is a [*PoolError] while another named pool has unfinished work in the session.
 // If the session's host cannot be reached for some seconds, the error is an [*InUseError].
 func (h *Host) Submit(ctx context.Context, session, id ID, command Command) (Ack, error) {
-	in, began, err := h.intake(id, command)
+	in, began, err := h.intake(ctx, id, command)
 	if err != nil {
 		return Ack{}, err
 	}
@@ -71,7 +71,7 @@ func (h *Host) Submit(ctx context.Context, session, id ID, command Command) (Ack
 // inform gives a session news that this host has come by, and keeps trying for as long as the host lives.
 // It loads no session for that, unless it has had to let go of it.
 func (h *Host) inform(session, id ID, news Command) error {
-	in, began, err := h.intake(id, news)
+	in, began, err := h.intake(h.lifetime, id, news)
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func (c *acpCmd) Run(ctx context.Context, a *app) error {
 	if err := prepareStore(ctx, cfg.Store); err != nil {
 		return err
 	}
-	h, err := newHost(cfg)
+	h, err := a.newHost(cfg)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/postgres"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/tracing"
 )
 
 // app holds what every command needs: the terminal, the global flags and a logger.
@@ -22,6 +24,7 @@ type app struct {
 	logger *slog.Logger
 
 	database *postgres.Store // once a command has opened --store
+	tracer   *tracing.Tracer // once a host has been given one
 }
 
 func newApp(flags *cli) *app {
@@ -45,13 +48,16 @@ func (a *app) newStoreHost(cfg host.Config) (storeHost, error) {
 	}
 	cfg.Store = store
 	cfg.Logger = a.logger
-	h, err := newHost(cfg)
+	h, err := a.newHost(cfg)
 	return storeHost{h, store}, err
 }
 
 // newHost gives a host no pool unless cfg has one, since every service that runs this program would share the default.
-func newHost(cfg host.Config) (*host.Host, error) {
+func (a *app) newHost(cfg host.Config) (*host.Host, error) {
 	cfg.Pool = cmp.Or(cfg.Pool, host.NoPool)
+	if err := a.startTracing(&cfg); err != nil {
+		return nil, exitCodeError{exitConfig, fmt.Errorf("the OTEL_ variables cannot be used: %w", err)}
+	}
 	h, err := host.New(cfg)
 	if err != nil {
 		return nil, exitCodeError{exitConfig, err}

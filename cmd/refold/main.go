@@ -60,6 +60,7 @@ func run() int {
 	var c cli
 	app := newApp(&c)
 	defer app.closeStore()
+	defer app.stopTracing()
 	parser := kong.Must(&c, kong.Name("refold"), kong.Description(description), kong.Vars{"version": version},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}))
 	command, err := parser.Parse(os.Args[1:])

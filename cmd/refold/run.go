@@ -41,7 +41,7 @@ func (c *runCmd) Run(ctx context.Context, a *app) (err error) {
 		return err
 	}
 	cfg.Unattended = !isTerminal(os.Stdin)
-	h, err := newHost(cfg)
+	h, err := a.newHost(cfg)
 	if err != nil {
 		return err
 	}

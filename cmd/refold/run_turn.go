@@ -42,7 +42,7 @@ func (t *turnRun) run(ctx context.Context, session *host.Session) (result host.T
 			t.abandon(ctx, session)
 		}
 	}()
-	ack, err := session.Submit(ctx, t.id, t.command)
+	ack, err := session.Submit(underInheritedSpan(ctx), t.id, t.command)
 	if err != nil {
 		return result, err
 	}

@@ -80,7 +80,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if c.Pool == "" && c.Listen != (listenValue{}) && cfg.Interrupted == host.Continue {
 		cfg.Pool = unnamedPool(pathValue(a.flags.ConfigFile), c.MCPConfig, c.Instructions)
 	}
-	h, err := newHost(cfg)
+	h, err := a.newHost(cfg)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,7 @@ type TurnQueued struct {
 	Continues bool   `json:"continues,omitzero"` // as in [TurnStarted]
 	Pool      string `json:"pool,omitzero"`
 	Retries   ID     `json:"retries,omitzero"`
+	Caller    Trace  `json:"caller,omitzero"`
 
 	Earlier []Input `json:"earlier,omitzero"` // the turn's messages before Input
 	Page    Page    `json:"page,omitzero"`
@@ -80,6 +81,8 @@ type TurnStarted struct {
 	Pool string `json:"pool,omitzero"`
 	// Retries is the failed turn that this one carries on. It then has no user message.
 	Retries ID `json:"retries,omitzero"`
+	// Caller is the span that the turn is traced under, if it has one.
+	Caller Trace `json:"caller,omitzero"`
 }
 
 // TurnSuspended records that a continuing turn has lost its host, so that none of its calls is running any more.
@@ -199,4 +202,10 @@ type RetryScheduled struct {
 // CompactionRequested asks for a compaction as soon as no turn is running.
 type CompactionRequested struct {
 	Command ID `json:"command"`
+}
+
+// Trace names a span in a distributed trace, in the words of W3C Trace Context. The zero value is none.
+type Trace struct {
+	Parent string `json:"traceparent"`
+	State  string `json:"tracestate,omitzero"`
 }

@@ -3,6 +3,7 @@ package acp
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -27,7 +28,7 @@ func (s *server) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.Pro
 	err = s.withOpenSession(request.SessionId, func(found *session) error {
 		open = found
 		end = open.awaitTurn(turn)
-		return open.startTurn(turn, input)
+		return open.startTurn(turn, input, callerOf(request.Meta))
 	})
 	if err != nil {
 		return sdk.PromptResponse{}, err
@@ -60,13 +61,20 @@ func unfinishedError(cause error) error {
 	return protocolError(cause)
 }
 
-func (s *session) startTurn(turn host.ID, input host.Input) error {
+// callerOf returns the span that a request's _meta names, if it does.
+func callerOf(meta sdk.Meta) (caller event.Trace) {
+	_ = json.Unmarshal(meta["traceparent"], &caller.Parent)
+	_ = json.Unmarshal(meta["tracestate"], &caller.State)
+	return caller
+}
+
+func (s *session) startTurn(turn host.ID, input host.Input, caller event.Trace) error {
 	start := host.StartTurn{Input: input, IfBusy: fold.IfBusyQueue}
 	if s.cwd != s.handle.Summary().Workspace {
 		start.Workspace = s.cwd
 	}
 	// A cancel does not cut this short, because nobody would then know whether there is a turn to cancel.
-	_, err := s.handle.Submit(s.server.lifetime, turn, start)
+	_, err := s.handle.Submit(host.WithTrace(s.server.lifetime, caller), turn, start)
 	if err != nil {
 		s.abandonTurn(turn)
 	}

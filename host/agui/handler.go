@@ -22,6 +22,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
 
@@ -114,6 +115,9 @@ func (s *handler) authenticated(serve route) http.HandlerFunc {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			s.refuseAndClose(w, refuse(http.StatusUnauthorized, "%v", err))
 			return
+		}
+		if span := r.Header.Get("traceparent"); span != "" {
+			r = r.WithContext(host.WithTrace(r.Context(), event.Trace{Parent: span, State: strings.Join(r.Header.Values("tracestate"), ",")}))
 		}
 		if err := serve(w, r, caller); err != nil {
 			s.writeError(w, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/projections"
 )
 
 // Source is the sessions of one store. Both of its fields are required.
@@ -33,6 +34,7 @@ type Monitor interface {
 type Commit struct {
 	State  *fold.State // after the events
 	Events []event.Event
+	Spans  []projections.Span // that the events end
 	Time   event.Time
 	Bytes  int
 }

@@ -20,6 +20,7 @@ type Writer struct {
 
 	source    *Source
 	lister    lister
+	timeline  *projections.Timeline
 	snapshots snapshots
 }
 
@@ -33,7 +34,7 @@ func (s *Source) Lease(ctx context.Context, id event.ID) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(s.reportCorruption(err), log.Close())
 	}
-	return &Writer{Log: log, State: r.state, Replayed: r.events, source: s, snapshots: r.snapshots}, nil
+	return &Writer{Log: log, State: r.state, Replayed: r.events, source: s, timeline: projections.TimelineOf(r.state), snapshots: r.snapshots}, nil
 }
 
 // Draft is a session that has yet to be stored.
@@ -61,6 +62,7 @@ func (s *Source) Create(ctx context.Context, id event.ID, draft Draft) (*Writer,
 	if err != nil {
 		return nil, err
 	}
+	w.timeline = projections.TimelineOf(w.State)
 	return w, nil
 }
 
@@ -93,7 +95,10 @@ func (w *Writer) AppendEncoded(events []event.Event, payload []byte, now event.T
 		return err
 	}
 	w.snapshots.grown += len(payload)
-	monitor.Committed(Commit{State: w.State, Events: events, Time: now, Bytes: len(payload)})
+	for _, e := range events {
+		w.timeline.Apply(now, e)
+	}
+	monitor.Committed(Commit{State: w.State, Events: events, Spans: w.timeline.TakeEnded(), Time: now, Bytes: len(payload)})
 	return nil
 }
 

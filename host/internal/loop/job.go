@@ -35,6 +35,9 @@ type Job struct {
 // Context ends when the session has moved past the work.
 func (j *Job) Context() context.Context { return j.ctx }
 
+// SetContext replaces the job's context with one that derives from it. Only [Owner.Prepare] may call it.
+func (j *Job) SetContext(ctx context.Context) { j.ctx = ctx }
+
 // Cancel ends the job's context.
 func (j *Job) Cancel() { j.cancel() }
 

@@ -15,6 +15,7 @@ type Command struct {
 	Method  event.Method `json:"method"`
 	Payload []byte       `json:"payload"`
 	Client  string       `json:"client"` // of a SetApprovalMode, whose payload leaves it out
+	Caller  event.Trace  `json:"caller,omitzero"`
 
 	// Ceiling is all that a host of 0.2.0 tells of a sender, and all that it holds a command to.
 	Ceiling event.Mode `json:"ceiling"`
@@ -56,7 +57,7 @@ var codecs = map[event.Method]commandCodec{
 // EncodeCommand prepares a command for another host.
 func EncodeCommand(in fold.Intake) *Command {
 	command := in.Command()
-	encoded := &Command{ID: in.ID(), Method: command.Method()}
+	encoded := &Command{ID: in.ID(), Method: command.Method(), Caller: in.Caller()}
 	codecs[encoded.Method].encode(command, encoded)
 	return encoded
 }
@@ -71,7 +72,8 @@ func (c *Command) Decode() (fold.Intake, error) {
 	if err != nil {
 		return fold.Intake{}, ErrNewerRequest
 	}
-	return fold.NewIntake(c.ID, command)
+	in, err := fold.NewIntake(c.ID, command)
+	return in.Under(c.Caller), err
 }
 
 // plain is the codec of a command whose fields all have keys.

@@ -99,6 +99,12 @@ func (s *sessionServer) sendOnce(ctx context.Context, tool serverTool, params sd
 	if key := agent.CallFrom(ctx).Key; key != (host.ID{}) {
 		params.Meta[idempotencyKeyMember] = key.String()
 	}
+	if span := host.TraceOf(ctx); span.Parent != "" {
+		params.Meta["traceparent"] = span.Parent
+		if span.State != "" {
+			params.Meta["tracestate"] = span.State
+		}
+	}
 	answered := make(chan answer, 1)
 	go func() { answered <- conn.callTool(listening, x, &params) }()
 	for {
