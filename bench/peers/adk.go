@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"iter"
+	"slices"
+	"sync"
 
 	adkagent "google.golang.org/adk/v2/agent"
 	"google.golang.org/adk/v2/agent/llmagent"
@@ -29,6 +31,7 @@ type adkAgent struct {
 	db       *sql.DB
 	sessions adksession.Service
 	runner   *runner.Runner
+	running  sync.RWMutex // held for reading by each run
 }
 
 // adkResult is the tool's result, which adk-go requires to be an object.
@@ -83,6 +86,8 @@ func (a *adkAgent) newSession(session host.ID) error {
 
 // runTurn cannot pass the turn's id on, since a run takes none.
 func (a *adkAgent) runTurn(session, _ host.ID) (answer string, err error) {
+	a.running.RLock()
+	defer a.running.RUnlock()
 	message := genai.NewContentFromText(prompt, genai.RoleUser)
 	for event, err := range a.runner.Run(context.Background(), adkUser, session.String(), message, adkagent.RunConfig{}) {
 		if err != nil {
@@ -112,7 +117,12 @@ func modelText(event *adksession.Event) string {
 	return event.Content.Parts[0].Text
 }
 
-func (a *adkAgent) Close() error { return a.db.Close() }
+// Close waits for the runs under way, as a service's HTTP server would.
+func (a *adkAgent) Close() error {
+	a.running.Lock()
+	defer a.running.Unlock()
+	return a.db.Close()
+}
 
 // adkModel is the script as a [model.LLM].
 type adkModel struct{ script *script }
@@ -122,7 +132,16 @@ func (adkModel) Name() string { return "instant" }
 func (m adkModel) GenerateContent(_ context.Context, request *model.LLMRequest, _ bool) iter.Seq2[*model.LLMResponse, error] {
 	m.read(request.Contents)
 	reply := genai.NewContentFromFunctionCall(toolName, map[string]any{"order": orderNumber}, genai.RoleModel)
-	if last := request.Contents[len(request.Contents)-1]; last.Parts[0].FunctionResponse != nil {
+	var results []*genai.FunctionResponse // of this turn, the last first
+	for _, content := range slices.Backward(request.Contents) {
+		if content.Parts[0].Text == prompt {
+			break
+		}
+		if result := content.Parts[0].FunctionResponse; result != nil {
+			results = append(results, result)
+		}
+	}
+	if !callsTool(len(results), len(results) > 0 && results[0].Response["error"] != nil) {
 		reply = genai.NewContentFromText(m.script.answer(), genai.RoleModel)
 	}
 	return func(yield func(*model.LLMResponse, error) bool) { yield(&model.LLMResponse{Content: reply}, nil) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dbos-inc/dbos-transact-golang/dbos"
 	_ "github.com/dbos-inc/dbos-transact-golang/dbos/driver/sqlite"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/refold/refold/host"
 )
@@ -21,6 +22,8 @@ type dbosAgent struct {
 	ctx    dbos.Context
 	script *script
 	db     *sql.DB // nil if DBOS opened its own
+
+	submitted errgroup.Group
 }
 
 // openDefaultDBOS leaves SQLite to DBOS, which does not sync it at a commit.
@@ -65,13 +68,13 @@ func (d *dbosAgent) turn(ctx dbos.Context, prompt string) (string, error) {
 		d.script.bytesRead.Add(int64(len(prompt)))
 		return toolArgs{orderNumber}, nil
 	}
-	if _, err := dbos.RunAsStep(ctx, callTool, dbos.WithStepName("model")); err != nil {
-		return "", err
-	}
-	runTool := func(context.Context) (string, error) { return d.script.runTool() }
-	result, err := dbos.RunAsStep(ctx, runTool, dbos.WithStepName(toolName))
-	if err != nil {
-		return "", err
+	var result string
+	var toolErr error // DBOS stores a step's error, and by default does not run the step again.
+	for calls := 0; callsTool(calls, toolErr != nil); calls++ {
+		if _, err := dbos.RunAsStep(ctx, callTool, dbos.WithStepName("model")); err != nil {
+			return "", err
+		}
+		result, toolErr = d.runTool(ctx)
 	}
 	answer := func(context.Context) (string, error) {
 		d.script.bytesRead.Add(int64(len(prompt) + len(result)))
@@ -79,6 +82,27 @@ func (d *dbosAgent) turn(ctx dbos.Context, prompt string) (string, error) {
 	}
 	return dbos.RunAsStep(ctx, answer, dbos.WithStepName("model"))
 }
+
+func (d *dbosAgent) runTool(ctx dbos.Context) (string, error) {
+	if !d.script.wakeAt.IsZero() {
+		_, err := dbos.Sleep(ctx, d.script.sleep())
+		return "", err
+	}
+	return dbos.RunAsStep(ctx, func(context.Context) (string, error) { return d.script.runTool() }, dbos.WithStepName(toolName))
+}
+
+func (d *dbosAgent) submit(_, turn host.ID) error {
+	workflow, err := dbos.RunWorkflow(d.ctx, d.turn, prompt, dbos.WithWorkflowID(turn.String()))
+	if err == nil {
+		d.submitted.Go(func() error {
+			_, err := workflow.GetResult()
+			return err
+		})
+	}
+	return err
+}
+
+func (d *dbosAgent) awaitIdle() error { return d.submitted.Wait() }
 
 func (*dbosAgent) newSession(host.ID) error { return nil }
 

@@ -25,7 +25,7 @@ func (s *suite) measureLongSession() error {
 	if err != nil {
 		return err
 	}
-	runtime, err := newRefoldAgent(ring.New(2<<30), "", script)
+	runtime, err := newRefoldAgent(ring.New(2<<30), script)
 	if err != nil {
 		return err
 	}

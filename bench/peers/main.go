@@ -1,5 +1,5 @@
 // Command peers measures Refold beside the stores and agent runtimes that people use
-// instead, and prints the tables of docs/performance.md. It needs Linux and a C compiler.
+// instead, and prints the tables of docs/performance.md. It needs Linux, a C compiler, npm and user namespaces.
 //
 //	go run -C bench/peers . -chart ../../docs/performance.svg
 //	go run -C bench/peers . -only crash
@@ -41,6 +41,7 @@ var parts = []part{
 	{name: "spawn", measure: (*suite).measureSpawn, needsBinary: true},
 	{name: "postgres", measure: (*suite).measurePostgres},
 	{name: "postgres-turns", measure: (*suite).measurePostgresTurns},
+	{name: "timers", measure: (*suite).measureTimers},
 	{name: "crash", measure: (*suite).measureCrashes},
 	{name: "features", measure: (*suite).measureFeatures, needsBinary: true},
 	{name: "eviction", measure: (*suite).measureEviction},
@@ -55,7 +56,7 @@ var (
 	dirFlag      = flag.String("dir", "/var/tmp", "a `directory` on the disk to measure; needs 2 GB for the length of the run")
 	chartFlag    = flag.String("chart", "", "write the chart of acks to this SVG `file`")
 	onlyFlag     = flag.String("only", "", "run only these `parts`, with commas between: "+partNames())
-	rowsFlag     = flag.String("rows", "", "of acks and turns, run only those whose \"load/store\" matches this `regexp`, such as '^16 .*/(Refold|Pebble)$'")
+	rowsFlag     = flag.String("rows", "", "of acks, turns, timers and crashes, run only those whose \"load/store\" matches this `regexp`, such as '^16 .*/(Refold|Pebble)$'")
 	roundsFlag   = flag.Int("rounds", 0, "the `number` of rounds (default 5)")
 	releasedFlag = flag.String("released", "", "the `path` of a released refold, to compare the time of refold run with")
 	profileFlag  = flag.String("cpuprofile", "", "write a CPU profile of this process to `file`")
@@ -70,6 +71,7 @@ func partNames() string {
 }
 
 func main() {
+	becomeIfIsolated()
 	bench.ServeIfChild()
 	crashIfChild()
 	flag.Parse()

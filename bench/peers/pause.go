@@ -19,7 +19,7 @@ const (
 // measurePause times the first ack after a pause, in sessions whose segment is nearly full and in fresh ones.
 func (s *suite) measurePause() error {
 	_, err := s.inNewDir(func(dir string) error {
-		runtime, err := diskAgent(dir, "", &script{lastMessageOnly: true})
+		runtime, err := diskAgent(dir, &script{lastMessageOnly: true})
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
+	"time"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
@@ -19,26 +21,22 @@ type refoldAgent struct {
 	store eventlog.Store
 }
 
-func openRefoldAgent(dir string, s *script) (agentRuntime, error) { return diskAgent(dir, "", s) }
+func openRefoldAgent(dir string, s *script) (agentRuntime, error) { return diskAgent(dir, s) }
+
+func diskAgent(dir string, s *script) (*refoldAgent, error) {
+	store, err := disk.New(dir, disk.Options{})
+	if err != nil {
+		return nil, err
+	}
+	return newRefoldAgent(store, s)
+}
 
 func (d syncDelay) openDelayedAgent(dir string, s *script) (agentRuntime, error) {
 	store, err := disk.New(dir, disk.Options{FS: &refoldFS{delay: d}})
 	if err != nil {
 		return nil, err
 	}
-	return newRefoldAgent(store, "", s)
-}
-
-func openPooledAgent(dir string, s *script) (agentRuntime, error) {
-	return diskAgent(dir, "support", s)
-}
-
-func diskAgent(dir, pool string, s *script) (*refoldAgent, error) {
-	store, err := disk.New(dir, disk.Options{})
-	if err != nil {
-		return nil, err
-	}
-	return newRefoldAgent(store, pool, s)
+	return newRefoldAgent(store, s)
 }
 
 func openPostgresAgent(url string, s *script) (agentRuntime, error) {
@@ -46,7 +44,7 @@ func openPostgresAgent(url string, s *script) (agentRuntime, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := newRefoldAgent(store, "", s)
+	r, err := newRefoldAgent(store, s)
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
@@ -58,10 +56,15 @@ func openPostgresAgent(url string, s *script) (agentRuntime, error) {
 }
 
 // newRefoldAgent has default settings, but that its tool needs no approval.
-func newRefoldAgent(store eventlog.Store, pool string, s *script) (*refoldAgent, error) {
-	refund := func(context.Context, toolArgs) (string, error) { return s.runTool() }
+func newRefoldAgent(store eventlog.Store, s *script) (*refoldAgent, error) {
+	refund := func(context.Context, toolArgs) (string, error) {
+		if !s.wakeAt.IsZero() {
+			return "", agent.Sleep(s.sleep())
+		}
+		return s.runTool()
+	}
 	support := agent.Agent{Model: refoldModel{s}, Tools: []agent.Tool{agent.Func(toolName, toolPurpose, refund)}}
-	h, err := host.New(host.Config{Store: store, NewRunner: support.New, Pool: pool, Approval: host.Policy{Allow: []string{toolName}}})
+	h, err := host.New(host.Config{Store: store, NewRunner: support.New, Approval: host.Policy{Allow: []string{toolName}}})
 	return &refoldAgent{h, store}, err
 }
 
@@ -87,6 +90,16 @@ func (r *refoldAgent) answerOf(session, turn host.ID) (string, error) {
 	return result.Answer, err
 }
 
+func (r *refoldAgent) awaitIdle() error {
+	for {
+		page, err := r.host.Find(context.Background(), host.Query{Unfinished: true, Limit: 1})
+		if err != nil || len(page.Sessions) == 0 {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
 func (r *refoldAgent) Close() error { return closeWithStore(r.host, r.store) }
 
 // closeWithStore closes a host, and then its store if that is of a kind that is closed.
@@ -107,7 +120,14 @@ func (m refoldModel) Generate(_ context.Context, request *agent.Request, stream 
 	if !m.script.lastMessageOnly {
 		m.read(request.Messages)
 	}
-	if last := request.Messages[len(request.Messages)-1]; len(last.Results) > 0 {
+	var results []event.Result // of this turn, the last first
+	for _, message := range slices.Backward(request.Messages) {
+		if message.Text == prompt {
+			break
+		}
+		results = append(results, message.Results...)
+	}
+	if !callsTool(len(results), len(results) > 0 && results[0].Status != event.Completed) {
 		stream.Text(m.script.answer())
 		return agent.Response{}, nil
 	}

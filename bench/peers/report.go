@@ -98,7 +98,7 @@ var (
 	diskUseTable  = tableByShape("Disk use", "Disk for each ack")
 	journalTable  = tableByShape("The journal", "Times filled in a run")
 	turnsTable    = &table{"Whole turns", []string{"Load", "Runtime", "Turns a second", "Disk for each turn"}}
-	crashTable    = &table{"A kill just after a tool's effect", []string{"Runtime", "The turn finished", "Effects", "Carried on unasked", "Effects once the request is sent again"}}
+	crashTable    = &table{"A failure just after a payment", []string{"Failure", "Runtime", "Payments", "The turn finished", "Unasked", "Payments once the request is sent again"}}
 	featuresTable = &table{"Features, in milliseconds: small / large", append([]string{"Store", "Interface"}, featureNames...)}
 	floodTable    = &table{"Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident", "Target", ""}}
 

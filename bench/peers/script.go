@@ -3,6 +3,7 @@ package main
 import (
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/refold/refold/host"
 )
@@ -38,6 +39,9 @@ var (
 	answerText = strings.Repeat("It should arrive in three days. ", 32)
 )
 
+// maxCalls is how often the model asks for the tool in one turn.
+const maxCalls = 2
+
 // toolArgs are the arguments of the one tool.
 type toolArgs struct {
 	Order string `json:"order"`
@@ -45,15 +49,23 @@ type toolArgs struct {
 
 // script is the model and the tool that every runtime is given. The model
 // answers a prompt by calling the tool, and the tool's result with answerText.
+// If the call fails, it asks once more, as real models do.
 type script struct {
 	// lastMessageOnly spares the model its walk through the context, so that only the runtime's work is timed.
 	lastMessageOnly bool
 	onEffect        func() error // optional
 	onAnswer        func()       // optional
 
+	// wakeAt, if set, is until when the tool sleeps. It then has no effect.
+	wakeAt time.Time
+
+	sleeps    atomic.Int64
 	effects   atomic.Int64
 	bytesRead atomic.Int64 // by the model
 }
+
+// callsTool reports whether the model asks for the tool, given the turn's calls so far.
+func callsTool(calls int, lastFailed bool) bool { return calls == 0 || lastFailed && calls < maxCalls }
 
 func (s *script) runTool() (string, error) {
 	s.effects.Add(1)
@@ -61,6 +73,11 @@ func (s *script) runTool() (string, error) {
 		return toolResult, nil
 	}
 	return toolResult, s.onEffect()
+}
+
+func (s *script) sleep() time.Duration {
+	s.sleeps.Add(1)
+	return time.Until(s.wakeAt)
 }
 
 func (s *script) answer() string {

@@ -26,6 +26,8 @@ type scale struct {
 	longSession          int           // turns
 	pause                time.Duration // before an ack of an idle session
 	unaskedWait          time.Duration // for a restarted runtime to carry a turn on
+	timers               int           // that fall due together
+	timerLead            time.Duration // the first guess at how long setting them takes
 	shortLog, longLog    int           // events
 	sessions             int
 	ring                 int64 // the budget that eviction is measured under
@@ -38,7 +40,7 @@ var (
 	full = scale{
 		rounds: 5, load: 300 * time.Millisecond, longLoad: 2 * time.Second, flushesBetweenStores: true,
 		turnLoads: []turnLoad{{1, 200}, {64, 20}}, slowTurnLoads: []turnLoad{{1, 50}, {64, 4}},
-		longSession: 5000, pause: 2 * time.Second, unaskedWait: 2 * time.Second,
+		longSession: 5000, pause: 2 * time.Second, unaskedWait: 2 * time.Second, timers: 10_000, timerLead: 20 * time.Second,
 		shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
 		smallInputs: featureSize{300, 10, 10}, largeInputs: featureSize{1 << 20, 1000, 1000},
 		floods: append(bench.Floods(16<<20, 16<<10),
@@ -48,7 +50,7 @@ var (
 	quick = scale{
 		rounds: 1, load: 10 * time.Millisecond, longLoad: 10 * time.Millisecond,
 		turnLoads: []turnLoad{{1, 5}, {4, 2}}, slowTurnLoads: []turnLoad{{4, 2}},
-		longSession: 20, pause: 10 * time.Millisecond, unaskedWait: 500 * time.Millisecond,
+		longSession: 20, pause: 10 * time.Millisecond, unaskedWait: 500 * time.Millisecond, timers: 20, timerLead: time.Second,
 		shortLog: 1000, longLog: 10_000, sessions: 20, ring: 1 << 20,
 		smallInputs: featureSize{300, 1, 1}, largeInputs: featureSize{1000, 3, 3},
 		floods: bench.Floods(1<<20, 16<<10),

@@ -8,13 +8,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/refold/refold/eventlog/postgres/pgtest"
 	"github.com/refold/refold/host"
 )
 
 var (
-	refoldRuntime = &runtimeContender{"Refold", openRefoldAgent}
-	dbosRuntime   = &runtimeContender{"DBOS", noDelay.openSyncedDBOS}
-	adkRuntime    = &runtimeContender{"adk-go", openADK}
+	refoldRuntime  = &runtimeContender{"Refold", openRefoldAgent}
+	dbosRuntime    = &runtimeContender{"DBOS", noDelay.openSyncedDBOS}
+	restateRuntime = &runtimeContender{"Restate", openRestate}
+	adkRuntime     = &runtimeContender{"adk-go", openADK}
 )
 
 // turnLoad is a number of sessions that run at once, each for a number of turns.
@@ -30,15 +32,16 @@ func (l turnLoad) String() string {
 // turnFigures are one runtime's figures under one load.
 type turnFigures struct{ rate, bytesPerTurn samples }
 
-// measureTurns compares whole turns on the local disk, where the peers use SQLite.
+// measureTurns compares whole turns on the local disk, where DBOS and adk-go use SQLite.
 func (s *suite) measureTurns() error {
-	runtimes := []*runtimeContender{refoldRuntime, dbosRuntime, adkRuntime}
+	runtimes := []*runtimeContender{refoldRuntime, dbosRuntime, restateRuntime, adkRuntime}
 	for _, load := range s.turnLoads {
 		figures, err := s.measureRuntimes(runtimes, load, s.longLoad)
 		if err != nil {
 			return err
 		}
 		s.compareTurns("on disk", load, figures, refoldRuntime, dbosRuntime, atLeast(2.5))
+		s.compareTurns("on disk", load, figures, refoldRuntime, restateRuntime, goal{})
 		s.compareTurns("on disk", load, figures, refoldRuntime, adkRuntime, atLeast(15))
 		for _, c := range runtimes {
 			if f := figures[c]; f != nil {
@@ -65,13 +68,26 @@ func (s *suite) measureSlowTurns() error {
 	return nil
 }
 
-// measurePostgresTurns compares whole turns on one server. Each run gets an empty database.
+// measurePostgresTurns compares whole turns on one server.
 func (s *suite) measurePostgresTurns() (err error) {
 	cluster, err := s.launchPostgres()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
+	ours, theirs := runtimesOn(cluster)
+	for _, load := range s.turnLoads {
+		figures, err := s.measureRuntimes([]*runtimeContender{ours, theirs}, load, s.load)
+		if err != nil {
+			return err
+		}
+		s.compareTurns("on PostgreSQL", load, figures, ours, theirs, atLeast(2))
+	}
+	return nil
+}
+
+// runtimesOn returns Refold and DBOS on a server. Each open gets an empty database.
+func runtimesOn(cluster *pgtest.Cluster) (ours, theirs *runtimeContender) {
 	inNewDatabase := func(name string, open func(url string, s *script) (agentRuntime, error)) *runtimeContender {
 		return &runtimeContender{name, func(_ string, s *script) (agentRuntime, error) {
 			url, err := cluster.NewDatabase(context.Background())
@@ -81,15 +97,7 @@ func (s *suite) measurePostgresTurns() (err error) {
 			return open(url, s)
 		}}
 	}
-	ours, theirs := inNewDatabase("Refold", openPostgresAgent), inNewDatabase("DBOS", openPostgresDBOS)
-	for _, load := range s.turnLoads {
-		figures, err := s.measureRuntimes([]*runtimeContender{ours, theirs}, load, s.load)
-		if err != nil {
-			return err
-		}
-		s.compareTurns("on PostgreSQL", load, figures, ours, theirs, atLeast(2))
-	}
-	return nil
+	return inNewDatabase("Refold", openPostgresAgent), inNewDatabase("DBOS", openPostgresDBOS)
 }
 
 func (s *suite) compareTurns(where string, load turnLoad, figures map[*runtimeContender]*turnFigures, a, b *runtimeContender, goal goal) {

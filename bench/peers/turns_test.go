@@ -7,13 +7,14 @@ func TestModelsAreShownTheWholeContext(t *testing.T) {
 	oneTurn := int64(2*len(prompt) + len(toolResult))
 	firstTurnAgain := int64(2 * (len(prompt) + len(toolResult) + len(answerText)))
 	for c, want := range map[*runtimeContender]int64{
-		refoldRuntime: 2*oneTurn + firstTurnAgain,
-		adkRuntime:    2*oneTurn + firstTurnAgain,
-		dbosRuntime:   2 * oneTurn,
+		refoldRuntime:  2*oneTurn + firstTurnAgain,
+		adkRuntime:     2*oneTurn + firstTurnAgain,
+		dbosRuntime:    2 * oneTurn,
+		restateRuntime: 2 * oneTurn,
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			script := new(script)
-			runtime, err := c.open(t.TempDir(), script)
+			runtime, err := c.open(shortTempDir(t), script)
 			if err != nil {
 				t.Fatal(err)
 			}
