@@ -186,3 +186,28 @@ func TestFindReadsFewRowsOfALargeCatalog(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdlePollPassesBySessionsThatWereOnceDue(t *testing.T) {
+	const sessions, polls = 10_000, 50
+	w := newWorld(t)
+	w.ok(w.store().Migrate(t.Context()))
+	// The statistics were taken while all were running, and no vacuum has come since they began to sleep.
+	w.exec("ALTER TABLE logs SET (autovacuum_enabled = off);" + fillCatalog(sessions))
+	w.exec("UPDATE logs SET due = 1, pool = '" + uuid.UUID(rare).String() + "'; ANALYZE logs")
+	w.exec("UPDATE logs SET due = 100000")
+	rowsAndEntriesRead := func() int {
+		w.awaitStatistics()
+		return w.count(`SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid)
+			FROM pg_stat_user_tables t WHERE relid = 'logs'::regclass`)
+	}
+	before, store := rowsAndEntriesRead(), w.namedStore()
+	for range polls {
+		if due := w.find(store, eventlog.Query{Pool: rare, DueBy: 9, Unleased: true}, nil); len(due) > 0 {
+			t.Fatalf("%d sessions are due", len(due))
+		}
+	}
+	w.ok(store.Close())
+	if read := rowsAndEntriesRead() - before; read > 10*sessions {
+		t.Errorf("%d polls that found nothing read %d rows and index entries", polls, read)
+	}
+}

@@ -39,19 +39,15 @@ func (s *selection) page(size int) string {
 
 func (s *selection) currentPage(size int) string {
 	var rows string
-	switch {
-	case s.query.DueBy != 0:
-		// Statistics of due times age quickly. OFFSET keeps the planner from trusting them, and walking through all rows by age.
-		rows = fmt.Sprintf("(SELECT * FROM %s OFFSET 0) due", s.currentRows())
-	case s.query.Marks != 0:
+	if s.query.Marks == 0 || s.query.DueBy != 0 {
+		rows = s.currentRows()
+	} else {
 		// No index serves a test of bits, so each set that has the marks gives a page of its own.
 		// Asking for a range of one set, in its order, leaves the planner no index but that of the marks.
 		rows = fmt.Sprintf(`refold.mark_sets() mark_set, LATERAL (
 				SELECT * FROM %s AND marks > 0 AND marks BETWEEN mark_set AND mark_set
 				ORDER BY marks DESC, updated_second DESC FETCH FIRST %d ROWS WITH TIES
 			) marked WHERE mark_set & %[3]d = %[3]d`, s.currentRowsWithAnyMarks(), size, s.query.Marks)
-	default:
-		rows = s.currentRows()
 	}
 	return fmt.Sprintf("SELECT session, %s FROM %s ORDER BY %s LIMIT %d", listingColumnNames, rows, newestFirstOrder, size)
 }
@@ -69,14 +65,14 @@ func (s *selection) currentRows() string {
 }
 
 func (s *selection) currentRowsWithAnyMarks() string {
-	query, conditions := &s.query, []string{"marks IS NOT NULL"}
+	query, table, conditions := &s.query, "refold.logs", []string{"marks IS NOT NULL"}
 	if query.Name != (eventlog.Digest{}) {
 		conditions = append(conditions, "name = "+s.parameter(nullableUUID(query.Name)))
 	}
 	if query.DueBy != 0 {
-		conditions = append(conditions, "due <= "+s.parameter(int64(query.DueBy)))
+		table = fmt.Sprintf("refold.due_logs(%s, %s)", s.parameter(int64(query.DueBy)), s.parameter(nullableUUID(query.Pool)))
 	}
-	return s.rowsWhere(conditions)
+	return s.rowsWhere(table, conditions)
 }
 
 // outdatedRows returns the table, and the conditions of the outdated rows that may match.
@@ -89,11 +85,11 @@ func (s *selection) outdatedRows() string {
 		// The release that wrote these gave no deadline to a wait for a person.
 		conditions = append(conditions, "(runnable OR unfinished AND waiting IS NULL)")
 	}
-	return s.rowsWhere(conditions)
+	return s.rowsWhere("refold.logs", conditions)
 }
 
 // rowsWhere adds the conditions on the columns that every schema has.
-func (s *selection) rowsWhere(conditions []string) string {
+func (s *selection) rowsWhere(table string, conditions []string) string {
 	query := &s.query
 	conditions = append(conditions, "updated_second IS NOT NULL")
 	if len(query.Labels) > 0 {
@@ -122,7 +118,7 @@ func (s *selection) rowsWhere(conditions []string) string {
 		session := s.parameter(query.After.Session)
 		conditions = append(conditions, fmt.Sprintf("updated_second <= %[1]s::bigint / 1000 AND (updated, session) < (%[1]s, %[2]s)", updated, session))
 	}
-	return "refold.logs l WHERE " + strings.Join(conditions, " AND ")
+	return table + " l WHERE " + strings.Join(conditions, " AND ")
 }
 
 // abbreviatedBy returns the condition that the text of a session's id begins or ends with short. Each is a range in an index.

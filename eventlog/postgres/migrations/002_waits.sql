@@ -7,7 +7,7 @@ ALTER TABLE refold.logs ADD name uuid, ADD due bigint, ADD marks integer;
 
 CREATE INDEX logs_outdated  ON refold.logs (updated_second) WHERE marks IS NULL;
 CREATE INDEX logs_by_marks  ON refold.logs (marks, updated_second) WHERE marks > 0;
-CREATE INDEX logs_by_due    ON refold.logs (due, pool) WHERE due IS NOT NULL;
+CREATE INDEX logs_by_due    ON refold.logs (due) WHERE due IS NOT NULL;
 CREATE INDEX logs_by_name   ON refold.logs (name, updated_second) WHERE name IS NOT NULL;
 CREATE INDEX logs_by_suffix ON refold.logs (reverse(session::text) COLLATE "C");
 
@@ -180,6 +180,14 @@ BEGIN
         parent = new_parent, pool = new_pool, labels = new_labels::uuid[], unfinished = new_unfinished, waiting = new_waiting,
         name = new_name, due = new_due, marks = new_marks
     WHERE l.id = log_id AND l.epoch = seen_epoch AND l.head = seen_head AND NOT EXISTS (SELECT FROM refold.hosts h WHERE h.id = l.owner);
+END $$;
+
+-- Returns the logs that are due, of one pool or of all. Statistics of due times age quickly, so the planner is left
+-- no choice. Only a plain scan of the index also marks the entries of deleted rows, which later scans then pass by.
+CREATE FUNCTION refold.due_logs(due_by bigint, only_pool uuid) RETURNS SETOF refold.logs LANGUAGE plpgsql STABLE ROWS 10
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM refold.logs WHERE due <= due_by AND (only_pool IS NULL OR pool = only_pool);
 END $$;
 
 -- Returns each set of marks that some row has, for one look into the index each.
