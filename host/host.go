@@ -59,10 +59,10 @@ func New(stated Config) (*Host, error) {
 	h := &Host{
 		cfg: cfg, abilities: cfg.Store.Abilities(), pools: cfg.servedPools(), sessions: newRegistry(),
 		statesCeiling: stated.Approval.Mode != "" || stated.Approval.Ceiling != "",
-		loops:         loop.NewGroup(cfg.Clock, cfg.Logger, cfg.Store.Durable(), cfg.IdleTimeout),
 	}
 	h.sinks = fold.Sinks{Names: slices.Sorted(maps.Keys(cfg.Sinks)), Pool: cfg.Pool, Serves: h.pools}
 	h.lifetime, h.endLifetime = context.WithCancel(context.Background())
+	h.loops = loop.NewGroup(context.WithValue(context.Background(), hostKey{}, h), cfg.Clock, cfg.Logger, cfg.Store.Durable(), cfg.IdleTimeout)
 	h.source = &stored.Source{Store: cfg.Store, Monitor: monitor{h}}
 	var askText follow.TextAsker
 	if h.abilities.Relay != nil {
@@ -73,6 +73,15 @@ func New(stated Config) (*Host, error) {
 		h.background.Go(newAdopter(h).run)
 	}
 	return h, nil
+}
+
+type hostKey struct{}
+
+// FromContext returns the host that has called a model, a tool, middleware or a sink with ctx, and otherwise nil.
+// These can be called before [New] has returned, so a variable that is set from its result may not be set yet.
+func FromContext(ctx context.Context) *Host {
+	h, _ := ctx.Value(hostKey{}).(*Host)
+	return h
 }
 
 // adopts reports whether the host loads sessions without being asked.

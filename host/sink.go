@@ -37,8 +37,8 @@ type Delivery struct {
 
 	// Fact is the logged event, whose type the Topic gives. It is shared, so do not change it.
 	Fact event.Event
-	// Answer is the last agent message of a turn that has ended.
-	Answer string
+	// Result is set for a turn that has ended.
+	Result TurnResult
 }
 
 // Topic is the type of a [Delivery].
@@ -142,9 +142,10 @@ func (j *sinkJob) deliver(e ViewEvent, topic Topic, turn ID) (err error) {
 	}
 	ctx, cancel := context.WithCancel(j.Context())
 	defer cancel()
-	if topic == TopicTurnEnded {
+	if ended, ok := e.Fact.(*TurnEnded); ok {
+		d.Result.TurnEnded = *ended
 		// A turn whose answer has been evicted has still ended.
-		if d.Answer, err = stored.AnswerOf(ctx, j.view, turn, e.Cursor.Seq); is[*TruncatedError](err) {
+		if d.Result.Answer, err = stored.AnswerOf(ctx, j.view, turn, e.Cursor.Seq); is[*TruncatedError](err) {
 			err = nil
 		}
 	}

@@ -71,7 +71,7 @@ func (p *pager) want(w *world, want ...string) {
 		case !ok:
 			got = append(got, string(d.Topic))
 		case ended.Terminal == host.Completed:
-			got = append(got, strings.TrimSpace(d.Answer))
+			got = append(got, strings.TrimSpace(d.Result.Answer))
 		default:
 			got = append(got, string(ended.Terminal))
 		}
@@ -296,7 +296,7 @@ func TestAnEphemeralHostKeepsItsMemoryLimitBeforeUndeliveredEvents(t *testing.T)
 		p.mend()
 		time.Sleep(time.Second)
 		p.wantLogged(w, "dropped", 1)
-		if n := len(p.taken); n == 0 || n > 40 || p.taken[n-1].Answer != "last" {
+		if n := len(p.taken); n == 0 || n > 40 || p.taken[n-1].Result.Answer != "last" {
 			t.Fatalf("the sink has had %d events, want only those that were kept", n)
 		}
 	}, memory(2<<20), p.on)

@@ -42,6 +42,8 @@ type engineFlags struct {
 	RetryFor        *durationValue `setting:"" group:"Sessions" placeholder:"DURATION" help:"How long a turn waits for a model that is down or limited. Default: 15m with --listen, --pool or --command-id, and otherwise a few quick attempts."`
 	ApprovalTimeout durationValue  `setting:"" group:"Sessions" placeholder:"DURATION" help:"Reject an approval or a question that nobody has answered in this time. Default: none."`
 
+	Webhook string `setting:"" group:"Sessions" placeholder:"URL" help:"Post each turn's end, approval, question and unknown outcome there, at least once, signed with REFOLD_WEBHOOK_SECRET."`
+
 	modelFlags
 
 	DisableShell   bool   `setting:"" group:"Flags that existing clients pass" help:"Start no MCP server."`
@@ -97,6 +99,9 @@ func (f engineFlags) configWithoutRunners(a *app, m *metrics.Metrics) (host.Conf
 		return cfg, opts, err
 	}
 	cfg.Prompt = prompt
+	if cfg.Sinks, err = f.sinks(); err != nil {
+		return cfg, opts, err
+	}
 	diskOpts := disk.Options{Logger: a.logger}
 	if m != nil {
 		cfg.Observer = m

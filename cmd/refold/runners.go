@@ -10,6 +10,7 @@ import (
 	"github.com/refold/refold/host/msp"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/mcp"
+	"github.com/refold/refold/host/runner/agent/secret"
 	"github.com/refold/refold/host/runner/echo"
 )
 
@@ -25,6 +26,7 @@ func (f engineFlags) newRunnerBuilder(a *app) (runnerBuilder, error) {
 	if err != nil {
 		return runnerBuilder{}, err
 	}
+	assistant.Secrets = secret.Join(assistant.Secrets, f.webhookConfig().Secrets())
 	r := runnerBuilder{agent: assistant, provider: f.Provider}
 	if f.forbidsServers() {
 		return r, nil

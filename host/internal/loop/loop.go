@@ -64,6 +64,7 @@ const (
 
 // Group is what the loops of one host share.
 type Group struct {
+	ctx         context.Context
 	clock       clock.Clock
 	logger      *slog.Logger
 	durable     bool
@@ -75,8 +76,12 @@ type Group struct {
 }
 
 // NewGroup returns a group whose sessions unload after idleTimeout, which is as in a host's Config.
-func NewGroup(clock clock.Clock, logger *slog.Logger, durable bool, idleTimeout time.Duration) *Group {
-	return &Group{clock: clock, logger: logger, durable: durable, idleTimeout: idleTimeout, closingLogs: make(chan struct{}, stored.Workers)}
+// ctx is the parent of every job's context, and must never end.
+func NewGroup(ctx context.Context, clock clock.Clock, logger *slog.Logger, durable bool, idleTimeout time.Duration) *Group {
+	return &Group{
+		ctx: ctx, clock: clock, logger: logger, durable: durable, idleTimeout: idleTimeout,
+		closingLogs: make(chan struct{}, stored.Workers),
+	}
 }
 
 // Loop is a loaded session. It is safe for concurrent use. Once it is closed, its methods return a [*NotLoadedError].
@@ -133,7 +138,7 @@ func New(group *Group, owner Owner, writer *stored.Writer) *Loop {
 		group: group, owner: owner, id: writer.State.Header.Session, nonce: uuid.New(), abilities: writer.Log.Abilities(),
 		launched: make(chan error, 1), unloaded: make(chan struct{}), looping: true, writer: writer, state: writer.State,
 	}
-	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.ctx, l.cancel = context.WithCancel(group.ctx)
 	l.runLater = l.later
 	l.draftText = func(item event.ID) string {
 		if draft := l.drafts[item]; draft != nil {

@@ -70,7 +70,7 @@ func TestSourceFollowsTheRealDirectory(t *testing.T) {
 }
 
 func TestChildEnvironment(t *testing.T) {
-	for _, name := range []string{"REFOLD_API_KEY", "REFOLD_HTTP_TOKEN", "REFOLD_STORE", "REFOLD_BASE_URL", "PGPASSWORD"} {
+	for _, name := range []string{"REFOLD_API_KEY", "REFOLD_HTTP_TOKEN", "REFOLD_STORE", "REFOLD_BASE_URL", "REFOLD_WEBHOOK", "REFOLD_WEBHOOK_SECRET", "PGPASSWORD"} {
 		t.Setenv(name, "kept-from-children")
 	}
 	t.Setenv("INHERITED", "yes")

@@ -85,7 +85,8 @@ func Environment(entries []string) Set {
 // IsOwnVariable reports whether an environment variable may hold one of
 // Refold's own credentials. No child process is given such a variable.
 func IsOwnVariable(name string) bool {
-	return slices.Contains([]string{"REFOLD_API_KEY", "REFOLD_HTTP_TOKEN", "REFOLD_STORE", "REFOLD_BASE_URL", "REFOLD_HEADER"}, strings.ToUpper(name))
+	own := []string{"REFOLD_API_KEY", "REFOLD_HTTP_TOKEN", "REFOLD_STORE", "REFOLD_BASE_URL", "REFOLD_HEADER", "REFOLD_WEBHOOK", "REFOLD_WEBHOOK_SECRET"}
+	return slices.Contains(own, strings.ToUpper(name))
 }
 
 func (s *Set) addVariable(name, value string) {
