@@ -30,7 +30,7 @@ func (h *Host) Find(ctx context.Context, query Query) (Page, error) {
 // Count returns how many sessions match a query, whatever its Limit and After. It reads few logs
 // or none, unless the query has a field that [Query] says reads them, or asks for the phase idle or waiting.
 func (h *Host) Count(ctx context.Context, query Query) (int, error) {
-	query.Limit, query.After = 0, ""
+	query.Limit, query.After, query.OldestFirst = 0, "", false
 	sessions, prepared, err := h.prepareSearch(&query)
 	if err != nil || sessions.Source == nil {
 		return 0, err
@@ -55,7 +55,11 @@ func (h *Host) prepareSearch(query *Query) (sessions search.Sessions, prepared s
 		Now: h.now(), TooOld: query.isTooOld, Title: query.Title, Text: query.Text, Limit: query.Limit,
 		Match: query.matchesSummary, MatchIsSelective: query.Workspace != "" || query.Match != nil,
 	}
-	prepared.Rows, err = query.forCatalog(prepared.Now)
+	after, err := parsePageToken(query.After)
+	if query.OldestFirst {
+		prepared.OldestFirst, prepared.NewerThan, after = true, after, eventlog.Position{}
+	}
+	prepared.Rows = query.forCatalog(prepared.Now, after)
 	switch {
 	case !query.Stored || h.Durable():
 		sessions = search.Sessions{Source: h.source, Loaded: h.loadedSummary, Current: h.currentView}

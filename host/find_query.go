@@ -70,16 +70,19 @@ type Query struct {
 	// Stored makes an ephemeral host search [Config.Catalog] and not its own sessions.
 	Stored bool
 
+	// OldestFirst reverses the order. Each page then passes over all the catalog's rows that match, so keep it for narrow queries.
+	OldestFirst bool
+
 	// Limit is the most sessions that the page holds. Zero is all of them.
 	Limit int
 	// After is the Next of the page before, which must be from the same query. A session
-	// that is updated between two pages moves to the front, and so is on no later page.
+	// that is updated between two pages becomes the newest: it is on no later page, or with OldestFirst on the last.
 	After string
 }
 
 // Page is a part of what a [Query] selects.
 type Page struct {
-	// Sessions has the most recently updated first. Opening a session does not update it.
+	// Sessions has the most recently updated first, unless the query reverses that. Opening a session does not update it.
 	Sessions []Summary
 	// Next is the After of the next page, or "" if this is the last.
 	Next string
@@ -140,9 +143,8 @@ func (q *Query) validate() error {
 	return q.Labels.Validate()
 }
 
-// forCatalog returns the part of the query that a catalog answers.
-func (q *Query) forCatalog(now event.Time) (eventlog.Query, error) {
-	after, err := parsePageToken(q.After)
+// forCatalog returns the part of the query that a catalog answers, for the rows that come after a place in that catalog.
+func (q *Query) forCatalog(now event.Time, after eventlog.Position) eventlog.Query {
 	if !q.UpdatedBefore.IsZero() {
 		// The zero id comes after every session of its millisecond.
 		newestExcluded := eventlog.Position{Updated: event.At(q.UpdatedBefore) + 1}
@@ -169,7 +171,7 @@ func (q *Query) forCatalog(now event.Time) (eventlog.Query, error) {
 		rows.DueBy, rows.Unleased = now-event.Time(projections.StrandedAfter.Milliseconds()), true
 	default:
 	}
-	return rows, err
+	return rows
 }
 
 // needsEveryLog reports whether no session can be known to match from its row alone.

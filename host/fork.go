@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/loop"
 	"github.com/refold/refold/host/stored"
 )
 
@@ -40,6 +41,15 @@ func (h *Host) Fork(ctx context.Context, source ID, o ForkOptions) (*Session, er
 			}
 		}
 	})
+}
+
+// CreateFork is [Host.Fork] for a caller that works by id, as [Host.Create] is for Start. It needs no runner.
+func (h *Host) CreateFork(ctx context.Context, source ID, o ForkOptions) (ID, error) {
+	o.Command, o.user = cmp.Or(o.Command, NewID()), loop.CallerByID
+	if _, err := h.Fork(ctx, source, o); err != nil {
+		return ID{}, err
+	}
+	return SessionFor(o.Command), nil
 }
 
 func (h *Host) fork(ctx context.Context, source *View, fork fold.ForkOf, o OpenOptions) (*Session, error) {

@@ -28,6 +28,11 @@ func (h *Host) Subscribe(ctx context.Context, session ID, after Cursor) iter.Seq
 	return h.following(routedSource{h, session, fold.Watching, OpenOptions{user: loop.CallerByID}}).Subscribe(ctx, after)
 }
 
+// Spectate is [Host.Subscribe] for an onlooker. It never loads the session, so it writes nothing and starts no work.
+func (h *Host) Spectate(ctx context.Context, session ID, after Cursor) iter.Seq2[ViewEvent, error] {
+	return h.following(routedSource{h, session, fold.Watching, OpenOptions{onlyVisits: true}}).Subscribe(ctx, after)
+}
+
 // Subscribe is [Host.Subscribe] for as long as the session stays loaded. It keeps
 // the session from unloading for idleness, and ends with an error when the session closes.
 func (s *Session) Subscribe(ctx context.Context, after Cursor) iter.Seq2[ViewEvent, error] {
@@ -88,7 +93,7 @@ func (r routedSource) Attach(ctx context.Context, f loop.Follower) (*View, func(
 
 func (r routedSource) needsThisHost(state *fold.State) bool {
 	o := r.host.withOwnRunner(r.id, r.open)
-	return r.host.canRun(o) && state.NeedsHost(r.why, r.host.env(o.NewRunner))
+	return !o.onlyVisits && r.host.canRun(o) && state.NeedsHost(r.why, r.host.env(o.NewRunner))
 }
 
 func (r routedSource) Reattach(ctx context.Context, cause error) error {

@@ -17,6 +17,8 @@ import (
 type UsageQuery struct {
 	Labels Labels    // a session must have all of them
 	Since  time.Time // if set, earlier model calls are left out
+	// MaxSessions, if set, is the most logs that are read. If more sessions have been updated, the report covers a shorter time.
+	MaxSessions int
 
 	By    string        // if set, a group for each value of the label with this key
 	Every time.Duration // if set, a group for each period of this length
@@ -39,6 +41,24 @@ type UsageRow struct {
 type UsageReport struct {
 	Rows       []UsageRow   // by value, then by model, then by time
 	Unreadable []Unreadable // whose tokens are left out
+	// Turns counts the turns that have ended, but for pruned ones.
+	Turns map[TurnGroup]int
+	// Since is the query's, or the later time to which its MaxSessions has moved that.
+	Since time.Time
+}
+
+// TurnGroup names the turns that ended in one way.
+type TurnGroup struct {
+	Terminal event.Status
+	From     time.Time // the start of the period, if [UsageQuery.Every] is set
+}
+
+// periodOf returns the From of what happened at a time.
+func (q *UsageQuery) periodOf(at event.Time) time.Time {
+	if q.Every <= 0 {
+		return time.Time{}
+	}
+	return at.Time().Truncate(q.Every)
 }
 
 // Usage adds up the tokens of the store's sessions. Each model call counts once, in the session that made it: not again in
@@ -47,7 +67,7 @@ func (h *Host) Usage(ctx context.Context, query UsageQuery) (UsageReport, error)
 	if err := query.Labels.Validate(); err != nil {
 		return UsageReport{}, err
 	}
-	tally := &usageTally{host: h, query: query, totals: map[UsageGroup]Usage{}}
+	tally := &usageTally{host: h, query: query, totals: newUsageTotals()}
 	if !query.Since.IsZero() {
 		tally.since = event.At(query.Since)
 	}
@@ -57,6 +77,11 @@ func (h *Host) Usage(ctx context.Context, query UsageQuery) (UsageReport, error)
 			return UsageReport{}, err
 		}
 		if row.Updated < tally.since {
+			break
+		}
+		if query.MaxSessions > 0 && len(sessions) == query.MaxSessions {
+			tally.since = row.Updated + 1
+			tally.query.Since = tally.since.Time()
 			break
 		}
 		sessions = append(sessions, row.Session)
@@ -77,36 +102,43 @@ type usageTally struct {
 	since event.Time
 
 	mu         sync.Mutex
-	totals     map[UsageGroup]Usage
+	totals     usageTotals
 	unreadable []Unreadable
 }
 
+type usageTotals struct {
+	tokens map[UsageGroup]Usage
+	turns  map[TurnGroup]int
+}
+
+func newUsageTotals() usageTotals { return usageTotals{map[UsageGroup]Usage{}, map[TurnGroup]int{}} }
+
 // add counts all of a session's tokens, or else lists it as unreadable.
 func (t *usageTally) add(ctx context.Context, id ID) {
-	groups, err := t.read(ctx, id)
+	totals, err := t.read(ctx, id)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil && !is[*NotFoundError](err) {
 		t.unreadable = append(t.unreadable, Unreadable{Session: id, Err: err})
 	}
-	for group, usage := range groups {
-		t.totals[group] = t.totals[group].Plus(usage)
+	for group, usage := range totals.tokens {
+		t.totals.tokens[group] = t.totals.tokens[group].Plus(usage)
+	}
+	for group, count := range totals.turns {
+		t.totals.turns[group] += count
 	}
 }
 
-func (t *usageTally) read(ctx context.Context, id ID) (map[UsageGroup]Usage, error) {
+func (t *usageTally) read(ctx context.Context, id ID) (usageTotals, error) {
 	view, err := t.host.currentView(ctx, id)
 	if err != nil {
-		return nil, err
+		return usageTotals{}, err
 	}
-	groups, value := map[UsageGroup]Usage{}, view.Labels()[t.query.By]
+	totals, value := newUsageTotals(), view.Labels()[t.query.By]
 	var counted Usage
 	count := func(spending stored.Spending) {
-		group := UsageGroup{Value: value, Model: spending.Model}
-		if t.query.Every > 0 {
-			group.From = spending.Time.Time().Truncate(t.query.Every)
-		}
-		groups[group], counted = groups[group].Plus(spending.Usage), counted.Plus(spending.Usage)
+		group := UsageGroup{Value: value, Model: spending.Model, From: t.query.periodOf(spending.Time)}
+		totals.tokens[group], counted = totals.tokens[group].Plus(spending.Usage), counted.Plus(spending.Usage)
 	}
 	isPruned := view.Floor() > 1
 	for spending, err := range stored.Spendings(ctx, view, t.since) {
@@ -114,23 +146,25 @@ func (t *usageTally) read(ctx context.Context, id ID) (map[UsageGroup]Usage, err
 		case is[*TruncatedError](err):
 			isPruned = true
 		case err != nil:
-			return nil, err
+			return usageTotals{}, err
+		case spending.Terminal != "":
+			totals.turns[TurnGroup{spending.Terminal, t.query.periodOf(spending.Time)}]++
 		default:
 			count(spending)
 		}
 	}
 	// The times of pruned calls are lost, so they count only if the whole session is recent enough.
 	if !isPruned || view.Created < t.since {
-		return groups, nil
+		return totals, nil
 	}
 	ofChildren, err := t.usageOfChildren(ctx, id)
 	if err != nil {
-		return nil, err
+		return usageTotals{}, err
 	}
 	if pruned := stored.UsageSinceCreation(view).Minus(ofChildren).Minus(counted); pruned != (Usage{}) {
 		count(stored.Spending{Time: view.Created, Usage: pruned})
 	}
-	return groups, nil
+	return totals, nil
 }
 
 // usageOfChildren returns the tokens that a session's total includes, and that its children count for themselves.
@@ -148,12 +182,12 @@ func (t *usageTally) usageOfChildren(ctx context.Context, parent ID) (total Usag
 }
 
 func (t *usageTally) report() UsageReport {
-	report := UsageReport{Unreadable: t.unreadable}
+	report := UsageReport{Unreadable: t.unreadable, Turns: t.totals.turns, Since: t.query.Since}
 	inOrder := func(a, b UsageGroup) int {
 		return cmp.Or(cmp.Compare(a.Value, b.Value), cmp.Compare(a.Model, b.Model), a.From.Compare(b.From))
 	}
-	for _, group := range slices.SortedFunc(maps.Keys(t.totals), inOrder) {
-		report.Rows = append(report.Rows, UsageRow{group, t.totals[group]})
+	for _, group := range slices.SortedFunc(maps.Keys(t.totals.tokens), inOrder) {
+		report.Rows = append(report.Rows, UsageRow{group, t.totals.tokens[group]})
 	}
 	return report
 }

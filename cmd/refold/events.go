@@ -76,34 +76,10 @@ func (c *eventsCmd) printFrom(ctx context.Context, a *app, st storeHost, id host
 }
 
 func (c *eventsCmd) print(a *app, record eventlog.Record) error {
-	record.Event = withoutOpaqueData(record.Event)
+	record.Event = event.WithoutOpaqueData(record.Event)
 	if c.JSON {
 		return archive.NewEncoder(a.safeStdout()).Record(record)
 	}
 	a.printf("%6d  %s  %-20s ", record.Seq, record.Time, record.Event.Kind())
 	return a.printJSON(record.Event)
-}
-
-// withoutOpaqueData leaves out what is stored for the engine or for a model's
-// server, and is shown to nobody. An old checkpoint may hold pruned text.
-func withoutOpaqueData(e event.Event) event.Event {
-	switch e := e.(type) {
-	case *event.Checkpoint:
-		return &event.Checkpoint{Floor: e.Floor, Kept: e.Kept}
-	case *event.ProviderStateRecorded:
-		shown := *e
-		shown.State.Data = ""
-		return &shown
-	case *event.RequestChanged:
-		return &event.RequestChanged{System: onlyDigest(e.System), Tools: onlyDigest(e.Tools)}
-	}
-	return e
-}
-
-// onlyDigest leaves out compressed data, which refold request unpacks.
-func onlyDigest(packed *event.Packed) *event.Packed {
-	if packed == nil {
-		return nil
-	}
-	return &event.Packed{Digest: packed.Digest}
 }

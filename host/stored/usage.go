@@ -7,15 +7,17 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// Spending is the tokens of one model call.
+// Spending is the tokens of one model call, or else the end of one turn.
 type Spending struct {
 	Time  event.Time
 	Model string
 	Usage event.Usage
+	// Terminal is how the turn ended, or "" for a model call.
+	Terminal event.Status
 }
 
-// Spendings yields the model calls that a session has made since a time, newest first. It leaves
-// out those of its children, those that a fork has copied from its source, and those that were pruned.
+// Spendings yields the model calls and turns that a session has ended since a time, newest first.
+// It leaves out those of its children, those that a fork has copied from its source, and those that were pruned.
 func Spendings(ctx context.Context, v *View, since event.Time) iter.Seq2[Spending, error] {
 	return func(yield func(Spending, error) bool) {
 		first := v.Floor()
@@ -27,9 +29,7 @@ func Spendings(ctx context.Context, v *View, since event.Time) iter.Seq2[Spendin
 				yield(Spending{}, err)
 				return
 			}
-			report, ok := record.Event.(*event.UsageReported)
-			isOwnCall := ok && report.Child == event.ID{} && record.Time >= since
-			if isOwnCall && !yield(Spending{record.Time, report.Model, report.Usage}, nil) {
+			if spending, ok := spendingOf(record.Record); ok && record.Time >= since && !yield(spending, nil) {
 				return
 			}
 			if record.Seq <= first || record.Time < since {
@@ -37,6 +37,16 @@ func Spendings(ctx context.Context, v *View, since event.Time) iter.Seq2[Spendin
 			}
 		}
 	}
+}
+
+func spendingOf(record event.Record) (Spending, bool) {
+	switch e := record.Event.(type) {
+	case *event.UsageReported:
+		return Spending{Time: record.Time, Model: e.Model, Usage: e.Usage}, e.Child == event.ID{}
+	case *event.TurnEnded:
+		return Spending{Time: record.Time, Terminal: e.Terminal}, true
+	}
+	return Spending{}, false
 }
 
 // UsageSinceCreation is [View.Usage] without what a fork has copied from its source.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
@@ -89,6 +90,14 @@ func (v *View) typedError(err error) error {
 func (v *View) Records(ctx context.Context, from event.Seq) eventlog.Records {
 	return v.records(ctx, max(1, from), v.Seq)
 }
+
+// RecordsBack yields the raw events from position from down to the oldest that is kept.
+func (v *View) RecordsBack(ctx context.Context, from event.Seq) eventlog.Records {
+	return v.recordsBack(ctx, min(from, v.Seq))
+}
+
+// Unlogged returns the events with which the next load will record a crash. They follow the last record, and the summary already shows them.
+func (v *View) Unlogged() []event.Event { return slices.Clone(v.unlogged) }
 
 func (v *View) records(ctx context.Context, from, to event.Seq) eventlog.Records {
 	return func(yield func(eventlog.Record, error) bool) {

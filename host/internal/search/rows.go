@@ -3,6 +3,7 @@ package search
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/projections"
@@ -37,6 +38,45 @@ func (f *finder) rows(ctx context.Context) iter.Seq2[eventlog.Listing, error] {
 			}
 		}
 	}
+}
+
+// rowsOldestFirst yields what rows does, in reverse. A catalog reads one way only, so each batch takes a pass over it.
+func (f *finder) rowsOldestFirst(ctx context.Context) iter.Seq2[eventlog.Listing, error] {
+	return func(yield func(eventlog.Listing, error) bool) {
+		for newerThan := f.query.NewerThan; ; {
+			batch, err := f.oldestRows(ctx, newerThan)
+			if err != nil {
+				yield(eventlog.Listing{}, err)
+				return
+			}
+			for _, row := range slices.Backward(batch) {
+				if !yield(row, nil) {
+					return
+				}
+			}
+			if len(batch) < maxBatch {
+				return
+			}
+			newerThan = batch[0].Position()
+		}
+	}
+}
+
+// oldestRows returns the last batch of the rows that come before a place, or of all rows if that is zero.
+func (f *finder) oldestRows(ctx context.Context, newerThan eventlog.Position) (batch []eventlog.Listing, err error) {
+	for row, err := range f.rows(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if newerThan != (eventlog.Position{}) && !newerThan.Follows(row.Position()) {
+			break
+		}
+		if len(batch) == 2*maxBatch {
+			batch = slices.Delete(batch, 0, maxBatch)
+		}
+		batch = append(batch, row)
+	}
+	return batch[max(0, len(batch)-maxBatch):], nil
 }
 
 // marksOfACrash are those that a session can gain when its host dies. The catalog learns of that only at the next load.

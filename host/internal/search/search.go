@@ -41,6 +41,10 @@ type Query struct {
 	// MatchIsSelective says that Match rules many sessions out.
 	MatchIsSelective bool
 
+	// OldestFirst reverses the order. The page then begins after NewerThan, if that is set.
+	OldestFirst bool
+	NewerThan   eventlog.Position
+
 	Title, Text string
 	Limit       int
 }
@@ -71,6 +75,9 @@ func (s Sessions) Find(ctx context.Context, query Query) (Page, error) {
 	slices.SortFunc(f.page.Sessions, func(a, b projections.Summary) int {
 		return eventlog.Position{Updated: a.Updated, Session: a.Session}.Compare(eventlog.Position{Updated: b.Updated, Session: b.Session})
 	})
+	if query.OldestFirst {
+		slices.Reverse(f.page.Sessions)
+	}
 	return f.page, nil
 }
 
@@ -104,7 +111,11 @@ func (f *finder) fillPage(ctx context.Context) error {
 	}
 	var batch []candidate
 	examined := 0
-	for row, err := range f.rows(ctx) {
+	rows := f.rows
+	if f.query.OldestFirst {
+		rows = f.rowsOldestFirst
+	}
+	for row, err := range rows(ctx) {
 		if err != nil {
 			return err
 		}
