@@ -98,7 +98,7 @@ var errStrayBlock = errors.New("an event belongs to no content block")
 // Add implements [endpoint.Reply].
 func (r *reply) Add(data []byte) (endpoint.Phase, error) {
 	var e streamEvent
-	if err := json.Unmarshal(data, &e); err != nil {
+	if err := endpoint.Decode(data, &e); err != nil {
 		return endpoint.Partial, err
 	}
 	var err error

@@ -41,11 +41,11 @@ type contentPart struct {
 
 func (p *contentParts) UnmarshalJSON(data []byte) error {
 	var text string
-	if json.Unmarshal(data, &text) == nil {
+	if endpoint.Decode(data, &text) == nil {
 		*p = contentParts{{Text: text}}
 		return nil
 	}
-	return json.Unmarshal(data, (*[]contentPart)(p))
+	return endpoint.Decode(data, (*[]contentPart)(p))
 }
 
 type chatUsage struct {
@@ -95,7 +95,7 @@ func (r *chatReply) Add(data []byte) (endpoint.Phase, error) {
 		return r.phaseAtDone(), nil
 	}
 	var c chunk
-	if err := json.Unmarshal(data, &c); err != nil {
+	if err := endpoint.Decode(data, &c); err != nil {
 		return endpoint.Partial, err
 	}
 	for _, choice := range c.Choices {

@@ -52,7 +52,7 @@ type responsesReply struct {
 // Add implements [endpoint.Reply].
 func (r *responsesReply) Add(data []byte) (endpoint.Phase, error) {
 	var e responsesEvent
-	if err := json.Unmarshal(data, &e); err != nil {
+	if err := endpoint.Decode(data, &e); err != nil {
 		return endpoint.Partial, err
 	}
 	if !strings.HasPrefix(e.Type, "response.") || e.Type == "response.created" || e.Type == "response.in_progress" {
@@ -66,7 +66,7 @@ func (r *responsesReply) Add(data []byte) (endpoint.Phase, error) {
 		}
 	}
 	var delta string
-	_ = json.Unmarshal(e.Delta, &delta) // it is text in the events below
+	_ = endpoint.Decode(e.Delta, &delta) // it is text in the events below
 
 	switch e.Type {
 	case "response.output_text.delta", "response.refusal.delta":

@@ -2,17 +2,11 @@ package endpoint
 
 import (
 	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
-	"iter"
 	"net/http"
-	"strings"
 	"time"
-
-	"github.com/tmaxmax/go-sse"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
@@ -23,12 +17,14 @@ const (
 	usageTimeout = 5 * time.Second
 	// drainTimeout is how long to wait for a response to end after its last event, so that its connection can be used again.
 	drainTimeout = 100 * time.Millisecond
+	// readBytes has room for the event of a token. Each stream holds this much, and net/http has a buffer of its own.
+	readBytes = 1 << 10
 )
 
 // Reply puts one API's events together.
 type Reply interface {
 	// Add takes the data of one event, unless that reports an error. Its own error
-	// is an [agent.ModelError], or else says that the event was malformed.
+	// is an [agent.ModelError], or else says that the event was malformed. It must not keep event.
 	Add(event []byte) (Phase, error)
 	// Usage returns the tokens that have been reported so far, or nil.
 	Usage() *event.Usage
@@ -61,7 +57,7 @@ func (c *Client) stream(ctx context.Context, body Body, stream agent.Stream, rep
 	}
 	defer func() { _ = response.Close() }()
 
-	source := bufio.NewReader(signsOfLife{response, stream})
+	source := bufio.NewReaderSize(signsOfLife{response, stream}, readBytes)
 	if err := expectEvents(source); err != nil {
 		return err
 	}
@@ -119,11 +115,11 @@ func expectEvents(source *bufio.Reader) error {
 }
 
 // readReply reads until the reply is closed or the stream ends. It calls hangUp if token counts keep it waiting.
-func readReply(source io.Reader, reply Reply, hangUp func()) error {
+func readReply(source *bufio.Reader, reply Reply, hangUp func()) error {
 	finished := false
 	var surrogates surrogateJoiner
 	for event, err := range events(source) {
-		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong || errors.Is(err, bufio.ErrTooLong) {
+		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
 			return Permanent("the model's stream exceeds %d MiB", maxResponseBytes>>20)
 		}
 		if err != nil {
@@ -156,44 +152,3 @@ func readReply(source io.Reader, reply Reply, hangUp func()) error {
 	return nil
 }
 
-// events yields the data of each event that has any. It accepts two faults of
-// servers: no blank line after the last event, and none between one event and the next.
-func events(source io.Reader) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		terminated := io.MultiReader(lineReader{source}, strings.NewReader("\n\n"))
-		for event, err := range sse.Read(terminated, &sse.ReadConfig{MaxEventSize: maxResponseBytes}) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			values := [][]byte{[]byte(event.Data)}
-			if strings.Contains(event.Data, "\n") && !json.Valid(values[0]) {
-				values = bytes.Split(values[0], []byte("\n"))
-			}
-			for _, value := range values {
-				value = bytes.TrimSpace(value)
-				if len(value) > 0 && !yield(value, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// lineReader reads on until a line ends or the buffer is full. The event parser
-// scans an unfinished event anew after each read, so a long line that reached it
-// packet by packet would take quadratic time.
-type lineReader struct{ source io.Reader }
-
-func (r lineReader) Read(buffer []byte) (int, error) {
-	filled := 0
-	for filled < len(buffer) {
-		n, err := r.source.Read(buffer[filled:])
-		endsLine := bytes.ContainsAny(buffer[filled:filled+n], "\r\n")
-		filled += n
-		if endsLine || err != nil {
-			return filled, err
-		}
-	}
-	return filled, nil
-}
