@@ -44,13 +44,30 @@ func (c Cursor) Position() Cursor {
 
 // String returns the cursor as text that is safe in a URL or a header.
 func (c Cursor) String() string {
-	text := fmt.Sprintf("v1:%s:%016x", c.Session, uint64(c.Seq))
+	const longest = 83
+	return string(c.Append(make([]byte, 0, longest)))
+}
+
+// Append adds to text what String returns.
+func (c Cursor) Append(text []byte) []byte {
+	text = append(text, "v1:"...)
+	text = append(text, c.Session.String()...)
+	text = appendHex(append(text, ':'), uint64(c.Seq), 16)
 	if c.Delta > 0 {
-		text += fmt.Sprintf(".%08x", c.Delta)
+		text = appendHex(append(text, '.'), uint64(c.Delta), 8)
 	}
 	// A hyphen sorts before a full stop, so offsets never move a cursor past a later delta's.
 	if c.Text != (TextOffsets{}) {
-		text += fmt.Sprintf("-%08x-%08x", c.Text.Message, c.Text.Reasoning)
+		text = appendHex(append(text, '-'), uint64(c.Text.Message), 8)
+		text = appendHex(append(text, '-'), uint64(c.Text.Reasoning), 8)
+	}
+	return text
+}
+
+// appendHex adds the last digits of n. Each token has a cursor, and package fmt takes several times as long.
+func appendHex(text []byte, n uint64, digits int) []byte {
+	for place := digits - 1; place >= 0; place-- {
+		text = append(text, "0123456789abcdef"[n>>(4*place)&0xf])
 	}
 	return text
 }

@@ -96,7 +96,11 @@ func (q *eventQueue) take() (e projections.ViewEvent, ok bool, end error) {
 	}
 	e = q.events[0]
 	q.events[0] = projections.ViewEvent{}
-	q.events = q.events[1:]
+	if len(q.events) > 1 {
+		q.events = q.events[1:]
+	} else {
+		q.events = q.events[:0] // A reader that keeps up uses this one place for ever.
+	}
 	size := e.Size()
 	q.size -= size
 	q.account.Release(size)

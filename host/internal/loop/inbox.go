@@ -57,6 +57,25 @@ func (l *Loop) takeInbox() []task {
 	return tasks
 }
 
+// borrow makes the caller the loop until it calls giveBack, unless the loop is running. The caller must not commit or wait.
+func (l *Loop) borrow() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wasIdle := !l.looping
+	l.looping = true
+	return wasIdle
+}
+
+// giveBack starts the loop, if tasks were posted while it was borrowed.
+func (l *Loop) giveBack() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.looping = len(l.inbox) > 0
+	if l.looping {
+		go l.run()
+	}
+}
+
 // onLoop calls f on the loop, between commits and after everything posted before it.
 func (l *Loop) onLoop(ctx context.Context, f func()) error { return clock.Await(ctx, l.startOnLoop(f)) }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/internal/clock"
-	"github.com/refold/refold/projections"
 )
 
 // maxWaitingDeltas is how far a runner's streaming may run ahead of the loop.
@@ -72,11 +71,18 @@ func (c *ModelCall) Stream(kind event.ItemType, text string) {
 	case !fits:
 		j.Report(fold.Replied{Failure: fold.ReplyTooLarge(c.limit)}, 0)
 	case !c.summarize:
-		select {
-		case c.credits <- struct{}{}:
-			j.loop.post(task{streams: true, decide: func(b *batch) { j.stream(b, kind, text) }, done: func(error) { <-c.credits }})
-		case <-j.ctx.Done():
+		if added := j.streamInPlace(kind, text); !added {
+			c.postDelta(kind, text)
 		}
+	}
+}
+
+// postDelta leaves text to the loop. It waits while that has too many deltas.
+func (c *ModelCall) postDelta(kind event.ItemType, text string) {
+	select {
+	case c.credits <- struct{}{}:
+		c.job.loop.post(task{streams: true, decide: func(b *batch) { c.job.stream(b, kind, text) }, done: func(error) { <-c.credits }})
+	case <-c.job.ctx.Done():
 	}
 }
 
@@ -147,56 +153,4 @@ func (l *Loop) recordReading(b *batch) {
 		l.add(b, fold.Record(l.state, j.Work, fold.Read{Through: read}, b.env))
 	}
 	j.call.recordAttempts(b)
-}
-
-// stream adds text to an open message, opening it if need be. The text itself is logged when the message ends.
-func (j *Job) stream(b *batch, kind event.ItemType, text string) {
-	l := j.loop
-	if l.state.Needs(j.Work) && l.state.Turn.Message(kind) == nil {
-		j.record(b, fold.Streaming{Type: kind})
-	}
-	if !l.state.Needs(j.Work) {
-		return
-	}
-	item := l.state.Turn.Message(kind).ID
-	delta := &projections.Delta{Item: item, Type: kind, Offset: l.addToDraft(item, text), Text: text}
-	l.deltas++
-	b.updates = append(b.updates, projections.ViewEvent{Cursor: l.head(), Time: b.env.Now, Delta: delta})
-}
-
-// head returns the cursor of the last view event or delta of a running turn.
-func (l *Loop) head() projections.Cursor {
-	cursor := projections.Cursor{Session: l.id, Seq: l.state.Header.Viewed, Delta: l.deltas}
-	for _, message := range l.state.Turn.Messages {
-		*cursor.Text.Of(message.Type) = uint32(len(l.draftText(message.ID)))
-	}
-	return cursor
-}
-
-// addToDraft returns the offset at which it has added text.
-func (l *Loop) addToDraft(item event.ID, text string) (offset int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.drafts == nil {
-		l.drafts = map[event.ID]*strings.Builder{}
-	}
-	if l.drafts[item] == nil {
-		l.drafts[item] = new(strings.Builder)
-	}
-	offset = l.drafts[item].Len()
-	l.drafts[item].WriteString(text)
-	return offset
-}
-
-func (l *Loop) dropDraft(item event.ID) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.drafts, item)
-}
-
-// Draft returns the text streamed so far into a message, or "" if that is not open. It does not wait for the loop.
-func (l *Loop) Draft(item event.ID) string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.draftText(item)
 }

@@ -48,8 +48,7 @@ func (l *Loop) run() {
 func (l *Loop) runTasks(tasks []task) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			l.group.logger.Error("a session's loop panicked", "session", l.id, "stack", string(debug.Stack()))
-			l.fail(tasks, &PanicError{fmt.Sprint(cause)})
+			l.fail(tasks, l.logPanic(cause))
 		}
 	}()
 	for len(tasks) > 0 && !l.closed {
@@ -60,6 +59,12 @@ func (l *Loop) runTasks(tasks []task) {
 	if len(tasks) > 0 {
 		failTasks(tasks, &NotLoadedError{l.id})
 	}
+}
+
+// logPanic must be called by the function that recovered, so that the stack is still that of the panic.
+func (l *Loop) logPanic(cause any) error {
+	l.group.logger.Error("a session's loop panicked", "session", l.id, "stack", string(debug.Stack()))
+	return &PanicError{fmt.Sprint(cause)}
 }
 
 func failTasks(tasks []task, err error) {
@@ -137,14 +142,18 @@ func (l *Loop) publish(b *batch, tasks []task) {
 		}
 	}
 	for _, update := range b.updates {
-		for _, f := range l.followers {
-			f.Observe(update)
-		}
+		l.tellFollowers(update)
 	}
 	if len(b.events) > 0 {
 		l.owner.Published(&l.previous, &l.summary, b.events)
 	}
 	tasks[len(tasks)-1].finish(nil)
+}
+
+func (l *Loop) tellFollowers(update projections.ViewEvent) {
+	for _, f := range l.followers {
+		f.Observe(update)
+	}
 }
 
 func (l *Loop) newBatch() *batch {

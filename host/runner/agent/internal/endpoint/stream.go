@@ -151,4 +151,3 @@ func readReply(source *bufio.Reader, reply Reply, hangUp func()) error {
 	}
 	return nil
 }
-
