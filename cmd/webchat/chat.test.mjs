@@ -24,7 +24,6 @@ const model = {
   hold() {
     const held = {};
     held.released = new Promise((release) => (held.release = release));
-    held.dropped = new Promise((drop) => (held.drop = drop));
     return (this.held = held);
   },
   server: http.createServer(async (request, response) => {
@@ -37,7 +36,7 @@ const model = {
     const call = last.role === "user" && /^(\w+) (\{.*\})$/.exec(last.content);
     const send = (delta, finish_reason) => response.write(`data: ${JSON.stringify({ choices: [{ delta, finish_reason }] })}\n\n`);
     response.setHeader("content-type", "text/event-stream");
-    response.on("close", () => held?.drop());
+    if (held) held.response = response;
     send({ content: call ? "One" : "You said:" });
     await held?.released;
     send({ content: call ? " moment." : ` ${last.content}` });
@@ -93,7 +92,7 @@ async function open(t) {
   await page.route((url) => url.origin !== site.url, (route) => route.abort());
   const connected = page.waitForResponse(/\/connect$/);
   await page.goto(`${site.url}/#${randomUUID()}`);
-  await (await connected).finished();
+  await connected;
 
   const messages = '[data-testid="copilot-user-message"], [data-testid="copilot-assistant-message"]';
   const button = page.getByTestId("copilot-send-button");
@@ -135,7 +134,7 @@ test("stop ends the turn before its tool runs", async (t) => {
   await chat.say('shop__refund {"cents":900}');
   await chat.shows('shop__refund {"cents":900}', "One");
   await chat.stop();
-  await held.dropped;
+  if (!held.response.destroyed) await once(held.response, "close", { signal: AbortSignal.timeout(60_000) });
   held.release();
   await chat.say('shop__refund {"cents":5}');
   await chat.shows('shop__refund {"cents":900}', "One", 'shop__refund {"cents":5}', "One moment.", "You said: refunded");

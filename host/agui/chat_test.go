@@ -1,6 +1,7 @@
 package agui_test
 
 import (
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
@@ -13,6 +14,7 @@ import (
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/archive"
 )
 
 func TestAClientThatIsUpToDateGetsNoSnapshot(t *testing.T) {
@@ -242,7 +244,7 @@ func TestAnEditStopsTheRunningTurn(t *testing.T) {
 	equal(t, p.finish().last().Outcome.Type, "cancelled")
 }
 
-func TestAnEditOutlivesACompactionAPruneAndAFork(t *testing.T) {
+func TestAnEditOutlivesACompactionAPruneAForkAndAnExport(t *testing.T) {
 	p := serve(t, onDisk(t), newShop()).open()
 	p.say("one")
 	p.say("card 4111")
@@ -255,9 +257,13 @@ func TestAnEditOutlivesACompactionAPruneAndAFork(t *testing.T) {
 	equal(t, p.host.CloseSession(t.Context(), session), nil)
 	must(p.host.Prune(t.Context(), session, host.PruneOptions{KeepTurns: 1}))
 	fork := must(p.host.Fork(t.Context(), session, host.ForkOptions{}))
-	for _, id := range []host.ID{session, fork.ID()} {
+	var exported bytes.Buffer
+	equal(t, archive.Export(t.Context(), &exported, must(p.host.View(t.Context(), session))), nil)
+	elsewhere := newHost(t, onDisk(t), newShop())
+	must(archive.Import(t.Context(), elsewhere, &exported))
+	for _, view := range []*host.View{must(p.host.View(t.Context(), session)), must(fork.View(t.Context())), must(elsewhere.View(t.Context(), session))} {
 		var prompts []string
-		for _, message := range must(must(p.host.View(t.Context(), id)).Context(t.Context())) {
+		for _, message := range must(view.Context(t.Context())) {
 			if message.Role != event.Assistant {
 				prompts = append(prompts, message.Text)
 			}

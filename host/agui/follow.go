@@ -209,7 +209,11 @@ func (f *follower) sendSnapshot(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if messages, err = takeSnapshot(ctx, view, f.cursor.Seq, f.translator.last); err != nil {
+		through := f.cursor.Seq
+		if !f.translator.isShowing {
+			through = event.MaxSeq // The run ends before its turn has started, so no event will follow.
+		}
+		if messages, err = takeSnapshot(ctx, view, through, f.translator.last); err != nil {
 			return err
 		}
 	}

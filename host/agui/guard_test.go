@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/refold/refold/host"
@@ -77,6 +78,24 @@ func TestANewMessagePastTheLimitIsRefused(t *testing.T) {
 		handler.ServeHTTP(recorder, request)
 		equal(t, recorder.Code, http.StatusRequestEntityTooLarge)
 		contains(t, recorder.Body.String(), "10 MiB")
+	}
+}
+
+func TestABodyIsReadTheSameInAnyPiecesAndLayout(t *testing.T) {
+	const text = "a\\\\\"}],{\\ é\\"
+	var indented bytes.Buffer
+	body := `{"messages":[{"content":[{"a":[null,{"b":"]\\"}]}],"role":"tool"},{"content":` + asJSON(text) + `,"n":-1.5e3,"role":"user","id":"\u006d"}],"runId":"r","threadId":"t"}`
+	equal(t, json.Indent(&indented, []byte(body), "\r", "\t"), nil)
+	for _, spelled := range []string{body, "\uFEFF" + indented.String() + "\r\n"} {
+		for _, reader := range []io.Reader{strings.NewReader(spelled), iotest.OneByteReader(strings.NewReader(spelled)), iotest.DataErrReader(strings.NewReader(spelled))} {
+			handler := must(agui.New(newHost(t, inMemory(), newShop()), agui.Config{Labels: byUserHeader}))
+			request, recorder := httptest.NewRequest(http.MethodPost, "/agui", reader), httptest.NewRecorder()
+			request.Header.Set("X-User", "ada")
+			handler.ServeHTTP(recorder, request)
+			events := response{body: io.NopCloser(recorder.Body)}.through("RUN_FINISHED")
+			equal(t, events.text(), "1 messages, 0 images: "+text)
+			equal(t, events[len(events)-5].Messages[0].ID, "m")
+		}
 	}
 }
 

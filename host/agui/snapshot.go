@@ -29,7 +29,7 @@ type snapshotEntry struct {
 }
 
 // takeSnapshot returns the thread's complete messages up to a position, with the prompts of a turn that starts there.
-// If the run's last turn is queued, the prompts that wait come last.
+// If the run's last turn is queued, the prompts that wait come last. Only event.MaxSeq takes in the open messages too.
 func takeSnapshot(ctx context.Context, view *host.View, through event.Seq, lastTurn host.ID) (*snapshot, error) {
 	isLater := func(e host.ViewEvent) bool {
 		switch fact := e.Fact.(type) {
@@ -45,7 +45,7 @@ func takeSnapshot(ctx context.Context, view *host.View, through event.Seq, lastT
 		if err != nil {
 			return nil, err
 		}
-		if !m.isOpen() {
+		if !m.isOpen() || through == event.MaxSeq {
 			s.add(m)
 		}
 	}

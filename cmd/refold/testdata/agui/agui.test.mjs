@@ -58,10 +58,10 @@ async function newSite(t) {
 
   async function serve(...flags) {
     const env = {
-      PATH: process.env.PATH, HOME: root, REFOLD_HTTP_TOKEN: "made-up-Zq8-token", REFOLD_LOG_LEVEL: "info",
+      PATH: process.env.PATH, HOME: root, REFOLD_HTTP_TOKEN: "made-up-Zq8-token", REFOLD_LOG_LEVEL: "info", REFOLD_LISTEN: "http://127.0.0.1:0",
       REFOLD_BASE_URL: `http://127.0.0.1:${model.address().port}/v1`, REFOLD_MODEL: "small", REFOLD_MCP_CONFIG: "mcp.json",
     };
-    const child = spawn(process.env.REFOLD, ["serve", "--listen", "http://127.0.0.1:0", ...flags], { cwd: root, env, stdio: ["ignore", "ignore", "pipe"] });
+    const child = spawn(process.env.REFOLD, ["serve", ...flags], { cwd: root, env, stdio: ["ignore", "ignore", "pipe"] });
     const exited = once(child, "exit");
     const stop = (signal) => (child.kill(signal), exited);
     stops.push(stop);
