@@ -29,13 +29,12 @@ func (s *stopwatchSink) taken() int {
 	return len(s.delays)
 }
 
-// turnTimer returns a function that shares turns among some sessions of a new host, and says how long that took.
-func (f fleet) turnTimer(sinks map[string]host.Sink, sessions int) func(turns int) time.Duration {
-	api := goAPI{f.replica(host.Config{NewRunner: host.StepFunc(answerAtOnce).New, Pool: host.NewID().String(), Sinks: sinks})}
+// turnTimer returns a function that shares turns among some new sessions, and says how long that took.
+func (f fleet) turnTimer(h *host.Host, sessions int) func(turns int) time.Duration {
 	conversations := make([]func(string) error, sessions)
 	for i := range conversations {
 		var err error
-		conversations[i], err = api.NewConversation()
+		conversations[i], err = goAPI{h}.NewConversation()
 		check(f.B, err)
 	}
 	return func(turns int) time.Duration {
@@ -43,6 +42,20 @@ func (f fleet) turnTimer(sinks map[string]host.Sink, sessions int) func(turns in
 		check(f.B, err)
 		return took
 	}
+}
+
+// commits counts those of a host's loaded sessions.
+func (f fleet) commits(h *host.Host) (count int) {
+	for _, session := range h.Loaded() {
+		view, err := h.View(f.Context(), session.Session)
+		check(f.B, err)
+		for record, err := range view.Records(f.Context(), 1) {
+			if check(f.B, err); record.Seq == record.Commit {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // BenchmarkSinks reports the turn rate with a sink and without, and how soon the sink
@@ -53,7 +66,11 @@ func BenchmarkSinks(b *testing.B) {
 		for _, sessions := range sized([]int{1, 64}, []int{2}) {
 			f.Run(fmt.Sprint("sessions=", sessions), func(b *testing.B) {
 				f, sink := fleet{b, f.connect}, &stopwatchSink{}
-				plain, sinking := f.turnTimer(nil, sessions), f.turnTimer(map[string]host.Sink{"stopwatch": sink.take}, sessions)
+				cfg := host.Config{NewRunner: host.StepFunc(answerAtOnce).New, Pool: host.NewID().String()}
+				plainHost := f.replica(cfg)
+				cfg.Pool, cfg.Sinks = host.NewID().String(), map[string]host.Sink{"stopwatch": sink.take}
+				sinkingHost := f.replica(cfg)
+				plain, sinking := f.turnTimer(plainHost, sessions), f.turnTimer(sinkingHost, sessions)
 				perRound := sized(200+20*sessions, 4)
 				var without, with time.Duration
 				turns := 0
@@ -68,6 +85,7 @@ func BenchmarkSinks(b *testing.B) {
 				f.ReportMetric(float64(turns)/without.Seconds(), "turns/s-without")
 				f.ReportMetric(float64(turns)/with.Seconds(), "turns/s-with")
 				f.ReportMetric(100*(1-without.Seconds()/with.Seconds()), "%-of-rate-lost")
+				f.ReportMetric(float64(f.commits(sinkingHost)-f.commits(plainHost))/float64(turns), "more-commits/turn")
 				f.ReportMetric(percentile(sink.delays, 50), "p50-ms")
 				f.ReportMetric(percentile(sink.delays, 99), "p99-ms")
 			})
