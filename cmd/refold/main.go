@@ -12,7 +12,7 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-const version = "0.2.0"
+const version = "0.3.0"
 
 // thisClient names the command in the logs of the sessions that it opens.
 var thisClient = event.Client{Name: "refold", Version: version}
