@@ -34,6 +34,12 @@ type RecoveryObserver interface {
 	CompactionEnded(status event.Status)
 }
 
+// CommitObserver is an [Observer] that is also given each commit. The commit's state and events
+// hold users' text, are valid only during the call, and must not be changed.
+type CommitObserver interface {
+	ObserveCommit(stored.Commit)
+}
+
 type noObserver struct{}
 
 func (noObserver) Answered(event.Method, bool, error, time.Duration) {}
@@ -74,18 +80,20 @@ func (m monitor) Committed(commit stored.Commit) {
 	if h.cfg.Tracer != nil {
 		h.cfg.Tracer.Ended(&commit.State.Header, commit.Spans)
 	}
+	if observer, ok := h.cfg.Observer.(CommitObserver); ok {
+		observer.ObserveCommit(commit)
+	}
 	for _, e := range commit.Events {
+		h.logIncident(commit, e)
 		switch e := e.(type) {
 		case *event.TurnEnded:
 			h.cfg.Observer.TurnEnded(e.Terminal)
-		case *event.SinkPostponed, *event.SinkAdvanced:
-			h.warnOfSinks(commit.State, e)
 		case *event.TurnSuspended:
 			if e.Crash {
 				h.recoveryObserver().TookOver()
 			}
 		case *event.ItemEnded:
-			if e.OutcomeUnknown {
+			if leavesOutcomeUnknown(e) {
 				h.recoveryObserver().OutcomeUnknown()
 			}
 			if e.Type == event.Compaction {

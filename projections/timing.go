@@ -1,6 +1,10 @@
 package projections
 
-import "github.com/refold/refold/eventlog/event"
+import (
+	"slices"
+
+	"github.com/refold/refold/eventlog/event"
+)
 
 // Timing says where a turn's time went. Each moment counts once, so the parts add up to the whole.
 type Timing struct {
@@ -17,113 +21,85 @@ type Timing struct {
 	FirstTokenMs int64 `json:"firstTokenMs,omitzero"`
 }
 
-// Timings folds events into the [Timing] of each turn. The zero value is ready to use.
+// Timings folds a session's events into the [Timing] of each turn. The zero value is ready to use.
 type Timings struct {
 	Turns []Timing
 
-	open *openTurn // nil between turns
-}
-
-// openTurn is what a turn is doing.
-type openTurn struct {
-	since      event.Time // of its last commit
-	lastGapMs  int64      // before that commit
-	lastGapFor *int64     // the part that was given the gap, unless that was a wait
-
-	request    event.WaitKind
-	running    map[event.ID]bool
-	waits      map[event.ID]event.WaitKind // under the zero id, that of the whole step
-	handedOver bool
+	timeline Timeline
+	since    event.Time // of the last commit
+	// lastGapMs is the time before that commit, and lastGapFor the part that was given it, unless that was a wait.
+	lastGapMs  int64
+	lastGapFor *int64
 }
 
 // Apply folds the next record.
 func (t *Timings) Apply(r event.Record) {
 	if started, ok := r.Event.(*event.TurnStarted); ok {
-		t.Turns = append(t.Turns, Timing{Turn: started.Turn})
-		t.open = &openTurn{since: r.Time, running: map[event.ID]bool{}, waits: map[event.ID]event.WaitKind{}}
+		t.Turns, t.since, t.lastGapFor = append(t.Turns, Timing{Turn: started.Turn}), r.Time, nil
 	}
-	if t.open == nil {
+	if len(t.Turns) == 0 || t.Turns[len(t.Turns)-1].Ended {
 		return
 	}
-	timing, open := &t.Turns[len(t.Turns)-1], t.open
-	open.advance(timing, r.Time)
-	switch e := r.Event.(type) {
-	case *event.ModelCalled:
-		timing.FirstTokenMs = max(timing.FirstTokenMs, int64(e.FirstToken-e.Began))
-	case *event.ActionPermitted:
-		open.running[e.Item] = true
-	case *event.ItemEnded:
-		delete(open.running, e.ID)
-		delete(open.waits, e.ID)
-	case *event.WaitBegan:
-		open.waits[e.Item] = e.For
-	case *event.WaitEnded:
-		delete(open.waits, e.Item)
-	case *event.ApprovalRequested:
-		open.request = event.ForApproval
-	case *event.PromptRequested:
-		open.request = event.ForQuestion
-	case *event.ApprovalResolved, *event.PromptSettled:
-		open.request = ""
-	case *event.TurnSuspended:
-		open.suspend(timing, e.Crash)
-	case *event.SessionResumed:
-		open.handedOver = false
-	case *event.TurnEnded:
-		timing.Ended, t.open = true, nil
+	timing := &t.Turns[len(t.Turns)-1]
+	t.advance(timing, r.Time)
+	t.timeline.Apply(r.Time, r.Event)
+	for _, span := range t.timeline.TakeEnded() {
+		switch {
+		case span.Kind == TurnSpan:
+			timing.Ended = true
+		case span.Request != nil:
+			timing.FirstTokenMs = max(timing.FirstTokenMs, int64(span.Request.FirstToken-span.Request.Began))
+		case span.Kind == NoHostSpan && span.Status == event.Failed && t.lastGapFor != nil:
+			// Only now is it known that the host died in the gap before this commit.
+			*t.lastGapFor -= t.lastGapMs
+			timing.NoHostMs += t.lastGapMs
+			t.lastGapFor = nil
+		}
 	}
 }
 
 // advance gives the time since the last commit to what the turn was doing then.
-func (o *openTurn) advance(timing *Timing, now event.Time) {
-	if now <= o.since {
+func (t *Timings) advance(timing *Timing, now event.Time) {
+	if now <= t.since {
 		return
 	}
-	o.since, o.lastGapMs, o.lastGapFor = now, int64(now-o.since), nil
-	timing.TotalMs += o.lastGapMs
-	if kind := o.waitsFor(); kind != "" {
+	t.since, t.lastGapMs, t.lastGapFor = now, int64(now-t.since), nil
+	timing.TotalMs += t.lastGapMs
+	open := t.timeline.Open
+	if kind := blockingWait(open); kind != "" {
 		if timing.WaitsMs == nil {
 			timing.WaitsMs = map[event.WaitKind]int64{}
 		}
-		timing.WaitsMs[kind] += o.lastGapMs
+		timing.WaitsMs[kind] += t.lastGapMs
 		return
 	}
 	switch {
-	case o.handedOver:
-		o.lastGapFor = &timing.NoHostMs
-	case len(o.running) > 0:
-		o.lastGapFor = &timing.ToolsMs
+	case slices.ContainsFunc(open, func(s Span) bool { return s.Kind == NoHostSpan }):
+		t.lastGapFor = &timing.NoHostMs
+	case slices.ContainsFunc(open, func(s Span) bool { return s.Kind == ToolSpan }):
+		t.lastGapFor = &timing.ToolsMs
 	default:
-		o.lastGapFor = &timing.ModelMs
+		t.lastGapFor = &timing.ModelMs
 	}
-	*o.lastGapFor += o.lastGapMs
+	*t.lastGapFor += t.lastGapMs
 }
 
-// waitsFor returns what keeps the turn from going on, or "".
-func (o *openTurn) waitsFor() (kind event.WaitKind) {
-	if o.request != "" {
-		return o.request
-	}
-	for call := range o.running {
-		if o.waits[call] == "" && o.waits[event.ID{}] == "" {
-			return ""
+// blockingWait returns the kind of the newest open wait, unless a call runs meanwhile.
+func blockingWait(open []Span) (kind event.WaitKind) {
+	running := map[event.ID]bool{}
+	for i := range open {
+		switch span := &open[i]; {
+		case span.Kind == ToolSpan:
+			running[span.Item] = true
+		case span.Kind == WaitSpan && span.Item == event.ID{}:
+			return span.WaitsFor
+		case span.Kind == WaitSpan:
+			delete(running, span.Item)
+			kind = span.WaitsFor
 		}
 	}
-	for _, waiting := range o.waits {
-		kind = max(kind, waiting) // Any would do, so long as it is always the same.
+	if len(running) > 0 {
+		return ""
 	}
 	return kind
-}
-
-func (o *openTurn) suspend(timing *Timing, crashed bool) {
-	if !crashed {
-		o.handedOver = true
-		return
-	}
-	// Only now is it known that the gap before this commit ended with no host.
-	if o.lastGapFor != nil {
-		*o.lastGapFor -= o.lastGapMs
-		timing.NoHostMs += o.lastGapMs
-		o.lastGapFor = nil
-	}
 }

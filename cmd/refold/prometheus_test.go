@@ -71,7 +71,9 @@ func TestPrometheusScrapesAHostAndEveryPanelHasData(t *testing.T) {
 		t.Fatal(string(out))
 	}
 	home := shortHome(t)
-	cmd := refold(t, home, "serve", "--listen", "unix:s", "--metrics-addr", "0", "--idle-timeout", "1ms", "--data-dir", ".")
+	model := newEndpoint(t, slices.Repeat([]string{callWrite, sayDone}, 1000)...)
+	serve := []string{"serve", "--listen", "unix:s", "--metrics-addr", "0", "--idle-timeout", "1ms", "--data-dir", ".", "--allow", "files__*"}
+	cmd := refold(t, home, append(serve, model.flags...)...)
 	output := start(t, cmd, cmd.StderrPipe)
 	target := output.until(`address=(127\.0\.0\.1:\d+)\n`)
 	output.until("listening")

@@ -34,6 +34,11 @@ const (
 )
 
 func newEndpoint(t *testing.T, deltas ...string) *endpoint {
+	return newEndpointBehind(t, func(tools http.Handler) http.Handler { return tools }, deltas...)
+}
+
+// newEndpointBehind is newEndpoint with a gateway in front of the MCP server.
+func newEndpointBehind(t *testing.T, gateway func(http.Handler) http.Handler, deltas ...string) *endpoint {
 	e, mux := &endpoint{requests: make(chan string, len(deltas))}, http.NewServeMux()
 	var next atomic.Int32
 	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
@@ -43,14 +48,14 @@ func newEndpoint(t *testing.T, deltas ...string) *endpoint {
 		if w.(http.Flusher).Flush(); delta == hang {
 			<-r.Context().Done()
 		}
-		fmt.Fprint(w, `data: {"choices":[{"delta":{},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
+		fmt.Fprint(w, `data: {"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":20,"completion_tokens":5}}`+"\n\ndata: [DONE]\n\n")
 	})
 	files := mcp.NewServer(&mcp.Implementation{Name: "files"}, nil)
 	mcp.AddTool(files, &mcp.Tool{Name: "write"}, func(context.Context, *mcp.CallToolRequest, map[string]string) (*mcp.CallToolResult, any, error) {
 		e.writes.Add(1)
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "written"}}}, nil, nil
 	})
-	mux.Handle("/mcp", mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return files }, nil))
+	mux.Handle("/mcp", gateway(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return files }, nil)))
 	server, config := httptest.NewServer(mux), filepath.Join(t.TempDir(), "mcp.json")
 	t.Cleanup(server.Close)
 	if err := os.WriteFile(config, fmt.Appendf(nil, `{"mcpServers":{"files":{"url":"%s/mcp"}}}`, server.URL), 0o600); err != nil {

@@ -58,8 +58,8 @@ groups:
         expr: increase(refold_unknown_outcomes_total[10m]) > 0
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} found a tool call that was cut short, and may have had its effect."
-          description: It was not run again, and the model was told. Check in the tool's own system whether the effect happened.
+          summary: "{{ $labels.instance }} has a tool call that gave no answer, and may have had its effect."
+          description: Find it with `refold ls --unknown`, check in the tool's own system whether the effect happened, and run `refold resolve`.
 
       - alert: RefoldCompactionsFailing
         expr: increase(refold_compactions_total{terminal="failed"}[30m]) > 2
@@ -74,3 +74,50 @@ groups:
         annotations:
           summary: "An approval or a question of {{ $labels.job }} has waited for {{ $value | humanizeDuration }}."
           description: Find its session with `refold ls --waiting`.
+
+      - alert: RefoldStranded
+        expr: max by (job) (refold_sessions_stranded) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} sessions in the store of {{ $labels.job }} have work that no host takes up."
+          description: Find them with `refold ls --stranded`. Start a host of their pool, or one with --adopt, or cancel their turns.
+
+      - alert: RefoldTurnsFailing
+        expr: sum by (job) (increase(refold_turns_total{terminal="failed"}[15m])) > 0.05 * sum by (job) (increase(refold_turns_total[15m]))
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over one turn in twenty fails on {{ $labels.job }}."
+          description: Find them with `refold ls --failed --since 1h`. Once the cause is mended, `refold retry` carries one on.
+
+      - alert: RefoldTurnsWaitingToRetry
+        expr: max by (job) (refold_sessions_waiting_for{kind="retry"}) > 0 and sum by (job) (increase(refold_retries_total[2m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Turns of {{ $labels.job }} have been waiting for a model or a tool for five minutes."
+          description: They fail after --retry-for. Run `refold ls --waiting-for retry` to find them, and `refold show` for the cause.
+
+      - alert: RefoldSlowModel
+        expr: histogram_quantile(0.5, sum by (job, model, le) (rate(refold_model_first_token_seconds_bucket[10m]))) > 30
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Half the calls of {{ $labels.model }} take over 30 seconds to begin their reply."
+          description: Check its provider, and the size of what `refold request` shows.
+
+      - alert: RefoldEventsUndelivered
+        expr: min_over_time(refold_sessions_undelivered[15m]) > 0 and deriv(refold_sessions_undelivered[15m]) >= 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Events in the store of {{ $labels.job }} keep waiting for a sink."
+          description: The hosts' logs name the sink and its error. An event is dropped after three days.
+
+      - alert: RefoldEventsDropped
+        expr: increase(refold_events_dropped_total[1h]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has given up on delivering events."
+          description: Its log names each session. `refold events` still has them.

@@ -30,7 +30,8 @@ type Metrics struct {
 	tornTails, corruption, appendFailure prometheus.Counter
 
 	recovery recoveryCounters
-	waiting  waitingCollector
+	work     *workSeries
+	store    storeCollector
 	ring     atomic.Pointer[ring.Store]
 }
 
@@ -45,6 +46,7 @@ func New(registry prometheus.Registerer) *Metrics {
 		commands: f.NewCounterVec(prometheus.CounterOpts{Name: "commands_total", Help: "Commands and opens answered."}, []string{"method", "outcome"}),
 		turns:    newEndingCounter(f, "turns_total", "Turns ended."),
 		recovery: newRecoveryCounters(f),
+		work:     newWorkSeries(f),
 
 		ack:          histogram("ack_duration_seconds", "Time from a command's arrival to its answer.", 25e-6, 2, 19),
 		fsync:        histogram("fsync_duration_seconds", "Time to sync a log, a file or a directory.", 25e-6, 2, 19),
@@ -63,7 +65,7 @@ func New(registry prometheus.Registerer) *Metrics {
 		corruption:    newCounter(f, "corruption_errors_total", "Reads and loads that met a corrupt log."),
 		appendFailure: newCounter(f, "append_failures_total", "Appends that failed and closed their session."),
 	}
-	registry.MustRegister(&m.waiting)
+	registry.MustRegister(&m.store)
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "ring_bytes", Help: "Ephemeral memory in use."}, func() float64 { return float64(m.ringStats().Used) })
 	f.NewGaugeFunc(prometheus.GaugeOpts{Name: "ring_limit_bytes", Help: "Ephemeral memory budget."}, func() float64 { return float64(m.ringStats().Limit) })
 	f.NewCounterFunc(prometheus.CounterOpts{Name: "ring_evicted_events_total", Help: "Events evicted from ephemeral sessions."},

@@ -1,0 +1,96 @@
+package host
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/stored"
+)
+
+// longDelay is the shortest delay before a retry that is worth a line by itself.
+const longDelay = 10 * time.Second
+
+// logIncident writes a line if a committed event is one that an operator should hear of.
+// It leaves out error messages, arguments and results, since those can hold a user's text.
+func (h *Host) logIncident(commit stored.Commit, e event.Event) {
+	warn := func(message string, attributes ...slog.Attr) {
+		session := slog.Any("session", commit.State.Header.Session)
+		h.cfg.Logger.LogAttrs(context.Background(), slog.LevelWarn, message, slices.Insert(attributes, 0, session)...)
+	}
+	switch e := e.(type) {
+	case *event.TurnEnded:
+		if e.Terminal == event.Failed {
+			warn("a turn failed", slog.Any("turn", e.Turn), slog.String("kind", kindOfFailure(e)))
+		}
+	case *event.WaitBegan:
+		if isFirstLongRetry(commit, e) {
+			warn("a turn waits to try again", describeRetry(commit, e)...)
+		}
+	case *event.TurnSuspended:
+		if e.Crash {
+			warn("a turn is taken over from a host that died", slog.Any("turn", e.Turn))
+		}
+	case *event.ItemEnded:
+		if leavesOutcomeUnknown(e) {
+			warn("a call's outcome is unknown", slog.Any("call", e.ID), slog.String("tool", e.Call.Tool))
+		}
+	case *event.ApprovalResolved:
+		if e.Expired {
+			warn("an approval expired", slog.Any("request", e.Approval))
+		}
+	case *event.PromptSettled:
+		if e.Expired {
+			warn("a question expired", slog.Any("request", e.Prompt))
+		}
+	case *event.SinkPostponed, *event.SinkAdvanced:
+		h.warnOfSinks(commit.State, e)
+	case *event.CallResolved:
+		if e.Overrides {
+			warn("a call that was resolved as not having happened did happen, and may have been repeated since",
+				slog.Any("call", e.Call.Item), slog.String("tool", e.Call.Tool))
+		}
+	}
+}
+
+func kindOfFailure(ended *event.TurnEnded) string {
+	if ended.Reason == "" && ended.Error != nil {
+		return string(ended.Error.Kind)
+	}
+	return ended.Reason
+}
+
+// leavesOutcomeUnknown reports whether a call has ended that may have had an effect. A stopped
+// child is no such call: it has none of its own, and its calls are reported where they end.
+func leavesOutcomeUnknown(item *event.ItemEnded) bool {
+	return item.OutcomeUnknown && item.Call != nil && (item.Call.Child == "" || !item.Unsettled)
+}
+
+// isFirstLongRetry reports whether a wait is the first after the quick attempts, or is a long one among those.
+func isFirstLongRetry(commit stored.Commit, wait *event.WaitBegan) bool {
+	if !wait.Failed {
+		return false
+	}
+	failures := commit.State.Failures.Count
+	if turn := commit.State.Turn; turn != nil && turn.Call(wait.Item) != nil {
+		failures = turn.Call(wait.Item).Failures.Count
+	}
+	isLong := wait.Due.Time().Sub(commit.Time.Time()) >= longDelay
+	return failures == fold.QuickRetries+1 || failures <= fold.QuickRetries && isLong
+}
+
+func describeRetry(commit stored.Commit, wait *event.WaitBegan) []slog.Attr {
+	attributes := []slog.Attr{slog.Any("turn", wait.Turn), slog.Time("due", wait.Due.Time())}
+	if wait.Item != (ID{}) {
+		return append(attributes, slog.Any("call", wait.Item))
+	}
+	for _, e := range commit.Events {
+		if retry, ok := e.(*event.RetryScheduled); ok && retry.HTTPStatus != 0 {
+			return append(attributes, slog.Int("status", retry.HTTPStatus))
+		}
+	}
+	return attributes
+}
