@@ -71,6 +71,7 @@ type Group struct {
 	idleTimeout time.Duration
 
 	limits      pace.Limits
+	packer      event.Packer
 	inboxBytes  atomic.Int64  // of the commands that wait in all sessions
 	closingLogs chan struct{} // bounds how many sessions write their caches and close at once
 }

@@ -44,7 +44,7 @@ func (c *ModelCall) packIfNew(part Part, logged *event.Signature) *event.Packed 
 		return nil
 	}
 	*logged = part.Digest
-	data, err := event.Pack(part.Value())
+	data, err := c.job.loop.group.packer.Pack(part.Value())
 	if err != nil || len(data) > c.limit/2 {
 		data = nil // The record is not worth failing the call for. A reader is told that it is missing.
 	}

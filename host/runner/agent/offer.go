@@ -21,7 +21,8 @@ type stepTools struct {
 	instructions []string
 	pageTools    []ToolSpec // that the user's own page runs
 	canAsk       bool
-	finish       Output // nil unless the turn must end through finish
+	finish       Output                  // nil unless the turn must end through finish
+	format       *fold.FinalAnswerFormat // of an answer that is not given through finish; may be nil
 	secrets      secret.Set
 }
 
@@ -31,7 +32,7 @@ func (r *runner) listTools(ctx context.Context, step *host.Step, rlm fold.RlmSes
 	if err != nil {
 		return nil, &event.TurnError{Kind: event.ConfigError, Message: err.Error()}
 	}
-	offered := &stepTools{tools: slices.Clip(r.agent.Tools), canAsk: !r.agent.NoQuestions, finish: output, secrets: r.secrets}
+	offered := &stepTools{tools: slices.Clip(r.agent.Tools), canAsk: !r.agent.NoQuestions, finish: output, format: rlm.FinalAnswerFormat, secrets: r.secrets}
 	taken := builtInToolNames()
 	for _, tool := range r.agent.Tools {
 		for _, name := range tool.names() {

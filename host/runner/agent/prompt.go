@@ -29,7 +29,7 @@ func systemPrompt(step *host.Step, agentInstructions string, tools *stepTools) s
 	if tools.finish != nil {
 		layers = append(layers, finishPrompt)
 	} else {
-		layers = append(layers, formatPrompt(step.Pins.Rlm().FinalAnswerFormat))
+		layers = append(layers, formatPrompt(tools.format))
 	}
 	layers = slices.DeleteFunc(layers, func(layer string) bool { return layer == "" })
 	return strings.Join(layers, "\n\n")
