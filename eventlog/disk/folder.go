@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
@@ -81,8 +80,7 @@ const toEnd = 1 << 62
 
 // readFile reads at most limit bytes from offset, into buf if they fit.
 func readFile(buf []byte, path string, offset, limit int64) ([]byte, error) {
-	// The flag changes nothing for a regular file, and saves package os four system calls.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := openFile(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"os"
+	"syscall"
 
 	"github.com/tidwall/wal"
 )
@@ -70,7 +71,7 @@ func (OS) WriteFile(path string, data []byte) error { return os.WriteFile(path, 
 
 // WriteAt implements [FS].
 func (OS) WriteAt(path string, offset int64, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	file, err := openFile(path, os.O_WRONLY)
 	if err != nil {
 		return err
 	}
@@ -83,7 +84,7 @@ func (OS) Truncate(path string, size int64) error { return os.Truncate(path, siz
 
 // Sync implements [FS].
 func (OS) Sync(path string) error {
-	file, err := os.Open(path)
+	file, err := openFile(path, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -95,3 +96,8 @@ func (OS) Rename(from, to string) error { return os.Rename(from, to) }
 
 // RemoveAll implements [FS].
 func (OS) RemoveAll(path string) error { return os.RemoveAll(path) }
+
+// openFile opens a file or a folder that exists. The added flag changes nothing for either, and saves package os four system calls.
+func openFile(path string, flag int) (*os.File, error) {
+	return os.OpenFile(path, flag|syscall.O_NONBLOCK, 0)
+}

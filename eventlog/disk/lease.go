@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/refold/refold/eventlog"
@@ -103,7 +102,7 @@ func (s *Store) leaseFor(ctx context.Context, f folder) (*lease, error) {
 
 // writer returns who holds the lease, without getting in its way.
 func (f folder) writer() (writerID, error) {
-	dir, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	dir, err := openFile(f.path, os.O_RDONLY)
 	if err != nil {
 		return noWriter, err
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"syscall"
 )
 
 // fileID identifies a file or a directory, whatever its name.
@@ -36,7 +35,7 @@ type lock struct {
 // lockPath locks what path names, without waiting. The error is errLocked if another lock
 // is in the way, and [fs.ErrNotExist] if path no longer names the file once it is locked.
 func lockPath(path string, mode lockMode) (*lock, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := openFile(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}

@@ -7,9 +7,9 @@ import (
 	"github.com/refold/refold/eventlog/disk/internal/journal"
 )
 
-// joinAfter is how many commits a log makes after a rest before it joins
-// the journal. Joining and leaving cost four syncs, which a few commits do not repay.
-const joinAfter = 4
+// joinAfter is the commit since its last rest at which a log joins the journal. Joining and
+// leaving cost four syncs, which the five commits of a single turn with a tool call do not repay.
+const joinAfter = 6
 
 // membership is a log's stay in a journal.
 type membership struct {

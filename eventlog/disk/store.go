@@ -158,6 +158,9 @@ func (s *Store) Read(ctx context.Context, session event.ID) (eventlog.Reader, er
 			return nil, err
 		}
 		end, err := f.findEnd(sinceCache)
+		if _, absent := errors.AsType[*eventlog.NotFoundError](err); absent {
+			return nil, err
+		}
 		if err != nil {
 			failure = err
 			continue

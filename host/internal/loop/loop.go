@@ -160,9 +160,12 @@ func (l *Loop) TakeUp() {
 		decide:    func(b *batch) { l.add(b, fold.TakeUp(l.state, b.env)) },
 		done: func(err error) {
 			l.launched <- err
-			// Many sessions are loaded only to be looked at, and should not hold a segment in memory for that.
-			if err == nil && !l.state.Working() {
-				l.rest()
+			switch {
+			case err != nil, l.state.Working():
+			case l.state.Header.Turns == 0:
+				l.restartIdleTimers() // Its first prompt is probably on its way.
+			default:
+				l.rest() // Many sessions are loaded only to be looked at, and should not hold a segment in memory for that.
 			}
 		},
 	})

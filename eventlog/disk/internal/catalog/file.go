@@ -22,6 +22,9 @@ const (
 
 	// compactionSlack is how much the file may grow beyond twice what its latest rows need.
 	compactionSlack = 128 << 10
+
+	// readFlags open a file or a folder for reading. The second changes nothing, and saves package os four system calls.
+	readFlags = os.O_RDONLY | syscall.O_NONBLOCK
 )
 
 // header starts the file, big-endian, and is followed by its CRC32C. Writers overwrite it in place.
@@ -88,8 +91,7 @@ func (c *contents) close() {
 }
 
 func (f *file) open() (contents, error) {
-	// The flag changes nothing for a regular file, and saves package os four system calls.
-	handle, err := os.OpenFile(f.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	handle, err := os.OpenFile(f.path, readFlags, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return contents{}, nil
 	}

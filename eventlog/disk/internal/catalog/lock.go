@@ -26,7 +26,7 @@ var (
 	errOvertaken   = errors.New("the catalog was replaced while this process was writing to it")
 )
 
-func (f *file) newLock() *flock.Flock { return flock.New(f.dir, flock.SetFlag(os.O_RDONLY)) }
+func (f *file) newLock() *flock.Flock { return flock.New(f.dir, flock.SetFlag(readFlags)) }
 
 // awaitLock calls take, which blocks until it has the lock. After errLockIsStuck the caller must not touch the lock.
 func (f *file) awaitLock(lock *flock.Flock, take func() error, patience time.Duration) error {
