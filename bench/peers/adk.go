@@ -51,16 +51,23 @@ func openADK(dir string, s *script) (agentRuntime, error) {
 	return a, nil
 }
 
-func (a *adkAgent) build(s *script) (err error) {
-	a.sessions, err = database.NewSessionService(gormsqlite.New(gormsqlite.Config{Conn: a.db}), &gorm.Config{Logger: logger.Discard})
+// newADKSessions returns the database session service on db, which dialector must be connected to.
+func newADKSessions(db *sql.DB, dialector gorm.Dialector) (adksession.Service, error) {
+	sessions, err := database.NewSessionService(dialector, &gorm.Config{Logger: logger.Discard})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := database.AutoMigrate(a.sessions); err != nil {
-		return err
+	if err := database.AutoMigrate(sessions); err != nil {
+		return nil, err
 	}
 	// The service reads a session's events at each turn, and without this index it would scan those of all sessions.
-	if _, err := a.db.Exec(`CREATE INDEX IF NOT EXISTS events_by_session ON events (app_name, user_id, session_id, timestamp)`); err != nil {
+	_, err = db.Exec(`CREATE INDEX IF NOT EXISTS events_by_session ON events (app_name, user_id, session_id, timestamp)`)
+	return sessions, err
+}
+
+func (a *adkAgent) build(s *script) (err error) {
+	a.sessions, err = newADKSessions(a.db, gormsqlite.New(gormsqlite.Config{Conn: a.db}))
+	if err != nil {
 		return err
 	}
 	refund, err := functiontool.New(functiontool.Config{Name: toolName, Description: toolPurpose},

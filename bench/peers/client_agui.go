@@ -20,8 +20,9 @@ type aguiClient struct {
 	server *httptest.Server
 }
 
+func oneTenant(*http.Request) (host.Labels, error) { return host.Labels{"tenant": "north"}, nil }
+
 func connectAGUI(h *host.Host, _ storage) (client, error) {
-	oneTenant := func(*http.Request) (host.Labels, error) { return host.Labels{"tenant": "north"}, nil }
 	handler, err := agui.New(h, agui.Config{Labels: oneTenant})
 	if err != nil {
 		return nil, err

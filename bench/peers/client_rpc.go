@@ -19,7 +19,7 @@ import (
 // object is a JSON object to send.
 type object = map[string]any
 
-// rpcConn is a JSON-RPC connection, over the system's pipes, to a server in this process. It makes one call at a time.
+// rpcConn is a JSON-RPC connection, over the system's pipes, to a server. It makes one call at a time.
 type rpcConn struct {
 	durable bool // of the host
 	out     *os.File
@@ -49,7 +49,10 @@ type rpcResult struct {
 	NextCursor            *string
 }
 
-func (c *rpcConn) dial(serve func(io.Reader, io.Writer) error) error {
+// serveFunc serves one client until its input ends.
+type serveFunc func(io.Reader, io.Writer) error
+
+func (c *rpcConn) dial(serve serveFunc) error {
 	serverIn, clientOut, inErr := os.Pipe()
 	clientIn, serverOut, outErr := os.Pipe()
 	if err := errors.Join(inErr, outErr); err != nil {
@@ -131,8 +134,14 @@ type mspClient struct {
 	awaited chan rpcFrame
 }
 
-func connectMSP(h *host.Host, _ storage) (client, error) {
-	c := &mspClient{rpcConn: rpcConn{durable: h.Durable()}, awaited: make(chan rpcFrame, 1)}
+func serveMSP(h *host.Host) serveFunc {
+	return func(r io.Reader, w io.Writer) error { return msp.Serve(context.Background(), h, r, w, msp.Options{}) }
+}
+
+func connectMSP(h *host.Host, _ storage) (client, error) { return dialMSP(serveMSP(h), h.Durable()) }
+
+func dialMSP(serve serveFunc, durable bool) (client, error) {
+	c := &mspClient{rpcConn: rpcConn{durable: durable}, awaited: make(chan rpcFrame, 1)}
 	c.onMessage = func(frame rpcFrame) {
 		endsTurn := frame.Method == "turn/completed" && c.awaitedTurn.Load() == frame.Params.TurnID
 		endsCompaction := frame.Method == "item/completed" && frame.Params.Item.Kind == "compaction"
@@ -140,8 +149,7 @@ func connectMSP(h *host.Host, _ storage) (client, error) {
 			c.awaited <- frame
 		}
 	}
-	err := c.dial(func(r io.Reader, w io.Writer) error { return msp.Serve(context.Background(), h, r, w, msp.Options{}) })
-	if err != nil {
+	if err := c.dial(serve); err != nil {
 		return nil, err
 	}
 	if err := c.do("initialize", object{"clientInfo": object{"name": "bench", "version": "1"}}); err != nil {
@@ -234,16 +242,21 @@ func (*mspClient) erase(string) error { return errors.ErrUnsupported }
 // acpClient speaks the Agent Client Protocol.
 type acpClient struct{ rpcConn }
 
-func connectACP(h *host.Host, _ storage) (client, error) {
-	c := &acpClient{rpcConn: rpcConn{durable: h.Durable()}}
+func serveACP(h *host.Host) serveFunc {
+	return func(r io.Reader, w io.Writer) error { return acp.Serve(context.Background(), h, r, w, acp.Options{}) }
+}
+
+func connectACP(h *host.Host, _ storage) (client, error) { return dialACP(serveACP(h), h.Durable()) }
+
+func dialACP(serve serveFunc, durable bool) (client, error) {
+	c := &acpClient{rpcConn: rpcConn{durable: durable}}
 	c.onMessage = func(frame rpcFrame) {
 		if frame.Method == "session/request_permission" {
 			allowed := object{"outcome": object{"outcome": "selected", "optionId": host.AllowOnce}}
 			_ = c.send(object{"id": frame.ID, "result": allowed}) // it fails only if the server has ended, which fails the call too
 		}
 	}
-	err := c.dial(func(r io.Reader, w io.Writer) error { return acp.Serve(context.Background(), h, r, w, acp.Options{}) })
-	if err != nil {
+	if err := c.dial(serve); err != nil {
 		return nil, err
 	}
 	return c, c.do("initialize", object{"protocolVersion": 1})

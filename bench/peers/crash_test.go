@@ -8,6 +8,7 @@ import (
 func TestMain(m *testing.M) {
 	becomeIfIsolated()
 	crashIfChild()
+	serveIfChild()
 	os.Exit(m.Run())
 }
 

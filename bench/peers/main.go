@@ -42,6 +42,10 @@ var parts = []part{
 	{name: "postgres", measure: (*suite).measurePostgres},
 	{name: "postgres-turns", measure: (*suite).measurePostgresTurns},
 	{name: "timers", measure: (*suite).measureTimers},
+	{name: "streams", measure: (*suite).measureStreams},
+	{name: "adk-streams", measure: (*suite).measureADKStreams},
+	{name: "first-token", measure: (*suite).measureFirstToken},
+	{name: "large-prompt", measure: (*suite).measureLargePrompts},
 	{name: "crash", measure: (*suite).measureCrashes},
 	{name: "features", measure: (*suite).measureFeatures, needsBinary: true},
 	{name: "eviction", measure: (*suite).measureEviction},
@@ -56,10 +60,12 @@ var (
 	dirFlag      = flag.String("dir", "/var/tmp", "a `directory` on the disk to measure; needs 2 GB for the length of the run")
 	chartFlag    = flag.String("chart", "", "write the chart of acks to this SVG `file`")
 	onlyFlag     = flag.String("only", "", "run only these `parts`, with commas between: "+partNames())
-	rowsFlag     = flag.String("rows", "", "of acks, turns, timers and crashes, run only those whose \"load/store\" matches this `regexp`, such as '^16 .*/(Refold|Pebble)$'")
+	rowsFlag     = flag.String("rows", "", "of acks, turns, timers, crashes, streams and large prompts, run only those whose \"load/store\" matches this `regexp`, such as '^16 .*/(Refold|Pebble)$'")
 	roundsFlag   = flag.Int("rounds", 0, "the `number` of rounds (default 5)")
 	releasedFlag = flag.String("released", "", "the `path` of a released refold, to compare the time of refold run with")
 	profileFlag  = flag.String("cpuprofile", "", "write a CPU profile of this process to `file`")
+
+	serverProfileFlag = flag.String("serverprofile", "", "of streams and large prompts, write a CPU profile of the last server's process to `file`")
 )
 
 func partNames() string {
@@ -74,6 +80,7 @@ func main() {
 	becomeIfIsolated()
 	bench.ServeIfChild()
 	crashIfChild()
+	serveIfChild()
 	flag.Parse()
 	exitOnError(run())
 }

@@ -102,7 +102,7 @@ var (
 	featuresTable = &table{"Features, in milliseconds: small / large", append([]string{"Store", "Interface"}, featureNames...)}
 	floodTable    = &table{"Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident", "Target", ""}}
 
-	tables = []*table{targetsTable, acksTable, slowAcksTable, diskUseTable, journalTable, turnsTable, crashTable, featuresTable, floodTable}
+	tables = []*table{targetsTable, acksTable, slowAcksTable, diskUseTable, journalTable, turnsTable, streamsTable, firstTokenTable, crashTable, featuresTable, floodTable}
 )
 
 func tableByShape(title, corner string) *table {

@@ -32,6 +32,8 @@ type scale struct {
 	sessions             int
 	ring                 int64 // the budget that eviction is measured under
 	floods               []bench.Flood
+	streams              streamScale
+	largePrompts         int // that one process is sent
 
 	smallInputs, largeInputs featureSize
 }
@@ -43,6 +45,7 @@ var (
 		longSession: 5000, pause: 2 * time.Second, unaskedWait: 2 * time.Second, timers: 10_000, timerLead: 20 * time.Second,
 		shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
 		smallInputs: featureSize{300, 10, 10}, largeInputs: featureSize{1 << 20, 1000, 1000},
+		streams: streamScale{counts: []int{500, 2000}, tokens: 300, firstTokens: 40}, largePrompts: 50,
 		floods: append(bench.Floods(16<<20, 16<<10),
 			bench.Flood{Limit: 64 << 20, PromptBytes: 64 << 10, InFlight: 256},
 			bench.Flood{Limit: 64 << 20, PromptBytes: 64 << 10, Turns: 4, InFlight: 256}),
@@ -53,6 +56,7 @@ var (
 		longSession: 20, pause: 10 * time.Millisecond, unaskedWait: 500 * time.Millisecond, timers: 20, timerLead: time.Second,
 		shortLog: 1000, longLog: 10_000, sessions: 20, ring: 1 << 20,
 		smallInputs: featureSize{300, 1, 1}, largeInputs: featureSize{1000, 3, 3},
+		streams: streamScale{counts: []int{4}, tokens: 3, firstTokens: 1}, largePrompts: 2,
 		floods: bench.Floods(1<<20, 16<<10),
 	}
 )
