@@ -15,10 +15,17 @@ type eventID struct {
 	number int
 }
 
+// noID is the id of an event that a client cannot go on from.
+var noID eventID
+
 // endNumber is the number of a run's last event. No view event has as many.
 const endNumber = 9
 
-func (id eventID) String() string { return id.cursor.String() + "/" + strconv.Itoa(id.number) }
+func (id eventID) String() string { return string(id.append(nil)) }
+
+func (id eventID) append(text []byte) []byte {
+	return strconv.AppendInt(append(id.cursor.Append(text), '/'), int64(id.number), 10)
+}
 
 func (id eventID) isRunStart() bool { return id.cursor.Seq == 0 }
 

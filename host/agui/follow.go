@@ -19,7 +19,7 @@ func (s *handler) serveRun(w http.ResponseWriter, r *http.Request, caller host.L
 	if err := f.follow(r.Context()); err != nil && r.Context().Err() == nil {
 		// This event has no id, because it is about the stream. The run itself may go on.
 		_, message := s.explain(err)
-		f.stream.send("", &wireEvent{Type: "RUN_ERROR", Code: "streamEnded", Message: message})
+		f.stream.send(noID, &wireEvent{Type: "RUN_ERROR", Code: "streamEnded", Message: message})
 	}
 	return nil
 }
@@ -142,7 +142,7 @@ func (f *follower) follow(ctx context.Context) error {
 		return nil
 	}
 	if f.sendsStart {
-		f.stream.send(eventID{cursor: host.Cursor{Session: f.thread.session}, number: 1}.String(), new(t.started()))
+		f.stream.send(eventID{cursor: host.Cursor{Session: f.thread.session}, number: 1}, new(t.started()))
 		f.stream.flushNow()
 	}
 	// The first snapshot comes before the messages that are open.
@@ -173,9 +173,9 @@ func (f *follower) follow(ctx context.Context) error {
 // sendUnsent sends the events of one view event, and then any snapshot that is due, and the run's end if it has come.
 func (f *follower) sendUnsent(ctx context.Context) (isDone bool, err error) {
 	for i := range f.unsent {
-		id := ""
+		id := noID
 		if f.firstNumber > 0 {
-			id = eventID{cursor: f.cursor, number: f.firstNumber + i}.String()
+			id = eventID{cursor: f.cursor, number: f.firstNumber + i}
 		}
 		f.stream.send(id, &f.unsent[i])
 		f.order = nil
@@ -186,7 +186,7 @@ func (f *follower) sendUnsent(ctx context.Context) (isDone bool, err error) {
 	isOver := t.isOverAt(f.cursor.Seq)
 	if isOver {
 		for _, e := range t.closeAll() {
-			f.stream.send("", &e)
+			f.stream.send(noID, &e)
 		}
 	}
 	if t.needsSnapshot() || isOver && t.isStale {
@@ -195,7 +195,7 @@ func (f *follower) sendUnsent(ctx context.Context) (isDone bool, err error) {
 		}
 	}
 	if isOver {
-		f.stream.send(eventID{cursor: f.cursor, number: endNumber}.String(), new(t.ending()))
+		f.stream.send(eventID{cursor: f.cursor, number: endNumber}, new(t.ending()))
 		return true, nil
 	}
 	return !f.stream.flushSoon(), nil

@@ -1,6 +1,7 @@
 package agui
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/refold/refold/eventlog/event"
@@ -39,7 +41,9 @@ func readRunInput(w http.ResponseWriter, r *http.Request, messages *window) (*ru
 		return nil, tooLarge
 	}
 	body := &timedReader{body: http.MaxBytesReader(w, r.Body, maxBodyBytes), w: w}
-	input, err := parseRunInput(newScanner(body, messages.buffer[:]), messages)
+	buffer, release := bufferFor(r.ContentLength)
+	defer release()
+	input, err := parseRunInput(newScanner(body, buffer), messages)
 	switch {
 	case err == nil:
 		clearBodyDeadline(w)
@@ -54,6 +58,24 @@ func readRunInput(w http.ResponseWriter, r *http.Request, messages *window) (*ru
 		return nil, notJSON("it ends too early")
 	}
 	return nil, badRequest("the request's body cannot be read: %v", err)
+}
+
+// A long history is read in large pieces, and those are shared, since one takes longer to clear than to read.
+// Most bodies are short, and a thousand requests that arrive together must not take a large piece each.
+const (
+	shortBodyBytes = 16 << 10
+	longPieceBytes = 632 << 10
+)
+
+var longPieces = sync.Pool{New: func() any { return new([longPieceBytes]byte) }}
+
+// bufferFor returns the memory in which to scan a body of that length, which is negative if it is not known.
+func bufferFor(length int64) (buffer []byte, release func()) {
+	if length >= 0 && length <= shortBodyBytes {
+		return make([]byte, length+bytes.MinRead), func() {}
+	}
+	piece := longPieces.Get().(*[longPieceBytes]byte)
+	return piece[:], func() { longPieces.Put(piece) }
 }
 
 func parseRunInput(s *scanner, messages *window) (*runInput, error) {

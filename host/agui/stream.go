@@ -48,16 +48,16 @@ func newEventStream(w http.ResponseWriter) *eventStream {
 func (s *eventStream) lock()   { s.writing <- struct{}{} }
 func (s *eventStream) unlock() { <-s.writing }
 
-// send writes an event, with an id unless that is empty. After a failure it does nothing.
-func (s *eventStream) send(id string, e *wireEvent) {
+// send writes an event, with its id unless that is noID. After a failure it does nothing.
+func (s *eventStream) send(id eventID, e *wireEvent) {
 	s.lock()
 	defer s.unlock()
 	if s.err != nil {
 		return
 	}
-	if id != "" {
+	if id != noID {
 		s.frame.WriteString("id: ")
-		s.frame.WriteString(id)
+		s.frame.Write(id.append(s.frame.AvailableBuffer()))
 		s.frame.WriteByte('\n')
 	}
 	s.frame.WriteString("data: ")

@@ -21,10 +21,9 @@ type window struct {
 	count    int             // of all that were read
 	text     byteRing
 	role     limitedBuffer
-	buffer   [632 << 10]byte // for the scanner
 }
 
-// windows lets requests share their memory, which takes longer to clear than a history does to read.
+// windows lets requests share their memory.
 var windows = sync.Pool{New: func() any { return new(window) }}
 
 func newWindow() *window { return windows.Get().(*window) }
