@@ -20,13 +20,21 @@ func TestTheDocsQuoteTestedCode(t *testing.T) {
 	withoutLayout := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	var tested string
 	const agent = "../../host/runner/agent/"
-	for _, pattern := range []string{"main.go", "routes.go", "tools.go", "../../host/*/example*_test.go", agent + "example*_test.go", agent + "*/example*_test.go"} {
+	patterns := []string{
+		"main.go", "routes.go", "tools.go", "../oncall/agent.go", "../oncall/routes.go",
+		"../../host/*/example*_test.go", agent + "example*_test.go", agent + "*/example*_test.go",
+	}
+	for _, pattern := range patterns {
 		paths, _ := filepath.Glob(pattern) // each pattern is well formed
 		for _, path := range paths {
 			tested += withoutLayout(read(path)) + " "
 		}
 	}
-	for _, page := range []string{"embedding.md", "waiting.md", "agui.md", "models.md", "tools.md", "tracing.md", "../README.md"} {
+	pages := []string{
+		"embedding.md", "agents.md", "testing.md", "sinks.md", "helpdesk.md", "oncall.md",
+		"waiting.md", "agui.md", "models.md", "tools.md", "tracing.md", "../README.md",
+	}
+	for _, page := range pages {
 		blocks := regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllStringSubmatch(read("../../docs/"+page), -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s has no Go blocks", page)
