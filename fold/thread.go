@@ -9,7 +9,7 @@ import (
 // A web thread's id is a pinned fact of its session.
 const (
 	threadPluginID event.PluginID = "refold.thread"
-	threadFact                    = "id"
+	threadFact     string         = "id"
 )
 
 // ThreadOptions returns plugin options that pin the id by which a web client knows the session.

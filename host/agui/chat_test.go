@@ -389,7 +389,7 @@ func TestAThreadOfTheLastReleaseGoesOnWithItsClientsIDs(t *testing.T) {
 		messages[i].ID = fmt.Sprint("old", i)
 	}
 	equal(t, r.run(prompt("r2", "yes")).text(), "3 messages, 0 images: yes")
-	for length := range len(messages) {
+	for length := range messages {
 		r.open(messages[:length+1]...).start("").finish()
 	}
 	steps, _ := s.counts()
