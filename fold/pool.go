@@ -46,7 +46,7 @@ func (e Env) Holding(s *State) Env {
 // Pool returns the pool of the turn that the next load will carry on or start, or else that of the last turn.
 func (s *State) Pool() string {
 	switch {
-	case s.Turn != nil && (s.Turn.Continues || !s.Working()):
+	case s.Turn != nil && (s.Turn.Continues || !s.hostDiedWorking()):
 		return s.Turn.Pool
 	case len(s.Queue) > 0:
 		return s.Queue[0].Pool
