@@ -127,7 +127,6 @@ func (w *world) erase(ctx context.Context, root *session) {
 		w.requireExcuse(r, err)
 		if err == nil {
 			w.stats[Erasures]++
-			root.erased = true
 			w.checkErased(ctx, root)
 		}
 	}
@@ -153,6 +152,9 @@ func (s *session) erasureBegun() bool { return s.erasing || s.parent != nil && s
 func (w *world) checkErased(ctx context.Context, root *session) {
 	for _, s := range w.family(root) {
 		s.mayBeGone = true
+		if s.toBeErasedBy != nil && (s.toBeErasedBy.stopped || !w.finishing) {
+			continue
+		}
 		if _, err := w.auditor.store.Read(ctx, s.id); !is[*host.NotFoundError](err) {
 			w.violated("%s is left by the erasure of %s", s, root)
 		}

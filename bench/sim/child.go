@@ -16,8 +16,8 @@ func (w *world) linkChild(p *process, child *session, created *event.SessionCrea
 	case other != nil:
 		w.violated("%s and %s are children of the same call of %s", other, child, parent)
 	}
-	if parent.erased {
-		w.violated("%s is made after the erasure of its parent", child)
+	if parent.deleted {
+		child.toBeErasedBy = p
 	}
 	child.parent, child.call = parent, created.Call
 	w.children[created.Call] = child

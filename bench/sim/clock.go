@@ -75,6 +75,7 @@ func (c *clock) pending() []*timer {
 func (w *world) fireTimers(p *process, chosen func(*timer) bool) {
 	for _, t := range p.clock.pending() {
 		if chosen(t) && p.clock.stop(t) {
+			w.noteTimer(p, t)
 			go t.fire()
 			w.runHosts()
 		}

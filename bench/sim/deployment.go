@@ -56,17 +56,18 @@ func (w *world) runnerSlots() int {
 
 // settings are what one life of a host is deployed with.
 type settings struct {
-	pool      string
-	tenant    string
-	hasRunner bool
-	endsTurns bool       // when it stops, and does not leave them for the next load
-	mode      event.Mode // that its sessions start in
-	ceiling   event.Mode // only a host with no runner may leave it unstated
+	pool       string
+	tenant     string
+	hasRunner  bool
+	unattended bool
+	endsTurns  bool       // when it stops, and does not leave them for the next load
+	mode       event.Mode // that its sessions start in
+	ceiling    event.Mode // only a host with no runner may leave it unstated
 }
 
 // chooseSettings returns settings that need not be those of the last host in the slot. At the end of a schedule, each pool has a host.
 func (w *world) chooseSettings(slot int) settings {
-	s := settings{pool: pick(w, w.fleet.pools...), hasRunner: slot < w.runnerSlots()}
+	s := settings{pool: pick(w, w.fleet.pools...), hasRunner: slot < w.runnerSlots(), unattended: w.oneIn(8)}
 	switch {
 	case !s.hasRunner:
 		if !isNamed(s.pool) || !w.oneIn(3) {
@@ -91,7 +92,7 @@ func (w *world) chooseSettings(slot int) settings {
 
 // config leaves all that the settings do not state to its default.
 func (s settings) config() host.Config {
-	config := host.Config{Pool: s.pool, Approval: host.Policy{Mode: s.mode, Ceiling: s.ceiling}}
+	config := host.Config{Pool: s.pool, Unattended: s.unattended, Approval: host.Policy{Mode: s.mode, Ceiling: s.ceiling}}
 	if s.endsTurns {
 		config.Interrupted = host.End
 	}

@@ -65,6 +65,12 @@ func (w *world) calmDown(ctx context.Context) {
 	}
 	w.checkResultsAreKept()
 	w.checkNoneOverdue()
+	for _, s := range w.sessions {
+		if s.toBeErasedBy != nil {
+			w.checkErased(ctx, s)
+		}
+	}
+	w.checkIdleOnesUnload()
 }
 
 // checkRequestsEnd requires that, with no work left, each request returns and each subscriber catches up.

@@ -68,7 +68,7 @@ func (s *session) learnsOf(e *effect) (reached, seen bool) {
 	}
 	seen = true
 	for from, turn := e.session, e.turn; !s.isWithin(from); from = from.parent {
-		if from.parent == nil || turn != from.model.parentTurn {
+		if from.parent == nil || turn != from.model.parentTurn || from.mayBeGone { // A child that is gone can report nothing.
 			return false, false
 		}
 		delegation := from.parent.model.endings[from.call]
@@ -139,6 +139,8 @@ func (r *review) checkWarning(e *event.ApprovalRequested) problem {
 	}
 	earlier := e.Warning.Earlier
 	switch {
+	case r.host.unattended:
+		return "the guard asks where nobody can be asked"
 	case e.Call.Effect == event.ReadOnly || earlier.Tool != e.Call.Tool:
 		return "the guard holds a call that can repeat nothing"
 	case r.session.parent == nil && r.session.model.resolutions[earlier.Item] == event.NotHappened:

@@ -50,11 +50,11 @@ func (r *review) check(e event.Event) problem {
 		return r.checkEnding(e)
 	case *event.ActionPermitted:
 		call := r.session.model.call(e.Item)
-		return cmp.Or(r.world.checkMayWork(r.host, r.session), r.checkPermission(call), r.checkRepeat(call), r.checkNotDraining())
+		return cmp.Or(r.world.checkMayWork(r.host, r.session), r.checkPermission(call), r.checkRepeat(call), r.checkNoneLingers(), r.checkNotDraining())
 	case *event.ApprovalRequested:
 		return r.checkWarning(e)
 	case *event.ApprovalResolved:
-		return r.checkExpiry(e.Command != host.ID{}, e.Expired)
+		return cmp.Or(r.checkExpiry(e.Command != host.ID{}, e.Expired), r.checkSettler(e))
 	case *event.PromptSettled:
 		return r.checkExpiry(e.Command != host.ID{}, e.Expired)
 	case *event.WaitEnded:

@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
@@ -157,4 +158,30 @@ func (r *review) checkModeChange(to event.Mode) problem {
 		}
 		return isUnder(to, sender.ceiling)
 	})
+}
+
+// checkSettler requires that no host's rules approve what another host of an unnamed pool asked, since that may be another service.
+func (r *review) checkSettler(e *event.ApprovalResolved) problem {
+	s := r.session
+	byRules := e.Command == host.ID{} && e.Decision != event.Abort
+	if pool := s.model.turn.Pool; byRules && e.Approval == s.askedAtLoad && pool != "" && !isNamed(pool) && !s.awaited() {
+		return "this host's rules approve what another host of an unnamed pool asked"
+	}
+	return ""
+}
+
+// checkIdleOnesUnload lets the idle timeout pass. A session that has stayed idle may then be held only for a client that has its handle.
+func (w *world) checkIdleOnesUnload() {
+	const longerThanIdleTimeout = 6 * time.Minute
+	heads := map[*session]event.Seq{}
+	for _, s := range w.sessions {
+		heads[s] = s.head()
+	}
+	w.elapse(longerThanIdleTimeout)
+	for _, s := range w.sessions {
+		isIdle := s.exists() && !s.hasWork() && s.head() == heads[s] && len(s.waitingRunners()) == 0
+		if isIdle && s.holder != nil && s.handle == nil && !w.ephemeral {
+			w.violated("%s is idle, and %s keeps it for nobody", s, s.holder)
+		}
+	}
 }

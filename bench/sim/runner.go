@@ -84,6 +84,8 @@ type runnerCall struct {
 	toldOf        []*effect  // the unknown calls that had been found to have happened when a model call began
 	action        host.Action
 	ignoresCancel bool
+	lease         int  // of its session
+	outwaited     bool // it was stopped, and its host has waited for it as long as it must
 	hadEffect     bool // this run of a tool
 
 	done         <-chan struct{}
@@ -130,7 +132,7 @@ func (w *world) registerRunnerCall(c *runnerCall) {
 	if problem := w.checkMayWork(c.process, s); problem != "" {
 		w.violated("%s: %s calls its runner: %s", s, c.process, problem)
 	}
-	c.process.hasRunFor[s.root()] = true
+	c.process.hasRunFor[s.root()], c.lease = true, s.leases
 	switch {
 	case c.kind == toolRun:
 		w.startTool(s, c)

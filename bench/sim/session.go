@@ -37,7 +37,8 @@ type session struct {
 
 	pruned  bool // a prune was tried
 	erasing bool // a client has asked to erase it
-	erased  bool // that was acknowledged
+	// toBeErasedBy made the child before it heard that the parent had been fenced. If it stops first, nobody erases the child.
+	toBeErasedBy *process
 
 	holder         *process      // of its lease
 	leases         int           // how many it has had

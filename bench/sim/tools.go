@@ -136,6 +136,23 @@ func (w *world) returnLate(context.Context, *session) {
 	}
 }
 
+func (w *world) noteTimer(p *process, fired *timer) {
+	for _, c := range w.stubborn {
+		c.outwaited = c.outwaited || c.process == p && c.cancelled() && fired.delay == fold.MaxLinger
+	}
+}
+
+// checkNoneLingers requires that no call is permitted while one that was stopped may still be having its effect.
+func (r *review) checkNoneLingers() problem {
+	for _, c := range r.world.stubborn {
+		isHere := c.session == r.session.id && c.lease == r.session.leases
+		if isHere && c.cancelled() && !c.outwaited && c.action.Effect != event.ReadOnly {
+			return problem("the call does not wait for " + c.action.ID + ", which was stopped and has not returned")
+		}
+	}
+	return ""
+}
+
 // someFinding answers whether a call happened. It is never wrong.
 func (w *world) someFinding(c *runnerCall) instruction {
 	e := w.effectOf(c.action.Call)
