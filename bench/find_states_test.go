@@ -46,7 +46,7 @@ func (stateRunner) Step(ctx context.Context, step *host.Step) (host.Reply, error
 
 func (stateRunner) Act(_ context.Context, action host.Action) (string, error) {
 	const longerThanAnyRun = 48 * time.Hour
-	switch action.Call.Tool {
+	switch action.Tool {
 	case "call":
 		return "", fold.Deferred{For: longerThanAnyRun}
 	case "timer":

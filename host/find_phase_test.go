@@ -50,7 +50,7 @@ func TestFindByPhaseAndWait(t *testing.T) {
 			h.wantFoundAndCounted(host.Query{Phase: host.PhaseFailed})
 			h.wantFoundAndCounted(host.Query{Phase: host.PhaseStranded})
 		}
-		refused[*host.InvalidError](w, errorOf(w.Find(w.Context(), host.Query{Phase: "busy"})))
+		_ = refused[*host.InvalidError](w, errorOf(w.Find(w.Context(), host.Query{Phase: "busy"})))
 	})
 }
 

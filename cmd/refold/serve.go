@@ -78,7 +78,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	cfg.IdleTimeout = c.IdleTimeout.forConfig()
 	cfg.Pool, cfg.Adopts = c.Pool, c.Adopt
 	if c.Pool == "" && c.Listen != (listenValue{}) && cfg.Interrupted == host.Continue {
-		cfg.Pool = unnamedPool(pathValue(a.flags.ConfigFile), c.MCPConfig, c.Instructions)
+		cfg.Pool = unnamedPool(a.flags.ConfigFile, c.MCPConfig, c.Instructions)
 	}
 	h, err := a.newHost(cfg)
 	if err != nil {
