@@ -33,14 +33,19 @@ func (f Feed) work() Work {
 
 func (f Feed) waits(now event.Time) bool { return f.Due > now }
 
-// isFor reports whether a feed has events for env's host to try. A host of the right pool
-// tries even a sink that it lacks, so that the events wait, and expire, as after any failure.
+// isFor reports whether a feed has events for env's host to try. A host that lacks the sink
+// tries too if it is of the right pool, or if no other has come in time. The events then wait, and expire, as after any failure.
 func (s *State) isFor(feed Feed, env Env) bool {
 	if !feed.isOwed() {
 		return false
 	}
-	pool := s.poolOf(feed)
-	return slices.Contains(env.Sinks.Serves, pool) || env.Sinks.has(feed.Sink.Name) && !isNamedPool(pool)
+	switch pool := s.poolOf(feed); {
+	case slices.Contains(env.Sinks.Serves, pool):
+		return true
+	case isNamedPool(pool):
+		return false
+	}
+	return env.Sinks.has(feed.Sink.Name) || isDue(dueAfter(feed.Since, DeliverFor), env.Now)
 }
 
 // poolOf returns the pool that loads the session for a feed. A session is in one pool at a time, and its own work comes first.
@@ -89,7 +94,8 @@ func (s *State) OnlyDelivers(env Env) bool { return s.staysToDeliver(env) && s.i
 // staysToDeliver reports whether env's host has a delivery to make now, or one later that no pool would load the session for.
 func (s *State) staysToDeliver(env Env) bool {
 	return slices.ContainsFunc(s.Outbox, func(feed Feed) bool {
-		return s.isFor(feed, env) && (!feed.waits(env.Now) || !slices.Contains(env.Sinks.Serves, s.poolOf(feed)))
+		needsOwnTimer := env.Sinks.has(feed.Sink.Name) && !slices.Contains(env.Sinks.Serves, s.poolOf(feed))
+		return s.isFor(feed, env) && (!feed.waits(env.Now) || needsOwnTimer)
 	})
 }
 

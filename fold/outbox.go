@@ -61,6 +61,8 @@ type Feed struct {
 	// The events with a [Topic] from First to Last are undelivered. Both are zero if none is.
 	First event.Seq `json:"first"`
 	Last  event.Seq `json:"last"`
+	// Since is when the sink was last up to date.
+	Since event.Time `json:"since"`
 
 	Due      event.Time `json:"due"`      // of the next attempt, or zero if that need not wait
 	Failures int        `json:"failures"` // since the last delivery
@@ -100,7 +102,7 @@ func (s *State) owe(r event.Record) {
 		case feed.isOwed():
 			feed.Last = r.Seq
 		default:
-			feed.First, feed.Last = r.Seq, r.Seq
+			feed.First, feed.Last, feed.Since = r.Seq, r.Seq, r.Time
 		}
 	}
 }

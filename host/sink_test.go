@@ -325,6 +325,39 @@ func TestAPruneKeepsUndeliveredEventsAndAForkOwesNone(t *testing.T) {
 	}, p.on, smallSegments)
 }
 
+func TestAnImportDeliversNoneOfThePast(t *testing.T) {
+	for _, options := range [][]host.ImportOption{nil, {host.ContinueTurns}} {
+		p := &pager{}
+		inWorld(t, func(source *world) {
+			s := source.start()
+			source.answered(s, "one")
+			view, w := source.view(s), newWorld(source.T, source.TempDir(), p.on)
+			w.ok(w.Import(w.Context(), s.ID(), nil, view.History(w.Context()), options...))
+			w.wantUndelivered(0)
+			w.answered(w.resume(s.ID()), "two")
+			p.want(w, "two")
+		}, (&pager{fault: down}).on)
+	}
+}
+
+func TestAChildsRequestIsDeliveredOnceAndItsTurnNamesItsParent(t *testing.T) {
+	for _, profile := range []option{func(*setup) {}, ephemeral} {
+		p := &pager{}
+		inWorld(t, func(w *world) {
+			parent := w.start()
+			_, child := w.delegate(parent)
+			w.reply("", "write")
+			w.decide(parent, host.Abort)
+			w.reply("the findings")
+			w.reply("done")
+			p.want(w, "approval.requested", "the findings", "done")
+			if asked, found := p.taken[0], p.taken[1]; asked.Session != parent.ID() || found.Session != child || found.Parent != parent.ID() {
+				t.Fatalf("the deliveries are %+v", p.taken)
+			}
+		}, profile, p.on)
+	}
+}
+
 func TestErasureEndsASessionsDeliveries(t *testing.T) {
 	p := &pager{fault: hangs}
 	inWorld(t, func(w *world) {
@@ -335,6 +368,22 @@ func TestErasureEndsASessionsDeliveries(t *testing.T) {
 		p.want(w)
 		w.wantUndelivered(0)
 	}, p.on)
+}
+
+func TestASinkCanReachItsHost(t *testing.T) {
+	noteEachEnd := func(ctx context.Context, d host.Delivery) (err error) {
+		if d.Topic == host.TopicTurnEnded {
+			_, err = host.FromContext(ctx).Submit(ctx, d.Session, d.ID, memo.With(1))
+		}
+		return err
+	}
+	inWorld(t, func(w *world) {
+		s := w.start()
+		w.answered(s, "one", "two")
+		if memos := facts[*event.Custom](w, w.view(s)); len(memos) != 2 {
+			t.Fatalf("the session has %d memos, want 2", len(memos))
+		}
+	}, func(s *setup) { s.Sinks = map[string]host.Sink{"memos": noteEachEnd} })
 }
 
 func TestAHostWithNoSinkLogsNothingOfThem(t *testing.T) {
