@@ -133,8 +133,8 @@ func TestTheRecordOfADeliveryRidesOnTheNextCommit(t *testing.T) {
 		inWorld(t, func(w *world) {
 			s := w.start()
 			w.answered(s, numbered(10, 1)...)
-			for record := range w.view(s).Records(w.Context(), 1) {
-				if record.Seq == record.Commit {
+			for record, err := range w.view(s).Records(w.Context(), 1) {
+				if w.ok(err); record.Seq == record.Commit {
 					count++
 				}
 			}

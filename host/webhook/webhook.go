@@ -132,7 +132,7 @@ func (s *sender) send(ctx context.Context, d host.Delivery) error {
 	if err != nil {
 		return errors.New("the webhook gave no answer: " + s.secrets.Explain(err))
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	const maxUnreadBytes = 4 << 10
 	_, _ = io.CopyN(io.Discard, response.Body, maxUnreadBytes) // A short body is read only so that the connection can be used again.
 	switch response.StatusCode / 100 {
