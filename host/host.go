@@ -63,7 +63,8 @@ func New(stated Config) (*Host, error) {
 	h.sinks = fold.Sinks{Names: slices.Sorted(maps.Keys(cfg.Sinks)), Pool: cfg.Pool, Serves: h.pools}
 	h.lifetime, h.endLifetime = context.WithCancel(context.Background())
 	h.loops = loop.NewGroup(context.WithValue(context.Background(), hostKey{}, h), cfg.Clock, cfg.Logger, cfg.Store.Durable(), cfg.IdleTimeout)
-	h.source = &stored.Source{Store: cfg.Store, Monitor: monitor{h}}
+	_, observesCommits := cfg.Observer.(CommitObserver)
+	h.source = &stored.Source{Store: cfg.Store, Monitor: monitor{h}, WithSpans: observesCommits || cfg.Tracer != nil}
 	var askText follow.TextAsker
 	if h.abilities.Relay != nil {
 		askText = h.askText

@@ -15,10 +15,12 @@ import (
 	"github.com/refold/refold/projections"
 )
 
-// Source is the sessions of one store. Both of its fields are required.
+// Source is the sessions of one store. It needs a Store and a Monitor.
 type Source struct {
 	Store   eventlog.Store
 	Monitor Monitor
+	// WithSpans says that the Monitor reads [Commit.Spans], which are otherwise left out.
+	WithSpans bool
 }
 
 // Monitor is told what happens to a [Source], from many goroutines. Its methods must not block.

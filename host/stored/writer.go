@@ -20,7 +20,7 @@ type Writer struct {
 
 	source    *Source
 	lister    lister
-	timeline  *projections.Timeline
+	timeline  *projections.Timeline // nil unless the source is WithSpans
 	snapshots snapshots
 }
 
@@ -34,7 +34,14 @@ func (s *Source) Lease(ctx context.Context, id event.ID) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(s.reportCorruption(err), log.Close())
 	}
-	return &Writer{Log: log, State: r.state, Replayed: r.events, source: s, timeline: projections.TimelineOf(r.state), snapshots: r.snapshots}, nil
+	return &Writer{Log: log, State: r.state, Replayed: r.events, source: s, timeline: s.timelineOf(r.state), snapshots: r.snapshots}, nil
+}
+
+func (s *Source) timelineOf(state *fold.State) *projections.Timeline {
+	if !s.WithSpans {
+		return nil
+	}
+	return projections.TimelineOf(state)
 }
 
 // Draft is a session that has yet to be stored.
@@ -62,7 +69,7 @@ func (s *Source) Create(ctx context.Context, id event.ID, draft Draft) (*Writer,
 	if err != nil {
 		return nil, err
 	}
-	w.timeline = projections.TimelineOf(w.State)
+	w.timeline = s.timelineOf(w.State)
 	return w, nil
 }
 
@@ -95,11 +102,18 @@ func (w *Writer) AppendEncoded(events []event.Event, payload []byte, now event.T
 		return err
 	}
 	w.snapshots.grown += len(payload)
+	monitor.Committed(Commit{State: w.State, Events: events, Spans: w.spansEndedBy(events, now), Time: now, Bytes: len(payload)})
+	return nil
+}
+
+func (w *Writer) spansEndedBy(events []event.Event, now event.Time) []projections.Span {
+	if w.timeline == nil {
+		return nil
+	}
 	for _, e := range events {
 		w.timeline.Apply(now, e)
 	}
-	monitor.Committed(Commit{State: w.State, Events: events, Spans: w.timeline.TakeEnded(), Time: now, Bytes: len(payload)})
-	return nil
+	return w.timeline.TakeEnded()
 }
 
 // Confirm makes sure that what was read from the log will last, for a writer that answers from it and appends nothing.
