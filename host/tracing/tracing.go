@@ -109,7 +109,8 @@ func (t *Tracer) Ended(session *fold.Header, spans []projections.Span) {
 		_, sent := t.sending.Start(withID(parent, span.ID()), d.name,
 			trace.WithTimestamp(timeOf(span.Began)), trace.WithSpanKind(d.kind), trace.WithAttributes(d.attributes...))
 		sent.SetStatus(d.status, "")
-		sent.End(trace.WithTimestamp(timeOf(span.Ended)))
+		// Jaeger takes a span of no length for a faulty one.
+		sent.End(trace.WithTimestamp(timeOf(span.Ended).Add(time.Microsecond)))
 	}
 }
 
