@@ -122,6 +122,23 @@ linters:
           deny:
             - { pkg: github.com/refold/refold/host/internal/follow, desc: a search only reads }
             - { pkg: github.com/refold/refold/host/internal/loop, desc: a search only reads }
+        inspector:
+          list-mode: strict
+          files: ["**/host/inspect/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/dustin/go-humanize$
+            - github.com/santhosh-tekuri/jsonschema/v6$
+            - github.com/tidwall/gjson$
+            - github.com/yuin/goldmark
+            - golang.org/x/sync/errgroup$
+            - github.com/refold/refold/eventlog$
+            - github.com/refold/refold/eventlog/event$
+            - github.com/refold/refold/fold$
+            - github.com/refold/refold/host$
+            - github.com/refold/refold/host/archive$
+            - github.com/refold/refold/host/internal/adapter$
+            - github.com/refold/refold/projections$
         adapter:
           list-mode: lax
           files: ["**/host/msp/**", "**/host/acp/**", "**/host/agui/**", "**/host/internal/**", "!$test"]

@@ -31,6 +31,7 @@ var (
 	store     = flag.String("store", "helpdesk-data", "a directory, or a postgres:// URL that several replicas share")
 	modelURL  = flag.String("base-url", "", "a chat-completions endpoint, whose key is REFOLD_API_KEY (default: a scripted model)")
 	modelName = flag.String("model", "", "the model to call there")
+	demo      = flag.Bool("demo", false, "start some conversations, and print a link to the inspector that needs no proxy")
 )
 
 func main() {
@@ -76,6 +77,9 @@ func run(pay payments) (err error) {
 		return err
 	}
 	handler, err := routes(h)
+	if err == nil && *demo {
+		handler, err = startDemo(ctx, h, handler, listener.Addr())
+	}
 	if err != nil {
 		return errors.Join(err, h.Close(ctx))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/agui"
+	"github.com/refold/refold/host/inspect"
 )
 
 // routes serves the customers' chat under /agui, and the rest to staff.
@@ -21,8 +22,13 @@ func routes(h *host.Host) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	inspector, err := inspect.New(h, inspect.Config{Viewer: staffViewer})
+	if err != nil {
+		return nil, err
+	}
 	mux := http.NewServeMux()
 	mux.Handle("/", chat)
+	mux.Handle("/inspect/", http.StripPrefix("/inspect", inspector))
 	mux.Handle("GET /inbox", forStaff(h, inbox))
 	mux.Handle("GET /search", forStaff(h, search))
 	mux.Handle("POST /sessions/{session}/decision", forStaff(h, decide))
@@ -39,6 +45,15 @@ func customerLabels(r *http.Request) (host.Labels, error) {
 		return nil, errors.New("the headers X-Tenant and X-Customer are required")
 	}
 	return host.Labels{"tenant": tenant, "customer": customer}, nil
+}
+
+// staffViewer shows a member of staff their own tenant's sessions in the inspector.
+func staffViewer(r *http.Request) (inspect.Viewer, error) {
+	tenant, name := r.Header.Get("X-Tenant"), r.Header.Get("X-Staff")
+	if tenant == "" || name == "" {
+		return inspect.Viewer{}, errors.New("the headers X-Tenant and X-Staff are required")
+	}
+	return inspect.Viewer{Name: name, Labels: host.Labels{"tenant": tenant}, MayAct: true}, nil
 }
 
 // staffRequest is a request from a member of a tenant's staff.

@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"log"
@@ -31,11 +32,16 @@ var (
 	modelName    = flag.String("model", "", "the model to call there")
 	fallbackURL  = flag.String("fallback-url", "", "the endpoint for when that is down, whose key is FALLBACK_API_KEY (default: a scripted model)")
 	fallbackName = flag.String("fallback-model", "", "the model to call there")
+	demo         = flag.Bool("demo", false, "open two incidents to look at in the inspector; ONCALL_TOKEN may then be unset")
 )
 
 func main() {
 	flag.Parse()
-	if err := run(offlinePlatform{}); err != nil {
+	var p platform = offlinePlatform{}
+	if *demo {
+		p = demoPlatform{}
+	}
+	if err := run(p); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -61,6 +67,9 @@ func run(p platform) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	token := os.Getenv("ONCALL_TOKEN")
+	if token == "" && *demo {
+		token = rand.Text()
+	}
 	if token == "" {
 		return errors.New("set ONCALL_TOKEN to a long random value, which callers send as a bearer token")
 	}
@@ -83,6 +92,13 @@ func run(p platform) (err error) {
 	if err != nil {
 		return err
 	}
+	handler, err := withInspector(h, routes(h, token), listener.Addr())
+	if err == nil && *demo {
+		err = raiseDemoAlerts(ctx, h)
+	}
+	if err != nil {
+		return errors.Join(err, h.Close(ctx))
+	}
 	log.Printf("listening on http://%s", listener.Addr())
-	return agui.Serve(ctx, h, listener, routes(h, token))
+	return agui.Serve(ctx, h, listener, handler)
 }

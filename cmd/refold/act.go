@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -61,7 +62,7 @@ func (f actionFlags) act(ctx context.Context, a *app, do func(*action) (actionRe
 	if err != nil {
 		return err
 	}
-	result, err := do(&action{app: a, host: st, view: view, by: f.person()})
+	result, err := do(&action{app: a, host: st, view: view, by: cmp.Or(f.By, userName())})
 	if err != nil {
 		return err
 	}
@@ -82,10 +83,7 @@ func (f actionFlags) act(ctx context.Context, a *app, do func(*action) (actionRe
 	return err
 }
 
-func (f actionFlags) person() string {
-	if f.By != "" {
-		return f.By
-	}
+func userName() string {
 	if current, err := user.Current(); err == nil {
 		return current.Username
 	}

@@ -25,6 +25,7 @@ type cli struct {
 	Serve    serveCmd    `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
 	ACP      acpCmd      `cmd:"" name:"acp" help:"Serve the Agent Client Protocol to an editor, on stdio."`
 	Run      runCmd      `cmd:"" help:"Run one turn and print the answer."`
+	UI       uiCmd       `cmd:"" name:"ui" help:"Serve the inspector: web pages of the sessions, and of what needs a person."`
 	Ls       lsCmd       `cmd:"" help:"List stored sessions, newest first."`
 	Show     showCmd     `cmd:"" help:"Print a session's transcript."`
 	Events   eventsCmd   `cmd:"" help:"Print a session's raw events."`

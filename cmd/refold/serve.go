@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/inspect"
 	"github.com/refold/refold/host/metrics"
 	"github.com/refold/refold/host/msp"
 )
@@ -21,6 +23,7 @@ type serveCmd struct {
 	AllowOrigin []originValue      `setting:"" placeholder:"ORIGIN" help:"Web pages that may call --listen http://…, such as https://app.example.com. Default: none."`
 	LabelHeader []labelHeaderValue `setting:"" placeholder:"KEY=HEADER" help:"Give each caller of --listen http://… its own threads, labelled with a header that your proxy sets, such as tenant=X-Tenant. A request without it is refused."`
 	MetricsAddr addressValue       `setting:"" placeholder:"[HOST:]PORT" help:"Serve Prometheus metrics at /metrics. A bare port binds loopback."`
+	UIAddr      addressValue       `setting:"" name:"ui-addr" placeholder:"[HOST:]PORT" help:"Serve the inspector, and print its link on stderr. A bare port binds loopback."`
 	IdleTimeout durationValue      `setting:"" default:"5m" help:"Unload a session that has had no subscriber and no work for this long. 0 is never."`
 	Pool        string             `setting:"" placeholder:"NAME" help:"Join the hosts of this name, which have the same model and tools. Each carries on the turns that another leaves unfinished. Default with --listen: the hosts that have the same config, MCP and instructions files."`
 	Adopt       []string           `setting:"" placeholder:"POOL" help:"Also carry on the turns of this pool, as after a rename. Can be repeated."`
@@ -68,6 +71,13 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		}
 		defer server.Close()
 	}
+	var site *inspectorSite
+	if c.UIAddr != "" {
+		if site, err = listenForInspector(ctx, string(c.UIAddr), "--ui-addr"); err != nil {
+			return err
+		}
+		defer site.close()
+	}
 	listener, err := c.Listen.open(ctx)
 	if err != nil {
 		return err
@@ -86,6 +96,13 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	}
 	if m != nil {
 		m.Host(h)
+	}
+	if site != nil {
+		link, err := site.serve(a, h, inspect.Viewer{Name: userName(), MayAct: true})
+		if err != nil {
+			return errors.Join(err, h.Close(ctx))
+		}
+		a.notef("the inspector is at %s", link)
 	}
 
 	switch {

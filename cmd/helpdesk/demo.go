@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/inspect"
+)
+
+// startDemo has some customers write in, and prints a link to the inspector. For whoever opens that, the handler that it returns plays the proxy.
+func startDemo(ctx context.Context, h *host.Host, service http.Handler, address net.Addr) (http.Handler, error) {
+	for _, chat := range []struct{ customer, text string }{
+		{"ada", "Where are my orders A1 and A2?"},
+		{"ada", "The kettle of order A1 came broken. I want a refund."},
+		{"bob", "Please refund B1, since the toaster smokes."},
+	} {
+		start := host.StartOptions{Labels: host.Labels{"tenant": "north", "customer": chat.customer}}
+		start.Command = host.CommandID("demo", chat.text) // so that a restart makes no second one
+		session, err := h.Create(ctx, start)
+		if err == nil {
+			_, err = h.Submit(ctx, session, host.CommandID("demo prompt"), host.StartTurn{Input: host.Input{Text: chat.text}})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	asStaff, link := inspect.BehindLink(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set("X-Tenant", "north")
+		r.Header.Set("X-Staff", "demo")
+		service.ServeHTTP(w, r)
+	}), address, "/inspect/")
+	fmt.Println(link)
+	mux := http.NewServeMux()
+	mux.Handle("/", service)
+	mux.Handle("/inspect/", asStaff)
+	return mux, nil
+}
