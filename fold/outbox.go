@@ -42,14 +42,19 @@ func (h *Header) TopicOf(e event.Event) (topic Topic, turn event.ID) {
 			return QuestionAsked, e.Turn
 		}
 	case *event.ItemEnded:
-		// A child that was stopped tells of its own calls.
-		if isStoppedChild := e.Unsettled && e.Call != nil && e.Call.Child != ""; e.OutcomeUnknown && !isStoppedChild {
+		if LeavesOutcomeUnknown(e) {
 			return CallUnknown, e.Turn
 		}
 	case *event.Custom:
 		return CustomRecorded, event.ID{}
 	}
 	return "", event.ID{}
+}
+
+// LeavesOutcomeUnknown reports whether a call has ended that may have had an effect. A stopped
+// child is no such call: it has none of its own, and its calls are reported where they end.
+func LeavesOutcomeUnknown(item *event.ItemEnded) bool {
+	return item.OutcomeUnknown && item.Call != nil && (item.Call.Child == "" || !item.Unsettled)
 }
 
 // Feed is what a session owes one sink.

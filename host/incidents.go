@@ -35,7 +35,7 @@ func (h *Host) logIncident(commit stored.Commit, e event.Event) {
 			warn("a turn is taken over from a host that died", slog.Any("turn", e.Turn))
 		}
 	case *event.ItemEnded:
-		if leavesOutcomeUnknown(e) {
+		if fold.LeavesOutcomeUnknown(e) {
 			warn("a call's outcome is unknown", slog.Any("call", e.ID), slog.String("tool", e.Call.Tool))
 		}
 	case *event.ApprovalResolved:
@@ -61,12 +61,6 @@ func kindOfFailure(ended *event.TurnEnded) string {
 		return string(ended.Error.Kind)
 	}
 	return ended.Reason
-}
-
-// leavesOutcomeUnknown reports whether a call has ended that may have had an effect. A stopped
-// child is no such call: it has none of its own, and its calls are reported where they end.
-func leavesOutcomeUnknown(item *event.ItemEnded) bool {
-	return item.OutcomeUnknown && item.Call != nil && (item.Call.Child == "" || !item.Unsettled)
 }
 
 // isFirstLongRetry reports whether a wait is the first after the quick attempts, or is a long one among those.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host/stored"
 )
 
@@ -93,7 +94,7 @@ func (m monitor) Committed(commit stored.Commit) {
 				h.recoveryObserver().TookOver()
 			}
 		case *event.ItemEnded:
-			if leavesOutcomeUnknown(e) {
+			if fold.LeavesOutcomeUnknown(e) {
 				h.recoveryObserver().OutcomeUnknown()
 			}
 			if e.Type == event.Compaction {
