@@ -12,9 +12,10 @@ const clientInfo = { name: "refold_test", version: "1.0.0" };
 const say = (text) => ({ input: [{ type: "text", text }] });
 const mint = createUuidV7Mint();
 
-function home(t) {
+function home() {
   const dir = fs.mkdtempSync(path.join(os.tmpdir(), "refold-"));
-  t.after(() => fs.rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
+  // A test's own hooks run in order, so one that was added here would race the host that a later one stops.
+  process.once("exit", () => fs.rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
   return { PATH: process.env.PATH, HOME: dir };
 }
 
@@ -39,7 +40,7 @@ async function complete(session, text) {
 }
 
 test("a session survives kill -9", async (t) => {
-  const env = home(t);
+  const env = home();
   const first = await connect(t, env, process.env.REFOLD, "serve");
   const session = await first.client.startSession();
   await complete(session, "before the kill");
@@ -55,7 +56,7 @@ test("a session survives kill -9", async (t) => {
 });
 
 test("a command retried after a kill gets its first answer and runs once", async (t) => {
-  const env = home(t);
+  const env = home();
   const [sessionId, commandId] = [mint(), mint()];
   const attempt = async (open) => {
     const { pid, options } = reporting(env, process.env.REFOLD, "serve");
@@ -72,7 +73,7 @@ test("a command retried after a kill gets its first answer and runs once", async
 });
 
 test("the client knows an ephemeral host, which leaves no file", async (t) => {
-  const env = home(t);
+  const env = home();
   const { client } = await connect(t, env, process.env.REFOLD, "serve", "--no-session-log");
   assert.equal(client.durability.kind, "ephemeral");
   await complete(await client.startSession(), "private");
@@ -81,7 +82,7 @@ test("the client knows an ephemeral host, which leaves no file", async (t) => {
 });
 
 test("gap fill ends with the same items as a client that kept up", async (t) => {
-  const env = home(t);
+  const env = home();
   const socket = path.join(env.HOME, "s");
   const host = spawn(process.env.REFOLD, ["serve", "--listen", `unix:${socket}`], { env });
   t.after(() => host.kill("SIGKILL"));
@@ -119,7 +120,7 @@ async function serve(t, env, ...flags) {
 }
 
 test("a session that one host has left opens on another, with a new model", async (t) => {
-  const env = home(t);
+  const env = home();
   const { client } = await connect(t, env, process.env.REFOLD, "serve");
   const session = await client.startSession({ config: { developerPrompt: "Be brief." } });
   await complete(session, "here");
@@ -137,7 +138,7 @@ test("a session that one host has left opens on another, with a new model", asyn
 // The next two follow the start-up of two published clients, which choose the command line themselves.
 
 test("t3code's start-up works with the documented settings", async (t) => {
-  const env = { ...home(t), REFOLD_PROVIDER: "meta", REFOLD_APPROVAL_CEILING: "allowAll" };
+  const env = { ...home(), REFOLD_PROVIDER: "meta", REFOLD_APPROVAL_CEILING: "allowAll" };
   const { connection, next } = await serve(t, env, "--disable-sandbox", "-c", "some.key=value");
   const catalog = await connection.request("model/list", {});
   assert.deepEqual([catalog.providerId, catalog.models[0].variants], ["meta", []]);
@@ -150,7 +151,7 @@ test("t3code's start-up works with the documented settings", async (t) => {
 });
 
 test("muse-code-acp's start-up works with the documented settings", async (t) => {
-  const env = { ...home(t), REFOLD_APPROVAL_MODE: "onRequest" };
+  const env = { ...home(), REFOLD_APPROVAL_MODE: "onRequest" };
   assert.match(execFileSync(process.env.REFOLD, ["--version"], { env, encoding: "utf8" }), /\d+\.\d+\.\d+/);
   const help = execFileSync(process.env.REFOLD, ["serve", "--help"], { env, encoding: "utf8" });
   for (const flag of ["--sandbox-network", "--disable-sandbox", "--disable-write", "--disable-shell", "--trust-workspace"]) assert.ok(help.includes(flag), flag);
