@@ -36,9 +36,8 @@ var (
 	ephemeral   = &contender{"Refold, ephemeral", bench.Ephemeral}
 
 	peers = []*contender{sqlite, grouped, bolt, pebbleDB, largePebble}
-	// charted do the same work at the same durability, in the caller's process.
-	charted    = slices.Concat([]*contender{refold}, peers, []*contender{floor, jsonLines})
-	contenders = slices.Concat(charted, []*contender{stdio, ephemeral})
+	// bounds show what the disk allows, and what an interface or durability costs.
+	bounds = []*contender{floor, jsonLines, stdio, ephemeral}
 
 	slowRefold  = &contender{refold.name, cloudSync.openRefold}
 	slowGrouped = &contender{grouped.name, cloudSync.openGroupedSQLite}
@@ -107,53 +106,71 @@ func (t ackTable) fastest(shape bench.Shape, among []*contender) *contender {
 	return slices.MaxFunc(measured, func(a, b *contender) int { return cmp.Compare(t[shape][a].rate.median(), t[shape][b].rate.median()) })
 }
 
-func (s *suite) measureAcks() (err error) {
-	s.acks, err = s.measureStores(contenders, s.rounds)
+func (s *suite) measureAcks() error {
+	stores := append([]*contender{refold}, peers...)
+	table, err := s.measureStores(stores, s.rounds)
 	if err != nil {
 		return err
 	}
-	for i, bound := range []float64{1.1, 1.4, 1, 1} {
-		shape := shapes[i]
-		s.compareAcks(s.acks, "Acks a second", shape, refold, s.acks.fastest(shape, peers), atLeast(bound))
+	for _, shape := range shapes {
+		s.compareAcks(table, "Acks a second", shape, refold, table.fastest(shape, peers))
 	}
-	for _, peer := range []*contender{pebbleDB, largePebble} {
-		if ours, theirs := s.acks[many][refold], s.acks[many][peer]; ours != nil && theirs != nil {
-			s.compare("p99 of an ack, 256 sessions: Refold against "+peer.name, duration, ours.p99, theirs.p99, atMost(1.5))
+	if peer := table.fastest(many, peers); peer != nil && table[many][refold] != nil {
+		s.compare("p99 of an ack, "+shapeName(many)+": Refold against "+peer.name, duration, table[many][refold].p99, table[many][peer].p99)
+	}
+	s.addAckRows(acksTable, table, stores, rateAndLatency)
+	s.addAckRows(diskUseTable, table, stores, func(a *acks) string { return byteSize(a.bytesPerAck.median()) })
+	s.addAckRows(journalTable, table, []*contender{refold}, func(a *acks) string { return figure(a.journalLaps.median()) })
+	s.charts["acks"] = table.chart(stores)
+	return nil
+}
+
+// chart has a panel for each shape.
+func (t ackTable) chart(stores []*contender) chart {
+	c := chart{title: fmt.Sprintf("Durable acks a second, %d-byte commands", bench.CommandBytes)}
+	for _, shape := range shapes {
+		p := panel{title: shapeName(shape)}
+		for _, store := range stores {
+			if a := t[shape][store]; a != nil {
+				p.bars = append(p.bars, bar{store.name, a.rate.median()})
+			}
 		}
+		c.panels = append(c.panels, p)
 	}
-	for _, target := range []struct {
-		shape bench.Shape
-		a, b  *contender
-		bound float64
-	}{
-		{alone, refold, floor, 0.8}, {some, refold, floor, 0.5}, {many, refold, floor, 0.5},
-		{some, refold, sqlite, 3}, {many, refold, sqlite, 3}, {pipelined, refold, sqlite, 8},
-		{pipelined, stdio, refold, 0.3}, {alone, ephemeral, refold, 5},
-	} {
-		s.compareAcks(s.acks, "Acks a second", target.shape, target.a, target.b, atLeast(target.bound))
+	return c
+}
+
+func (s *suite) measureAckBounds() error {
+	stores := append([]*contender{refold}, bounds...)
+	table, err := s.measureStores(stores, s.rounds)
+	if err != nil {
+		return err
 	}
-	s.addAckRows(acksTable, s.acks, contenders, rateAndLatency)
-	s.addAckRows(diskUseTable, s.acks, charted, func(a *acks) string { return byteSize(a.bytesPerAck.median()) })
-	s.addAckRows(journalTable, s.acks, []*contender{refold}, func(a *acks) string { return figure(a.journalLaps.median()) })
+	for _, shape := range shapes {
+		s.compareAcks(table, "Acks a second", shape, refold, floor)
+	}
+	s.compareAcks(table, "Acks a second", pipelined, stdio, refold)
+	s.compareAcks(table, "Acks a second", alone, ephemeral, refold)
+	s.addAckRows(ackBoundsTable, table, stores, rateAndLatency)
 	return nil
 }
 
 func (s *suite) measureSlowAcks() error {
 	stores := append([]*contender{slowRefold}, slowPeers...)
-	table, err := s.measureStores(stores, min(s.rounds, 3))
+	table, err := s.measureStores(stores, s.rounds)
 	if err != nil {
 		return err
 	}
 	for _, shape := range shapes {
-		s.compareAcks(table, "Acks a second with 2 ms added to each sync", shape, slowRefold, table.fastest(shape, slowPeers), goal{})
+		s.compareAcks(table, "Acks a second "+withSlowSyncs, shape, slowRefold, table.fastest(shape, slowPeers))
 	}
 	s.addAckRows(slowAcksTable, table, stores, rateAndLatency)
 	return nil
 }
 
-func (s *suite) compareAcks(t ackTable, what string, shape bench.Shape, a, b *contender, goal goal) {
+func (s *suite) compareAcks(t ackTable, what string, shape bench.Shape, a, b *contender) {
 	if t[shape][a] != nil && t[shape][b] != nil {
-		s.compare(fmt.Sprintf("%s, %s: %s against %s", what, shapeName(shape), a.name, b.name), perSecond, t[shape][a].rate, t[shape][b].rate, goal)
+		s.compare(fmt.Sprintf("%s, %s: %s against %s", what, shapeName(shape), a.name, b.name), perSecond, t[shape][a].rate, t[shape][b].rate)
 	}
 }
 
@@ -259,6 +276,6 @@ func (s *suite) measureEviction() error {
 		before = append(before, filling)
 		after = append(after, evicting)
 	}
-	s.compare("Ephemeral acks a second: after eviction begins against before", perSecond, after, before, atLeast(1))
+	s.compare("Ephemeral acks a second: after eviction begins against before", perSecond, after, before)
 	return nil
 }

@@ -93,7 +93,7 @@ func (s *suite) measureLargePrompts() error {
 	}
 	for _, server := range promptServers {
 		if server != goPrompts && seconds[server] != nil && seconds[goPrompts] != nil {
-			s.compare(fmt.Sprintf("%s, the server's CPU: %s against %s", load, server.name, goPrompts.name), duration, seconds[server], seconds[goPrompts], atMost(2))
+			s.compare(fmt.Sprintf("%s, the server's CPU: %s against %s", load, server.name, goPrompts.name), duration, seconds[server], seconds[goPrompts])
 		}
 	}
 	return nil

@@ -60,6 +60,6 @@ func (s *suite) compareSessionLengths(where string, runtime agentRuntime) error 
 		early = append(early, earlyTotal.Seconds()/calls)
 	}
 	measure := fmt.Sprintf("A model call %s: from turn %s against from turn %d", where, count(s.longSession), shortSessionTurns)
-	s.compare(measure, duration, late, early, atMost(2))
+	s.compare(measure, duration, late, early)
 	return nil
 }

@@ -1,11 +1,9 @@
 // Command peers measures Refold beside the stores and agent runtimes that people use
-// instead, and prints the tables of docs/performance.md. It needs Linux, a C compiler, npm and user namespaces.
+// instead, and prints the tables of docs/performance.md. It needs Linux, a C compiler, npm, strace and user namespaces.
 //
-//	go run -C bench/peers . -chart ../../docs/performance.svg
+//	go run -C bench/peers . -only turns -page ../../docs/performance.md
 //	go run -C bench/peers . -only crash
 //	go run -C bench/peers . -only acks -rows '^256.*/Refold$' -cpuprofile cpu.out
-//
-// A missed target is reported and is no error.
 package main
 
 import (
@@ -34,9 +32,11 @@ type part struct {
 
 var parts = []part{
 	{name: "acks", measure: (*suite).measureAcks},
-	{name: "slow-sync", measure: (*suite).measureSlowSyncs},
+	{name: "ack-bounds", measure: (*suite).measureAckBounds},
+	{name: "slow-acks", measure: (*suite).measureSlowAcks},
 	{name: "pause", measure: (*suite).measurePause},
 	{name: "turns", measure: (*suite).measureTurns},
+	{name: "slow-turns", measure: (*suite).measureSlowTurns},
 	{name: "long-session", measure: (*suite).measureLongSession},
 	{name: "spawn", measure: (*suite).measureSpawn, needsBinary: true},
 	{name: "postgres", measure: (*suite).measurePostgres},
@@ -58,7 +58,7 @@ var parts = []part{
 var (
 	quickFlag    = flag.Bool("quick", false, "run every workload once, too small for its figures to mean anything")
 	dirFlag      = flag.String("dir", "/var/tmp", "a `directory` on the disk to measure; needs 2 GB for the length of the run")
-	chartFlag    = flag.String("chart", "", "write the chart of acks to this SVG `file`")
+	pageFlag     = flag.String("page", "", "put the tables into this Markdown `file`, and the charts beside it")
 	onlyFlag     = flag.String("only", "", "run only these `parts`, with commas between: "+partNames())
 	rowsFlag     = flag.String("rows", "", "of acks, turns, timers, crashes, streams and large prompts, run only those whose \"load/store\" matches this `regexp`, such as '^16 .*/(Refold|Pebble)$'")
 	roundsFlag   = flag.Int("rounds", 0, "the `number` of rounds (default 5)")
@@ -122,10 +122,10 @@ func run() (err error) {
 	err = profiled(*profileFlag, func() error { return s.measure(chosen) })
 	fmt.Println(describeMachine(disk))
 	s.print(os.Stdout)
-	if *chartFlag == "" || s.acks == nil {
+	if *pageFlag == "" || err != nil {
 		return err
 	}
-	return errors.Join(err, os.WriteFile(*chartFlag, s.acks.chart(), 0o644))
+	return s.updatePage(*pageFlag)
 }
 
 func chooseParts(names string) ([]part, error) {
@@ -148,10 +148,10 @@ func suiteFromFlags() (*suite, error) {
 	if err != nil {
 		return nil, fmt.Errorf("-rows: %w", err)
 	}
-	if *rowsFlag != "" && *chartFlag != "" {
-		return nil, errors.New("the chart needs every store: leave out -rows or -chart")
+	if *pageFlag != "" && *quickFlag {
+		return nil, errors.New("the figures of a quick run mean nothing: leave out -page or -quick")
 	}
-	s := &suite{scale: full, filter: filter, released: *releasedFlag, rows: map[*table][][]string{}}
+	s := &suite{scale: full, filter: filter, released: *releasedFlag, rows: map[*table][][]string{}, charts: map[string]chart{}}
 	if *quickFlag {
 		s.scale = quick
 	}
@@ -186,6 +186,7 @@ func (s *suite) measure(chosen []part) (err error) {
 		}
 	}
 	for _, p := range chosen {
+		s.ratios = ratiosOf(p)
 		took, err := timed(func() error { return p.measure(s) })
 		if err := errors.Join(err, s.stopped()); err != nil {
 			return fmt.Errorf("%s: %w", p.name, err)

@@ -7,16 +7,12 @@ import (
 )
 
 func (s *suite) measureIdle() error {
-	const allowance = 100 << 20
 	stored, err := s.fill(s.sessions, bench.EventsIn100KB, bench.Closed)
 	if err != nil {
 		return err
 	}
 	memory, err := s.binary.Idle(stored)
-	s.addRow(targetsTable,
-		fmt.Sprintf("Resident memory, %s idle loaded sessions of 100 KB", count(s.sessions)),
-		mebibytes(memory.Now), "", "at most "+mebibytes(allowance), verdict(memory.Now <= allowance),
-	)
+	s.addRow(idleTable, count(s.sessions), mebibytes(memory.Now))
 	return err
 }
 
@@ -32,7 +28,7 @@ func (s *suite) measureFloods() error {
 		}
 		s.addRow(floodTable,
 			mebibytes(f.Limit), fmt.Sprintf("%d KiB", f.PromptBytes>>10), sessions, count(f.InFlight), fmt.Sprintf("%.0f%%", 100*result.Refused),
-			mebibytes(result.Peak), "under "+mebibytes(f.Allowance()), verdict(result.Peak < f.Allowance()),
+			mebibytes(result.Peak),
 		)
 	}
 	return nil

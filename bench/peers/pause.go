@@ -56,7 +56,7 @@ func (s *suite) comparePausedSessions(dir string, runtime *refoldAgent) error {
 		}
 	}
 	measure := fmt.Sprintf("An ack after %g idle seconds: a nearly full segment against a fresh session", s.pause.Seconds())
-	return s.race(measure, pairs, ackOfNext(full), ackOfNext(fresh), atMost(1.5))
+	return s.race(measure, pairs, ackOfNext(full), ackOfNext(fresh))
 }
 
 // fillSegment returns a new session whose first segment is nearly full.

@@ -39,22 +39,19 @@ func (s *suite) measurePostgres() (err error) {
 
 	// A run lasts a second, because that is how often a busy session's row moves in Refold's indexes.
 	longer := *s
-	longer.load = s.longLoad / 2
+	longer.load = s.longLoad
 
-	for _, measure := range []struct {
-		shape bench.Shape
-		goal  goal
-	}{{alone, atLeast(0.8)}, {some, goal{}}, {many, atLeast(3)}} {
+	for _, shape := range []bench.Shape{alone, some, many} {
 		var rates [2]samples
 		for round := range s.rounds {
 			for turn := range pair {
 				i := (turn + round) % len(pair)
-				if !s.selects(shapeName(measure.shape), pair[i].name) {
+				if !s.selects(shapeName(shape), pair[i].name) {
 					continue
 				}
-				result, err := longer.drive(pair[i], measure.shape)
+				result, err := longer.drive(pair[i], shape)
 				if err := errors.Join(err, s.stopped()); err != nil {
-					return fmt.Errorf("%s, %s: %w", pair[i].name, shapeName(measure.shape), err)
+					return fmt.Errorf("%s, %s: %w", pair[i].name, shapeName(shape), err)
 				}
 				rates[i] = append(rates[i], result.Rate())
 			}
@@ -62,8 +59,8 @@ func (s *suite) measurePostgres() (err error) {
 		if rates[0] == nil || rates[1] == nil {
 			continue
 		}
-		name := fmt.Sprintf("Acks a second on PostgreSQL, %s: %s against %s", shapeName(measure.shape), pair[0].name, pair[1].name)
-		s.compare(name, perSecond, rates[0], rates[1], measure.goal)
+		name := fmt.Sprintf("Acks a second on PostgreSQL, %s: %s against %s", shapeName(shape), pair[0].name, pair[1].name)
+		s.compare(name, perSecond, rates[0], rates[1])
 	}
 	return nil
 }

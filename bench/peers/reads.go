@@ -49,14 +49,13 @@ func (s *suite) measureLongLog() error {
 		measure string
 		rounds  int
 		a, b    timing
-		goal    goal
 	}{
-		{"Reading " + events + ": decoding JSON Lines against a full replay and fold", s.rounds, decode, long.Replay, atLeast(4)},
-		{"A page of 100 from the middle: " + sizes, 4*s.rounds + 1, on(long, s.binary.Page), on(short, s.binary.Page), atMost(3)},
-		{"Spawn to resume ack: " + sizes, 4*s.rounds + 1, on(long, s.binary.Resume), on(short, s.binary.Resume), atMost(3)},
-		{"Spawn to resume ack after a kill, " + events + ", against a full replay", s.rounds, resumeKilled, long.Replay, atMost(0.25)},
+		{"Reading " + events + ": decoding JSON Lines against a full replay and fold", s.rounds, decode, long.Replay},
+		{"A page of 100 from the middle: " + sizes, 4*s.rounds + 1, on(long, s.binary.Page), on(short, s.binary.Page)},
+		{"Spawn to resume ack: " + sizes, 4*s.rounds + 1, on(long, s.binary.Resume), on(short, s.binary.Resume)},
+		{"Spawn to resume ack after a kill, " + events + ", against a full replay", s.rounds, resumeKilled, long.Replay},
 	} {
-		if err := s.race(r.measure, r.rounds, r.a, r.b, r.goal); err != nil {
+		if err := s.race(r.measure, r.rounds, r.a, r.b); err != nil {
 			return err
 		}
 	}
@@ -78,7 +77,7 @@ func (s *suite) measureLists() error {
 		if ending == bench.Killed {
 			measure += ", all crashed"
 		}
-		if err := s.race(measure, s.rounds+2, on(large, s.binary.List), on(small, s.binary.List), atMost(3)); err != nil {
+		if err := s.race(measure, s.rounds+2, on(large, s.binary.List), on(small, s.binary.List)); err != nil {
 			return err
 		}
 	}

@@ -25,38 +25,11 @@ func (s samples) over(base samples) samples {
 	return ratios
 }
 
-// goal is a bound on a ratio. The zero value is none.
-type goal struct {
-	text string
-	met  func(ratio float64) bool
-}
-
-func atLeast(bound float64) goal {
-	return goal{fmt.Sprintf("at least %gx", bound), func(ratio float64) bool { return ratio >= bound }}
-}
-
-func atMost(bound float64) goal {
-	return goal{fmt.Sprintf("at most %gx", bound), func(ratio float64) bool { return ratio <= bound }}
-}
-
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "**missed**"
-}
-
-// compare adds the ratio of a to b to the table of targets.
-func (s *suite) compare(measure string, unit func(float64) string, a, b samples, goal goal) {
+// compare adds the ratio of a to b to the table of the part that is running.
+func (s *suite) compare(measure string, unit func(float64) string, a, b samples) {
 	ratios := a.over(b)
-	row := []string{
-		measure, unit(a.median()) + " / " + unit(b.median()),
-		fmt.Sprintf("**%sx** (%s to %s)", figure(ratios.median()), figure(slices.Min(ratios)), figure(slices.Max(ratios))), "none", "",
-	}
-	if goal.met != nil {
-		row[3], row[4] = goal.text, verdict(goal.met(ratios.median()))
-	}
-	s.addRow(targetsTable, row...)
+	s.addRow(s.ratios, measure, unit(a.median())+" / "+unit(b.median()),
+		fmt.Sprintf("**%sx** (%s to %s)", figure(ratios.median()), figure(slices.Min(ratios)), figure(slices.Max(ratios))))
 }
 
 // figure returns three digits of x, or two decimals if it is below one.
@@ -92,17 +65,17 @@ type table struct {
 }
 
 var (
-	targetsTable  = &table{"Targets", []string{"Measure", "Medians", "Ratio (range)", "Target", ""}}
-	acksTable     = tableByShape("Acks", "Acks a second (p50, p99)")
-	slowAcksTable = tableByShape("Acks with 2 ms added to each sync", "Acks a second (p50, p99)")
-	diskUseTable  = tableByShape("Disk use", "Disk for each ack")
-	journalTable  = tableByShape("The journal", "Times filled in a run")
-	turnsTable    = &table{"Whole turns", []string{"Load", "Runtime", "Turns a second", "Disk for each turn"}}
-	crashTable    = &table{"A failure just after a payment", []string{"Failure", "Runtime", "Payments", "The turn finished", "Unasked", "Payments once the request is sent again"}}
-	featuresTable = &table{"Features, in milliseconds: small / large", append([]string{"Store", "Interface"}, featureNames...)}
-	floodTable    = &table{"Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident", "Target", ""}}
-
-	tables = []*table{targetsTable, acksTable, slowAcksTable, diskUseTable, journalTable, turnsTable, streamsTable, firstTokenTable, crashTable, featuresTable, floodTable}
+	acksTable      = tableByShape("Acks", "Acks a second (p50, p99)")
+	ackBoundsTable = tableByShape("Bounds on acks", "Acks a second (p50, p99)")
+	slowAcksTable  = tableByShape("Acks "+withSlowSyncs, "Acks a second (p50, p99)")
+	diskUseTable   = tableByShape("Disk use", "Disk for each ack")
+	journalTable   = tableByShape("The journal", "Times filled in a run")
+	turnsTable     = &table{"Whole turns", []string{"Where", "Load", "Runtime", "Turns a second"}}
+	turnDiskTable  = &table{"Disk use of turns", []string{"Load", "Runtime", "Disk for each turn"}}
+	crashTable     = &table{"A failure just after a payment", []string{"Failure", "Runtime", "Payments", "The turn finished", "Unasked", "Payments once the request is sent again"}}
+	featuresTable  = &table{"Features, in milliseconds: small / large", append([]string{"Store", "Interface"}, featureNames...)}
+	floodTable     = &table{"Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident"}}
+	idleTable      = &table{"Idle memory", []string{"Loaded sessions of 100 KB", "Resident"}}
 )
 
 func tableByShape(title, corner string) *table {
@@ -113,18 +86,30 @@ func tableByShape(title, corner string) *table {
 	return &table{title, header}
 }
 
-func (s *suite) addRow(to *table, cells ...string) { s.rows[to] = append(s.rows[to], cells) }
+var ratiosHeader = []string{"Measure", "Medians", "Ratio (range)"}
 
-// print writes each table that has rows, as Markdown.
-func (s *suite) print(w io.Writer) {
-	for _, t := range tables {
-		if len(s.rows[t]) == 0 {
-			continue
-		}
-		fmt.Fprintf(w, "\n## %s\n\n", t.title)
-		rule := slices.Repeat([]string{"---"}, len(t.header))
-		for _, row := range slices.Concat([][]string{t.header, rule}, s.rows[t]) {
-			fmt.Fprintf(w, "| %s |\n", strings.Join(row, " | "))
-		}
+func ratiosOf(p part) *table { return &table{"Ratios: " + p.name, ratiosHeader} }
+
+func (t *table) hasRatios() bool { return slices.Equal(t.header, ratiosHeader) }
+
+func (s *suite) addRow(to *table, cells ...string) {
+	if s.rows[to] == nil {
+		s.tables = append(s.tables, to)
 	}
+	s.rows[to] = append(s.rows[to], cells)
+}
+
+func (s *suite) print(w io.Writer) {
+	for _, t := range s.tables {
+		fmt.Fprintf(w, "\n## %s\n\n%s", t.title, t.markdown(s.rows[t]))
+	}
+}
+
+func (t *table) markdown(rows [][]string) string {
+	var text strings.Builder
+	rule := slices.Repeat([]string{"---"}, len(t.header))
+	for _, row := range slices.Concat([][]string{t.header, rule}, rows) {
+		fmt.Fprintf(&text, "| %s |\n", strings.Join(row, " | "))
+	}
+	return text.String()
 }

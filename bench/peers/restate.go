@@ -26,9 +26,9 @@ type restateAgent struct {
 	client  *ingress.Client
 }
 
-func openRestate(dir string, s *script) (agentRuntime, error) {
+func (d syncDelay) openRestate(dir string, s *script) (agentRuntime, error) {
 	r := &restateAgent{script: s}
-	if err := r.start(dir); err != nil {
+	if err := r.start(dir, d); err != nil {
 		return nil, err
 	}
 	if err := untilReady(r.server.register); err != nil {
@@ -40,7 +40,7 @@ func openRestate(dir string, s *script) (agentRuntime, error) {
 	return r, nil
 }
 
-func (r *restateAgent) start(dir string) error {
+func (r *restateAgent) start(dir string, delay syncDelay) error {
 	ping := func(restate.ObjectSharedContext, restate.Void) (restate.Void, error) { return restate.Void{}, nil }
 	object := restate.NewObject(restateObject).
 		Handler(restateTurn, restate.NewObjectHandler(r.turn)).
@@ -50,7 +50,7 @@ func (r *restateAgent) start(dir string) error {
 		return err
 	}
 	var listener net.Listener
-	r.server, listener, err = startRestate(dir)
+	r.server, listener, err = startRestate(dir, delay)
 	if err != nil {
 		return err
 	}

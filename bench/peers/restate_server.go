@@ -60,14 +60,15 @@ type restateServer struct {
 const restateURL = "http://localhost"
 
 // startRestate also returns the listener on which the server's service must be served.
-func startRestate(dir string) (*restateServer, net.Listener, error) {
+func startRestate(dir string, delay syncDelay) (*restateServer, net.Listener, error) {
 	const node = "node"
-	binary, err := restateBinary()
-	if err != nil {
+	binary, binaryErr := restateBinary()
+	wrapper, wrapperErr := delay.wrapper()
+	if err := errors.Join(binaryErr, wrapperErr); err != nil {
 		return nil, nil, err
 	}
-	cmd, listener, err := startIsolated([]string{"RESTATE_DISABLE_TELEMETRY=true"},
-		binary, "--base-dir", dir, "--node-name", node, "--listen-mode", "unix", "--bind-ip", "127.0.0.1", "--log-filter", "error,octocrab=off", "--no-logo")
+	program := append(wrapper, binary, "--base-dir", dir, "--node-name", node, "--listen-mode", "unix", "--bind-ip", "127.0.0.1", "--log-filter", "error,octocrab=off", "--no-logo")
+	cmd, listener, err := startIsolated([]string{"RESTATE_DISABLE_TELEMETRY=true"}, program...)
 	return &restateServer{cmd, clientOfSocket(filepath.Join(dir, node, "admin.sock")), clientOfSocket(filepath.Join(dir, node, "ingress.sock"))}, listener, err
 }
 

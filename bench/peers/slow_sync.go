@@ -4,6 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"os"
+	"os/exec"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -17,13 +20,8 @@ import (
 // syncDelay is time that is added to each sync, as a volume across a network adds it.
 type syncDelay time.Duration
 
-// measureSlowSyncs compares acks, and then whole turns, with 2 ms added to each sync.
-func (s *suite) measureSlowSyncs() error {
-	if err := s.measureSlowAcks(); err != nil {
-		return err
-	}
-	return s.measureSlowTurns()
-}
+// withSlowSyncs describes a run under [cloudSync].
+const withSlowSyncs = "with 2 ms syncs"
 
 // wait blocks its thread in a system call, as a slow sync does. time.Sleep would free the thread, and is less exact.
 func (d syncDelay) wait() {
@@ -40,6 +38,19 @@ func (d syncDelay) wait() {
 func (d syncDelay) after(err error) error {
 	d.wait()
 	return err
+}
+
+// wrapper returns the start of a command that runs another program with each of its syncs delayed, as the same process.
+func (d syncDelay) wrapper() ([]string, error) {
+	if d == 0 {
+		return nil, nil
+	}
+	const syncs = "fsync,fdatasync"
+	strace, err := exec.LookPath("strace")
+	return []string{
+		strace, "--daemonize", "--follow-forks", "--seccomp-bpf", "--output", os.DevNull,
+		"--trace", syncs, "--inject", fmt.Sprintf("%s:delay_exit=%dns", syncs, d),
+	}, err
 }
 
 // delayCommits delays each commit that has changed a row, on the one connection of a SQLite database. Those are

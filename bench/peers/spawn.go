@@ -25,7 +25,7 @@ func (s *suite) measureSpawn() error {
 		}
 	}
 	const measure = "`refold run`, spawn to exit: this build against the released binary"
-	return s.race(measure, 40*s.rounds+1, runOf(string(s.binary), "run-current"), runOf(s.released, "run-released"), atMost(1))
+	return s.race(measure, 40*s.rounds+1, runOf(string(s.binary), "run-current"), runOf(s.released, "run-released"))
 }
 
 // runCommand runs refold with none of the user's settings, so its data is under home. It returns what that printed.

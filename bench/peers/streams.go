@@ -25,21 +25,18 @@ const arrivalInterval = time.Millisecond
 var streamsTable = &table{"Streams", []string{"Load", "Server", "CPU for each token", "Memory for each stream", "Peak resident", "Tokens a second in a stream"}}
 
 // streamPair is a server and what it is compared with.
-type streamPair struct {
-	server, base *streamServer
-	cpu, memory  goal
-}
+type streamPair struct{ server, base *streamServer }
 
 func (s *suite) measureStreams() error {
 	return s.compareStreams(
-		streamPair{chatOnDisk, plainProxy, atMost(1.2), atMost(1.5)},
-		streamPair{chatOnPostgres, plainProxy, atMost(1.2), atMost(1.5)})
+		streamPair{chatOnDisk, plainProxy},
+		streamPair{chatOnPostgres, plainProxy})
 }
 
 func (s *suite) measureADKStreams() error {
 	return s.compareStreams(
-		streamPair{server: responsesOnDisk, base: adkOnDisk, cpu: atMost(0.5)},
-		streamPair{server: responsesOnPostgres, base: adkOnPostgres, cpu: atMost(0.5)})
+		streamPair{server: responsesOnDisk, base: adkOnDisk},
+		streamPair{server: responsesOnPostgres, base: adkOnPostgres})
 }
 
 // streamFigures has a sample from each round.
@@ -76,8 +73,8 @@ func (s *suite) compareStreams(pairs ...streamPair) (err error) {
 		for _, pair := range pairs {
 			if ours, theirs := figures[pair.server], figures[pair.base]; ours != nil && theirs != nil {
 				sides := fmt.Sprintf("%s: %s against %s", load, pair.server.name, pair.base.name)
-				s.compare("CPU for each token, "+sides, duration, ours.cpuPerToken, theirs.cpuPerToken, pair.cpu)
-				s.compare("Memory for each stream, "+sides, byteSize, ours.memoryPerStream, theirs.memoryPerStream, pair.memory)
+				s.compare("CPU for each token, "+sides, duration, ours.cpuPerToken, theirs.cpuPerToken)
+				s.compare("Memory for each stream, "+sides, byteSize, ours.memoryPerStream, theirs.memoryPerStream)
 			}
 		}
 	}
@@ -132,10 +129,7 @@ func (f *streamFigures) add(p *serverProcess, count, tokens int) error {
 	return err
 }
 
-var firstTokenTable = &table{"From a prompt to its first token, on an idle server", []string{"Turn", "Stateless proxy", "With the syncs", "Refold on disk", "Refold adds to the syncs (range)", "Target", ""}}
-
-// maxFirstTokenDelay is the target for what Refold adds to the syncs.
-const maxFirstTokenDelay = time.Millisecond
+var firstTokenTable = &table{"From a prompt to its first token, on an idle server", []string{"Turn", "Stateless proxy", "With the syncs", "Refold on disk", "Refold adds to the syncs (range)"}}
 
 // measureFirstToken times the first and the second turn of conversations, one at a time, with a model that answers at once.
 func (s *suite) measureFirstToken() error {
@@ -164,8 +158,7 @@ func (s *suite) measureFirstToken() error {
 			added[round] = refold[round] - synced[round]
 		}
 		s.addRow(firstTokenTable, name, duration(plain.median()), duration(synced.median()), duration(refold.median()),
-			fmt.Sprintf("**%.2f ms** (%.2f to %.2f)", added.median()*1e3, slices.Min(added)*1e3, slices.Max(added)*1e3),
-			"at most "+duration(maxFirstTokenDelay.Seconds()), verdict(added.median() <= maxFirstTokenDelay.Seconds()))
+			fmt.Sprintf("**%.2f ms** (%.2f to %.2f)", added.median()*1e3, slices.Min(added)*1e3, slices.Max(added)*1e3))
 	}
 	return nil
 }

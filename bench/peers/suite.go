@@ -19,7 +19,7 @@ import (
 // scale is the size of every workload.
 type scale struct {
 	rounds               int           // odd, so that a median is a sample
-	load, longLoad       time.Duration // of one store in one round; the long one fills the journal several times
+	load, longLoad       time.Duration // of one store in one round; the long one fills the journal
 	flushesBetweenStores bool          // collects garbage and flushes the disk after each store, so that the next does not pay for that
 	turnLoads            []turnLoad
 	slowTurnLoads        []turnLoad    // shorter, since a peer that shares no sync takes several of them for a turn
@@ -40,8 +40,8 @@ type scale struct {
 
 var (
 	full = scale{
-		rounds: 5, load: 300 * time.Millisecond, longLoad: 2 * time.Second, flushesBetweenStores: true,
-		turnLoads: []turnLoad{{1, 200}, {64, 20}}, slowTurnLoads: []turnLoad{{1, 50}, {64, 4}},
+		rounds: 5, load: 300 * time.Millisecond, longLoad: time.Second, flushesBetweenStores: true,
+		turnLoads: []turnLoad{{1, 200}, {64, 20}, firstTurn}, slowTurnLoads: []turnLoad{{1, 50}, {64, 4}, firstTurn},
 		longSession: 5000, pause: 2 * time.Second, unaskedWait: 2 * time.Second, timers: 10_000, timerLead: 20 * time.Second,
 		shortLog: 10_000, longLog: 1_000_000, sessions: 1000, ring: 64 << 20,
 		smallInputs: featureSize{300, 10, 10}, largeInputs: featureSize{1 << 20, 1000, 1000},
@@ -70,8 +70,10 @@ type suite struct {
 	filter   *regexp.Regexp // picks runs by their "load/store"
 	stopped  func() error   // fails once a signal has come
 
-	acks ackTable
-	rows map[*table][][]string
+	ratios *table   // of the part that is running
+	tables []*table // that have rows, in the order of their first
+	rows   map[*table][][]string
+	charts map[string]chart
 }
 
 func (s *suite) selects(load, store string) bool { return s.filter.MatchString(load + "/" + store) }
@@ -128,7 +130,7 @@ func timed(do func() error) (time.Duration, error) {
 }
 
 // race runs two workloads in turn, and records the ratio of their times.
-func (s *suite) race(measure string, rounds int, a, b timing, goal goal) error {
+func (s *suite) race(measure string, rounds int, a, b timing) error {
 	var seconds [2]samples
 	for range rounds {
 		for i, run := range []timing{a, b} {
@@ -139,6 +141,6 @@ func (s *suite) race(measure string, rounds int, a, b timing, goal goal) error {
 			seconds[i] = append(seconds[i], took.Seconds())
 		}
 	}
-	s.compare(measure, duration, seconds[0], seconds[1], goal)
+	s.compare(measure, duration, seconds[0], seconds[1])
 	return nil
 }

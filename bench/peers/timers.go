@@ -48,7 +48,7 @@ func (s *suite) compareTimers(where string, ours, theirs *runtimeContender) erro
 	}
 	if rates[ours] != nil && rates[theirs] != nil {
 		measure := fmt.Sprintf("Turns ended a second %s, after %s timers fall due together: %s against %s", where, count(s.timers), ours.name, theirs.name)
-		s.compare(measure, perSecond, rates[ours], rates[theirs], atLeast(2))
+		s.compare(measure, perSecond, rates[ours], rates[theirs])
 	}
 	return nil
 }

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,60 +17,58 @@ import (
 var (
 	refoldRuntime  = &runtimeContender{"Refold", openRefoldAgent}
 	dbosRuntime    = &runtimeContender{"DBOS", noDelay.openSyncedDBOS}
-	restateRuntime = &runtimeContender{"Restate", openRestate}
+	restateRuntime = &runtimeContender{"Restate", noDelay.openRestate}
 	adkRuntime     = &runtimeContender{"adk-go", openADK}
+
+	slowRuntimes = []*runtimeContender{
+		{refoldRuntime.name, cloudSync.openDelayedAgent}, {dbosRuntime.name, cloudSync.openSyncedDBOS}, {restateRuntime.name, cloudSync.openRestate},
+	}
 )
 
 // turnLoad is a number of sessions that run at once, each for a number of turns.
 type turnLoad struct{ sessions, turns int }
 
+// firstTurn is a new session with one turn, from one client.
+var firstTurn = turnLoad{sessions: 1, turns: 1}
+
 func (l turnLoad) String() string {
-	if l.sessions == 1 {
+	switch {
+	case l == firstTurn:
+		return "a new session for each turn"
+	case l.sessions == 1:
 		return fmt.Sprintf("%d turns of 1 session", l.turns)
 	}
 	return fmt.Sprintf("%d sessions of %d turns", l.sessions, l.turns)
 }
 
 // turnFigures are one runtime's figures under one load.
-type turnFigures struct{ rate, bytesPerTurn samples }
+type turnFigures struct {
+	runtime            string
+	rate, bytesPerTurn samples
+}
 
 // measureTurns compares whole turns on the local disk, where DBOS and adk-go use SQLite.
 func (s *suite) measureTurns() error {
-	runtimes := []*runtimeContender{refoldRuntime, dbosRuntime, restateRuntime, adkRuntime}
-	for _, load := range s.turnLoads {
-		figures, err := s.measureRuntimes(runtimes, load, s.longLoad)
-		if err != nil {
-			return err
+	byLoad, err := s.compareRuntimes("on disk", s.turnLoads, refoldRuntime, dbosRuntime, restateRuntime, adkRuntime)
+	c := chart{title: "Whole turns a second, on disk"}
+	for i, figures := range byLoad {
+		p := panel{title: s.turnLoads[i].String()}
+		for _, f := range figures {
+			s.addRow(turnDiskTable, p.title, f.runtime, byteSize(f.bytesPerTurn.median()))
+			p.bars = append(p.bars, bar{f.runtime, f.rate.median()})
 		}
-		s.compareTurns("on disk", load, figures, refoldRuntime, dbosRuntime, atLeast(2.5))
-		s.compareTurns("on disk", load, figures, refoldRuntime, restateRuntime, goal{})
-		s.compareTurns("on disk", load, figures, refoldRuntime, adkRuntime, atLeast(15))
-		for _, c := range runtimes {
-			if f := figures[c]; f != nil {
-				s.addRow(turnsTable, load.String(), c.name, perSecond(f.rate.median()), byteSize(f.bytesPerTurn.median()))
-			}
-		}
+		c.panels = append(c.panels, p)
 	}
-	return nil
+	s.charts["turns"] = c
+	return err
 }
 
-// measureSlowTurns compares whole turns with 2 ms added to each sync.
 func (s *suite) measureSlowTurns() error {
-	ours := &runtimeContender{refoldRuntime.name, cloudSync.openDelayedAgent}
-	theirs := &runtimeContender{dbosRuntime.name, cloudSync.openSyncedDBOS}
-	shorter := *s
-	shorter.rounds = min(s.rounds, 3)
-	for _, load := range s.slowTurnLoads {
-		figures, err := shorter.measureRuntimes([]*runtimeContender{ours, theirs}, load, s.longLoad)
-		if err != nil {
-			return err
-		}
-		s.compareTurns("with 2 ms added to each sync", load, figures, ours, theirs, goal{})
-	}
-	return nil
+	_, err := s.compareRuntimes(withSlowSyncs, s.slowTurnLoads, slowRuntimes...)
+	return err
 }
 
-// measurePostgresTurns compares whole turns on one server.
+// measurePostgresTurns compares whole turns on one server. Restate cannot use one, so it has its own log on the same disk.
 func (s *suite) measurePostgresTurns() (err error) {
 	cluster, err := s.launchPostgres()
 	if err != nil {
@@ -76,14 +76,8 @@ func (s *suite) measurePostgresTurns() (err error) {
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
 	ours, theirs := runtimesOn(cluster)
-	for _, load := range s.turnLoads {
-		figures, err := s.measureRuntimes([]*runtimeContender{ours, theirs}, load, s.load)
-		if err != nil {
-			return err
-		}
-		s.compareTurns("on PostgreSQL", load, figures, ours, theirs, atLeast(2))
-	}
-	return nil
+	_, err = s.compareRuntimes("on PostgreSQL", s.turnLoads, ours, theirs, restateRuntime)
+	return err
 }
 
 // runtimesOn returns Refold and DBOS on a server. Each open gets an empty database.
@@ -100,29 +94,37 @@ func runtimesOn(cluster *pgtest.Cluster) (ours, theirs *runtimeContender) {
 	return inNewDatabase("Refold", openPostgresAgent), inNewDatabase("DBOS", openPostgresDBOS)
 }
 
-func (s *suite) compareTurns(where string, load turnLoad, figures map[*runtimeContender]*turnFigures, a, b *runtimeContender, goal goal) {
-	if figures[a] != nil && figures[b] != nil {
-		measure := fmt.Sprintf("Turns a second %s, %s: %s against %s", where, load, a.name, b.name)
-		s.compare(measure, perSecond, figures[a].rate, figures[b].rate, goal)
+// compareRuntimes compares Refold, which is the first runtime, with the fastest of the others under each load.
+func (s *suite) compareRuntimes(where string, loads []turnLoad, runtimes ...*runtimeContender) (byLoad [][]turnFigures, err error) {
+	for _, load := range loads {
+		figures, err := s.measureRuntimes(runtimes, load)
+		if err != nil {
+			return nil, err
+		}
+		byLoad = append(byLoad, figures)
+		for _, f := range figures {
+			s.addRow(turnsTable, where, load.String(), f.runtime, perSecond(f.rate.median()))
+		}
+		if len(figures) > 1 {
+			ours := figures[0]
+			fastest := slices.MaxFunc(figures[1:], func(a, b turnFigures) int { return cmp.Compare(a.rate.median(), b.rate.median()) })
+			s.compare(fmt.Sprintf("Turns a second %s, %s: %s against %s", where, load, ours.runtime, fastest.runtime), perSecond, ours.rate, fastest.rate)
+		}
 	}
+	return byLoad, nil
 }
 
-// measureRuntimes gives each selected runtime a run in each round.
-func (s *suite) measureRuntimes(runtimes []*runtimeContender, load turnLoad, atLeast time.Duration) (map[*runtimeContender]*turnFigures, error) {
-	figures := map[*runtimeContender]*turnFigures{}
-	for c := range interleaved(runtimes, s.rounds) {
-		if !s.selects(load.String(), c.name) {
-			continue
-		}
-		rate, bytesPerTurn, err := s.driveTurns(c, load, atLeast)
+// measureRuntimes gives each selected runtime a run in each round, and returns their figures in the same order.
+func (s *suite) measureRuntimes(runtimes []*runtimeContender, load turnLoad) ([]turnFigures, error) {
+	selected := slices.DeleteFunc(slices.Clone(runtimes), func(c *runtimeContender) bool { return !s.selects(load.String(), c.name) })
+	figures := make([]turnFigures, len(selected))
+	for c := range interleaved(selected, s.rounds) {
+		rate, bytesPerTurn, err := s.driveTurns(c, load, s.longLoad*3/2)
 		if err := errors.Join(err, s.stopped()); err != nil {
 			return nil, fmt.Errorf("%s, %s: %w", c.name, load, err)
 		}
-		if figures[c] == nil {
-			figures[c] = new(turnFigures)
-		}
-		figures[c].rate = append(figures[c].rate, rate)
-		figures[c].bytesPerTurn = append(figures[c].bytesPerTurn, bytesPerTurn)
+		f := &figures[slices.Index(selected, c)]
+		f.runtime, f.rate, f.bytesPerTurn = c.name, append(f.rate, rate), append(f.bytesPerTurn, bytesPerTurn)
 	}
 	return figures, nil
 }
