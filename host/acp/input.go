@@ -9,20 +9,39 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	sdk "github.com/coder/acp-go-sdk"
-
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
 
 var (
 	errUnsupportedBlock = errors.New("must be text, an image, a resource or a link")
+	errNoURI            = errors.New("is a resource without a uri")
 	errNotBase64        = errors.New("has data that is not base64")
 )
 
+// promptBlock is any of the protocol's content blocks. Each type uses some of the fields.
+type promptBlock struct {
+	Type      string `json:"type"`
+	Text      string `json:"text"`
+	Name      string `json:"name"`
+	URI       string `json:"uri"`
+	MediaType string `json:"mimeType"`
+	Data      string `json:"data"`
+
+	Resource resource `json:"resource"`
+}
+
+// resource has either a text or a blob.
+type resource struct {
+	URI       string  `json:"uri"`
+	MediaType string  `json:"mimeType"`
+	Text      *string `json:"text"`
+	Blob      *string `json:"blob"`
+}
+
 // inputOf joins the blocks of a prompt. Editors put a resource in the middle of a
 // sentence, so a link stands in its place, and its content follows the whole message.
-func inputOf(blocks []sdk.ContentBlock) (host.Input, error) {
+func inputOf(blocks []promptBlock) (host.Input, error) {
 	var b inputBuilder
 	for i, block := range blocks {
 		if err := b.add(block); err != nil {
@@ -42,19 +61,20 @@ type inputBuilder struct {
 	images    []event.Image
 }
 
-func (b *inputBuilder) add(block sdk.ContentBlock) error {
+func (b *inputBuilder) add(block promptBlock) error {
 	switch {
-	case block.Text != nil:
-		b.addText(block.Text.Text)
-	case block.ResourceLink != nil:
-		b.addText(fmt.Sprintf("[%s](%s)", block.ResourceLink.Name, block.ResourceLink.Uri))
-	case block.Image != nil:
-		return b.addImage(block.Image.MimeType, block.Image.Data)
-	case block.Resource != nil && block.Resource.Resource.TextResourceContents != nil:
-		resource := block.Resource.Resource.TextResourceContents
-		b.addResource(resource.Uri, resource.Text)
-	case block.Resource != nil && block.Resource.Resource.BlobResourceContents != nil:
-		return b.addBlob(block.Resource.Resource.BlobResourceContents)
+	case block.Type == "text":
+		b.addText(block.Text)
+	case block.Type == "resource_link":
+		b.addText(fmt.Sprintf("[%s](%s)", block.Name, block.URI))
+	case block.Type == "image":
+		return b.addImage(block.MediaType, block.Data)
+	case block.Type == "resource" && block.Resource.URI == "":
+		return errNoURI
+	case block.Type == "resource" && block.Resource.Text != nil:
+		b.addResource(block.Resource.URI, *block.Resource.Text)
+	case block.Type == "resource" && block.Resource.Blob != nil:
+		return b.addBlob(block.Resource)
 	default:
 		return errUnsupportedBlock
 	}
@@ -85,12 +105,12 @@ func (b *inputBuilder) addImage(mediaType, encoded string) error {
 	return nil
 }
 
-func (b *inputBuilder) addBlob(blob *sdk.BlobResourceContents) error {
-	mediaType := *cmp.Or(blob.MimeType, new("application/octet-stream"))
+func (b *inputBuilder) addBlob(blob resource) error {
+	mediaType := cmp.Or(blob.MediaType, "application/octet-stream")
 	if strings.HasPrefix(mediaType, "image/") {
-		return b.addImage(mediaType, blob.Blob)
+		return b.addImage(mediaType, *blob.Blob)
 	}
-	data, err := base64.StdEncoding.DecodeString(blob.Blob)
+	data, err := base64.StdEncoding.DecodeString(*blob.Blob)
 	if err != nil {
 		return errNotBase64
 	}
@@ -98,6 +118,6 @@ func (b *inputBuilder) addBlob(blob *sdk.BlobResourceContents) error {
 	if !utf8.ValidString(content) || strings.ContainsRune(content, 0) {
 		content = fmt.Sprintf("[%s, %d bytes, not shown]", mediaType, len(data))
 	}
-	b.addResource(blob.Uri, content)
+	b.addResource(blob.URI, content)
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 
 // Prompt runs one turn. The SDK ends ctx when the client cancels, or sends the session another prompt.
 func (s *server) Prompt(ctx context.Context, request sdk.PromptRequest) (sdk.PromptResponse, error) {
-	input, err := inputOf(request.Prompt)
+	input, err := inputOf(s.transport.heldPrompts.take(request))
 	if err != nil {
 		return sdk.PromptResponse{}, err
 	}

@@ -189,6 +189,8 @@ func TestPromptContent(t *testing.T) {
 		"must be text, an image": {"type": "audio", "mimeType": "audio/wav", "data": "AAE="},
 		"not base64":             {"type": "image", "mimeType": "image/png", "data": "?"},
 		"needs some text":        text(""),
+		"without a uri":          resource(object{"text": "package a"}),
+		"params.prompt.0.text cannot be a JSON number": {"type": "text", "text": 1},
 	} {
 		e.startPrompt(session, block)
 		contains(t, e.response(), "-32602", says)

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	sdk "github.com/coder/acp-go-sdk"
+	fastjson "github.com/go-json-experiment/json/v1"
 
 	"github.com/refold/refold/host/internal/adapter"
 )
@@ -23,6 +24,7 @@ type transport struct {
 	// The frames that pass the checks reach the SDK through this pipe.
 	sdkInput       *io.PipeReader
 	sdkInputWriter *io.PipeWriter
+	heldPrompts    heldPrompts
 
 	ended context.Context // ends when the client can no longer be read or written
 	end   context.CancelCauseFunc
@@ -85,8 +87,8 @@ func (t *transport) pass(frame []byte) error {
 		return nil
 	}
 	var message envelope
-	err := json.Unmarshal(frame, &message)
-	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+	err := fastjson.Unmarshal(frame, &message)
+	if _, ok := errors.AsType[*fastjson.SyntaxError](err); ok {
 		t.refuse(nil, newError(codeParseError, "a frame must be one JSON value on one line"))
 		return nil
 	}
@@ -100,7 +102,26 @@ func (t *transport) pass(frame []byte) error {
 			return nil
 		}
 	}
-	_, err = t.sdkInputWriter.Write(append(frame[:len(frame):len(frame)], '\n'))
+	line, refusal := t.lineForSDK(message, frame)
+	if refusal != nil {
+		return t.answerWith(message, refusal)
+	}
+	_, err = t.sdkInputWriter.Write(line)
+	return err
+}
+
+func (t *transport) lineForSDK(message envelope, frame []byte) ([]byte, *sdk.RequestError) {
+	if message.Method == sdk.AgentMethodSessionPrompt {
+		return t.heldPrompts.hold(message, frame)
+	}
+	return append(frame[:len(frame):len(frame)], '\n'), nil
+}
+
+// answerWith refuses a request that has been admitted, as the SDK would. A notification gets no answer.
+func (t *transport) answerWith(request envelope, refusal *sdk.RequestError) (err error) {
+	if request.ID != nil {
+		_, err = t.Write(lineOf(envelope{JSONRPC: "2.0", ID: request.ID, Error: refusal}))
+	}
 	return err
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"unicode/utf8"
 
+	fastjson "github.com/go-json-experiment/json/v1"
+
 	"github.com/refold/refold/host/internal/adapter"
 )
 
@@ -36,8 +38,8 @@ func parseFrame(frame []byte) (m incomingFrame, failure *rpcError) {
 		}
 		return incomingFrame{ID: id}, newError(kind, "the frame nests deeper than %d levels", adapter.MaxDepth)
 	}
-	err := json.Unmarshal(frame, &m)
-	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
+	err := fastjson.Unmarshal(frame, &m)
+	if _, malformed := errors.AsType[*fastjson.SyntaxError](err); malformed {
 		return incomingFrame{}, newError(kindParseError, "the frame is not JSON: %v", err)
 	}
 	isReceipt := m.Method == "" && (m.Result != nil || m.Error != nil)

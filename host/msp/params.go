@@ -7,6 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	fastjson "github.com/go-json-experiment/json/v1"
+
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 )
@@ -32,8 +36,8 @@ func decodeParams(raw json.RawMessage, into any) error {
 	if raw == nil {
 		return nil
 	}
-	err := json.Unmarshal(raw, into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	err := fastjson.Unmarshal(raw, into)
+	if wrong, ok := errors.AsType[*fastjson.UnmarshalTypeError](err); ok {
 		return invalidParams("params.%s cannot be a JSON %.40s", wrong.Field, wrong.Value)
 	}
 	if err != nil {
@@ -103,10 +107,11 @@ type optional[T any] struct {
 	null   bool
 }
 
-func (o *optional[T]) UnmarshalJSON(data []byte) error {
+// UnmarshalJSONFrom goes on with the caller's decoder, so that an error names the member.
+func (o *optional[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	o.stated = true
-	o.null = string(data) == "null"
-	return json.Unmarshal(data, &o.value)
+	o.null = decoder.PeekKind() == 'n'
+	return jsonv2.UnmarshalDecode(decoder, &o.value)
 }
 
 func (o *optional[T]) refuseNull(name string) error {

@@ -7,11 +7,11 @@ import (
 	"io"
 	"iter"
 
-	json "github.com/go-json-experiment/json/v1"
+	fastjson "github.com/go-json-experiment/json/v1"
 )
 
 // Decode is Unmarshal of encoding/json as Go 1.27 has it, which takes half the time. Decoding events is most of what a token costs.
-func Decode(event []byte, into any) error { return json.Unmarshal(event, into) }
+func Decode(event []byte, into any) error { return fastjson.Unmarshal(event, into) }
 
 // events yields the data of each server-sent event that has any, valid until the next. It accepts two
 // faults of servers: no blank line after the last event, and none between one event and the next.
@@ -44,7 +44,7 @@ var byteOrderMark = []byte("\uFEFF")
 
 // yieldValues yields the data of one event, or each line of what turns out to be several. It returns false if yield does.
 func yieldValues(data []byte, yield func([]byte, error) bool) bool {
-	if bytes.IndexByte(data, '\n') >= 0 && json.Valid(data) {
+	if bytes.IndexByte(data, '\n') >= 0 && fastjson.Valid(data) {
 		return yield(data, nil)
 	}
 	for line := range bytes.Lines(data) {
