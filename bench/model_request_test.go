@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"reflect"
 	"runtime"
@@ -73,7 +74,8 @@ func threadCPU() time.Duration {
 // timedRequests is a runner and its model's transport. It counts the CPU time from the start of each step to its request's last byte.
 type timedRequests struct {
 	host.Runner
-	api modelAPI
+	api    modelAPI
+	socket net.Conn // whose other end is read by another thread
 	// repeat, if set, takes a step many times over, so that the context stays the same.
 	repeat func(take func() (host.Reply, error)) error
 
@@ -102,7 +104,7 @@ func (t *timedRequests) RoundTrip(request *http.Request) (response *http.Respons
 	if t.calls == largeContextSteps {
 		t.largest, err = io.ReadAll(request.Body)
 	} else {
-		_, err = io.Copy(io.Discard, request.Body)
+		err = request.Write(t.socket)
 	}
 	t.used += threadCPU() - t.began
 
@@ -141,11 +143,11 @@ func asStructs(value any) any {
 	return value
 }
 
-// BenchmarkLargeRequest compares the CPU time of making a request with that of one json.Marshal of it.
+// BenchmarkLargeRequest compares the CPU time of making a request and writing it to a socket with that of one json.Marshal of it.
 func BenchmarkLargeRequest(b *testing.B) {
 	for _, api := range modelAPIs {
 		b.Run(api.name, func(b *testing.B) {
-			timed := &timedRequests{api: api}
+			timed := &timedRequests{api: api, socket: drainedSocket(b)}
 			turn := largeSession(b, timed)
 			var request any
 			check(b, json.Unmarshal(timed.largest, &request))
@@ -172,6 +174,23 @@ func BenchmarkLargeRequest(b *testing.B) {
 			b.ReportMetric(float64(timed.used)/float64(encoding), "x-marshal")
 		})
 	}
+}
+
+// drainedSocket returns a loopback connection whose other end reads all that it is sent.
+func drainedSocket(b *testing.B) net.Conn {
+	listener, err := new(net.ListenConfig).Listen(b.Context(), "tcp", "127.0.0.1:0")
+	check(b, err)
+	defer listener.Close()
+	socket, err := new(net.Dialer).DialContext(b.Context(), "tcp", listener.Addr().String())
+	check(b, err)
+	b.Cleanup(func() { check(b, socket.Close()) })
+	otherEnd, err := listener.Accept()
+	check(b, err)
+	go func() {
+		defer otherEnd.Close()
+		_, _ = io.Copy(io.Discard, otherEnd)
+	}()
+	return socket
 }
 
 // largeSession grows a session with twenty tools to its full context, and returns a function that runs one more short turn.

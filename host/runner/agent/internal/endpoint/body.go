@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
@@ -23,9 +23,10 @@ type Body struct {
 	Messages List
 }
 
-// encodedBody is the bytes of a [Body], in pieces.
+// encodedBody is the bytes of a [Body], in pieces. It can be read once.
 type encodedBody struct {
-	pieces  net.Buffers
+	pieces  [][]byte
+	read    int           // of the first piece
 	encoder *json.Encoder // writes to this body
 }
 
@@ -33,7 +34,18 @@ type encodedBody struct {
 const (
 	minPieceBytes     = 1 << 10
 	maxPieceDoublings = 6
+	maxPieceBytes     = minPieceBytes << maxPieceDoublings
 )
+
+// fullPieces has the pieces of maxPieceBytes that have been sent. A long conversation would otherwise be garbage at each step.
+var fullPieces = sync.Pool{New: func() any { return new([maxPieceBytes]byte) }}
+
+func newPiece(size int) []byte {
+	if size == maxPieceBytes {
+		return fullPieces.Get().(*[maxPieceBytes]byte)[:0]
+	}
+	return make([]byte, 0, size)
+}
 
 func (b Body) encode() (*encodedBody, error) {
 	settings, err := json.Marshal(b.Settings)
@@ -108,10 +120,31 @@ func (e *encodedBody) pieceWithRoom(room int) *[]byte {
 	last := len(e.pieces) - 1
 	if last < 0 || cap(e.pieces[last])-len(e.pieces[last]) < room {
 		usual := minPieceBytes << min(len(e.pieces), maxPieceDoublings)
-		e.pieces = append(e.pieces, make([]byte, 0, max(room, usual)))
+		e.pieces = append(e.pieces, newPiece(max(room, usual)))
 		last++
 	}
 	return &e.pieces[last]
+}
+
+// Read lets go of each piece as soon as it has been read.
+func (e *encodedBody) Read(buffer []byte) (n int, err error) {
+	for n < len(buffer) && len(e.pieces) > 0 {
+		piece := e.pieces[0]
+		copied := copy(buffer[n:], piece[e.read:])
+		n, e.read = n+copied, e.read+copied
+		if e.read < len(piece) {
+			break
+		}
+		if cap(piece) == maxPieceBytes {
+			fullPieces.Put((*[maxPieceBytes]byte)(piece[:maxPieceBytes]))
+		}
+		e.pieces[0] = nil
+		e.pieces, e.read = e.pieces[1:], 0
+	}
+	if len(e.pieces) == 0 {
+		return n, io.EOF
+	}
+	return n, nil
 }
 
 // encodesAs reports whether a server would receive the same bytes from b as from other.
@@ -122,7 +155,8 @@ func (b Body) encodesAs(other Body) bool {
 }
 
 // attach makes b the request's body, with its length, since some servers refuse a body without one.
-// The request outlives its sending by as long as the reply streams, so release lets go of the bytes.
+// The request outlives its sending by as long as the reply streams, so release lets go of b,
+// which is kept until then in case the request must be sent again.
 func (b Body) attach(request *http.Request) (release func(), err error) {
 	encoded, err := b.encode()
 	if err != nil {
@@ -133,15 +167,17 @@ func (b Body) attach(request *http.Request) (release func(), err error) {
 		request.ContentLength += int64(len(piece))
 	}
 
-	var held atomic.Pointer[encodedBody]
-	held.Store(encoded)
+	request.Body = io.NopCloser(encoded)
+
+	var held atomic.Pointer[Body]
+	held.Store(new(b))
 	request.GetBody = func() (io.ReadCloser, error) {
 		body := held.Load()
 		if body == nil {
 			return nil, http.ErrBodyReadAfterClose
 		}
-		return io.NopCloser(new(slices.Clone(body.pieces))), nil // It drops each piece that has been read.
+		again, err := body.encode()
+		return io.NopCloser(again), err
 	}
-	request.Body, err = request.GetBody()
-	return func() { held.Store(nil) }, err
+	return func() { held.Store(nil) }, nil
 }
