@@ -26,9 +26,8 @@ func (e *RunnerError) Unwrap() error { return e.Err }
 
 // is reports whether err is an E of the host's own. What a runner's factory has wrapped is the embedder's, and says nothing of the session.
 func is[E error](err error) bool {
-	if failure, fromFactory := errors.AsType[*RunnerError](err); fromFactory {
-		_, ok := error(failure).(E)
-		return ok
+	if _, fromFactory := errors.AsType[*RunnerError](err); fromFactory {
+		err = &RunnerError{} // with nothing to unwrap
 	}
 	_, ok := errors.AsType[E](err)
 	return ok

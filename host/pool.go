@@ -9,7 +9,7 @@ import (
 	"github.com/refold/refold/fold"
 )
 
-// NoPool, as a [Config.Pool], keeps a host out of every pool. Nobody then carries its turns on until a caller asks for them.
+// NoPool is the [Config.Pool] that keeps a host out of every pool. Nobody then carries its turns on until a caller asks for them.
 const NoPool = "\xff" // No name is this, since it is not UTF-8.
 
 // UnnamedPool returns the pool of a service that names none, and that identity tells from other services.

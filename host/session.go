@@ -76,7 +76,7 @@ func (s *Session) Follow(f Follower, attached func(*View)) error {
 }
 
 // Unfollow removes f. Once it returns, f is not called again.
-func (s *Session) Unfollow(f Follower) { <-s.loop.Unfollow(f) }
+func (s *Session) Unfollow(f Follower) { <-s.loop.Unfollow(f) } //nolint:errcheck // A session that has closed has no followers.
 
 // Release unloads the session as [Host.Close] would: a continuing turn is drained and
 // left for the next load, and any other turn is cancelled. Releasing twice is harmless.

@@ -169,7 +169,7 @@ func (st scheduledStore) Create(ctx context.Context, id host.ID, commits eventlo
 	}
 	p, w := st.process, st.process.world
 	err = p.callStore(createCall, id, func() error {
-		if _, err := st.Store.Leased(context.WithoutCancel(ctx), id); err == nil { // Another request has won the race.
+		if _, err := st.Leased(context.WithoutCancel(ctx), id); err == nil { // Another request has won the race.
 			_, err = st.Store.Create(ctx, id, commitsOf(all...))
 			if err == nil {
 				w.violated("%s is overwritten", w.session(id))

@@ -77,7 +77,8 @@ func TestAFamilyIsImportedWholeOrNotAtAll(t *testing.T) {
 
 	// An import that is killed leaves the children, as importing one by itself does.
 	child := file[strings.Index(file, "\n")+1 : strings.Index(file, `{"end"`)]
-	child += strings.SplitAfter(file[strings.Index(file, `{"end"`):], "\n")[0]
+	_, trailers, _ := strings.Cut(file, `{"end"`)
+	child += `{"end"` + strings.SplitAfter(trailers, "\n")[0]
 	must(archive.Import(t.Context(), h, strings.NewReader(strings.Replace(child, `,"child":true`, "", 1))))
 	must(archive.Import(t.Context(), h, strings.NewReader(file)))
 

@@ -178,7 +178,7 @@ func (l *Loop) TakeUp() {
 func (l *Loop) Run() error {
 	caughtUp := l.startOnLoop(func() {})
 	go l.run()
-	<-caughtUp
+	<-caughtUp //nolint:errcheck // Whatever fails this also fails the launch.
 	return <-l.launched
 }
 
