@@ -14,7 +14,7 @@ func (s *handler) serveRun(w http.ResponseWriter, r *http.Request, caller host.L
 	if err != nil {
 		return err
 	}
-	f.stream = newEventStream(w)
+	f.stream = newEventStream(w, &s.streams)
 	defer f.stream.close()
 	if err := f.follow(r.Context()); err != nil && r.Context().Err() == nil {
 		// This event has no id, because it is about the stream. The run itself may go on.

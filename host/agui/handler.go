@@ -64,6 +64,7 @@ type handler struct {
 	cfg     Config
 	origins originSet
 	mux     *http.ServeMux
+	streams openStreams
 }
 
 // New returns the handler of all the routes. To serve them under a prefix, wrap it in [http.StripPrefix].

@@ -7,12 +7,26 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
-// flushInterval lets the events that come close together share one write to the network. It is less than
-// a browser takes to draw a frame. An event that follows a pause this long is flushed at once.
-const flushInterval = 15 * time.Millisecond
+// Events that come close together share one write to the network, which costs more than all else that is done for a token.
+// An event is flushed at once if the last flush was a gap ago. Otherwise it goes with the next such event, or after half a gap more.
+const (
+	// minFlushGap holds an event back for less time than a browser takes to draw a frame.
+	minFlushGap = 10 * time.Millisecond
+	// The gap grows with the number of open streams, so that a busy host makes fewer and larger writes.
+	flushGapForEachStream = 100 * time.Microsecond
+	maxFlushGap           = 40 * time.Millisecond
+)
+
+// openStreams counts a handler's streams.
+type openStreams struct{ atomic.Int64 }
+
+func (o *openStreams) flushGap() time.Duration {
+	return min(max(time.Duration(o.Load())*flushGapForEachStream, minFlushGap), maxFlushGap)
+}
 
 // eventStream is a response of server-sent events. It holds at most a few KiB: the
 // events that a slow reader has yet to take wait in the host's subscription, or in the log.
@@ -21,6 +35,7 @@ type eventStream struct {
 	// a goroutine that waited that long for a sync.Mutex would stop the clock of testing/synctest.
 	writing chan struct{}
 
+	open    *openStreams // of which this is one
 	out     *timedWriter
 	frame   bytes.Buffer
 	encoder *json.Encoder // writes to frame
@@ -33,11 +48,12 @@ type eventStream struct {
 	flushIsTimed bool
 }
 
-func newEventStream(w http.ResponseWriter) *eventStream {
+func newEventStream(w http.ResponseWriter, open *openStreams) *eventStream {
+	open.Add(1)
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no") // nginx would otherwise hold events back
 	w.WriteHeader(http.StatusOK)
-	s := &eventStream{writing: make(chan struct{}, 1), out: newTimedWriter(w), hasUnflushed: true}
+	s := &eventStream{writing: make(chan struct{}, 1), open: open, out: newTimedWriter(w), hasUnflushed: true}
 	s.encoder = json.NewEncoder(&s.frame)
 	s.lock()
 	defer s.unlock()
@@ -87,17 +103,17 @@ func (s *eventStream) sendLarge(write func(io.Writer)) {
 	s.err, s.hasUnflushed = out.Flush(), true
 }
 
-// flushSoon has what was sent reach the client within flushInterval. It returns false if the client has left or stalled.
+// flushSoon has what was sent reach the client within one and a half gaps. It returns false if the client has left or stalled.
 func (s *eventStream) flushSoon() bool {
 	s.lock()
 	defer s.unlock()
-	if s.hasUnflushed && !s.flushIsTimed {
-		if early := flushInterval - time.Since(s.flushed); early > 0 {
-			s.flushIsTimed = true
-			s.timer.Reset(early)
-		} else {
-			s.flush()
-		}
+	switch gap, passed := s.open.flushGap(), time.Since(s.flushed); {
+	case !s.hasUnflushed:
+	case passed >= gap:
+		s.flush()
+	case !s.flushIsTimed:
+		s.flushIsTimed = true
+		s.timer.Reset(gap + gap/2 - passed)
 	}
 	return s.err == nil
 }
@@ -109,6 +125,10 @@ func (s *eventStream) flushNow() {
 }
 
 func (s *eventStream) flush() {
+	if s.flushIsTimed {
+		s.flushIsTimed = false
+		s.timer.Reset(keepAliveInterval)
+	}
 	if s.hasUnflushed && s.err == nil {
 		s.hasUnflushed, s.flushed = false, time.Now()
 		// Under middleware that cannot flush, the events still arrive, in larger pieces.
@@ -129,7 +149,6 @@ func (s *eventStream) onTimer() {
 		s.hasUnflushed = true
 	}
 	s.flush()
-	s.flushIsTimed = false
 	s.timer.Reset(keepAliveInterval - time.Since(s.flushed))
 }
 
@@ -139,4 +158,5 @@ func (s *eventStream) close() {
 	defer s.unlock()
 	s.closed = true
 	s.timer.Stop()
+	s.open.Add(-1)
 }
