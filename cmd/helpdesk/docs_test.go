@@ -31,7 +31,7 @@ func TestTheDocsQuoteTestedCode(t *testing.T) {
 		}
 	}
 	pages := []string{
-		"embedding.md", "agents.md", "testing.md", "sinks.md", "helpdesk.md", "oncall.md",
+		"embedding.md", "agents.md", "testing.md", "sinks.md", "../cmd/helpdesk/README.md", "../cmd/oncall/README.md",
 		"waiting.md", "agui.md", "models.md", "tools.md", "tracing.md", "../README.md",
 	}
 	for _, page := range pages {

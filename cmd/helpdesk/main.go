@@ -2,7 +2,7 @@
 // refunds. It trusts a proxy in front of it to sign people in and to set the headers X-Tenant
 // and either X-Customer or X-Staff.
 //
-// Read main.go, routes.go and then tools.go. docs/helpdesk.md walks through them.
+// Read main.go, routes.go and then tools.go. README.md walks through them.
 package main
 
 import (

@@ -1,7 +1,7 @@
 // Oncall is a platform team's on-call agent, built on Refold. An alert opens an incident. The agent reads the
 // logs, has CI test the last release, rolls back, waits, and gives a verdict. It has no table or timer of its own.
 //
-// Read agent.go and then routes.go. docs/oncall.md walks through them.
+// Read agent.go and then routes.go. README.md walks through them.
 package main
 
 import (
