@@ -30,9 +30,10 @@ type Context struct {
 	notes    []event.Message // the engine's word of past calls, which joins messages at the next reply or turn
 	size     int
 
-	hasDoubts bool // some of the messages may be doubted
-	logged    RequestDigests
-	replaced  fold.Spans
+	hasDoubts  bool // some of the messages may be doubted
+	wasRefused bool // a turn has ended on refused content, and no request has been accepted since
+	logged     RequestDigests
+	replaced   fold.Spans
 
 	// These describe the running turn.
 	promptStart     int // how many messages there are before its page and its prompts
@@ -61,7 +62,7 @@ type openReply struct {
 
 // ContextAfter returns a context that carries on from the given messages.
 func ContextAfter(messages []event.Message) *Context {
-	c := &Context{}
+	c := &Context{hasDoubts: slices.ContainsFunc(messages, func(m event.Message) bool { return m.Doubted })}
 	c.replace(slices.Clone(messages))
 	return c
 }

@@ -10,6 +10,7 @@ import (
 // If the server said that it refused the content, what the model had yet to answer goes at once.
 // Whatever else may have ended a turn is only doubted. It goes if a later request is refused with
 // it and accepted without it, and is trusted again once any request is accepted.
+// A second refusal in a row may be about what the server once accepted, so it casts doubt on everything.
 
 // leaveOut removes from all messages what a model's server has refused.
 func (c *Context) leaveOut(refused event.ContextRefused) {
@@ -24,10 +25,14 @@ func (c *Context) doubtAfter(ended *event.TurnEnded) {
 		if c.hasPrompt() {
 			from = min(from, c.promptStart)
 		}
+		if c.wasRefused {
+			from = 0
+		}
+		c.wasRefused = true
 	}
 	c.hasDoubts = true
 	c.rewriteFrom(from, func(m event.Message) event.Message {
-		m.Doubted = m.CanWithhold()
+		m.Doubted = m.CanWithhold() || m.HasOwnWords()
 		return m
 	})
 }
@@ -37,7 +42,7 @@ func (c *Context) trust() {
 	if !c.hasDoubts {
 		return
 	}
-	c.hasDoubts = false
+	c.hasDoubts, c.wasRefused = false, false
 	c.rewriteFrom(0, func(m event.Message) event.Message {
 		m.Doubted = false
 		return m

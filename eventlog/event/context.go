@@ -31,6 +31,9 @@ type Message struct {
 
 // Without returns the message less the parts that a server has refused. Notes take their place.
 func (m Message) Without(refused ContextRefused) Message {
+	if refused.OwnWords && m.Doubted {
+		m = m.withoutOwnWords()
+	}
 	if refused.Doubted && m.Doubted {
 		m = m.Withheld()
 	}
@@ -97,6 +100,25 @@ func (m Message) CanWithhold() bool {
 	return slices.ContainsFunc(m.Results, func(r Result) bool { return r.Output != withheldNote })
 }
 
+// withoutOwnWords returns a reply or a summary with a note in the place of its text, and with no arguments in its calls.
+func (m Message) withoutOwnWords() Message {
+	if m.Role != User && m.Text != "" {
+		m.Text = withheldNote
+	}
+	m.State = nil // It may repeat them.
+	m.Results = slices.Clone(m.Results)
+	for i := range m.Results {
+		m.Results[i].Call.Args = "{}"
+	}
+	return m
+}
+
+// HasOwnWords reports whether the message has anything that [ContextRefused.OwnWords] would leave out.
+func (m Message) HasOwnWords() bool {
+	hasText := m.Role != User && m.Text != "" && m.Text != withheldNote
+	return hasText || slices.ContainsFunc(m.Results, func(r Result) bool { return r.Call.Args != "{}" })
+}
+
 // Result is a finished call.
 type Result struct {
 	Call   Call    `json:"call"`
@@ -145,4 +167,6 @@ type ContextRefused struct {
 	Images  bool `json:"images,omitzero"`
 	State   bool `json:"state,omitzero"`
 	Doubted bool `json:"doubted,omitzero"` // what users and tools wrote in the doubted messages
+	// OwnWords is what the model and the engine wrote in those: text, arguments and summaries.
+	OwnWords bool `json:"ownWords,omitzero"`
 }

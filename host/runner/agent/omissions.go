@@ -14,8 +14,15 @@ type omissions struct {
 	lacking
 	// context is recorded once a request succeeds without it, and then stays out of the messages so far.
 	context event.ContextRefused
-	// triedDoubted says that leaving out the doubted messages has had its one chance.
-	triedDoubted bool
+	// Leaving out each part of the doubted messages has one chance.
+	triedDoubted, triedOwnWords bool
+}
+
+// allDoubted leaves out as much of the doubted messages as can be.
+var allDoubted = event.ContextRefused{Doubted: true, OwnWords: true}
+
+func hasDoubted(history []event.Message, hasPart func(event.Message) bool) bool {
+	return slices.ContainsFunc(history, func(m event.Message) bool { return m.Doubted && hasPart(m) })
 }
 
 // lacking is what a model takes in no request.
@@ -29,6 +36,7 @@ func (l lacking) leavesOut(tool string) bool { return l.allTools || slices.Conta
 // What the user is told when a call is made again without a part.
 const (
 	doubtedNotice  = "the request was refused, so what an earlier turn left unanswered is left out"
+	ownWordsNotice = "the request was refused, so the earlier replies or the summary that may be the cause are left out"
 	imagesNotice   = "the images were refused, so they are left out"
 	stateNotice    = "the request was refused, so earlier reasoning is left out"
 	allToolsNotice = "the model takes no tools, so none are offered"
@@ -42,13 +50,16 @@ func (o omissions) afterFailure(failure *ModelError, sent *Request, history []ev
 	sentImages := slices.ContainsFunc(sent.Messages, event.Message.HasImages)
 	sentState := slices.ContainsFunc(sent.Messages, func(m event.Message) bool { return m.State != nil })
 	sentBlamedTool := slices.ContainsFunc(sent.Tools, func(tool ToolSpec) bool { return slices.Contains(failure.Tools, tool.Name) })
-	mayTryDoubted := !o.triedDoubted && slices.ContainsFunc(history, func(m event.Message) bool { return m.Doubted })
+	mayTryDoubted := !o.triedDoubted && hasDoubted(history, event.Message.CanWithhold)
+	mayTryOwnWords := !o.triedOwnWords && hasDoubted(history, event.Message.HasOwnWords)
 	class := failure.Class
 	next = o
 	if class == Refused {
 		next.context.Doubted = false // If they were left out, they were not the cause.
 	}
 	switch {
+	case class == Refused && o.triedOwnWords:
+		// That was the last resort.
 	case class == ToolsUnsupported && len(sent.Tools) > 0:
 		next.allTools, notice = true, allToolsNotice
 	case class == ToolsRefused && sentBlamedTool:
@@ -63,6 +74,8 @@ func (o omissions) afterFailure(failure *ModelError, sent *Request, history []ev
 	case sentImages && (class == ImagesRefused || class == Refused || class == StateRefused):
 		// Some endpoints insist on their state, so it gets another chance now.
 		next.context.Images, next.context.State, notice = true, false, imagesNotice
+	case mayTryOwnWords && (class == Refused || class == Filtered):
+		next.context, next.triedOwnWords, notice = allDoubted, true, ownWordsNotice
 	}
 	return next, notice
 }

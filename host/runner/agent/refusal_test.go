@@ -51,6 +51,53 @@ func TestWhatIsRefusedEndsOnlyItsOwnTurn(t *testing.T) {
 	}
 }
 
+func TestTheModelsOwnWordsAreLeftOutIfNothingElseHelps(t *testing.T) {
+	for _, class := range []agent.ErrorClass{agent.Filtered, agent.Refused} {
+		for _, prompt := range []string{"say it", "call with it", "summarise it"} {
+			w := open(t, agent.Agent{Tools: []agent.Tool{constant("fetch", "harmless")}, Model: agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
+				switch {
+				case c.Summary, c.Prompt == "say it":
+					return signed("FLAGGED")
+				case c.Prompt == "call with it" && c.Replies == 0:
+					return agenttest.Call("fetch", `{"what":"FLAGGED"}`)
+				}
+				return refusing(class)(c)
+			})})
+			w.completes("remember plum")
+			w.end(w.begin(prompt))
+			if prompt == "summarise it" {
+				w.compact()
+			}
+			w.end(w.begin("hello"))
+			w.completes("two and two?")
+			sent := len(w.requests())
+			w.completes("again")
+			equal(t, len(w.requests()), sent+1)
+			equal(t, strings.Contains(asJSON(w.lastRequest()), "remember plum"), prompt != "summarise it")
+			contains(t, asJSON(all[*event.RetryScheduled](w)), "replies or the summary that may be the cause are left out")
+		}
+	}
+}
+
+func TestAFilterThatTurnsAgainstOldTextEndsTwoTurns(t *testing.T) {
+	model := agenttest.Script(agenttest.Say("fine"))
+	w := open(t, agent.Agent{Model: agenttest.Model(func(c agenttest.Conversation) agenttest.Reply { return model(c) })})
+	w.completes("FLAGGED")
+	w.completes("hello")
+	model = refusing(agent.Filtered)
+	w.end(w.begin("one"))
+	w.end(w.begin("two"))
+	w.completes("three")
+}
+
+func TestASummaryDoesWithoutWhatIsRefused(t *testing.T) {
+	w := open(t, agent.Agent{Model: refusing(agent.Refused)})
+	w.completes("remember plum")
+	w.end(w.begin("FLAGGED"))
+	equal(t, w.compact().Text, "fine")
+	contains(t, asJSON(w.lastRequest()), "remember plum")
+}
+
 func TestAPromptThatIsRefusedOnlyAfterACallIsFoundByTheNextTurn(t *testing.T) {
 	lenientAtFirst := agenttest.Model(func(c agenttest.Conversation) agenttest.Reply {
 		if len(c.Messages) == 1 {

@@ -40,10 +40,24 @@ func (c *modelCall) summarize(ctx context.Context, history []event.Message) (hos
 	s := &summarizer{modelCall: c, room: math.MaxInt}
 	s.fitRoomToWindow()
 	summary, err := s.run(ctx, transcriptText(history, c.meter.resultLimit()))
+	if failure, ok := errors.AsType[*ModelError](err); ok && (failure.Class == Refused || failure.Class == Filtered) {
+		// A context that is too large to be sent could otherwise never be rid of what is refused.
+		if trusted, differs := withoutDoubted(history); differs {
+			c.announce(doubtedNotice, failure)
+			summary, err = s.run(ctx, transcriptText(trusted, c.meter.resultLimit()))
+		}
+	}
 	if err == nil {
 		c.meter.recordEstimate(int64(len(basePrompt) + len(summary)))
 	}
 	return host.Reply{Answer: summary, Context: c.meter.usage()}, err
+}
+
+func withoutDoubted(history []event.Message) (trusted []event.Message, differs bool) {
+	for _, message := range history {
+		trusted, differs = append(trusted, message.Without(allDoubted)), differs || message.Doubted
+	}
+	return trusted, differs
 }
 
 // summarizer is one summary in the making.
