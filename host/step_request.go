@@ -71,6 +71,12 @@ func (r RateLimit) Wait(ctx context.Context) (refused func(delay time.Duration),
 // Delay returns what is left of the last delay that the server has stated, to any session.
 func (r RateLimit) Delay() time.Duration { return r.limit.Delay() }
 
+// Ended notes whether a call that has ended had stalled.
+func (r RateLimit) Ended(stalled bool) { r.limit.Ended(stalled) }
+
+// IsResting reports whether the server has lately stalled, for any session, so that another should be preferred.
+func (r RateLimit) IsResting() bool { return r.limit.IsResting() }
+
 // Clock returns the host's.
 func (s *Step) Clock() Clock { return s.call.Clock() }
 

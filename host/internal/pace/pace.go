@@ -25,6 +25,8 @@ const (
 
 	// catchUp is how far the queue may fall behind its schedule, as timers run late, and still make that up.
 	catchUp = 100 * time.Millisecond
+	// restAfterStall is how long a server that has hung is best left alone.
+	restAfterStall = 5 * time.Minute
 	// idleLifetime is how long a limit that nothing uses is remembered.
 	idleLifetime = 10 * time.Minute
 )
@@ -60,6 +62,7 @@ type Limit struct {
 	current, previous *second
 	nextCall          time.Time
 	delayedUntil      time.Time
+	restsUntil        time.Time // zero unless the last call to end had stalled
 }
 
 // second counts the calls that began in one second.
@@ -96,6 +99,23 @@ func (l *Limit) Delay() time.Duration {
 	return max(0, l.delayedUntil.Sub(l.clock.Now()))
 }
 
+// Ended notes whether a call that has ended had stalled.
+func (l *Limit) Ended(stalled bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.restsUntil = time.Time{}
+	if stalled {
+		l.restsUntil = l.clock.Now().Add(restAfterStall)
+	}
+}
+
+// IsResting reports whether the server has lately stalled, or one call is finding out if it still does.
+func (l *Limit) IsResting() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.clock.Now().Before(l.restsUntil)
+}
+
 // reserve takes the next place in the schedule, and returns how far off that is.
 func (l *Limit) reserve() time.Duration {
 	l.mu.Lock()
@@ -113,7 +133,10 @@ func (l *Limit) reserve() time.Duration {
 func (l *Limit) count() *second {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.advance()
+	now := l.advance()
+	if !l.restsUntil.IsZero() {
+		l.restsUntil = now.Add(restAfterStall)
+	}
 	l.current.taken++
 	return l.current
 }

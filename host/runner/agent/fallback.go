@@ -10,7 +10,8 @@ import (
 
 // Fallback returns a Model for an [Agent] that tries the others in order whenever the first cannot
 // answer: when it is down or limited, or its key, quota or name is refused. Each step starts again
-// from the first, unless that has asked for a delay. If none answers, the step waits as it would for one.
+// from the first, unless that has asked for a delay. One that has hung is tried last for five minutes, and
+// then a single step finds out whether it is back. If none answers, the step waits as it would for one.
 //
 // A refusal of what the request holds is not passed on to another model. Each model gets only its own
 // provider state, and its tokens are counted under its own name. A model that a client selects
@@ -33,6 +34,19 @@ func modelsOf(model Model) []Model {
 		return models
 	}
 	return []Model{model}
+}
+
+// restingLast puts the models that have lately hung behind the others.
+func restingLast(calls []*modelCall) []*modelCall {
+	var ready, resting []*modelCall
+	for _, call := range calls {
+		if call.hasStandIn && call.step.RateLimit(call.key()).IsResting() {
+			resting = append(resting, call)
+		} else {
+			ready = append(ready, call)
+		}
+	}
+	return append(ready, resting...)
 }
 
 // checkModel reports a mistake in an agent's Model.

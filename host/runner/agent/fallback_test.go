@@ -74,6 +74,30 @@ func TestAModelThatHasAskedForADelayIsPassedOver(t *testing.T) {
 	})
 }
 
+func TestAModelThatHasHungIsTriedLastForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hangs := true
+		first := modelFunc{agent.ModelInfo{API: "test", Name: "first"}, func(ctx context.Context, _ *agent.Request, stream agent.Stream) (agent.Response, error) {
+			if hangs {
+				<-ctx.Done()
+			}
+			stream.Text("first")
+			return agent.Response{}, ctx.Err()
+		}}
+		second := named(t, "second", inOrder(agenttest.Say("second"), agenttest.Say("second"), agenttest.Say("second"), agenttest.Fail(agent.Transient, "down")))
+		w := open(t, agent.Agent{Model: agent.Fallback(first, second), StallTimeout: time.Minute})
+		began := time.Now()
+		equal(t, []string{w.completes("a"), w.completes("b")}, []string{"second", "second"})
+		equal(t, time.Since(began), time.Minute)
+
+		time.Sleep(5 * time.Minute)
+		w.completes("c")
+		equal(t, time.Since(began), 7*time.Minute)
+		hangs = false
+		equal(t, []string{w.completes("d"), w.completes("e")}, []string{"first", "first"})
+	})
+}
+
 func TestWhenNoModelAnswersTheStepWaitsForTheSoonest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		noCredit := named(t, "first", agenttest.Script(agenttest.Fail(agent.Permanent, "no credit")))

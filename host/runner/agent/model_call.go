@@ -147,9 +147,12 @@ func (c *modelCall) generate(ctx context.Context, request *Request, stream Strea
 		return Response{}, err
 	}
 
-	response, err := generateWatched(ctx, c.model, request, &watchedStream{
+	response, stalled, err := generateWatched(ctx, c.model, request, &watchedStream{
 		Stream: stream, clock: c.step.Clock(), timeout: c.runner.agent.StallTimeout, onFirstToken: firstToken,
 	})
+	if ctx.Err() == nil {
+		limit.Ended(stalled)
+	}
 	c.usage = addUsage(c.usage, response.Usage)
 	if failure, ok := errors.AsType[*ModelError](err); ok && failure.Class == Transient && failure.Status == http.StatusTooManyRequests {
 		refused(failure.RetryAfter)

@@ -31,6 +31,7 @@ func (r *runner) Step(ctx context.Context, step *host.Step) (host.Reply, error) 
 	if calls[0].name == "" {
 		return host.Reply{}, &event.TurnError{Kind: event.ConfigError, Message: "this session has no model: pass --model (REFOLD_MODEL), or select one"}
 	}
+	calls = restingLast(calls)
 	take, err := r.prepare(ctx, step)
 	if err != nil {
 		return host.Reply{}, err

@@ -15,16 +15,16 @@ import (
 const keepAliveFactor = 12
 
 // generateWatched calls a model, and gives up on it if its stream stalls.
-func generateWatched(ctx context.Context, model Model, request *Request, stream *watchedStream) (Response, error) {
+func generateWatched(ctx context.Context, model Model, request *Request, stream *watchedStream) (_ Response, stalled bool, _ error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stream.start(cancel)
 	defer stream.stop()
 	response, err := model.Generate(ctx, request, stream)
 	if stall, stalled := errors.AsType[*ModelError](context.Cause(ctx)); err != nil && stalled {
-		return response, stall
+		return response, true, stall
 	}
-	return response, err
+	return response, false, err
 }
 
 // watchedStream is the [Stream] that a model writes to. It notes when things arrive.
