@@ -69,6 +69,16 @@ func (w *world) submitByID(ctx context.Context, s *session) {
 	}
 }
 
+// retryElsewhere is for a session whose last commit failed. It favours the last host, which may have no runner, and so store nothing of its own.
+func (w *world) retryElsewhere(ctx context.Context, s *session) {
+	for _, c := range s.commands {
+		if c.first == nil && s.model.settled[c.id].seq > s.promised {
+			w.sendByID(ctx, pick(w, w.processes[len(w.processes)-1], w.anyProcess()), s, c)
+			return
+		}
+	}
+}
+
 func (w *world) sendByID(ctx context.Context, p *process, s *session, c *command) {
 	var ack host.Ack
 	r := &request{name: c.String(), process: p, session: s, intent: submits, command: c}
@@ -110,7 +120,8 @@ func (w *world) closing(p *process, s *session) *request {
 func (s *session) mayBeClosing() bool { return s.closeRequested || s.erasureBegun() }
 
 // erase removes a root session and its descendants, whatever they are doing and wherever they are.
-func (w *world) erase(ctx context.Context, root *session) {
+func (w *world) erase(ctx context.Context, s *session) {
+	root := s.root()
 	if !w.mayRemove(root) {
 		return
 	}
@@ -137,6 +148,9 @@ func (w *world) erase(ctx context.Context, root *session) {
 	if len(working.waitingRunners()) > 0 && w.oneIn(2) {
 		w.instructSomeRunner(working)
 		w.runSomeStoreCalls()
+	}
+	if len(w.family(root)) > 1 && w.oneIn(2) {
+		w.arm(p, w.rng.IntN(6))
 	}
 	root.erasing = true
 	w.begin(ctx, r)

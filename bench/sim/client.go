@@ -43,6 +43,8 @@ func (w *world) pressOn(ctx context.Context, s *session) {
 			return
 		case w.oneIn(8):
 			w.returnLate(ctx, root)
+		case !w.ephemeral && len(w.unknownEffects(root)) > 0 && w.oneIn(15):
+			w.fork(ctx, root)
 		case news != nil && w.oneIn(8):
 			w.sendByID(ctx, w.runnerFor(root), root, w.newCommand(root, news))
 		case len(busy) > 0 && w.oneIn(12):

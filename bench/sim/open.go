@@ -166,6 +166,10 @@ func (w *world) fork(ctx context.Context, source *session) {
 		s.lastTurn = w.someTurn(source)
 	}
 	w.resume(ctx, s)
+	if len(s.inheritedEffects) > 0 {
+		w.settle(ctx)
+		w.pressOn(ctx, s)
+	}
 }
 
 // runWithLease runs an operation that needs the session's lease, and reports whether it succeeded. It may need those of others too.
@@ -233,7 +237,7 @@ func (w *world) remove(ctx context.Context, root *session) {
 func (w *world) mayRemove(root *session) bool {
 	forking := slices.ContainsFunc(w.sessions, func(fork *session) bool { return fork.source == root && !fork.wasOpened && !fork.mayBeGone })
 	creating := slices.ContainsFunc(w.requests, func(r *request) bool { return r.session == root && r.intent == opens })
-	return root.wasOpened && root.parent == nil && !forking && !creating && w.oneIn(3)
+	return root.wasOpened && root.parent == nil && !forking && !creating && (w.oneIn(3) || len(w.family(root)) > 1)
 }
 
 func (w *world) hasFork(s *session) bool {

@@ -125,8 +125,8 @@ func (w *world) play(ctx context.Context) {
 	stepMix := w.chooseStepMix()
 	for range minSteps + w.rng.IntN(maxSteps-minSteps) {
 		take, s := pick(w, stepMix...), w.chooseSession()
-		if s.promised < s.head() && !w.ephemeral && w.oneIn(5) {
-			take = w.readThenCrash
+		if s.promised < s.head() && !w.ephemeral && w.oneIn(3) {
+			take = pick(w, w.readThenCrash, w.retryElsewhere)
 		}
 		take(ctx, s)
 		w.settle(ctx)
