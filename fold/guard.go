@@ -14,7 +14,7 @@ import (
 // A guard is never changed in place, so copies of a state and child sessions can share one.
 
 const (
-	// MaxPastCalls is how many calls a guard holds. Past that, the tool of an old one is guarded as a whole.
+	// MaxPastCalls is how many calls a guard holds before it guards a tool as a whole.
 	MaxPastCalls = 128
 
 	shownArgsBytes = 1 << 10
@@ -100,16 +100,22 @@ func withPastCall(g event.Guard, past event.PastCall) event.Guard {
 		return g
 	}
 	g.Calls = slices.Concat(g.Calls, []event.PastCall{past})
-	if len(g.Calls) <= MaxPastCalls {
-		return g
+	for len(g.Calls) > MaxPastCalls {
+		dropped := slices.MinFunc(g.Calls, func(a, b event.PastCall) int { return keepOrder[a.Standing] - keepOrder[b.Standing] })
+		if dropped.Standing == event.Unknown {
+			break
+		}
+		i := pastCallIndex(g, dropped.Item)
+		g.Calls = slices.Delete(g.Calls, i, i+1)
+		if !dropped.Waived && dropped.Standing != event.NotHappened && dropped.Standing != event.Errored {
+			g = withWholeTool(g, dropped.Tool)
+		}
 	}
-	dropped := slices.MinFunc(g.Calls, func(a, b event.PastCall) int { return keepOrder[a.Standing] - keepOrder[b.Standing] })
-	i := pastCallIndex(g, dropped.Item)
-	g.Calls = slices.Delete(g.Calls, i, i+1)
-	if dropped.Waived || dropped.Standing == event.NotHappened || dropped.Standing == event.Errored {
-		return g
+	if len(g.Calls) > MaxPastCalls && past.Standing == event.Unknown {
+		// An unknown call stays until it is resolved. So that the guard stays small, the next one of this tool needs a person.
+		return withWholeTool(g, past.Tool)
 	}
-	return withWholeTool(g, dropped.Tool)
+	return g
 }
 
 // keepOrder says which calls a full guard drops first: the oldest of those with the lowest number.

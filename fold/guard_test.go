@@ -95,25 +95,36 @@ func TestNoTurnIsLeftWithNothingToWaitFor(t *testing.T) {
 	}
 }
 
-func TestAFullGuardHoldsTheToolOfWhatItDrops(t *testing.T) {
+func TestAFullGuardHoldsWholeToolsAndKeepsItsUnknownCalls(t *testing.T) {
 	d := newDriver(t)
-	d.runAll("start mode=allowAll budget=1000", `turn a "pay"`, `reply pay args={"order":0}`, `lost "reset"`)
-	for i := range 3 * fold.MaxPastCalls {
-		d.runAll(fmt.Sprintf(`reply mail%d args={"to":%d}`, i%2, i), `lost "reset"`)
-		if d.asksWithWarning() {
-			d.runAll(fmt.Sprint("decide d", i, " allow_once"), `lost "reset"`)
+	d.runAll("start mode=allowAll budget=1000", `turn a "pay"`, `reply pay args={"order":0}`, `lost "reset"`, "resolve r happened")
+	const unknown = fold.MaxPastCalls + 10
+	for i := range unknown {
+		d.run(fmt.Sprintf(`reply mail args={"to":%d}`, i))
+		if asks := d.asksWithWarning(); asks != (i > fold.MaxPastCalls) {
+			t.Fatalf("after %d unknown calls, asks is %v", i, asks)
+		} else if asks {
+			d.run(fmt.Sprint("decide d", i, " allow_once"))
 		}
+		d.run(`lost "reset"`)
 	}
-	if calls := len(d.state.Guard.Calls); calls != fold.MaxPastCalls {
-		t.Errorf("the guard holds %d calls", calls)
+	listed := d.state.UnknownCalls()
+	if len(listed) != unknown || len(d.state.Guard.Calls) != unknown {
+		t.Fatalf("the guard holds %d calls, and lists %d", len(d.state.Guard.Calls), len(listed))
+	}
+	for _, call := range listed {
+		d.submit(event.Derive(call.Item, "resolve"), fold.ResolveCall{Call: call.Item}, words{})
+	}
+	if left := d.state.UnknownCalls(); len(left) > 0 {
+		t.Fatalf("%d calls could not be resolved", len(left))
 	}
 	d.run(`reply pay args={"order":0}`)
 	if !d.asksWithWarning() {
 		t.Fatalf("the dropped call was repeated: %q", d.out)
 	}
-	d.runAll("decide all allow_session", `done "paid"`, `reply pay args={"order":1}`)
-	if d.state.Waiting() != nil {
-		t.Errorf("allow_session left the tool guarded: %q", d.out)
+	d.runAll("decide all allow_session", `lost "reset"`, `reply pay args={"order":1}`)
+	if d.state.Waiting() != nil || len(d.state.Guard.Calls) != fold.MaxPastCalls {
+		t.Errorf("the guard holds %d calls, and after allow_session: %q", len(d.state.Guard.Calls), d.out)
 	}
 }
 

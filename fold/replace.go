@@ -42,7 +42,7 @@ func (r *Replacement) validate() error {
 	if r == nil {
 		return nil
 	}
-	if len(r.Effects.Calls) > MaxPastCalls || slices.ContainsFunc(r.Effects.Calls, func(past event.PastCall) bool { return !past.Standing.Valid() }) {
+	if slices.ContainsFunc(r.Effects.Calls, func(past event.PastCall) bool { return !past.Standing.Valid() }) {
 		return &InvalidError{"a replacement", "must be read from the session's log"}
 	}
 	return checkID("the replaced turn", r.Turn)
