@@ -325,9 +325,7 @@ func TestPollsForWorkComeToEveryFolderOfALargeStore(t *testing.T) {
 	p.change(1, eventlog.Listing{Updated: 400, Due: 1})
 	p.ok(os.WriteFile(p.rowsPath(), old, 0o600))
 	poller := p.another()
-	for range 3 {
-		poller.find(eventlog.Query{DueBy: 1}, 0)
-	}
+	poller.want(eventlog.Query{DueBy: 1})
 	poller.want(eventlog.Query{DueBy: 1}, 1)
 	poller.wantDescribed(1)
 }

@@ -13,10 +13,10 @@ import (
 const relistInterval = 10 * time.Second
 
 // Each query for work compares this many closed rows with their logs, until all have been compared.
-// So a host of a pool neither starts slowly nor works hard, however large the store.
+// So a host of a pool starts quickly however large the store, and is done within seconds.
 const (
 	tailsAtFirstPoll  = 256
-	tailsAtLaterPolls = 16
+	tailsAtLaterPolls = 8192
 )
 
 // observation is the file and the sessions folder at one moment.
