@@ -1,9 +1,7 @@
 package fold
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/refold/refold/eventlog/event"
 )
@@ -136,26 +134,6 @@ func (r ChildAsked) record(t *tx, work Work) {
 		asked := *r.Request.Prompt
 		asked.Turn, asked.Item, asked.Child = t.Turn.ID, work.ID, child
 		t.emit(&asked)
-	}
-}
-
-// WaitsForTime returns the first of a turn's waits to fall due, if the turn can do nothing until then, whatever it is sent.
-func (s *State) WaitsForTime() (first Wait, ok bool) {
-	waits := s.Waits()
-	needsAnswer := func(wait Wait) bool { return wait.Kind != event.ForTimer && wait.Kind != event.ForRetry }
-	if len(waits) == 0 || s.Working() || s.Settling() || slices.ContainsFunc(waits, needsAnswer) {
-		return first, false
-	}
-	return slices.MinFunc(waits, func(a, b Wait) int { return cmp.Compare(a.Due, b.Due) }), true
-}
-
-// ChildWaiting reports a child's [State.WaitsForTime]. The parent waits as long, so both can unload.
-type ChildWaiting struct{ Wait Wait }
-
-func (r ChildWaiting) record(t *tx, work Work) {
-	if work.Kind == FollowChild {
-		due := max(r.Wait.Due, dueAfter(t.env.Now, 0))
-		t.beginWaitOf(t.Turn.Call(work.ID), event.WaitBegan{For: r.Wait.Kind, Due: due, Reason: r.Wait.Reason})
 	}
 }
 

@@ -171,8 +171,15 @@ func (d *driver) inChild(call event.ID, do func(child *driver)) {
 		Guards:    append([]event.Guard{d.state.Guard}, d.env.Ancestors.Guards...),
 		CallEnded: d.state.Turn == nil || d.state.Turn.Call(call) == nil,
 	}
+	var waited fold.Wait
+	if child.state != nil {
+		waited = child.state.WaitOfChild()
+	}
 	do(child)
 	d.env.Now = child.env.Now
+	if wake, ok := child.state.WakesParent(waited, d.env.Now); ok && !child.env.Ancestors.CallEnded {
+		d.submit(wake.ID(), wake, words{})
+	}
 	for _, line := range child.out {
 		d.out = append(d.out, "child: "+line)
 	}
@@ -202,8 +209,8 @@ func (d *driver) follow(work fold.Work) {
 	d.tellOf(work, fold.ChildProgressed{Effects: child.ChildEffects()})
 	if request := child.Waiting(); request != nil {
 		d.tellOf(work, fold.ChildAsked{Request: *request})
-	} else if wait, ok := child.WaitsForTime(); ok {
-		d.tellOf(work, fold.ChildWaiting{Wait: wait})
+	} else {
+		d.tellOf(work, fold.ChildWaiting{Wait: child.WaitOfChild()})
 	}
 }
 

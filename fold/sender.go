@@ -139,7 +139,7 @@ func (from Sender) exceededBy(present, mode event.Mode) (ceiling event.Mode, exc
 // reachesModel reports whether a command may start a call, or put words before the model. It assumes so of any that it does not list.
 func reachesModel(command Command) bool {
 	switch c := command.(type) {
-	case Cancel, Interrupt, Unqueue, Withdraw, SetApprovalMode, Rename, AppendEvent, ChildResolved:
+	case Cancel, Interrupt, Unqueue, Withdraw, SetApprovalMode, Rename, AppendEvent, ChildResolved, WakeParent:
 		return false
 	case DecideApproval:
 		return c.Choice != Abort || c.Feedback != ""

@@ -2,9 +2,11 @@ package host
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/loop"
 	"github.com/refold/refold/host/stored"
 )
 
@@ -60,6 +62,24 @@ func (h *Host) tellFamily(session *fold.Header, events []event.Event) {
 			}
 		}
 	}
+}
+
+// wakeParent is the host's [stored.Source.WakeParent]. Like the commit that waits for it, it is not called off.
+func (h *Host) wakeParent(child *fold.Header, command fold.WakeParent) error {
+	ctx := context.Background()
+	callHasEnded := func() bool {
+		ancestors, err := h.ancestorsOf(ctx, child.Parent, child.Call)
+		return err == nil && ancestors.CallEnded
+	}
+	if callHasEnded() {
+		return nil
+	}
+	err := h.submitAsEngine(ctx, child.Parent, command.ID(), command, OpenOptions{user: loop.Engine, onlyVisits: true})
+	// No retry would change a rejection, and the parent still wakes when its wait falls due.
+	if err == nil || is[*Rejection](err) || callHasEnded() {
+		return nil
+	}
+	return fmt.Errorf("cannot wake its parent: %w", err)
 }
 
 func (h *Host) advanceChildren(parent ID) {

@@ -84,7 +84,7 @@ func (c *childJob) create() error {
 	return nil
 }
 
-// follow gives the child its turn and the answer that it waits for, and reports on it until it ends, asks again or only waits for time.
+// follow gives the child its turn and the answer that it waits for, and reports on it until it ends or asks again.
 func (c *childJob) follow() error {
 	if err := c.submit(c.turnID, c.turn); err != nil {
 		return err
@@ -153,11 +153,7 @@ func (c *childJob) awaitLastWord(child *View) (_ *View, err error) {
 }
 
 func (c *childJob) submit(id ID, command Command) error {
-	in, began, err := c.host.intake(c.Context(), id, command)
-	if err == nil {
-		_, err = c.host.deliver(c.Context(), c.id, in, c.open, began)
-	}
-	return err
+	return c.host.submitAsEngine(c.Context(), c.id, id, command, c.open)
 }
 
 // concernsParent reports whether a parent must know of an event of its child.
@@ -183,11 +179,8 @@ func (c *childJob) reportProgress(child *View) (done bool) {
 		c.Report(fold.ChildAsked{Request: *request}, 0)
 		return true
 	}
-	wait, waits := state.WaitsForTime()
-	if waits {
-		c.Report(fold.ChildWaiting{Wait: wait}, 0)
-	}
-	return waits
+	c.Report(fold.ChildWaiting{Wait: state.WaitOfChild()}, 0) // If the parent then waits too, that cancels this job.
+	return false
 }
 
 func (c *childJob) reportUsage(child *View, usage *event.Usage) {

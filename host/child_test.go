@@ -1,6 +1,7 @@
 package host_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -99,6 +100,55 @@ func TestAGrandchildsQuestionReachesTheRoot(t *testing.T) {
 			w.Fatalf("the grandchild was told %q", got)
 		}
 	})
+}
+
+// deferring is a runner whose calls all go to jobs.
+type deferring struct{ *puppet }
+
+func (deferring) Act(context.Context, host.Action) (string, error) {
+	return "", fold.Deferred{For: 24 * time.Hour}
+}
+
+func TestAFamilyUnloadsWhileAJobRunsAndWakesWhenItsWaitEnds(t *testing.T) {
+	defers := func(s *setup) {
+		newPuppet := s.NewRunner
+		s.NewRunner = func(ctx context.Context, binding host.Binding) (host.Runner, error) {
+			runner, err := newPuppet(ctx, binding)
+			return deferring{runner.(*puppet)}, err
+		}
+	}
+	noRunner := func(s *setup) { s.NewRunner = nil }
+	for _, ending := range []string{"result", "cancel"} {
+		inWorld(t, func(w *world) {
+			root := w.start()
+			_, child := w.delegate(root)
+			w.call(research)
+			w.reply("", "build")
+			grandchild := host.ChildSession(w.viewByID(child).WaitingFor.ID)
+			w.pass(2 * time.Minute)
+			if wait := w.viewByID(root.ID()).WaitingFor; len(w.Loaded()) > 0 || wait.Kind != host.ForCall {
+				w.Fatalf("%d sessions are loaded, and the root waits for %+v", len(w.Loaded()), wait)
+			}
+
+			// The host that ends the wait dies as soon as it has answered.
+			var command host.Command = host.Cancel{}
+			if ending == "result" {
+				command = host.CompleteCall{Call: w.viewByID(grandchild).WaitingFor.ID, Result: "passed"}
+			}
+			operator := w.restarted(noRunner)
+			operator.submitByID(grandchild, command)
+			operator.options = w.options
+			w = operator.killed()
+			w.pass(time.Second)
+			if ending == "result" {
+				w.reply("it passed")
+			}
+			w.reply("the findings")
+			if got := w.lastResults()[0].Output; !strings.HasPrefix(got, "the findings") {
+				w.Fatalf("the root's model was told %q", got)
+			}
+		}, idleAfter(time.Minute), policy(host.AllowAll, ""), defers)
+	}
 }
 
 func TestACrashMakesNoSecondChild(t *testing.T) {

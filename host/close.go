@@ -59,14 +59,5 @@ func (h *Host) drainDeadline(ctx context.Context) (context.Context, context.Canc
 		left := time.Until(deadline)
 		wait = min(wait, left-min(left/4, time.Second))
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	if wait <= 0 {
-		cancel()
-		return ctx, cancel
-	}
-	stop := h.cfg.Clock.AfterFunc(wait, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
+	return clock.WithTimeout(ctx, h.cfg.Clock, wait)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host/internal/clock"
 	"github.com/refold/refold/host/internal/relay"
 )
 
@@ -69,10 +70,8 @@ func (e *erasure) finishInterrupted(ctx context.Context) error {
 func (e *erasure) fence(ctx context.Context, id ID) error {
 	h := e.host
 	if h.abilities.Relay != nil && !h.sessions.has(id) {
-		askCtx, cancel := context.WithCancel(ctx)
-		stop := h.cfg.Clock.AfterFunc(holderPatience, cancel)
+		askCtx, cancel := clock.WithTimeout(ctx, h.cfg.Clock, holderPatience)
 		_, _ = h.ask(askCtx, id, relay.Request{Erase: true})
-		stop()
 		cancel()
 	}
 	e.fenced[id] = h.sessions.get(id) != nil
@@ -88,6 +87,7 @@ func (h *Host) fenceHere(ctx context.Context, id ID) error {
 			}
 		}
 		h.sessions.setFactory(id, nil)
+		h.setbacks.end(id)
 		defer h.watcher.Changed(id)
 		s := h.sessions.get(id)
 		if s == nil {

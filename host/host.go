@@ -64,7 +64,7 @@ func New(stated Config) (*Host, error) {
 	h.lifetime, h.endLifetime = context.WithCancel(context.Background())
 	h.loops = loop.NewGroup(context.WithValue(context.Background(), hostKey{}, h), cfg.Clock, cfg.Logger, cfg.Store.Durable(), cfg.IdleTimeout)
 	_, observesCommits := cfg.Observer.(CommitObserver)
-	h.source = &stored.Source{Store: cfg.Store, Monitor: monitor{h}, WithSpans: observesCommits || cfg.Tracer != nil}
+	h.source = &stored.Source{Store: cfg.Store, Monitor: monitor{h}, WakeParent: h.wakeParent, WithSpans: observesCommits || cfg.Tracer != nil}
 	var askText follow.TextAsker
 	if h.abilities.Relay != nil {
 		askText = h.askText

@@ -185,6 +185,9 @@ func (h *Host) makingRoom(ctx context.Context, try func() error) error {
 
 // evictIdle unloads the eighth of the idle sessions that has been idle longest, and reports whether any has gone.
 func (h *Host) evictIdle(ctx context.Context) (evicted bool) {
+	// One of them may be a child that has just begun to wake the very parent which the caller has claimed.
+	ctx, cancel := clock.WithTimeout(ctx, h.cfg.Clock, unansweredLimit)
+	defer cancel()
 	idle := slices.DeleteFunc(h.sessions.all(), func(s *Session) bool { return s.loop.IdleSince() == 0 })
 	slices.SortFunc(idle, func(a, b *Session) int { return cmp.Compare(a.loop.IdleSince(), b.loop.IdleSince()) })
 	for i, s := range idle {

@@ -71,14 +71,18 @@ func (h *Host) Submit(ctx context.Context, session, id ID, command Command) (Ack
 // inform gives a session news that this host has come by, and keeps trying for as long as the host lives.
 // It loads no session for that, unless it has had to let go of it.
 func (h *Host) inform(session, id ID, news Command) error {
-	in, began, err := h.intake(h.lifetime, id, news)
-	if err != nil {
-		return err
-	}
 	return h.persist(h.lifetime, func() error {
-		_, err := h.deliver(h.lifetime, session, in, OpenOptions{user: loop.Engine, onlyVisits: !h.setbacks.has(session)}, began)
-		return err
+		return h.submitAsEngine(h.lifetime, session, id, news, OpenOptions{user: loop.Engine, onlyVisits: !h.setbacks.has(session)})
 	})
+}
+
+// submitAsEngine is [Host.Submit] for a command of the engine's own. If that loads the session, it does so with o.
+func (h *Host) submitAsEngine(ctx context.Context, session, id ID, command Command, o OpenOptions) error {
+	in, began, err := h.intake(ctx, id, command)
+	if err == nil {
+		_, err = h.deliver(ctx, session, in, o, began)
+	}
+	return err
 }
 
 // delivery is a command on its way to a session.

@@ -104,7 +104,8 @@ func (w *world) awaitsStop(s *session) bool {
 
 // checkLetGo requires that, once nothing moves, no host holds a session whose work it may not run.
 func (w *world) checkLetGo(s *session) {
-	if s.holder != nil && s.isForeignTo(s.holder) && !s.draining {
+	mayBeWakingParent := s.parent != nil && s.model.onlyWaits() && w.isUnderWay(s.loadedFor)
+	if s.holder != nil && s.isForeignTo(s.holder) && !s.draining && !mayBeWakingParent {
 		w.violated("%s is kept by %s, which may not run it", s, s.holder)
 	}
 }

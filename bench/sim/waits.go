@@ -112,6 +112,9 @@ func (r *review) checkExpiry(byPerson, expired bool) problem {
 
 // noteWaitEnd notes a wait that ends before its time, which only the end of what was waiting may cause.
 func (r *review) noteWaitEnd(e *event.WaitEnded) {
+	if call := r.session.model.call(e.Item); call != nil && call.Child != "" {
+		return // A parent is woken before its child's wait ends, and the child's log is judged for that.
+	}
 	if wait := r.session.model.waitOf(e.Item); wait != nil && wait.Due > r.now {
 		r.endedEarly = append(r.endedEarly, wait)
 	}

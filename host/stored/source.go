@@ -15,10 +15,12 @@ import (
 	"github.com/refold/refold/projections"
 )
 
-// Source is the sessions of one store. It needs a Store and a Monitor.
+// Source is the sessions of one store. It needs a Store and a Monitor, and WakeParent if it is written to.
 type Source struct {
 	Store   eventlog.Store
 	Monitor Monitor
+	// WakeParent has a child's parent store a command. The child's commit waits for that, and fails with it.
+	WakeParent func(child *fold.Header, command fold.WakeParent) error
 	// WithSpans says that the Monitor reads [Commit.Spans], which are otherwise left out.
 	WithSpans bool
 }

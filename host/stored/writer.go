@@ -22,6 +22,7 @@ type Writer struct {
 	lister    lister
 	timeline  *projections.Timeline // nil unless the source is WithSpans
 	snapshots snapshots
+	childWait fold.Wait // [fold.State.WaitOfChild] as of the last commit
 }
 
 // Lease takes a session's lease and folds its log. It writes nothing.
@@ -34,7 +35,10 @@ func (s *Source) Lease(ctx context.Context, id event.ID) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(s.reportCorruption(err), log.Close())
 	}
-	return &Writer{Log: log, State: r.state, Replayed: r.events, source: s, timeline: s.timelineOf(r.state), snapshots: r.snapshots}, nil
+	return &Writer{
+		Log: log, State: r.state, Replayed: r.events,
+		source: s, timeline: s.timelineOf(r.state), snapshots: r.snapshots, childWait: r.state.WaitOfChild(),
+	}, nil
 }
 
 func (s *Source) timelineOf(state *fold.State) *projections.Timeline {
@@ -96,12 +100,18 @@ func (w *Writer) AppendEncoded(events []event.Event, payload []byte, now event.T
 	if len(events) == 0 {
 		return nil
 	}
+	if wake, needed := w.State.WakesParent(w.childWait, now); needed {
+		if err := w.source.WakeParent(&w.State.Header, wake); err != nil {
+			return err
+		}
+	}
 	monitor := w.source.Monitor
 	if err := w.Log.Append(context.Background(), commitOf(w.State, len(events), payload, now, w.lister.after(w.State))); err != nil {
 		monitor.AppendFailed(w.State.Header.Session, err)
 		return err
 	}
 	w.snapshots.grown += len(payload)
+	w.childWait = w.State.WaitOfChild()
 	monitor.Committed(Commit{State: w.State, Events: events, Spans: w.spansEndedBy(events, now), Time: now, Bytes: len(payload)})
 	return nil
 }

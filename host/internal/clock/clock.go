@@ -37,3 +37,17 @@ func Signal(wake chan<- struct{}) {
 	default:
 	}
 }
+
+// WithTimeout is [context.WithTimeout] by c's time. The context's error is always [context.Canceled].
+func WithTimeout(ctx context.Context, c Clock, d time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	if d <= 0 {
+		cancel()
+		return ctx, cancel
+	}
+	stop := c.AfterFunc(d, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}

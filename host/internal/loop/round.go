@@ -201,6 +201,7 @@ func (l *Loop) commit(b *batch) error {
 	if len(b.events) == 0 {
 		return nil
 	}
+	l.stopUnloadTimer() // A child's commit may have to lease its parent, which must not wait for this session to make room.
 	if err := l.writer.AppendEncoded(b.events, b.encoder.Payload(), b.env.Now); err != nil {
 		return err
 	}

@@ -50,6 +50,7 @@ var codecs = map[event.Method]commandCodec{
 	fold.ResolveCall{}.Method():     plain[fold.ResolveCall](),
 	fold.RetryTurn{}.Method():       plain[fold.RetryTurn](),
 	fold.ChildResolved{}.Method():   plain[fold.ChildResolved](),
+	fold.WakeParent{}.Method():      plain[fold.WakeParent](),
 	fold.SetApprovalMode{}.Method(): {encodeSetApprovalMode, decodeSetApprovalMode},
 	fold.SetFactsIfUnset{}.Method(): {encodeSetFactsIfUnset, decodeSetFactsIfUnset},
 }
