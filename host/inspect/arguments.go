@@ -44,14 +44,17 @@ func readArguments(args host.JSON) (read arguments) {
 
 func readSchema(schema json.RawMessage) arguments { return readArguments(host.JSON(schema)) }
 
-// indented returns JSON with a member on each line. It leaves on one line what is malformed, or so deep that this would swell it.
+// indented returns JSON with a member on each line. It leaves as it is what is malformed, or so long or deep that this would swell it.
 func indented(value host.JSON) string {
-	const maxGrowth = 8
-	var text bytes.Buffer
-	if err := json.Indent(&text, []byte(value), "", "  "); err != nil || text.Len() > maxGrowth*len(value) {
-		return revealed(string(value))
+	const maxContainers, maxGrowth = 256, 8
+	text := []byte(value)
+	if len(text) <= maxExcerptBytes && bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= maxContainers {
+		var spread bytes.Buffer
+		if err := json.Indent(&spread, text, "", "  "); err == nil && spread.Len() <= maxGrowth*len(text) {
+			text = spread.Bytes()
+		}
 	}
-	return revealed(strings.TrimSpace(text.String()))
+	return revealed(string(bytes.TrimSpace(text)))
 }
 
 // editedArguments returns what the approver has typed in the place of a pending call's arguments, or "" if they have changed nothing.

@@ -68,6 +68,14 @@ func titleOf(session host.Summary) string {
 	return cmp.Or(session.Name, session.Preview, "Session "+shortID(session.Session))
 }
 
+// turnsOf counts a session's turns, with the one that it is in.
+func turnsOf(session host.Summary) int {
+	if session.Phase == host.PhaseIdle || session.Phase == host.PhaseFailed {
+		return session.Turns
+	}
+	return session.Turns + 1
+}
+
 // badge is a status. Its Tone chooses both a colour and a shape, so that colour is never the only sign.
 type badge struct {
 	Tone tone

@@ -18,7 +18,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"ago": ago, "exact": exact, "duration": duration, "count": count, "size": size, "short": shortID, "isSet": isSet,
 		"markdown": markdown, "excerpt": excerptOf, "arguments": readArguments, "schema": readSchema, "revealed": revealed,
-		"title": titleOf, "phase": phaseBadge, "status": statusBadge,
+		"title": titleOf, "turns": turnsOf, "phase": phaseBadge, "status": statusBadge,
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 

@@ -62,7 +62,8 @@ func newStory(view *host.View) *story {
 func (s *story) apply(r event.Record) {
 	s.now = r.Time
 	item, isItem := projections.EntryOf(r)
-	if isItem && isSet(item.Turn) && !slices.ContainsFunc(s.turns, func(t *turn) bool { return isSet(t.ID) }) {
+	_, isRestated := r.Event.(*event.ItemUpdated) // which can follow the end of its turn
+	if isSet(item.Turn) && !isRestated && !slices.ContainsFunc(s.turns, func(t *turn) bool { return isSet(t.ID) }) {
 		// The window begins within this turn.
 		s.apply(event.Record{Seq: r.Seq, Time: r.Time, Event: &event.TurnStarted{Turn: item.Turn}})
 		s.latest().BeganEarlier = true
@@ -146,7 +147,7 @@ func remarksOn(item *host.Item) (remarks []string) {
 		{item.Display != "", "the model was sent another text"},
 		{item.Edited, "a person edited the arguments"},
 		{item.NoEffect, "it did not run"},
-		{item.Failure != "" && item.Failure != item.Text, event.Cut(item.Failure, 200)},
+		{item.Failure != "" && item.Failure != item.Text && !item.OutcomeUnknown, event.Cut(item.Failure, 200)},
 	} {
 		if remark.applies {
 			remarks = append(remarks, remark.text)

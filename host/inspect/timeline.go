@@ -87,7 +87,11 @@ func (t timeline) Ms() int64 { return int64(t.ended - t.began) }
 func (t timeline) Lanes() []lane {
 	const thinnest = 0.8
 	lanes := slices.Clone(t.lanes)
-	slices.SortStableFunc(lanes, func(a, b lane) int { return cmp.Compare(a.Began, b.Began) })
+	// A crash is dated from its host's last commit, so it follows whatever that commit began.
+	rank := map[projections.SpanKind]int{projections.NoHostSpan: 1}
+	slices.SortStableFunc(lanes, func(a, b lane) int {
+		return cmp.Or(cmp.Compare(a.Began, b.Began), cmp.Compare(rank[a.Kind], rank[b.Kind]))
+	})
 	for i := range lanes {
 		l := &lanes[i]
 		l.Ms = max(0, int64(cmp.Or(l.ended, t.ended)-l.Began))

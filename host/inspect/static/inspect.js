@@ -69,7 +69,7 @@ function morphChildren(old, fresh) {
 }
 
 /**
- * Updates a list without moving a row. One that has gone stays, and is marked. New rows are added only at the end. Any other change is offered.
+ * Updates a list without moving a row. One that has gone stays, and is marked. A list that grows at its end does so. Any other change is offered.
  * @param {Element} list
  * @param {Element} fresh
  */
@@ -83,9 +83,10 @@ function morphSteadily(list, fresh) {
   }
   const ids = new Set(rows.map((row) => row.id));
   for (const [id, row] of shown) row.toggleAttribute("data-gone", !ids.has(id));
-  if (list.id === "needs" || shown.size === 0) list.append(...rows.slice(lastShown + 1));
+  if (list.getAttribute("data-steady") === "oldest first" || shown.size === 0) list.append(...rows.slice(lastShown + 1));
   const isCurrent = rows.length === list.children.length && rows.every((row, i) => row.id === list.children[i].id);
-  for (const offer of all(".changes")) offer.hidden = isCurrent;
+  const held = rows.filter((row) => !shown.has(row.id) && !list.contains(row)).length;
+  for (const offer of all(".changes")) Object.assign(offer, { hidden: isCurrent, textContent: held ? `Show ${held} new` : "Update the list" });
   showChanges = () => {
     list.replaceChildren(...rows.map((row) => shown.get(row.id) ?? row));
     for (const offer of all(".changes")) offer.hidden = true;
@@ -121,6 +122,7 @@ function keepingPlace(change) {
 const drafts = new Map();
 /** @type {EventSource | undefined} */
 let stream;
+let streamOpened = 0;
 /** @type {ReturnType<typeof setTimeout> | undefined} */
 let timer;
 let isRefreshing = false;
@@ -165,7 +167,8 @@ async function refresh() {
 
 /** Opens the page's stream, if it has one. One that ends is opened again by the next refresh. */
 function listen() {
-  if (stream || !main.dataset.stream || document.hidden) return;
+  if (stream || !main.dataset.stream || document.hidden || Date.now() < streamOpened + 2000) return;
+  streamOpened = Date.now();
   stream = new EventSource(main.dataset.stream);
   stream.addEventListener("error", stopListening);
   stream.addEventListener("changed", refresh);
