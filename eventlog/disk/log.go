@@ -68,9 +68,9 @@ func (l *log) Append(_ context.Context, commit eventlog.Commit) error {
 func (l *log) tidyStore() {
 	switch {
 	case l.commitsSinceRest == 0:
-		l.store.tidy()
+		l.store.tidyUnlessCrowded()
 	case l.member == nil:
-		l.store.sweepStaging()
+		l.store.sweepStagingUnlessCrowded()
 	default:
 		l.store.sweepStagingIfDue()
 	}

@@ -48,6 +48,30 @@ func TestAnyWriteRemovesWhatHasNoOwnerFromStaging(t *testing.T) {
 	}
 }
 
+func TestInABurstOfNewSessionsADeleteStillClearsStaging(t *testing.T) {
+	b := newBench(t, disk.Options{})
+	orphan := filepath.Join(b.store.Dir(), "staging", "orphan")
+	// Each session is made while all the earlier ones are being built.
+	var create func(n byte)
+	create = func(n byte) {
+		log, err := b.store.Create(t.Context(), event.ID{n}, func(yield func(eventlog.Commit, error) bool) {
+			yield(numbered(1), nil)
+			if n < 40 {
+				create(n + 1)
+				return
+			}
+			b.ok(os.Mkdir(orphan, 0o700))
+			_ = want[*eventlog.NotFoundError](b, b.store.Delete(t.Context(), event.ID{n + 1}))
+			if _, err := os.Stat(orphan); !errors.Is(err, os.ErrNotExist) {
+				t.Errorf("the orphan is still there: %v", err)
+			}
+		})
+		b.ok(err)
+		b.ok(log.Close())
+	}
+	create(1)
+}
+
 func TestAWriteLeavesAnotherStoresUnfinishedSessionAlone(t *testing.T) {
 	b := newBench(t, disk.Options{})
 	other, err := disk.New(b.store.Dir(), disk.Options{})

@@ -39,7 +39,7 @@ func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commi
 	if err := s.prepare(); err != nil {
 		return nil, storageError("create a session", err)
 	}
-	s.tidy()
+	s.tidyUnlessCrowded()
 	aside, lease, err := s.makeStagedFolder(ctx, final)
 	if err != nil {
 		return nil, err
