@@ -1,5 +1,5 @@
 // Package disk is the durable store: one folder and one tidwall/wal for each
-// session. docs/format.md draws the bytes.
+// session. README.md draws the bytes.
 //
 // tidwall/wal only appends here. It has no checksums, locks or directory syncs,
 // and opening it is a write, so every read goes through this package's scanner.

@@ -11,7 +11,7 @@
 //   - The file's header records how writers left the sessions folder. If the folder
 //     is different, or the file is damaged, each row is checked against its session.
 //
-// docs/format.md draws the bytes.
+// eventlog/disk/README.md draws the bytes.
 package catalog
 
 import (
