@@ -45,6 +45,25 @@ func storeCompactedSession(t *testing.T, dir string, turns int) (*host.Host, hos
 	return h, session.ID()
 }
 
+func TestShowMarksAReplacedTurn(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	h, id := storeCompactedSession(t, dir, 2)
+	defer h.Close(ctx)
+	view := must(h.View(ctx, id))
+	edit := host.StartTurn{Input: host.Input{Text: "reworded"}, Replaces: must(view.Replacement(ctx, view.LastTurn.Turn))}
+	must(h.Submit(ctx, id, host.NewID(), edit))
+	for asJSON, want := range map[bool]int{false: 1, true: 2} { // the turn, or its prompt and its answer
+		var output strings.Builder
+		a := newApp(&cli{storeFlags: storeFlags{DataDir: pathValue(dir)}})
+		a.stdout = bufio.NewWriter(&output)
+		err := (&showCmd{sessionArg: sessionArg{id.String()}, JSON: asJSON}).Run(ctx, a)
+		_ = a.stdout.Flush()
+		if got := strings.Count(output.String(), "replaced"); err != nil || got != want {
+			t.Errorf("%d are marked, want %d; error %v", got, want, err)
+		}
+	}
+}
+
 func TestShowAndEventsGoOnAfterAPruneOvertakesThem(t *testing.T) {
 	for _, name := range []string{"show", "events"} {
 		t.Run(name, func(t *testing.T) {

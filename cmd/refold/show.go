@@ -62,7 +62,7 @@ func (c *showCmd) Run(ctx context.Context, a *app) error {
 	}
 	for entry, err := range transcript(ctx, view, func() { a.notef(prunedMeanwhile) }) {
 		if err == nil {
-			err = a.printJSON(showItem{entry.Item, entry.Time.String(), notes.calls[entry.ID]})
+			err = a.printJSON(showItem{entry.Item, entry.Time.String(), view.Replaced().Contains(entry.Seq), notes.calls[entry.ID]})
 		}
 		if err != nil {
 			return err
@@ -73,7 +73,8 @@ func (c *showCmd) Run(ctx context.Context, a *app) error {
 
 type showItem struct {
 	event.Item
-	Time string `json:"time"`
+	Time     string `json:"time"`
+	Replaced bool   `json:"replaced,omitzero"`
 	callHistory
 }
 
@@ -131,7 +132,11 @@ func writeTranscript(ctx context.Context, view *host.View, out layout) error {
 		}
 		if entry.Turn != turn {
 			turn = entry.Turn
-			out.turn(fmt.Sprintf("turn %s, %s", turn, entry.Time))
+			title := fmt.Sprintf("turn %s, %s", turn, entry.Time)
+			if view.Replaced().Contains(entry.Seq) {
+				title += " (replaced: the model no longer sees it)"
+			}
+			out.turn(title)
 			if words := timings[turn]; words != "" {
 				out.item(words)
 			}

@@ -104,6 +104,21 @@ func TestARepeatIsWarnedOfAndAResolutionCorrectsTheCall(t *testing.T) {
 	contains(t, strings.Join(e.takeUpdates(), "\n"), correction)
 }
 
+func TestAReplacedTurnIsToldOfAndNotLoaded(t *testing.T) {
+	e := connect(t, withJob(func(context.Context) (string, error) { return "ran", nil }), acp.Options{}, nil)
+	session := e.newSession()
+	contains(t, e.prompt(session, "a card number"), endTurn)
+	view := must(e.host.View(t.Context(), must(event.ParseID(session))))
+	e.submit(session, host.StartTurn{Input: host.Input{Text: "reworded"}, Replaces: must(view.Replacement(t.Context(), view.LastTurn.Turn))})
+	e.awaitUpdateThatBegins("agent_thought_chunk An earlier message was edited")
+	e.call("session/close", map[string]any{"sessionId": session})
+	e.takeUpdates()
+	e.call("session/load", e.opening(session))
+	if loaded := strings.Join(e.takeUpdates(), "\n"); strings.Contains(loaded, "a card number") || !strings.Contains(loaded, "reworded") {
+		t.Fatalf("the load gave %s", loaded)
+	}
+}
+
 func TestAnApprovalThatExpiresLetsTheTurnGoOn(t *testing.T) {
 	cfg := withJob(func(context.Context) (string, error) { return "ran", nil }, agent.ApprovalTimeout(50*time.Millisecond))
 	cfg.Approval.Allow = nil

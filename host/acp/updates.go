@@ -11,6 +11,7 @@ import (
 
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
+	"github.com/refold/refold/host/internal/adapter"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	maxShownImageBytes = 4 << 20
 )
 
-// replay sends the part of the transcript that is still kept.
+// replay sends the part of the transcript that is still kept, less the turns that others have replaced.
 func (s *session) replay(ctx context.Context, view *host.View) error {
 	earliest, err := view.Earliest(ctx)
 	if err != nil {
@@ -34,6 +35,9 @@ func (s *session) replay(ctx context.Context, view *host.View) error {
 		}
 		if resolved, ok := entry.Fact.(*event.CallResolved); ok {
 			s.sendResolution(resolved)
+		}
+		if view.Replaced().Contains(entry.Seq) {
+			continue
 		}
 		switch entry.Type {
 		case event.UserMessage:
@@ -67,6 +71,8 @@ func (s *session) translate(e host.ViewEvent) {
 		s.sendWait(fact, e.Time)
 	case *event.CallResolved:
 		s.sendResolution(fact)
+	case *event.TurnsReplaced:
+		s.sendText(host.NewID(), event.Reasoning, adapter.ReplacementInWords)
 	case *event.ApprovalRequested:
 		s.askUser(func(ctx context.Context) { s.requestPermission(ctx, fact) })
 	case *event.PromptRequested:

@@ -94,6 +94,20 @@ func TestAnUnknownCallIsWarnedOfAndResolved(t *testing.T) {
 	}, inPool, withTool(func(context.Context) (string, error) { return "", agent.Unknown(errors.New("504")) }))
 }
 
+func TestAReplacementIsANotice(t *testing.T) {
+	onSite(t, func(s *site, p *peer) {
+		id := p.start()
+		p.turns(id, "one")
+		session, _ := event.ParseID(id)
+		view, err := s.host.View(s.Context(), session)
+		p.equal("the view's error", err, nil)
+		replacement, _ := view.Replacement(s.Context(), view.LastTurn.Turn)
+		_, err = s.host.Submit(s.Context(), session, host.NewID(), host.StartTurn{Input: host.Input{Text: "two"}, Replaces: replacement})
+		p.equal("the edit's error", err, nil)
+		p.equal("the notice", p.ended("systemNotice")[0]["noticeKind"], "turns_replaced")
+	})
+}
+
 func TestAQuestionTimesOut(t *testing.T) {
 	onSite(t, func(_ *site, p *peer) {
 		p.turns(p.start(), "ask")

@@ -22,7 +22,7 @@ type noticeSubject struct {
 	Call host.ID `json:"id"`
 }
 
-// noticeOf returns the item that stands for a wait or a resolution, for which the
+// noticeOf returns the item that stands for a wait, a resolution or a replacement, for which the
 // protocol has no event. It is nil for any other fact.
 func noticeOf(session host.ID, r event.Record) *wireItem {
 	if !slices.Contains(adapter.NoticeKinds, r.Event.Kind()) {
@@ -38,6 +38,8 @@ func noticeOf(session host.ID, r event.Record) *wireItem {
 		}
 		item.Turn, call = &fact.Turn, fact.Item
 		item.Notice, item.Fallback, item.Due = "waiting_for_"+string(fact.For), adapter.WaitInWords(fact), fact.Due
+	case *event.TurnsReplaced:
+		item.Notice, item.Fallback = "turns_replaced", adapter.ReplacementInWords
 	case *event.CallResolved:
 		call = fact.Call.Item
 		item.Notice, item.Fallback = "call_happened", adapter.ResolutionInWords(fact)

@@ -7,8 +7,11 @@ import (
 	"github.com/refold/refold/fold"
 )
 
-// NoticeKinds are the events that a user is told of, though they are no items: see [WaitInWords] and [ResolutionInWords].
-var NoticeKinds = []event.Kind{new(event.WaitBegan).Kind(), new(event.CallResolved).Kind()}
+// NoticeKinds are the events that a user is told of, though they are no items: see [WaitInWords], [ResolutionInWords] and [ReplacementInWords].
+var NoticeKinds = []event.Kind{new(event.WaitBegan).Kind(), new(event.CallResolved).Kind(), new(event.TurnsReplaced).Kind()}
+
+// ReplacementInWords follows the turns that have been replaced.
+const ReplacementInWords = "An earlier message was edited, or its answer asked for again. The next turn replaces that one and all since, and the model no longer sees those."
 
 // WaitInWords says what a turn or a call waits for.
 func WaitInWords(wait *event.WaitBegan) string {
