@@ -18,6 +18,8 @@ const (
 type Open struct {
 	Command event.ID
 	Client  event.Client
+	// Unasked says that no caller wants the session, and that the host loads it for work that is due.
+	Unasked bool
 
 	// Each of these that is stated replaces what the session has recorded.
 	Model         event.Model

@@ -28,7 +28,10 @@ func Recover(s *State, o Open, env Env) ([]event.Event, error) {
 	crashed := s.hostDiedWorking()
 	t.emit(&event.SessionResumed{Command: o.Command})
 	t.pin(pins)
-	t.setModeUnderCeiling(s.Header.Mode.Mode, o)
+	// Another pool's session may be here only for its deliveries. If a turn starts here after all, that narrows it.
+	if !o.Unasked || !s.isAnotherPools(env) {
+		t.setModeUnderCeiling(s.Header.Mode.Mode, o)
+	}
 	t.changeModel(o.model(s.Header.Model))
 	t.configure(o.settings())
 	t.enrolSinks()

@@ -54,6 +54,7 @@ func (t *tx) launch(turn event.TurnQueued) {
 	if turn.Workspace != "" && turn.Workspace != t.Header.Workspace {
 		t.emit(&event.WorkspaceChanged{Workspace: turn.Workspace})
 	}
+	t.setModeUnderCeiling(t.Header.Mode.Mode, Open{Command: turn.Turn})
 	t.emit(&event.TurnStarted{Turn: turn.Turn, Effort: turn.Effort, Continues: turn.Continues, Pool: turn.Pool, Retries: turn.Retries, Caller: turn.Caller})
 	if turn.Retries == (event.ID{}) {
 		for _, input := range turn.Inputs() {

@@ -50,7 +50,9 @@ type recovery struct {
 func (r *recovery) run(ctx context.Context) (Runner, error) {
 	h, state := r.host, r.writer.State
 	events := h.setbacks.record(state, r.env)
-	recovered, err := fold.Recover(state, h.foldOpen(r.open), r.env)
+	open := h.foldOpen(r.open)
+	open.Unasked = !r.wanted
+	recovered, err := fold.Recover(state, open, r.env)
 	if err == nil {
 		err = h.keepRoomForChildren(ctx, &state.Header, 0)
 	}
