@@ -71,7 +71,7 @@ func (s *State) apply(r event.Record) rule {
 		return s.applyWaitBegan(r.Time, e)
 	case *event.WaitEnded:
 		return s.applyWaitEnded(e)
-	case *event.EffectsGuarded, *event.CallResolved, *event.CallReconciled:
+	case *event.EffectsGuarded, *event.CallResolved, *event.CallReconciled, *event.ChildLost:
 		return s.applyToGuard(r)
 	case *event.PageChanged:
 		return s.applyPage(e)

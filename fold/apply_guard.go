@@ -58,6 +58,9 @@ func (s *State) applyToGuard(r event.Record) rule {
 		resolved.Untold = resolved.Standing == event.Happened
 		s.Guard = withPastCall(s.Guard, resolved)
 		s.dropUnsettled(e.Call.Item)
+	case *event.ChildLost:
+		s.Guard = withPastCall(s.Guard, UnsettledCall{Item: e.Item, Turn: e.Turn, Call: e.Call}.asUnknown())
+		s.dropUnsettled(e.Item)
 	case *event.CallReconciled:
 		return s.applyFinding(e)
 	}

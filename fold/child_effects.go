@@ -74,8 +74,8 @@ func (r ChildLost) record(t *tx, work Work) {
 	case FollowChild:
 		t.endUnknown(t.Turn.Call(work.ID).Item, "The child session of this call cannot be read: "+r.Reason)
 	case CollectChild:
-		lost := event.Guard{Calls: []event.PastCall{t.Unsettled[t.unsettledIndex(work.ID)].asUnknown()}}
-		t.emit(&event.EffectsGuarded{Item: work.ID, Guard: lost})
+		call, turn := t.CallOf(work)
+		t.emit(&event.ChildLost{Item: work.ID, Turn: turn, Call: call})
 	}
 }
 

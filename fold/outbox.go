@@ -41,9 +41,9 @@ func (h *Header) TopicOf(e event.Event) (topic Topic, turn event.ID) {
 		if !isParents(e.Turn) {
 			return QuestionAsked, e.Turn
 		}
-	case *event.ItemEnded:
-		if LeavesOutcomeUnknown(e) {
-			return CallUnknown, e.Turn
+	case *event.ItemEnded, *event.ChildLost:
+		if call := CallLeftUnknown(e); call != nil {
+			return CallUnknown, call.Turn
 		}
 	case *event.Custom:
 		return CustomRecorded, event.ID{}
@@ -51,10 +51,18 @@ func (h *Header) TopicOf(e event.Event) (topic Topic, turn event.ID) {
 	return "", event.ID{}
 }
 
-// LeavesOutcomeUnknown reports whether a call has ended that may have had an effect. A stopped
-// child is no such call: it has none of its own, and its calls are reported where they end.
-func LeavesOutcomeUnknown(item *event.ItemEnded) bool {
-	return item.OutcomeUnknown && item.Call != nil && (item.Call.Child == "" || !item.Unsettled)
+// CallLeftUnknown returns the call whose outcome an event leaves unknown, or nil. A stopped child has
+// no effect of its own, and its calls are reported where they end. So it counts only once it is found to be lost.
+func CallLeftUnknown(e event.Event) *event.ItemEnded {
+	switch e := e.(type) {
+	case *event.ItemEnded:
+		if e.OutcomeUnknown && e.Call != nil && (e.Call.Child == "" || !e.Unsettled) {
+			return e
+		}
+	case *event.ChildLost:
+		return &event.ItemEnded{ID: e.Item, Turn: e.Turn, Type: event.ToolCall, Status: event.Failed, Call: &e.Call, OutcomeUnknown: true}
+	}
+	return nil
 }
 
 // Feed is what a session owes one sink.

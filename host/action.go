@@ -86,7 +86,7 @@ func (s *Session) prepareAction(job *loop.Job, state *fold.State) func() {
 func (s *Session) prepareReconcile(job *loop.Job, state *fold.State) func() {
 	action, runner := s.actionOf(job, state), s.runners.current
 	cannotTell := func(cause error) fold.Report {
-		s.host.cfg.Logger.Warn("a tool could not find out what became of a call", "session", s.id, "tool", action.Tool, "cause", cause)
+		s.host.warnOfFailure("a tool could not find out what became of a call", cause, "session", s.id, "tool", action.Tool)
 		return fold.Reconciled{Finding: event.CannotTell}
 	}
 	return func() {

@@ -2,6 +2,8 @@ package host
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -34,9 +36,9 @@ func (h *Host) logIncident(commit stored.Commit, e event.Event) {
 		if e.Crash {
 			warn("a turn is taken over from a host that died", slog.Any("turn", e.Turn))
 		}
-	case *event.ItemEnded:
-		if fold.LeavesOutcomeUnknown(e) {
-			warn("a call's outcome is unknown", slog.Any("call", e.ID), slog.String("tool", e.Call.Tool))
+	case *event.ItemEnded, *event.ChildLost:
+		if item := fold.CallLeftUnknown(e); item != nil {
+			warn("a call's outcome is unknown", slog.Any("call", item.ID), slog.String("tool", item.Call.Tool))
 		}
 	case *event.ApprovalResolved:
 		if e.Expired {
@@ -46,8 +48,10 @@ func (h *Host) logIncident(commit stored.Commit, e event.Event) {
 		if e.Expired {
 			warn("a question expired", slog.Any("request", e.Prompt))
 		}
-	case *event.SinkPostponed, *event.SinkAdvanced:
-		h.warnOfSinks(commit.State, e)
+	case *event.SinkAdvanced:
+		if e.Dropped != "" {
+			warn("an event was dropped undelivered", slog.String("sink", e.Sink), slog.Any("seq", e.Through))
+		}
 	case *event.CallResolved:
 		if e.Overrides {
 			warn("a call that was resolved as not having happened did happen, and may have been repeated since",
@@ -88,3 +92,21 @@ func describeRetry(commit stored.Commit, wait *event.WaitBegan) []slog.Attr {
 	}
 	return attributes
 }
+
+// warnOfFailure logs an error of the embedder's code. Its text may quote a user, so that is
+// logged only at the debug level. An error that is a [slog.LogValuer] says what a warning may show.
+func (h *Host) warnOfFailure(message string, err error, args ...any) {
+	var shown any = fmt.Sprintf("%T, whose text is logged at the debug level", err)
+	var valuer slog.LogValuer
+	if errors.As(err, &valuer) {
+		shown = valuer
+	}
+	logger := h.cfg.Logger.With(args...)
+	logger.Warn(message, "error", shown)
+	logger.Debug("the error's text", "error", err.Error())
+}
+
+// ownError is an error in the host's own words, which any log may hold.
+type ownError struct{ error }
+
+func (e ownError) LogValue() slog.Value { return slog.StringValue(e.Error()) }

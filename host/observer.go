@@ -86,6 +86,9 @@ func (m monitor) Committed(commit stored.Commit) {
 	}
 	for _, e := range commit.Events {
 		h.logIncident(commit, e)
+		if fold.CallLeftUnknown(e) != nil {
+			h.recoveryObserver().OutcomeUnknown()
+		}
 		switch e := e.(type) {
 		case *event.TurnEnded:
 			h.cfg.Observer.TurnEnded(e.Terminal)
@@ -94,9 +97,6 @@ func (m monitor) Committed(commit stored.Commit) {
 				h.recoveryObserver().TookOver()
 			}
 		case *event.ItemEnded:
-			if fold.LeavesOutcomeUnknown(e) {
-				h.recoveryObserver().OutcomeUnknown()
-			}
 			if e.Type == event.Compaction {
 				h.recoveryObserver().CompactionEnded(e.Status)
 			}

@@ -18,7 +18,10 @@ import (
 // and in its session's order. It is called for several sessions at once, and must return when ctx ends.
 //
 // After an error or a panic, or once it has taken a minute, the event is tried again, less and less often, and dropped after
-// three days. That session's later events wait for it, and its turns do not. An error is logged, so it must hold no secret.
+// three days. That session's later events wait for it, and its turns do not.
+//
+// An error's text is stored with the session, so it must hold no secret. It may quote a user, so
+// it is logged only at the debug level, unless the error is a [log/slog.LogValuer].
 type Sink func(ctx context.Context, d Delivery) error
 
 // Delivery is an event that a [Sink] is told of.
@@ -70,8 +73,8 @@ const (
 )
 
 var (
-	errNoSuchSink  = errors.New("this host has no sink of that name")
-	errSinkStopped = errors.New("the sink panicked, or ended its goroutine")
+	errNoSuchSink  = ownError{errors.New("this host has no sink of that name")}
+	errSinkStopped = ownError{errors.New("the sink panicked, or ended its goroutine")}
 )
 
 // sinkJob gives one sink the events that a session owes it.
@@ -82,6 +85,7 @@ type sinkJob struct {
 	last event.Seq // that the sink is owed
 
 	report fold.Delivered
+	cause  error // of the report's failure
 }
 
 func (s *Session) newSinkJob(job *loop.Job, state *fold.State) *sinkJob {
@@ -93,14 +97,18 @@ func (j *sinkJob) run() {
 		if recover() != nil {
 			j.host.cfg.Logger.Error("a sink panicked", "session", j.view.Session, "sink", j.Work.Sink, "stack", string(debug.Stack()))
 		}
-		if j.Context().Err() == nil {
-			j.FinishDelivery(j.report)
+		if j.Context().Err() != nil {
+			return
 		}
+		if isFirstOfARun := j.Work.Attempt == 0 || j.report.Through != 0; j.report.Failure != nil && isFirstOfARun {
+			j.host.warnOfFailure("a sink failed, and will be tried again", j.cause, "session", j.view.Session, "sink", j.Work.Sink)
+		}
+		j.FinishDelivery(j.report)
 	}()
 	delivered := 0
 	for e, err := range j.view.After(j.Context(), Cursor{Session: j.view.Session, Seq: j.Work.From - 1}) {
 		if err != nil {
-			j.report.Failure = unreadable(err)
+			j.report.Failure, j.cause = unreadable(err), ownError{err}
 			return
 		}
 		topic, turn := j.view.TopicOf(e.Fact)
@@ -108,10 +116,10 @@ func (j *sinkJob) run() {
 			continue
 		}
 		// The failure stands unless the sink returns.
-		j.report.Failure = &fold.Undelivered{Seq: e.Cursor.Seq, Logged: e.Time, Reason: errSinkStopped.Error()}
+		j.report.Failure, j.cause = &fold.Undelivered{Seq: e.Cursor.Seq, Logged: e.Time, Reason: errSinkStopped.Error()}, errSinkStopped
 		if err := j.deliver(e, topic, turn); err != nil {
 			stated, _ := errors.AsType[retryAfterError](err)
-			j.report.Failure.Reason, j.report.Failure.After = err.Error(), stated.after
+			j.report.Failure.Reason, j.report.Failure.After, j.cause = err.Error(), stated.after, err
 			return
 		}
 		j.report = fold.Delivered{Through: e.Cursor.Seq}
@@ -140,6 +148,9 @@ func (j *sinkJob) deliver(e ViewEvent, topic Topic, turn ID) (err error) {
 		Topic: topic, Time: e.Time.Time(), Fact: e.Fact,
 		Session: session.Session, Parent: session.Parent, Turn: turn, Labels: session.Pins.Labels(), ThreadID: session.ThreadID(),
 	}
+	if topic == TopicCallUnknown {
+		d.Fact = fold.CallLeftUnknown(e.Fact)
+	}
 	ctx, cancel := context.WithCancel(j.Context())
 	defer cancel()
 	if ended, ok := e.Fact.(*TurnEnded); ok {
@@ -155,20 +166,6 @@ func (j *sinkJob) deliver(e ViewEvent, topic Topic, turn ID) (err error) {
 	stop := j.host.cfg.Clock.AfterFunc(sinkTimeout, cancel)
 	defer stop()
 	return sink(ctx, d)
-}
-
-// warnOfSinks logs a drop, and the first of a run of failures.
-func (h *Host) warnOfSinks(state *fold.State, e event.Event) {
-	switch e := e.(type) {
-	case *event.SinkPostponed:
-		if feed := state.Feed(e.Sink); feed != nil && feed.Failures == 1 {
-			h.cfg.Logger.Warn("a sink failed, and will be tried again", "session", state.Header.Session, "sink", e.Sink, "error", e.Reason)
-		}
-	case *event.SinkAdvanced:
-		if e.Dropped != "" {
-			h.cfg.Logger.Warn("an event was dropped undelivered", "session", state.Header.Session, "sink", e.Sink, "seq", e.Through, "error", e.Dropped)
-		}
-	}
 }
 
 func checkSinks(sinks map[string]Sink) error {

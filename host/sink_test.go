@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/stored"
 )
@@ -173,6 +174,7 @@ func TestAFailingSinkHoldsUpNoTurnAndCatchesUpAfterARestart(t *testing.T) {
 				time.Sleep(5 * time.Minute)
 				w.wantUndelivered(1)
 				p.wantLogged(w, "a sink failed", 1)
+				p.wantLogged(w, "it is down", 0) // A sink's error may quote a user.
 
 				began := time.Now()
 				w = w.restarted()
@@ -356,6 +358,43 @@ func TestAChildsRequestIsDeliveredOnceAndItsTurnNamesItsParent(t *testing.T) {
 			}
 		}, profile, p.on)
 	}
+}
+
+func TestAStoppedChildThatIsMissingIsAnUnknownCall(t *testing.T) {
+	p := &pager{}
+	inWorld(t, func(w *world) {
+		parent := w.start()
+		_, child := w.delegate(parent)
+		w.ok(w.Close(w.Context()))
+		w.ok(must(disk.New(w.dir, disk.Options{})).Delete(w.Context(), child))
+		must(w.beside(func(s *setup) { s.NewRunner = nil }).Submit(w.Context(), parent.ID(), host.NewID(), host.Cancel{}))
+		w = w.beside()
+		time.Sleep(time.Second)
+		p.want(w, "cancelled", "call.unknown")
+		p.wantLogged(w, "outcome is unknown", 1)
+		if d := p.taken[1]; host.ChildSession(d.Fact.(*host.ItemEnded).ID) != child || d.Turn != p.taken[0].Turn {
+			t.Fatalf("the delivery is %+v", d)
+		}
+	}, p.on)
+}
+
+func TestADeliveryLeavesTheModeOfAnotherPoolsSession(t *testing.T) {
+	p := &pager{fault: hangs}
+	inWorld(t, func(w *world) {
+		id := w.start().ID()
+		w.answered(w.resume(id), "one")
+		wide := w.killed(policy(host.AllowAll, ""), func(s *setup) { s.Pool, s.Sinks = "wide", nil })
+		s := wide.resume(id)
+		wide.submit(s, host.SetApprovalMode{Mode: host.AllowAll})
+		wide.answered(s, "two")
+		w = wide.restarted(policy(host.PromptUnmatched, ""), p.on, func(s *setup) { s.Pool = "narrow" })
+		time.Sleep(time.Second)
+		delivering := w.read(id).Mode.Mode
+		must(w.Submit(w.Context(), id, host.NewID(), say("again")))
+		if running := w.read(id).Mode.Mode; p.tries != 2 || delivering != host.AllowAll || running != host.PromptUnmatched {
+			t.Fatalf("after %d tries the mode was %s, and %s once a turn began", p.tries, delivering, running)
+		}
+	}, p.on, func(s *setup) { s.Pool = "narrow" })
 }
 
 func TestErasureEndsASessionsDeliveries(t *testing.T) {

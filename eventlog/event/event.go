@@ -88,6 +88,7 @@ var kinds = [...]kindInfo{
 	47: kind[SinksChanged]("sinks.changed", internal),
 	48: kind[SinkAdvanced]("sink.advanced", internal),
 	49: kind[SinkPostponed]("sink.postponed", internal),
+	50: kind[ChildLost]("child.lost", visible),
 }
 
 // Each event type's stored number. A test holds these to the table above.
@@ -141,6 +142,7 @@ func (*TurnsReplaced) Kind() Kind         { return 46 }
 func (*SinksChanged) Kind() Kind          { return 47 }
 func (*SinkAdvanced) Kind() Kind          { return 48 }
 func (*SinkPostponed) Kind() Kind         { return 49 }
+func (*ChildLost) Kind() Kind             { return 50 }
 
 // String returns the kind's name, such as "turn.started".
 func (k Kind) String() string { return kinds[k].name }

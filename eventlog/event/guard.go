@@ -61,6 +61,13 @@ type EffectsGuarded struct {
 	Note string `json:"note,omitzero"` // for the model
 }
 
+// ChildLost records that the child of a stopped call cannot say what it did, so that call's outcome is unknown.
+type ChildLost struct {
+	Item ID   `json:"item"`
+	Turn ID   `json:"turn"`
+	Call Call `json:"call"`
+}
+
 // Resolver is who found out what became of a call.
 type Resolver string
 

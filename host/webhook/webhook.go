@@ -7,9 +7,9 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -130,7 +130,7 @@ func (s *sender) send(ctx context.Context, d host.Delivery) error {
 		response, err = s.client.Do(request)
 	}
 	if err != nil {
-		return errors.New("the webhook gave no answer: " + s.secrets.Explain(err))
+		return failure("the webhook gave no answer: " + s.secrets.Explain(err))
 	}
 	defer func() { _ = response.Body.Close() }()
 	const maxUnreadBytes = 4 << 10
@@ -139,10 +139,16 @@ func (s *sender) send(ctx context.Context, d host.Delivery) error {
 	case 2:
 		return nil
 	case 3:
-		return fmt.Errorf("the webhook answered HTTP %d, and no redirect is followed: configure its new URL", response.StatusCode)
+		return failure(fmt.Sprintf("the webhook answered HTTP %d, and no redirect is followed: configure its new URL", response.StatusCode))
 	}
-	return host.RetryAfter(statedDelay(response.Header), fmt.Errorf("the webhook answered HTTP %d", response.StatusCode))
+	return host.RetryAfter(statedDelay(response.Header), failure(fmt.Sprintf("the webhook answered HTTP %d", response.StatusCode)))
 }
+
+// failure holds no secret and no user's text, so a host may log it.
+type failure string
+
+func (f failure) Error() string        { return string(f) }
+func (f failure) LogValue() slog.Value { return slog.StringValue(string(f)) }
 
 func (s *sender) newRequest(ctx context.Context, d host.Delivery) (*http.Request, error) {
 	body, err := bodyOf(d)
