@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/eventlog/disk"
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/stored"
 )
