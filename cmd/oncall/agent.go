@@ -38,13 +38,15 @@ type verdict struct {
 
 var verdicts = agent.Typed[verdict]()
 
+const tokensPerHour = 2_000_000
+
 func oncallAgent(model agent.Model, p platform) agent.Agent {
 	t := tools{p}
 	return agent.Agent{
 		Model:        model,
 		Instructions: "You are on call. Find the cause of the alerts. Test the last release before you roll back to it, and let that settle before you judge.",
 		Output:       verdicts,
-		AroundModel:  []agent.ModelMiddleware{tenantBudget},
+		AroundModel:  []agent.ModelMiddleware{agent.TokenBudget("tenant", tokensPerHour, time.Hour)},
 		NoQuestions:  true,
 		Tools: []agent.Tool{
 			agent.Func("query_logs", "Returns a service's recent errors.", p.queryLogs, agent.ReadOnly),
@@ -90,25 +92,6 @@ type pauseArgs struct {
 
 func pause(_ context.Context, args pauseArgs) (string, error) {
 	return "", agent.Sleep(time.Duration(args.Seconds) * time.Second)
-}
-
-const tokensPerHour = 2_000_000
-
-// tenantBudget holds a tenant's turns back once it has spent this hour's tokens. It adds them up from the logs, so all replicas agree.
-func tenantBudget(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (agent.Response, error) {
-	hour := time.Now().Truncate(time.Hour)
-	report, err := host.FromContext(ctx).Usage(ctx, host.UsageQuery{Labels: host.Labels{"tenant": call.Labels["tenant"]}, Since: hour})
-	if err != nil {
-		return agent.Response{}, &agent.ModelError{Class: agent.Transient, Message: "cannot read the tenant's usage: " + err.Error()}
-	}
-	var spent int64
-	for _, row := range report.Rows {
-		spent += row.Usage.Input + row.Usage.Output
-	}
-	if spent >= tokensPerHour {
-		return agent.Response{}, agent.WaitUntil(hour.Add(time.Hour))
-	}
-	return next(ctx, call)
 }
 
 // tellTheTeam is a sink. Whichever replica has the incident calls it, until it succeeds.

@@ -100,7 +100,7 @@ func (c *modelCall) attempt(ctx context.Context, request *Request, omitted event
 	if middleware := c.runner.agent.AroundModel; len(middleware) == 0 {
 		response, err = c.generate(ctx, request, stream, omitted, false)
 	} else {
-		call := ModelCall{Request: request.clone(), Stream: stream, Turn: c.step.Turn, Step: c.step.Number, Labels: c.step.Pins.Labels()}
+		call := ModelCall{Request: request.clone(), Stream: stream, Turn: c.step.Turn, Step: c.step.Number, Labels: c.step.Pins.Labels(), clock: c.step.Clock()}
 		response, err = chain(middleware, func(ctx context.Context, call ModelCall) (Response, error) {
 			sent, changed := afterMiddleware(request, call.Request)
 			return c.generate(ctx, sent, call.Stream, omitted, changed)

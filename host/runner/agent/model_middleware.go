@@ -32,6 +32,8 @@ type ModelCall struct {
 	Turn   host.ID
 	Step   int         // within the turn, from 1
 	Labels host.Labels // the session's
+
+	clock host.Clock
 }
 
 // Refuse returns the error with which a [ModelMiddleware] refuses what a request holds. The turn fails with

@@ -92,6 +92,27 @@ func TestATenantWithNoTokensWaitsForThem(t *testing.T) {
 	})
 }
 
+func TestATokenBudgetCountsWhatOtherHostsHaveSpent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// Each session has a budget of its own, as if it ran on another replica.
+		h := agenttest.NewHost(t, host.Config{NewRunner: func(ctx context.Context, session host.Binding) (host.Runner, error) {
+			budget := agent.TokenBudget("tenant", 10, time.Hour)
+			return agent.Agent{Model: agenttest.Script(costing(agenttest.Say("hi"), 5)), AroundModel: []agent.ModelMiddleware{budget}}.New(ctx, session)
+		}})
+		began := time.Now()
+		ends := func(session host.ID) time.Duration {
+			must(h.Await(t.Context(), session, h.Prompt(session, "go")))
+			return time.Since(began).Round(time.Minute)
+		}
+		north := func() host.ID { return h.NewSession(host.Labels{"tenant": "north"}) }
+		one, other := north(), north()
+		equal(t, []time.Duration{ends(one), ends(other), ends(h.NewSession(nil)), ends(other)}, []time.Duration{0, 0, 0, time.Hour})
+		equal(t, ends(north()), time.Hour)
+		time.Sleep(time.Minute)
+		equal(t, ends(other), 2*time.Hour)
+	})
+}
+
 func TestMiddlewareStandsAroundAChildsCallsToo(t *testing.T) {
 	child := agent.Agent{Model: agenttest.Model(func(c agenttest.Conversation) agenttest.Reply { return agenttest.Say(c.System) })}
 	w := open(t, agent.Agent{
