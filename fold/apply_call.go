@@ -123,7 +123,7 @@ func (c *OpenCall) editArgs(args event.JSON) {
 		return
 	}
 	edited := *c.Item.Call
-	c.ModelArgs, edited.Args = edited.Args, args
+	c.ModelArgs, edited.Args, edited.ReadAs = edited.Args, args, ""
 	c.Item.Call, c.Item.Edited = &edited, true
 }
 

@@ -47,9 +47,11 @@ func actsOutside(call *event.Call) bool {
 func newPastCall(item event.ID, call *event.Call, modelArgs event.JSON, standing event.Standing) event.PastCall {
 	past := event.PastCall{Item: item, Tool: call.Tool, Args: event.Cut(string(call.Args), shownArgsBytes), Standing: standing}
 	past.Signatures, past.SameEffect = signArgs(call.Args, call.SameEffect)
-	if modelArgs != "" {
-		asWritten, _ := signArgs(modelArgs, call.SameEffect)
-		past.Signatures = append(past.Signatures, asWritten...)
+	for _, spelling := range []event.JSON{modelArgs, call.ReadAs} {
+		if spelling != "" {
+			signatures, _ := signArgs(spelling, call.SameEffect)
+			past.Signatures = append(past.Signatures, signatures...)
+		}
 	}
 	return past
 }

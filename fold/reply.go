@@ -247,6 +247,9 @@ func cleanCall(call event.Call, item event.ID) *event.Call {
 	call.Parallel = call.Parallel && call.Child != "" && len(call.Questions) == 0
 	call.ByClient = call.ByClient && call.Child == ""
 	call.SameEffect, call.Formerly = cleanNames(call.SameEffect), cleanNames(call.Formerly)
+	if call.ReadAs != event.JSON(Clean(string(call.ReadAs), MaxNoteBytes)) {
+		call.ReadAs = ""
+	}
 	call.SettleMs, call.ApprovalTimeoutMs = max(0, call.SettleMs), max(0, call.ApprovalTimeoutMs)
 	call.Questions = slices.Clone(call.Questions)
 	for i := range call.Questions {

@@ -96,6 +96,8 @@ type Call struct {
 	// SameEffect names the arguments that identify the effect. To the guard, calls
 	// that agree in those are equal, and the others have nothing to do with each other.
 	SameEffect []string `json:"sameEffect,omitzero"`
+	// ReadAs holds those arguments in the tool's own spelling, if that is not the model's: a UUID in lower case, say.
+	ReadAs JSON `json:"readAs,omitzero"`
 	// Formerly holds the tool's earlier names, whose past calls guard this one too.
 	Formerly []string `json:"formerly,omitzero"`
 	// Reconciles says that the tool can find out what became of a call whose answer

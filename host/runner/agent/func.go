@@ -1,11 +1,16 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 	"strings"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent/internal/jsontype"
 )
 
@@ -49,6 +54,7 @@ func Func[In, Out any](name, description string, run func(context.Context, In) (
 			}
 			return resultText(out)
 		},
+		respell: func(args json.RawMessage, names []string) event.JSON { return respell(arguments, args, names) },
 	}
 	return tool.With(options...)
 }
@@ -60,6 +66,38 @@ func argumentsOf[In any](caller string) *jsontype.Type[In] {
 		panic(fmt.Sprintf("%s: %v", caller, err))
 	}
 	return arguments
+}
+
+// respell returns the named members of args as encoding/json writes what they are read as, or "" if that changes none.
+// A member stays as it is unless both spellings read as the same value, since a type may write less than it holds.
+func respell[In any](arguments *jsontype.Type[In], args json.RawMessage, names []string) event.JSON {
+	in, err := arguments.Read(args)
+	if err != nil {
+		return ""
+	}
+	var stated, written map[string]json.RawMessage
+	text, _ := json.Marshal(&in) // Of a type that cannot be written, nothing is respelled.
+	if json.Unmarshal(text, &written) != nil || json.Unmarshal(args, &stated) != nil {
+		return ""
+	}
+	changed := false
+	for _, name := range names {
+		if written[name] == nil || bytes.Equal(written[name], stated[name]) {
+			continue
+		}
+		respelled := maps.Clone(stated)
+		respelled[name] = written[name]
+		text, _ = json.Marshal(respelled)
+		if again, err := arguments.Read(text); err == nil && reflect.DeepEqual(again, in) {
+			stated, changed = respelled, true
+		}
+	}
+	if !changed {
+		return ""
+	}
+	maps.DeleteFunc(stated, func(name string, _ json.RawMessage) bool { return !slices.Contains(names, name) })
+	text, _ = json.Marshal(stated)
+	return event.JSON(text)
 }
 
 // resultText returns what the model is shown of a function's result.

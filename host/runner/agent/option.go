@@ -51,6 +51,7 @@ func (f optionFunc) applyTo(t *Tool) { f(t) }
 // SameEffect names the arguments that identify a call's effect, such as the
 // order of a refund. After a call whose outcome is unknown, one that agrees with
 // it in these is a repeat however the rest is worded, and any other is free to run.
+// Two spellings of one Go value agree, as those of a UUID do, if its type writes that value as JSON.
 func SameEffect(arguments ...string) Option {
 	return optionFunc(func(t *Tool) { t.SameEffect = arguments })
 }

@@ -204,6 +204,31 @@ func TestSameEffectTellsARewordedRepeatFromAnotherOrder(t *testing.T) {
 	equal(t, runs.Load(), 2)
 }
 
+// unwritten is read from text, and written as nothing.
+type unwritten struct{ text string }
+
+func (u *unwritten) UnmarshalText(text []byte) error { u.text = string(text); return nil }
+func (unwritten) MarshalText() ([]byte, error)       { return nil, nil }
+
+func TestSameEffectComparesValuesAsTheToolReadsThem(t *testing.T) {
+	type args struct {
+		Order host.ID   `json:"order"`
+		Card  unwritten `json:"card"`
+	}
+	var runs atomic.Int32
+	tool := agent.Func("refund", "", func(context.Context, args) (string, error) {
+		runs.Add(1)
+		return "", context.DeadlineExceeded
+	}, agent.SameEffect("order", "card"))
+	refund := func(order, card string) agenttest.Reply {
+		return agenttest.Call("refund", fmt.Sprintf(`{"order":"%s-0000-7000-8000-000000000000","card":%q}`, order, card))
+	}
+	b := begin(t, scripted(tool, refund("ABCDEFAB", "x"), refund("abcdefab", "x"), refund("ABCDefab", "x"), refund("abcdefab", "y")))
+	b.answer()
+	contains(t, b.Calls(b.session)[2].Text, "did not run")
+	equal(t, runs.Load(), 2)
+}
+
 func TestReconcile(t *testing.T) {
 	for name, c := range map[string]struct {
 		find     func() (agent.Finding, error)

@@ -55,6 +55,9 @@ type Tool struct {
 	reconciler      *reconciler
 	parallel        bool
 
+	// respell, which [Func] sets, returns the named arguments as their Go types write them, or "" if that changes none.
+	respell func(args json.RawMessage, names []string) event.JSON
+
 	child *Agent // set by [Child], in the place of Run
 }
 
@@ -101,6 +104,9 @@ func (t Tool) checkSameEffect() error {
 func (t Tool) declare(call event.Call) event.Call {
 	call.Source, call.Effect, call.SameEffect, call.Formerly = t.Source, t.effect(), t.SameEffect, t.formerNames
 	call.ApprovalTimeoutMs = t.approvalTimeout.Milliseconds()
+	if t.respell != nil && len(t.SameEffect) > 0 {
+		call.ReadAs = t.respell(json.RawMessage(call.Args), t.SameEffect)
+	}
 	if t.reconciler != nil {
 		call.Reconciles, call.SettleMs = true, t.reconciler.after.Milliseconds()
 	}
