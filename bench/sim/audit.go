@@ -169,6 +169,7 @@ func (w *world) beforeCreate(p *process, id host.ID, commits []eventlog.Commit) 
 	w.replay(s)
 	if s.source != nil {
 		w.checkCopy(s)
+		s.forkEnd = s.head()
 		s.inheritedEffects = s.effectsAtFork
 	} else if created := s.events[0].(*event.SessionCreated); created.Call != (host.ID{}) {
 		w.linkChild(p, s, created)

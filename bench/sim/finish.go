@@ -43,6 +43,7 @@ func (w *world) finish(ctx context.Context) {
 		}
 	})
 	w.checkRequestsEnd()
+	w.checkAllHeard()
 	for _, s := range w.sessions {
 		if s.erasing && s.deleted && !w.ephemeral { // Any host finishes an erasure that was interrupted.
 			w.checkErased(ctx, s)

@@ -51,6 +51,7 @@ func (l scheduledLog) Append(ctx context.Context, commit eventlog.Commit) error 
 		if s.mayBeGone && is[*host.LeaseLostError](err) || w.injected("append to "+s.String(), err) {
 			w.note("%s: that fails", s)
 			s.lostBy = cmp.Or(s.lostBy, l.process)
+			l.process.hasRunFor[s.root()] = l.process.hasRunFor[s.root()] || s.isLoaded
 			if wasCarriedOn && s.model.turn != nil {
 				s.setBackIn = l.process
 			}

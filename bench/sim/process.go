@@ -32,7 +32,7 @@ type process struct {
 
 	factoryIsDown atomic.Bool
 
-	hasRunFor map[*session]bool // the roots in whose families its runners have been called
+	hasRunFor map[*session]bool // the roots in whose families it has called a runner, or had a commit fail
 
 	stopped bool
 	closing chan error // nil until it shuts down, and then told when it has
@@ -52,6 +52,9 @@ func (w *world) boot(slot int) *process {
 	config.IdleTimeout = pick(w, 0, 0, time.Minute)
 	if p.hasRunner {
 		config.NewRunner = p.newRunner
+	}
+	if p.hasRunner && w.hasSink {
+		config.Sinks = map[string]host.Sink{"sim": p.sink}
 	}
 	var err error
 	p.host, err = host.New(config)
@@ -202,7 +205,7 @@ func (w *world) closeDead(ctx context.Context, p *process) {
 	w.abandonRequestsTo(p)
 	p.beginClose(ctx)
 	w.runHosts()
-	w.fireTimers(p, p.endsDrain)
+	w.fireTimers(p, func(*timer) bool { return true }) // Whatever was backing off then finds the store gone.
 }
 
 // replaceStopped replaces each process that has died or shut down, and reports whether there was one. After a power cut it audits what is left.

@@ -19,6 +19,7 @@ type observations struct {
 	runnerCalls []*runnerCall
 	storeCalls  []*storeCall
 	unloads     []unload
+	heard       []host.Delivery // by a sink
 	deliveries  []delivery
 	returned    []*request
 }

@@ -51,6 +51,7 @@ func (r *review) checkLoad() problem {
 	case !p.hasRunner || s.isForeignTo(p):
 		return "the session is loaded by a host that may not run it"
 	case s.loadedFor != nil, s.parent != nil, p.hasRunFor[s], s.lostBy == p: // The last two may have news of a call or a child.
+	case r.world.hasSink && !s.hasWork(): // The pool of the host that had the sink delivers.
 	case !slices.ContainsFunc(slices.Collect(maps.Keys(s.model.pools)), p.adopts):
 		return "the session is loaded unasked by a host that is not of its pool"
 	default:

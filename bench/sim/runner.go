@@ -138,6 +138,7 @@ func (w *world) registerRunnerCall(c *runnerCall) {
 		w.startTool(s, c)
 	case c.kind == modelRun && !c.step.Summarize:
 		w.checkStep(s, c.step)
+		s.ranTurns[c.step.Turn] = true
 		c.toldOf = slices.DeleteFunc(slices.Clone(w.effects), func(e *effect) bool { return s.doubtAbout(e) != cameOutLater })
 	}
 	s.runnerCalls = append(s.waitingRunners(), c)

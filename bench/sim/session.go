@@ -53,6 +53,9 @@ type session struct {
 	setBackIn      *process // that could not write its continuing turn, if no other host has had it since
 	lostBy         *process // that died with it or could not write it, if nothing has been stored since
 
+	heard          map[host.ID]host.ID // the id under which a sink has heard of each turn's end
+	ranTurns       map[host.ID]bool    // for which the model has been called
+	forkEnd        event.Seq           // the last position that its creation stored
 	subscriber     *subscriber
 	showedUnstored bool // a reader was shown a commit that a power cut may take back
 
@@ -109,6 +112,7 @@ func (w *world) addSession(id host.ID) *session {
 	s := &session{
 		id: id, name: fmt.Sprint("session ", len(w.sessions)+1),
 		history: history{payloads: map[event.Seq][]byte{}}, model: newModel(w.sent),
+		heard: map[host.ID]host.ID{}, ranTurns: map[host.ID]bool{},
 	}
 	w.sessions = append(w.sessions, s)
 	return s
@@ -180,6 +184,9 @@ func (w *world) checkOutput(observed observations) {
 	}
 	for _, e := range observed.events {
 		w.checkShownEvent(e)
+	}
+	for _, d := range observed.heard {
+		w.checkHeard(d)
 	}
 	for _, d := range observed.deliveries {
 		w.checkDelivery(d)

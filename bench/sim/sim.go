@@ -28,6 +28,9 @@ const (
 	maxRoots           = 3
 )
 
+// start is the time at which each schedule begins.
+var start = time.UnixMilli(1 << 40)
+
 // Result is what a schedule did.
 type Result struct {
 	Stats Stats
@@ -44,6 +47,7 @@ type world struct {
 	ephemeral            bool
 	fleet                fleet
 	toolsNameTheirEffect bool
+	hasSink              bool
 	padding              int // the most that is added to an input, to make the log grow
 	segmentSizes         []int
 
@@ -85,7 +89,7 @@ func Run(ctx context.Context, dir string, seed uint64) (result Result, err error
 		tracer: tracer{seed: seed}, rng: rand.New(rand.NewPCG(seed, 0)), data: filepath.Join(dir, "data"),
 		medium: newMedium(dir, rand.New(rand.NewPCG(seed, 1))), recorder: &recorder{}, childCallsLeft: maxChildren,
 		children: map[host.ID]*session{}, sent: map[host.ID]host.Command{}, commands: map[host.ID]*command{},
-		askedBy: map[string]*runnerCall{}, now: time.UnixMilli(1 << 40), ended: make(chan struct{}),
+		askedBy: map[string]*runnerCall{}, now: start, ended: make(chan struct{}),
 	}
 	defer func() {
 		err = violationOf(recover())
@@ -113,6 +117,7 @@ func (w *world) play(ctx context.Context) {
 	w.padding = pick(w, 0, 0, 0, 0, 0, 0, 200, 200, 6<<10)
 	w.segmentSizes = pick(w, []int{1, 600, 2000}, []int{600, 2000, 8000}, []int{2000, 8000, 1 << 20}, []int{8000, 1 << 20})
 	w.toolsNameTheirEffect = w.oneIn(3)
+	w.hasSink = w.seed%4 == 0
 	w.auditor = w.newAuditor()
 	w.fleet = w.chooseFleet()
 	w.processes = make([]*process, w.runnerSlots())

@@ -52,6 +52,7 @@ const (
 	RelayedRequests
 	LostRequests
 	LostAnswers
+	EndsHeard
 
 	UndeclaredCalls
 	IdempotentCalls
@@ -105,6 +106,7 @@ var counterNames = [counterCount]string{
 	CreatesByID: "creates by id", Erasures: "erasures", AbandonedRequests: "requests abandoned", TurnsAwaited: "turns awaited by id",
 	SubscriptionsResumed: "subscriptions resumed at a cursor", EventsFromAfar: "events of a session that its subscriber's host did not have",
 	RelayedRequests: "requests relayed", LostRequests: "relayed requests lost", LostAnswers: "relayed answers lost",
+	EndsHeard: "ends of turns that a sink heard of",
 
 	UndeclaredCalls: "undeclared calls run", IdempotentCalls: "idempotent calls run", ReadOnlyCalls: "read-only calls run",
 	ParallelCalls: "calls started beside another", Reruns: "calls run again under their key", RerunsRefused: "reruns refused at the gate",
