@@ -39,7 +39,7 @@ func (r inspectedRunner) Act(ctx context.Context, action host.Action) (string, e
 }
 
 // fillForInspector stores sessions of one turn, one of that many events, and one with a result of 10 MiB.
-// Of each hundred sessions, one waits for an approval, one has failed and one has an unknown outcome.
+// As after an outage, a third of the sessions have failed and a third wait for an approval. One in a hundred has an unknown outcome.
 func fillForInspector(b *testing.B, store eventlog.Store, size int) (long, large host.ID) {
 	const writers = 16
 	ctx := b.Context()
@@ -61,12 +61,11 @@ func fillForInspector(b *testing.B, store eventlog.Store, size int) (long, large
 		}
 		return session.ID(), errors.Join(err, session.Release(ctx)) // The drain stores the reply that asks for approval.
 	}
-	rarePrompts := map[int]string{0: "approval", 1: "failed", 2: "unknown"}
 	check(b, runConcurrently(writers, func(first int) (err error) {
 		for i := first; i < size && err == nil; i += writers {
-			prompt, isRare := rarePrompts[i%100]
-			if !isRare {
-				prompt = commandText
+			prompt := []string{"approval", "failed", commandText}[i%3]
+			if i%100 == 0 {
+				prompt = "unknown"
 			}
 			_, err = write(i/100%tenantCount, prompt, 0)
 		}

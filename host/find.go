@@ -29,8 +29,17 @@ func (h *Host) Find(ctx context.Context, query Query) (Page, error) {
 
 // Count returns how many sessions match a query, whatever its Limit and After. It reads few logs
 // or none, unless the query has a field that [Query] says reads them, or asks for the phase idle or waiting.
-func (h *Host) Count(ctx context.Context, query Query) (int, error) {
-	query.Limit, query.After, query.OldestFirst = 0, "", false
+func (h *Host) Count(ctx context.Context, query Query) (int, error) { return h.count(ctx, query, 0) }
+
+// CountUpTo is [Host.Count] for a caller that need not tell most, which must be positive, from more. It stops there.
+func (h *Host) CountUpTo(ctx context.Context, query Query, most int) (int, error) {
+	count, err := h.count(ctx, query, most)
+	return min(count, most), err
+}
+
+// count may stop at enough, unless that is zero.
+func (h *Host) count(ctx context.Context, query Query, enough int) (int, error) {
+	query.Limit, query.After, query.OldestFirst = enough, "", false
 	sessions, prepared, err := h.prepareSearch(&query)
 	if err != nil || sessions.Source == nil {
 		return 0, err

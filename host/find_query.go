@@ -70,7 +70,7 @@ type Query struct {
 	// Stored makes an ephemeral host search [Config.Catalog] and not its own sessions.
 	Stored bool
 
-	// OldestFirst reverses the order. Each page then passes over all the catalog's rows that match, so keep it for narrow queries.
+	// OldestFirst reverses the order.
 	OldestFirst bool
 
 	// Limit is the most sessions that the page holds. Zero is all of them.

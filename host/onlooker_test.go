@@ -75,13 +75,26 @@ func TestAHostWithNoRunnerForksOnceByID(t *testing.T) {
 }
 
 func TestOldestFirstPagesThroughTheSameSessionsInReverse(t *testing.T) {
-	store := ring.New(256 << 20)
-	h, _ := host.New(host.Config{Store: store, NewRunner: echo.New})
+	synctest.Test(t, testOldestFirst)
+}
+
+func testOldestFirst(t *testing.T) {
+	h, _ := host.New(host.Config{Store: ring.New(256 << 20), NewRunner: echo.New, IdleTimeout: -1})
 	defer h.Close(t.Context())
-	for range 1100 { // More than two batches of rows.
-		if _, err := h.Create(t.Context(), host.StartOptions{}); err != nil {
+	for i := range 1100 {
+		// The oldest are days apart, many then share one millisecond, and the rest are a second apart.
+		switch {
+		case i < 30:
+			time.Sleep(48 * time.Hour)
+		case i > 500:
+			time.Sleep(time.Second)
+		}
+		if _, err := h.Start(t.Context(), host.StartOptions{}); err != nil {
 			t.Fatal(err)
 		}
+	}
+	if count, err := h.CountUpTo(t.Context(), host.Query{UpdatedBefore: time.Now().Add(time.Second)}, 700); count != 700 {
+		t.Errorf("a count up to 700 is %d: %v", count, err)
 	}
 	list := func(query host.Query) (ids []host.ID) {
 		for {
@@ -98,6 +111,9 @@ func TestOldestFirstPagesThroughTheSameSessionsInReverse(t *testing.T) {
 		}
 	}
 	want := list(host.Query{})
+	if len(want) != 1100 {
+		t.Fatalf("there are %d sessions", len(want))
+	}
 	slices.Reverse(want)
 	for _, limit := range []int{0, 300, 600} {
 		if got := list(host.Query{OldestFirst: true, Limit: limit}); !slices.Equal(got, want) {

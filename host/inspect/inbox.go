@@ -14,6 +14,8 @@ import (
 const (
 	// inboxShare is how many sessions of each kind the whole inbox shows, so that a flood of one hides no other.
 	inboxShare = 10
+	// mostCounted is where a count stops, so that its cost does too.
+	mostCounted = 1000
 	// failuresStay is how long a failed turn is in the inbox. Nobody has to retry one, so they would pile up.
 	failuresStay = 7 * 24 * time.Hour
 )
@@ -31,13 +33,22 @@ type tray struct {
 	Kind  needKind
 	Name  string
 	Count int64
-	// Hidden counts those that the whole inbox leaves out.
-	Hidden int64
 
 	query host.Query
 	page  host.Page
 	needs []need
 }
+
+// Total returns the count for people to read.
+func (t *tray) Total() string {
+	if t.Count == mostCounted {
+		return count(t.Count) + "+"
+	}
+	return count(t.Count)
+}
+
+// HasMore reports whether the page leaves some of the tray out.
+func (t *tray) HasMore() bool { return t.page.Next != "" }
 
 func (v *visit) newTrays() []*tray {
 	return []*tray{
@@ -95,11 +106,11 @@ func (v *visit) fill(t *tray) (err error) {
 		// A Match would have every log read. Without it, the count includes the few retries that are still quick.
 		all := t.query
 		all.Labels, all.Match = v.viewer.Labels, nil
-		total, err := v.host.Count(v.Context(), all)
+		total, err := v.host.CountUpTo(v.Context(), all, mostCounted)
 		if err != nil {
 			return err
 		}
-		t.Count, t.Hidden = int64(total), max(0, int64(total)-t.Count)
+		t.Count = int64(total)
 	}
 	for _, session := range t.page.Sessions {
 		var pending *host.Request

@@ -47,7 +47,7 @@ func TestTheInboxHasTheOldestOfEachKind(t *testing.T) {
 	if got := inbox.all(needs); !slices.Equal(got, append(want[:10:10], "approval-"+approval.String())) {
 		t.Errorf("the inbox has %v", got)
 	}
-	if got := b.get(inbox.link("Failed: 2 more")).all(needs); !slices.Equal(got, want) {
+	if got := b.get(inbox.link("Failed: see all 12")).all(needs); !slices.Equal(got, want) {
 		t.Errorf("the failures are %v", got)
 	}
 }

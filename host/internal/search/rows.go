@@ -3,7 +3,6 @@ package search
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/projections"
@@ -11,14 +10,21 @@ import (
 
 // rows yields the catalog's rows of the sessions that may match, in the catalog's order.
 func (f *finder) rows(ctx context.Context) iter.Seq2[eventlog.Listing, error] {
+	return f.rowsAfter(ctx, f.query.Rows.After)
+}
+
+// rowsAfter is rows from another place in the catalog.
+func (f *finder) rowsAfter(ctx context.Context, after eventlog.Position) iter.Seq2[eventlog.Listing, error] {
 	return func(yield func(eventlog.Listing, error) bool) {
-		crashed, err := f.rowsThatACrashMayMark(ctx)
+		query := f.query.Rows
+		query.After = after
+		crashed, err := f.rowsThatACrashMayMark(ctx, query)
 		if err != nil {
 			yield(eventlog.Listing{}, err)
 			return
 		}
 		yieldIfRecent := func(row eventlog.Listing) bool { return !f.query.TooOld(row.Updated) && yield(row, nil) }
-		for row, err := range f.Source.Catalog().Find(ctx, f.query.Rows, f.describe) {
+		for row, err := range f.Source.Catalog().Find(ctx, query, f.describe) {
 			if err != nil {
 				yield(row, err)
 				return
@@ -40,51 +46,11 @@ func (f *finder) rows(ctx context.Context) iter.Seq2[eventlog.Listing, error] {
 	}
 }
 
-// rowsOldestFirst yields what rows does, in reverse. A catalog reads one way only, so each batch takes a pass over it.
-func (f *finder) rowsOldestFirst(ctx context.Context) iter.Seq2[eventlog.Listing, error] {
-	return func(yield func(eventlog.Listing, error) bool) {
-		for newerThan := f.query.NewerThan; ; {
-			batch, err := f.oldestRows(ctx, newerThan)
-			if err != nil {
-				yield(eventlog.Listing{}, err)
-				return
-			}
-			for _, row := range slices.Backward(batch) {
-				if !yield(row, nil) {
-					return
-				}
-			}
-			if len(batch) < maxBatch {
-				return
-			}
-			newerThan = batch[0].Position()
-		}
-	}
-}
-
-// oldestRows returns the last batch of the rows that come before a place, or of all rows if that is zero.
-func (f *finder) oldestRows(ctx context.Context, newerThan eventlog.Position) (batch []eventlog.Listing, err error) {
-	for row, err := range f.rows(ctx) {
-		if err != nil {
-			return nil, err
-		}
-		if newerThan != (eventlog.Position{}) && !newerThan.Follows(row.Position()) {
-			break
-		}
-		if len(batch) == 2*maxBatch {
-			batch = slices.Delete(batch, 0, maxBatch)
-		}
-		batch = append(batch, row)
-	}
-	return batch[max(0, len(batch)-maxBatch):], nil
-}
-
 // marksOfACrash are those that a session can gain when its host dies. The catalog learns of that only at the next load.
 const marksOfACrash = eventlog.MarkFailed | eventlog.MarkUnknown
 
 // rowsThatACrashMayMark returns the rows that have work and no host, if the query asks for one of marksOfACrash.
-func (f *finder) rowsThatACrashMayMark(ctx context.Context) (rows []eventlog.Listing, err error) {
-	query := f.query.Rows
+func (f *finder) rowsThatACrashMayMark(ctx context.Context, query eventlog.Query) (rows []eventlog.Listing, err error) {
 	if query.Marks&marksOfACrash == 0 {
 		return nil, nil
 	}
@@ -105,7 +71,7 @@ func (s Sessions) CountRows(ctx context.Context, query Query) (int, error) {
 }
 
 // Count returns how many sessions Find would return with no limit, for a query that asks for no more than rows and phases tell.
-// It reads a log only if a crash may have made its row wrong.
+// It reads a log only if a crash may have made its row wrong, and may stop once it has counted the query's Limit.
 func (s Sessions) Count(ctx context.Context, query Query) (count int, err error) {
 	f := s.newFinder(query)
 	var doubtful []candidate
@@ -118,6 +84,9 @@ func (s Sessions) Count(ctx context.Context, query Query) (count int, err error)
 	for row, err := range f.rows(ctx) {
 		if err != nil {
 			return 0, err
+		}
+		if query.Limit > 0 && count >= query.Limit {
+			break
 		}
 		if f.isDoubtful(&row) {
 			doubtful = append(doubtful, candidate{row: row})
