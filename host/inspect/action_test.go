@@ -11,7 +11,7 @@ import (
 func TestASecondClickIsTheSameDecision(t *testing.T) {
 	w := newWorld(t, "")
 	session, turn, approval := w.park(north, refundA1)
-	b := w.as(ana)
+	b := w.as(clerk)
 	unedited := b.get("").all(`(?s)<textarea[^>]*>(.*?)</textarea>`)[0]
 	b.post(session, "approve", approval, "args", unedited+"\r\n").is(200, "Approved.")
 	b.post(session, "approve", approval, "args", unedited).is(200, "it counts once")
@@ -24,13 +24,13 @@ func TestASecondClickIsTheSameDecision(t *testing.T) {
 func TestAStalePageDecidesNoOtherRequest(t *testing.T) {
 	w := newWorld(t, "")
 	session, turn, first := w.park(north, refundA1)
-	w.as(ben).post(session, "reject", first, "reason", "too much").is(200, "Rejected.")
+	w.as(manager).post(session, "reject", first, "reason", "too much").is(200, "Rejected.")
 	w.Result(session, turn)
 	w.Prompt(session, `refund {"order":"A2","cents":5}`)
 	second := w.Pending(session).Approval.Approval
 
-	w.as(ana).post(session, "approve", first).is(409, "already settled", "ben rejected the call: too much")
-	w.as(ana).post(session, "cancel", turn).is(409, "already ended")
+	w.as(clerk).post(session, "approve", first).is(409, "already settled", "manager rejected the call: too much")
+	w.as(clerk).post(session, "cancel", turn).is(409, "already ended")
 	if pending := w.view(session).Pending(); pending == nil || pending.Approval.Approval != second {
 		t.Errorf("the session waits for %+v", pending)
 	}
@@ -41,7 +41,7 @@ func TestTwoPeopleAtOnceGiveOneDecision(t *testing.T) {
 	session, turn, approval := w.park(north, refundA1)
 	answers := make([]response, 2)
 	var people sync.WaitGroup
-	for i, b := range []browser{w.as(ana), w.as(ben)} {
+	for i, b := range []browser{w.as(clerk), w.as(manager)} {
 		people.Go(func() { answers[i] = b.post(session, "approve", approval) })
 	}
 	people.Wait()
@@ -58,7 +58,7 @@ func TestEditedArgumentsMustFitTheTool(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, "")
 			session, turn, approval := w.park(north, prompt)
-			b := w.as(ana)
+			b := w.as(clerk)
 			if forms := b.get("").all(`action="([^"]*)/approve"`); !slices.Equal(forms, []string{at(session, "")}) {
 				t.Errorf("the inbox approves in %v", forms)
 			}
@@ -72,7 +72,7 @@ func TestEditedArgumentsMustFitTheTool(t *testing.T) {
 			if w.Result(session, turn); !slices.Equal(w.paid(), []refund{{"A1", 5}}) {
 				t.Errorf("%v was paid", w.paid())
 			}
-			b.get(at(session, "")).is(200, "ana approved the call, with edited arguments.")
+			b.get(at(session, "")).is(200, "clerk approved the call, with edited arguments.")
 		})
 	}
 }
@@ -80,7 +80,7 @@ func TestEditedArgumentsMustFitTheTool(t *testing.T) {
 func TestAChildsRequestIsDecidedInItsParent(t *testing.T) {
 	w := newWorld(t, "")
 	parent, _, _ := w.park(north, `delegate {"prompt":"refund {\"order\":\"A1\",\"cents\":900}"}`)
-	b := w.as(ana)
+	b := w.as(clerk)
 	b.get(b.get(at(parent, "")).link("child session →")).is(200, "its parent").lacks("/approve")
 }
 
@@ -89,26 +89,26 @@ func TestAnUnknownOutcomeWarnsOfARepeatUntilItIsResolved(t *testing.T) {
 	session, call := w.loseRefund(north)
 	w.Prompt(session, refundA1)
 	w.Pending(session)
-	b := w.as(ana)
+	b := w.as(clerk)
 	b.get("").is(200, "Did <code>refund</code> happen?", "This may repeat an earlier call.")
 	b.get(at(session, "")).is(200, "Host died", "outcome unknown")
 
 	b.post(session, "resolve", call).is(422, `data-field="finding"`)
 	b.post(session, "resolve", call, "finding", "notHappened", "result", "paid").is(422, `data-field="result"`)
 	b.post(session, "resolve", call, "finding", "happened", "result", "refund 881").is(200, "Recorded")
-	w.as(ben).post(session, "resolve", call, "finding", "happened").is(409, "ana found that refund happened: refund 881")
-	w.as(ben).post(session, "resolve", call, "finding", "notHappened").is(409, "ana found that refund happened")
+	w.as(manager).post(session, "resolve", call, "finding", "happened").is(409, "clerk found that refund happened: refund 881")
+	w.as(manager).post(session, "resolve", call, "finding", "notHappened").is(409, "clerk found that refund happened")
 	b.get(at(session, "")).is(200, "found to have happened").lacks("happen?")
 }
 
 func TestAQuestionTakesOneAnswer(t *testing.T) {
 	w := newWorld(t, "")
 	session, turn, prompt := w.park(north, `ask_user {"question":"Which?","options":["Blue","Off\nwhite"]}`)
-	b := w.as(ana)
+	b := w.as(clerk)
 	b.post(session, "answer", prompt, "option-0", "7").is(422, `data-field="text-0"`)
 	b.post(session, "answer", prompt, "option-0", "1", "text-0", "if in stock").is(200, "Answered.")
-	b.post(session, "answer", prompt, "option-0", "1", "text-0", "if in stock").is(409, "ana answered")
-	w.as(ben).post(session, "decline", prompt).is(409, "ana answered")
+	b.post(session, "answer", prompt, "option-0", "1", "text-0", "if in stock").is(409, "clerk answered")
+	w.as(manager).post(session, "decline", prompt).is(409, "clerk answered")
 	if w.Result(session, turn); w.Calls(session)[0].Text != "Off\nwhite (if in stock)" {
 		t.Errorf("the model read %q", w.Calls(session)[0].Text)
 	}
@@ -117,10 +117,10 @@ func TestAQuestionTakesOneAnswer(t *testing.T) {
 func TestARetryAndAForkEachHappenOnce(t *testing.T) {
 	w := newWorld(t, "")
 	session, turn := w.chat(north, "fail")
-	b := w.as(ana)
+	b := w.as(clerk)
 	b.post(session, "retry", turn).is(200, "A new turn")
 	b.post(session, "retry", turn).is(200, "it counts once")
-	w.as(ben).post(session, "retry", turn).is(409, "has been retried")
+	w.as(manager).post(session, "retry", turn).is(409, "has been retried")
 
 	forks := map[string]bool{}
 	for _, key := range []string{"one page", "one page", "another page"} {

@@ -16,7 +16,7 @@ import (
 func TestLinksResolveUnderAnyPrefix(t *testing.T) {
 	w := newWorld(t, "")
 	session, turn := w.chat(north, "hello")
-	b := w.as(ana)
+	b := w.as(clerk)
 	for _, path := range []string{"", "sessions", at(session, ""), at(session, "/turns/"+turn.String()+"/steps/1"), "no/such/page/"} {
 		page, _ := url.Parse("/ops/inspect/" + path)
 		if base, _ := page.Parse(b.get(path).all(`<base href="([^"]*)"`)[0]); base.Path != "/ops/inspect/" {
@@ -31,7 +31,7 @@ func TestLinksResolveUnderAnyPrefix(t *testing.T) {
 
 func TestTheInboxHasTheOldestOfEachKind(t *testing.T) {
 	w := newWorld(t, "")
-	b := w.as(ana)
+	b := w.as(clerk)
 	b.get("").is(200, "Nothing needs a person")
 	var want []string
 	for range 12 {
@@ -83,7 +83,7 @@ func TestTheListIsPaged(t *testing.T) {
 	for range 60 {
 		w.NewSession(north)
 	}
-	b := w.as(ana)
+	b := w.as(clerk)
 	first := b.get("sessions?status=idle")
 	second := b.get(first.link("Older →")).lacks("Older →")
 	const rows = `<li id="session-([^"]*)"`
@@ -107,7 +107,7 @@ func TestPagingThroughALongSessionShowsEachMessageOnce(t *testing.T) {
 	}
 
 	const numbers = `<div class="text">(\d+)</div>`
-	b := w.as(ana)
+	b := w.as(clerk)
 	var back, forth []string
 	pages := 0
 	for address := at(session, ""); address != ""; pages++ {
@@ -136,7 +136,7 @@ func TestAStepShowsWhatTheModelWasSent(t *testing.T) {
 func TestALongResultIsCutAndCanBeFetched(t *testing.T) {
 	w := newWorld(t, "")
 	session, turn := w.chat(north, "dump {}")
-	b := w.as(ana)
+	b := w.as(clerk)
 	for _, rest := range []string{"", "/events", "/turns/" + turn.String() + "/steps/2"} {
 		if size := b.get(at(session, rest)).is(200, "This is the start of").Body.Len(); size > 64<<10 {
 			t.Errorf("the page %q has %d bytes", rest, size)
@@ -154,8 +154,8 @@ func TestAnImageIsNeverServedAsAPage(t *testing.T) {
 	images := []host.Image{{MediaType: "image/png", Data: []byte("png")}, {MediaType: "image/svg+xml", Data: []byte("<svg/>")}}
 	w.Result(session, w.Do(session, host.StartTurn{Input: host.Input{Text: "look", Images: images}}).Subject)
 	var types []string
-	for _, address := range w.as(ana).get(at(session, "")).all(`<img src="(sessions[^"]*)"`) {
-		types = append(types, w.as(ana).get(address).is(200).Header().Get("Content-Type"))
+	for _, address := range w.as(clerk).get(at(session, "")).all(`<img src="(sessions[^"]*)"`) {
+		types = append(types, w.as(clerk).get(address).is(200).Header().Get("Content-Type"))
 	}
 	if !slices.Equal(types, []string{"image/png", "application/octet-stream"}) {
 		t.Errorf("the images are served as %v", types)
@@ -170,7 +170,7 @@ func TestPrunedAndDeletedSessionsSaySo(t *testing.T) {
 	if _, err := w.Prune(t.Context(), session, host.PruneOptions{KeepTurns: 1}); err != nil {
 		t.Fatal(err)
 	}
-	b := w.as(ana)
+	b := w.as(clerk)
 	for _, rest := range []string{"", "?from=1", "/events"} {
 		b.get(at(session, rest)).is(200, "was pruned", "kept").lacks("forgotten")
 	}

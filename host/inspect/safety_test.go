@@ -60,7 +60,7 @@ func TestAViewerReachesNothingOutsideTheirLabels(t *testing.T) {
 	theirs, turn, approval := w.park(south, `refund {"order":"secret","cents":1}`)
 	w.chat(north, "our own")
 
-	b := w.as(ana)
+	b := w.as(clerk)
 	for _, path := range []string{"", "?kind=approval", "?kind=failed", "?kind=unknown", "sessions", "sessions?status=waiting", "sessions?label=tenant%3Dsouth"} {
 		b.get(path).is(200).lacks("secret", "count some", damaged.String(), theirs.String())
 	}
@@ -85,7 +85,7 @@ func TestAViewerReachesNothingOutsideTheirLabels(t *testing.T) {
 	if w.view(theirs).Seq != before {
 		t.Error("a refused action was stored")
 	}
-	w.as(inspect.Viewer{Name: "sue", Labels: south}).get(at(damaged, "")).is(500, "log is damaged", "refold repair "+damaged.String()).lacks(w.Dir())
+	w.as(inspect.Viewer{Name: "southerner", Labels: south}).get(at(damaged, "")).is(500, "log is damaged", "refold repair "+damaged.String()).lacks(w.Dir())
 	w.as(inspect.Viewer{Name: "nobody", Labels: host.Labels{"team": ""}}).get(at(theirs, "")).is(404)
 }
 
@@ -94,7 +94,7 @@ func TestAnExportHoldsNoChildOutsideTheLabels(t *testing.T) {
 	parent, _ := w.chat(nil, `delegate {"prompt":"hello"}`)
 	w.as(admin).get(at(parent, "/export")).is(200, `"session.created"`)
 	w.Do(parent, host.SetFactsIfUnset{Plugins: north.Options()})
-	w.as(ana).get(at(parent, "/export")).is(403, "a child outside your labels")
+	w.as(clerk).get(at(parent, "/export")).is(403, "a child outside your labels")
 }
 
 func TestAViewerWhoMayNotActSeesNoButtonsAndIsRefused(t *testing.T) {
@@ -108,7 +108,7 @@ func TestAViewerWhoMayNotActSeesNoButtonsAndIsRefused(t *testing.T) {
 	b := w.as(auditor)
 	for _, path := range []string{"", at(unknown, ""), at(failed, ""), at(asked, ""), at(parked, "")} {
 		b.get(path).is(200, "read only", `class="need `).lacks("<button", `method="post"`, "/export")
-		w.as(ana).get(path).is(200, "<button")
+		w.as(clerk).get(path).is(200, "<button")
 	}
 	for _, action := range actions {
 		b.post(parked, action, approval).is(403, "You may only look")
@@ -126,9 +126,9 @@ func TestAnotherSiteCannotAct(t *testing.T) {
 	for _, header := range [][2]string{{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "http://other.example"}, {"Origin", "null"}} {
 		r := form(session, "approve", approval)
 		r.Header.Set(header[0], header[1])
-		w.as(ana).send(r).is(403, "Another site")
+		w.as(clerk).send(r).is(403, "Another site")
 	}
-	w.as(ana).get(at(session, "/approve?subject="+approval.String())).is(404)
+	w.as(clerk).get(at(session, "/approve?subject="+approval.String())).is(404)
 	if w.view(session).Pending() == nil {
 		t.Error("the call was approved")
 	}

@@ -23,8 +23,8 @@ var (
 	north, south = host.Labels{"tenant": "north"}, host.Labels{"tenant": "south"}
 
 	admin   = inspect.Viewer{Name: "admin", MayAct: true}
-	ana     = inspect.Viewer{Name: "ana", Labels: north, MayAct: true}
-	ben     = inspect.Viewer{Name: "ben", Labels: north, MayAct: true}
+	clerk   = inspect.Viewer{Name: "clerk", Labels: north, MayAct: true}
+	manager = inspect.Viewer{Name: "manager", Labels: north, MayAct: true}
 	auditor = inspect.Viewer{Name: "auditor"}
 )
 

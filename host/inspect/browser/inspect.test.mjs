@@ -7,7 +7,7 @@ import { eventually, startWorld } from "./world.mjs";
 let world, link;
 before(async () => {
   world = await startWorld();
-  [link] = (await world.ui("--by", "ana")).urls;
+  [link] = (await world.ui("--by", "clerk")).urls;
 });
 after(() => world.close());
 
@@ -65,7 +65,7 @@ test("a turn is followed through a kill, and its refund is settled", async (t) =
   await button(page, "Fork after this turn").waitFor();
   assert.ok(Math.abs((await topOf(result)) - top) <= 1, "the field has moved");
   await page.keyboard.type("81\n");
-  await page.getByText("ana found that shop__refund happened: refund 881").waitFor();
+  await page.getByText("clerk found that shop__refund happened: refund 881").waitFor();
   assert.equal(refundsOf("K1").length, 1);
 
   await page.getByRole("link", { name: "Step 3" }).click();
@@ -92,7 +92,7 @@ test("arguments are edited on a phone, and one that does not fit loses nothing",
 
 test("a rejection tells the model why, and a stale page is told who decided", async (t) => {
   await world.prompt("Refund the rug", [refund("R1", 100)]);
-  const stale = await open(t, { at: (await world.ui("--by", "ben")).urls[0], refusals: /status of 409/ });
+  const stale = await open(t, { at: (await world.ui("--by", "manager")).urls[0], refusals: /status of 409/ });
   await needOf(stale, "Refund the rug").waitFor();
   await stale.route((url) => url.pathname === "/", () => {}); // It hears of no more changes.
   await stale.waitForRequest((request) => new URL(request.url()).pathname === "/");
@@ -102,7 +102,7 @@ test("a rejection tells the model why, and a stale page is told who decided", as
   await button(needOf(page, "Refund the rug"), "Reject").click();
   await page.getByText("Rejected.").waitFor();
   await button(needOf(stale, "Refund the rug"), "Approve").click();
-  await stale.getByText("ana rejected the call: It is too late.").waitFor();
+  await stale.getByText("clerk rejected the call: It is too late.").waitFor();
   assert.deepEqual(refundsOf("R1"), []);
 });
 

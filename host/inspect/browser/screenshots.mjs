@@ -6,7 +6,7 @@ import { eventually, startWorld } from "./world.mjs";
 
 const world = await startWorld({ paceMs: 900 });
 try {
-  const [link] = (await world.ui("--by", "dana")).urls;
+  const [link] = (await world.ui("--by", "on-call")).urls;
   const page = await world.browser.newPage();
   const refund = (order, cents, reason) => ({ call: "shop__refund", args: { order, cents, reason } });
   await page.goto(link);
