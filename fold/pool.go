@@ -114,10 +114,10 @@ const (
 func (s *State) NeedsHost(why Interest, env Env) bool {
 	due, pool := s.workDue(), s.Pool()
 	switch {
+	case why == Adopting && s.needsHostToDeliver(env):
+		return !s.isParentsToRun(env) || !isDue(due, env.Now)
 	case s.isParentsToRun(env) && why != Running:
 		return false
-	case why == Adopting && s.needsHostToDeliver(env):
-		return true
 	case due == 0, s.isAnotherPools(env):
 		return false
 	case due == s.Deadline() && due > env.Now && !s.NeedsOwnTimer(env):

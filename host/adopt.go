@@ -99,8 +99,10 @@ func (a *adopter) adopt(ctx context.Context, listing eventlog.Listing) error {
 	}
 	if listing.Parent != (ID{}) {
 		// A child that its parent still waits for is loaded by the parent's host, and its lease is left free for that.
+		// Its deliveries cannot wait for that, since the parent may be unloaded for days.
 		parent, err := h.asAncestor(ctx, listing.Parent)
-		if err == nil && slices.ContainsFunc(parent.ChildCalls, func(call ID) bool { return ChildSession(call) == listing.Session }) {
+		delivers := listing.Marks&eventlog.MarkUndelivered != 0
+		if err == nil && !delivers && slices.ContainsFunc(parent.ChildCalls, func(call ID) bool { return ChildSession(call) == listing.Session }) {
 			return nil
 		}
 		if is[*NotFoundError](err) {
