@@ -102,6 +102,9 @@ func hasClosed(err error) bool { return hasMoved(err) || is[*AppendError](err) }
 
 // isUnreachable reports whether err is about a session's host or store, and may pass, rather than about the session itself.
 func isUnreachable(err error) bool {
+	if full, ok := errors.AsType[*BackpressuredError](err); ok && full.Unstored {
+		return true
+	}
 	return hasClosed(err) || is[*InUseError](err) || is[*LimitError](err) || is[*StorageError](err)
 }
 
