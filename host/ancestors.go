@@ -13,6 +13,9 @@ import (
 // maxAncestors bounds a walk up from a child. A stored log may be deeper than [fold.MaxDepth], or name a cycle.
 const maxAncestors = 64
 
+// visitOnly is how a child's news reaches a parent that no host has. The parent's pool loads it, if it then has work.
+var visitOnly = OpenOptions{user: loop.Engine, onlyVisits: true}
+
 // ancestorsOf describes a parent and the sessions above it, for the child that call made.
 // It waits for no session's loop, so a loop may call it.
 func (h *Host) ancestorsOf(ctx context.Context, parent, call ID) (fold.Ancestors, error) {
@@ -64,6 +67,21 @@ func (h *Host) tellFamily(session *fold.Header, events []event.Event) {
 	}
 }
 
+// tellFamilyNow is tellFamily for a visit, whose host may close as soon as it has answered. What fails is left to tellFamily.
+func (h *Host) tellFamilyNow(session *fold.Header, events []event.Event) {
+	var left []event.Event
+	for _, e := range events {
+		if resolved, ok := e.(*event.CallResolved); ok && session.Call != (ID{}) {
+			command := fold.ChildResolved(*resolved)
+			if err := h.submitAsEngine(h.lifetime, session.Parent, command.ID(), command, visitOnly); err == nil {
+				continue
+			}
+		}
+		left = append(left, e)
+	}
+	h.tellFamily(session, left)
+}
+
 // wakeParent is the host's [stored.Source.WakeParent]. Like the commit that waits for it, it is not called off.
 func (h *Host) wakeParent(child *fold.Header, command fold.WakeParent) error {
 	ctx := context.Background()
@@ -74,7 +92,7 @@ func (h *Host) wakeParent(child *fold.Header, command fold.WakeParent) error {
 	if callHasEnded() {
 		return nil
 	}
-	err := h.submitAsEngine(ctx, child.Parent, command.ID(), command, OpenOptions{user: loop.Engine, onlyVisits: true})
+	err := h.submitAsEngine(ctx, child.Parent, command.ID(), command, visitOnly)
 	// No retry would change a rejection, and the parent still wakes when its wait falls due.
 	if err == nil || is[*Rejection](err) || callHasEnded() {
 		return nil

@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -106,18 +107,18 @@ func TestAGrandchildsQuestionReachesTheRoot(t *testing.T) {
 type deferring struct{ *puppet }
 
 func (deferring) Act(context.Context, host.Action) (string, error) {
-	return "", fold.Deferred{For: 24 * time.Hour}
+	return "", fold.Deferred{For: 10 * time.Minute}
+}
+
+func defers(s *setup) {
+	newPuppet := s.NewRunner
+	s.NewRunner = func(ctx context.Context, binding host.Binding) (host.Runner, error) {
+		runner, err := newPuppet(ctx, binding)
+		return deferring{runner.(*puppet)}, err
+	}
 }
 
 func TestAFamilyUnloadsWhileAJobRunsAndWakesWhenItsWaitEnds(t *testing.T) {
-	defers := func(s *setup) {
-		newPuppet := s.NewRunner
-		s.NewRunner = func(ctx context.Context, binding host.Binding) (host.Runner, error) {
-			runner, err := newPuppet(ctx, binding)
-			return deferring{runner.(*puppet)}, err
-		}
-	}
-	noRunner := func(s *setup) { s.NewRunner = nil }
 	for _, ending := range []string{"result", "cancel"} {
 		inWorld(t, func(w *world) {
 			root := w.start()
@@ -149,6 +150,62 @@ func TestAFamilyUnloadsWhileAJobRunsAndWakesWhenItsWaitEnds(t *testing.T) {
 			}
 		}, idleAfter(time.Minute), policy(host.AllowAll, ""), defers)
 	}
+}
+
+func TestAChildsLateResultReachesItsParentThoughTheHostClosesAtOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := w.start()
+		_, child := w.delegate(parent)
+		w.reply("", "build")
+		call := w.viewByID(child).WaitingFor.ID
+		w.pass(11 * time.Minute)
+		w.reply("no result came")
+		w.reply("done")
+
+		operator := w.restarted(noRunner)
+		must(operator.Submit(w.Context(), child, host.NewID(), host.CompleteCall{Call: call, Result: "passed"}))
+		if unknown := operator.restarted().viewByID(parent.ID()).UnknownCalls; len(unknown) > 0 {
+			w.Fatalf("the parent still lists %+v", unknown)
+		}
+	}, policy(host.AllowAll, ""), defers)
+}
+
+func TestAChildsDeliveryIsTriedAgainWhileItsParentWaits(t *testing.T) {
+	p := &pager{fault: down}
+	inWorld(t, func(w *world) {
+		w.delegate(w.start())
+		w.reply("", "build")
+		w.pass(11 * time.Minute)
+		w.reply("", "deploy")
+		w.pass(time.Minute)
+		p.mend()
+		w.pass(5 * time.Minute)
+		p.want(w, "call.unknown")
+	}, p.on, policy(host.AllowAll, ""), defers)
+}
+
+func TestAChildsFullInboxOnlyDelaysItsParent(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := w.start()
+		_, id := w.delegate(parent)
+		w.reply("", "write")
+
+		child, unblock := w.resume(id), make(chan struct{})
+		child.Enqueue(host.NewID(), host.Rename{Name: "busy"}, func(host.Ack, error) { <-unblock })
+		w.settle()
+		for text := strings.Repeat("x", 8<<20); text != ""; {
+			child.Enqueue(host.NewID(), host.Steer{Turn: host.NewID(), Input: host.Input{Text: text}}, func(_ host.Ack, err error) {
+				if _, full := errors.AsType[*host.BackpressuredError](err); full {
+					text = text[:len(text)/2]
+				}
+			})
+		}
+		w.decide(parent, host.AllowOnce)
+		w.pass(time.Second)
+		close(unblock)
+		w.pass(time.Second)
+		w.finishAction("written")
+	})
 }
 
 func TestACrashMakesNoSecondChild(t *testing.T) {

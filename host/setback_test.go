@@ -111,6 +111,24 @@ func TestAFullStoreIsNoCrashAndLosesNoResult(t *testing.T) {
 	}
 }
 
+func TestACloseOrAnErasureStopsACallThatOutlastedAFullStore(t *testing.T) {
+	for _, stop := range []func(*host.Host, context.Context, host.ID) error{(*host.Host).CloseSession, (*host.Host).Erase} {
+		var store fillable
+		inWorld(t, func(w *world) {
+			session := w.create()
+			w.submitByID(session, say("pay"))
+			w.reply("", "pay")
+			store.full.Store(true)
+			_ = refused[*host.AppendError](w, errorOf(w.Submit(w.Context(), session, host.NewID(), host.Rename{Name: "refused"})))
+			store.full.Store(false)
+			w.ok(stop(w.Host, w.Context(), session))
+			if offer(w, w.puppet.results, "paid") {
+				t.Error("the call was still running")
+			}
+		}, store.use, policy(host.AllowAll, ""))
+	}
+}
+
 // deaf is a runner whose calls take no notice of being cancelled.
 type deaf struct{ *puppet }
 

@@ -185,11 +185,11 @@ func (h *Host) endVisit(w *stored.Writer, events []event.Event, now event.Time) 
 		}
 		return nil
 	}
-	h.tellFamily(&w.State.Header, events)
 	if err := w.Close(); err != nil {
 		h.cfg.Logger.Warn("a log did not close cleanly", "session", id, "error", err)
 	}
 	h.watcher.Changed(id)
+	h.tellFamilyNow(&w.State.Header, events)
 	return nil
 }
 
@@ -214,7 +214,11 @@ func (h *Host) CloseSession(ctx context.Context, session ID) error {
 				if err := checkPins(w.State); err != nil {
 					return errors.Join(err, w.Abandon())
 				}
-				return h.endVisit(w, fold.VisitToClose(w.State, env), env.Now)
+				if err := h.endVisit(w, fold.VisitToClose(w.State, env), env.Now); err != nil {
+					return err
+				}
+				h.setbacks.end(session)
+				return nil
 			},
 		})
 	}, nil)
