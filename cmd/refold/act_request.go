@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -18,7 +19,7 @@ type requestArg struct {
 type approveCmd struct {
 	actionFlags
 	requestArg
-	Args string `placeholder:"JSON" help:"Run the call with these arguments instead of the model's."`
+	Args *string `placeholder:"JSON" help:"Run the call with these arguments instead of the model's."`
 }
 
 func (*approveCmd) Help() string {
@@ -26,6 +27,14 @@ func (*approveCmd) Help() string {
 }
 
 func (c *approveCmd) Run(ctx context.Context, a *app) error {
+	question, args := "Approve it?", host.JSON("")
+	if c.Args != nil {
+		// An empty value, as an unset variable gives, must not approve the model's own arguments.
+		if err := json.Unmarshal([]byte(*c.Args), new(json.RawMessage)); err != nil {
+			return usageError("--args must be one JSON object: %v", err)
+		}
+		question, args = "Approve it with your arguments?", host.JSON(*c.Args)
+	}
 	return c.act(ctx, a, func(act *action) (actionResult, error) {
 		request, err := act.findRequest(ctx, c.Request)
 		if err != nil {
@@ -34,14 +43,10 @@ func (c *approveCmd) Run(ctx context.Context, a *app) error {
 		if request.Approval == nil {
 			return actionResult{}, fmt.Errorf("request %s is a question: use `refold answer`", request.Prompt.Prompt)
 		}
-		question := "Approve it?"
-		if c.Args != "" {
-			question = "Approve it with your arguments?"
-		}
 		if err := act.confirmIfUnnamed(ctx, c.Request, request, question); err != nil {
 			return actionResult{}, err
 		}
-		return act.submitOnce(ctx, "approved", host.DecideApproval{Approval: request.Approval.Approval, Choice: host.AllowOnce, Args: host.JSON(c.Args), By: act.by})
+		return act.submitOnce(ctx, "approved", host.DecideApproval{Approval: request.Approval.Approval, Choice: host.AllowOnce, Args: args, By: act.by})
 	})
 }
 

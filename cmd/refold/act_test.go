@@ -81,6 +81,7 @@ func TestRequestsAreSettledBesideALiveHost(t *testing.T) {
 		s.expect(exitUsage, "name the request", "approve", s.id)
 		s.expect(exitFailure, "is an approval", "answer", s.id, approval, "yes")
 		s.expect(exitFailure, "no request matches", "approve", s.id, client.NewCommandID())
+		s.expect(exitUsage, "--args must be one JSON object", "approve", s.id, approval, "--args", "")
 		approve := []string{"approve", s.id, approval, "--by", "grace", "--args", `{"path":"edited.txt"}`}
 		s.expect(0, "approved "+approval, approve...)
 		s.expect(0, "already approved", approve...)
