@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"sync"
 	"time"
 
 	"github.com/refold/refold/eventlog/ring"
@@ -55,49 +54,9 @@ func ExampleModelMiddleware_guardrail() {
 	// completed "charge [card]"
 }
 
-// budgets allows each tenant some tokens in each period. A service with replicas would keep this in its database.
-type budgets struct {
-	tokens int64
-	period time.Duration
-
-	mu    sync.Mutex
-	spent map[string]int64
-	ends  time.Time // of the present period
-}
-
-// left returns a tenant's tokens, and when it gets new ones.
-func (b *budgets) left(tenant string) (int64, time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if now := time.Now(); !now.Before(b.ends) {
-		b.spent, b.ends = map[string]int64{}, now.Add(b.period)
-	}
-	return b.tokens - b.spent[tenant], b.ends
-}
-
-func (b *budgets) spend(tenant string, tokens int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.spent[tenant] += tokens
-}
-
-func tenantBudget(budget *budgets) agent.ModelMiddleware {
-	return func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (agent.Response, error) {
-		tenant := call.Labels["tenant"]
-		if tokens, renewal := budget.left(tenant); tokens <= 0 {
-			return agent.Response{}, agent.WaitUntil(renewal)
-		}
-		response, err := next(ctx, call)
-		if used := response.Usage; used != nil {
-			budget.spend(tenant, used.Input+used.Output)
-		}
-		return response, err
-	}
-}
-
-func ExampleModelMiddleware_budget() {
-	budget := &budgets{tokens: 10, period: 200 * time.Millisecond}
-	assistant := agent.Agent{Model: parrot, AroundModel: []agent.ModelMiddleware{tenantBudget(budget)}}
+func ExampleTokenBudget() {
+	budget := agent.TokenBudget("tenant", 10, 200*time.Millisecond)
+	assistant := agent.Agent{Model: parrot, AroundModel: []agent.ModelMiddleware{budget}}
 
 	converse(assistant, "north", "this spends it all", "this waits for more")
 	// Output:

@@ -178,7 +178,7 @@ func (c *modelCall) redactFailure(err error) error {
 // announce tells the user and the log what is done about a failure, and ends what the last attempt streamed as failed.
 func (c *modelCall) announce(remedy string, failure *ModelError) {
 	// The cause goes only to the session, since a refusal may quote the user.
-	c.runner.agent.Logger.Warn(remedy, "session", c.runner.session.Session, "model", c.name, "status", failure.Status)
+	c.runner.agent.Logger.Warn(remedy, "model", c.name, "status", failure.Status)
 	c.step.Retry(event.RetryScheduled{
 		Attempt: c.attempts, MaxAttempts: c.attempts + fold.QuickRetries, Reason: remedy + ": " + failure.Message, HTTPStatus: failure.Status,
 	})

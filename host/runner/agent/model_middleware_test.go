@@ -75,8 +75,8 @@ func TestARefusedReplyIsPaidForAndNotPassedToAFallback(t *testing.T) {
 
 func TestATenantWithNoTokensWaitsForThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		budget := &budgets{tokens: 10, period: 24 * time.Hour}
-		assistant := agent.Agent{Model: agenttest.Script(agenttest.Say("hi")), AroundModel: []agent.ModelMiddleware{tenantBudget(budget)}}
+		budget := agent.TokenBudget("tenant", 10, 24*time.Hour)
+		assistant := agent.Agent{Model: agenttest.Script(agenttest.Say("hi")), AroundModel: []agent.ModelMiddleware{budget}}
 		north := openWith(t, assistant, host.StartOptions{Labels: host.Labels{"tenant": "north"}})
 		south := openWith(t, assistant, host.StartOptions{Labels: host.Labels{"tenant": "south"}})
 		began := time.Now()
@@ -86,7 +86,7 @@ func TestATenantWithNoTokensWaitsForThem(t *testing.T) {
 		equal(t, time.Since(began), 0)
 
 		equal(t, north.end(waiting).Terminal, event.Completed)
-		equal(t, time.Since(began), budget.period)
+		equal(t, time.Since(began), 24*time.Hour)
 		equal(t, len(north.requests()), 2)
 		equal(t, len(all[*event.RetryScheduled](north)), 0)
 	})
