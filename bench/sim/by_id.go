@@ -135,7 +135,10 @@ func (w *world) erase(ctx context.Context, s *session) {
 		return p.host.Erase(ctx, root.id)
 	}
 	r.judge = func(err error) {
-		w.requireExcuse(r, err)
+		// If a fault makes the root unreadable, its child is tried first, and refused.
+		if triedChildFirst := byLabel && root.deleted && is[*host.ChildNeededError](err); !triedChildFirst {
+			w.requireExcuse(r, err)
+		}
 		if err == nil {
 			w.stats[Erasures]++
 			w.checkErased(ctx, root)

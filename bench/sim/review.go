@@ -82,7 +82,7 @@ func (r *review) predict(sent *command) event.Outcome {
 		if m.busy() || len(m.queue) > 0 || r.session.draining {
 			return event.Queued
 		}
-		if isDirect := slices.Equal(sent.senders, []*process{r.host}); isDirect && r.session.isLoaded && r.session.parent == nil {
+		if isDirect := slices.Equal(sent.senders, []*process{r.host}); isDirect && r.session.isLoaded && !r.session.mayBeClosing() && r.session.parent == nil {
 			return event.Started
 		}
 	case host.Steer:

@@ -105,7 +105,7 @@ func (w *world) awaitsStop(s *session) bool {
 
 // checkLetGo requires that, once nothing moves, no host holds a session whose work it may not run.
 func (w *world) checkLetGo(s *session) {
-	mayBeWakingParent := s.parent != nil && s.model.onlyWaits() && w.isUnderWay(s.loadedFor)
+	mayBeWakingParent := s.parent != nil && !s.isLoaded
 	if s.holder != nil && s.isForeignTo(s.holder) && !s.draining && !mayBeWakingParent {
 		w.violated("%s is kept by %s, which may not run it", s, s.holder)
 	}
