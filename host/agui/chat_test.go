@@ -54,10 +54,10 @@ func TestARetryAtAnyPointShowsEverythingOnceAndRunsNothingAgain(t *testing.T) {
 				}
 				events := p.run(withRunID(p.add(user(text)).body("")))
 				p.open = map[string]bool{}
-				for _, e := range events[:cut] {
+				for _, e := range events[:min(cut, len(events))] { // Text that a stream has to catch up on comes as one event.
 					p.apply(e)
 				}
-				isWhole = cut == len(events)
+				isWhole = cut >= len(events)
 
 				equal(t, p.send(withRunID(p.body(""))).finish().last().Outcome, events.last().Outcome)
 				p.isUpToDate()
