@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 
@@ -10,8 +11,8 @@ import (
 	"github.com/refold/refold/host/inspect"
 )
 
-// startDemo has some customers write in, and prints a link to the inspector. For whoever opens that, the handler that it returns plays the proxy.
-func startDemo(ctx context.Context, h *host.Host, service http.Handler, address net.Addr) (http.Handler, error) {
+// startDemo has some customers write in, and prints to out a link to the inspector. For whoever opens that, the handler that it returns plays the proxy.
+func startDemo(ctx context.Context, h *host.Host, service http.Handler, address net.Addr, out io.Writer) (http.Handler, error) {
 	for _, chat := range []struct{ customer, text string }{
 		{"ada", "Where are my orders A1 and A2?"},
 		{"ada", "The kettle of order A1 came broken. I want a refund."},
@@ -32,7 +33,7 @@ func startDemo(ctx context.Context, h *host.Host, service http.Handler, address 
 		r.Header.Set("X-Staff", "demo")
 		service.ServeHTTP(w, r)
 	}), address, "/inspect/")
-	fmt.Println(link)
+	fmt.Fprintln(out, link)
 	mux := http.NewServeMux()
 	mux.Handle("/", service)
 	mux.Handle("/inspect/", asStaff)

@@ -78,7 +78,7 @@ func run(pay payments) (err error) {
 	}
 	handler, err := routes(h)
 	if err == nil && *demo {
-		handler, err = startDemo(ctx, h, handler, listener.Addr())
+		handler, err = startDemo(ctx, h, handler, listener.Addr(), os.Stdout)
 	}
 	if err != nil {
 		return errors.Join(err, h.Close(ctx))

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 
@@ -10,8 +11,8 @@ import (
 	"github.com/refold/refold/host/inspect"
 )
 
-// withInspector adds the inspector to a service, and prints the link that lets the engineer on call in.
-func withInspector(h *host.Host, service http.Handler, address net.Addr) (http.Handler, error) {
+// withInspector adds the inspector to a service, and prints to out the link that lets the engineer on call in.
+func withInspector(h *host.Host, service http.Handler, address net.Addr, out io.Writer) (http.Handler, error) {
 	inspector, err := inspect.New(h, inspect.Config{
 		Viewer: func(*http.Request) (inspect.Viewer, error) { return inspect.Viewer{Name: "on call", MayAct: true}, nil },
 	})
@@ -19,7 +20,7 @@ func withInspector(h *host.Host, service http.Handler, address net.Addr) (http.H
 		return nil, err
 	}
 	guarded, link := inspect.BehindLink(http.StripPrefix("/inspect", inspector), address, "/inspect/")
-	fmt.Println(link)
+	fmt.Fprintln(out, link)
 	mux := http.NewServeMux()
 	mux.Handle("/", service)
 	mux.Handle("/inspect/", guarded)

@@ -92,7 +92,7 @@ func run(p platform) (err error) {
 	if err != nil {
 		return err
 	}
-	handler, err := withInspector(h, routes(h, token), listener.Addr())
+	handler, err := withInspector(h, routes(h, token), listener.Addr(), os.Stdout)
 	if err == nil && *demo {
 		err = raiseDemoAlerts(ctx, h)
 	}

@@ -175,7 +175,7 @@ func TestPrunedAndDeletedSessionsSaySo(t *testing.T) {
 		b.get(at(session, rest)).is(200, "was pruned", "kept").lacks("forgotten")
 	}
 	for _, rest := range []string{"?turn=" + old.String(), "/events/1", "/turns/" + old.String() + "/steps/1"} {
-		b.get(at(session, rest)).is(410, "was pruned")
+		b.get(b.get(at(session, rest)).is(410, "was pruned").link("This session")).is(200, "kept")
 	}
 	if err := w.Erase(t.Context(), session); err != nil {
 		t.Fatal(err)

@@ -17,6 +17,7 @@ type problem struct {
 	Title, Advice string
 	Command       string // to run in a shell
 	Field         string // the name of the form's field that is wrong
+	Back          string // the path of a session that can still be shown
 }
 
 func (p *problem) Error() string { return p.Title + ": " + p.Advice }
@@ -61,15 +62,16 @@ func (v *visit) explain(err error) *problem {
 	say := func(status int, title string) *problem {
 		return &problem{Status: status, Title: title, Advice: sentence(err.Error())}
 	}
+	back := "sessions/" + v.PathValue("session")
 	switch failure := adapter.Classify(err); {
 	case is[*eventlog.FormatError](err), is[*event.UnknownKindError](err):
 		return &problem{Status: http.StatusNotImplemented, Title: "A newer Refold wrote this session", Advice: "Upgrade this one to read it."}
 	case failure.Class == adapter.SessionNotFound:
 		return errNoSession
 	case failure.Class == adapter.Truncated:
-		return &problem{Status: http.StatusGone, Title: "This part of the session was pruned", Advice: "Only an earlier export or backup has it. The later turns are still here."}
+		return &problem{Status: http.StatusGone, Title: "This part of the session was pruned", Advice: "Only an earlier export or backup has it. The later turns are still here.", Back: back}
 	case failure.Class == adapter.TurnNotFound, failure.Class == adapter.UnknownCursor, is[*host.RequestNotFoundError](err):
-		return say(http.StatusNotFound, "The log does not have that")
+		return &problem{Status: http.StatusNotFound, Title: "The log does not have that", Advice: sentence(err.Error()), Back: back}
 	case failure.Class == adapter.Invalid, is[*host.PageTokenError](err):
 		return say(http.StatusBadRequest, "That is not valid")
 	case failure.Class == adapter.Rejected, failure.Class == adapter.RequestMismatch, failure.Class == adapter.Unsupported,

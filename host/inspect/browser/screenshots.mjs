@@ -1,5 +1,5 @@
 // Plays a refund whose host is killed, and pictures every page: REFOLD=/path/to/refold node screenshots.mjs DIRECTORY
-// docs/inspector.png is its session-light.png.
+// docs/inspector.png is its session-light.png, after pngquant.
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, startWorld } from "./world.mjs";
