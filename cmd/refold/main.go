@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	_ "github.com/refold/refold/cmd/refold/internal/startup" // for its effect on the first collection
 	"github.com/refold/refold/eventlog/event"
 )
 
@@ -53,7 +54,6 @@ const description = `Refold keeps AI-agent sessions as append-only event logs.
 A session can be named by its id, by a unique prefix or suffix of that, or by its name. A setting such as --data-dir can also be REFOLD_DATA_DIR in the environment, or data-dir in the config file; a flag beats the environment, which beats the file.`
 
 func main() {
-	putOffFirstCollection()
 	os.Exit(run())
 }
 

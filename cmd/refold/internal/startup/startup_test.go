@@ -1,9 +1,11 @@
-package main
+package startup
 
 import (
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"strconv"
 	"testing"
 	"time"
 )
@@ -13,6 +15,10 @@ func TestGOGCHoldsAfterTheFirstCollection(t *testing.T) {
 		sample := []metrics.Sample{{Name: "/gc/gogc:percent"}}
 		metrics.Read(sample)
 		return int(int64(sample[0].Value.Uint64()))
+	}
+	// The package's own call must be undone first, or that could fall among the cases.
+	for os.Getenv("GOGC") != strconv.Itoa(startingPercent) && gcPercent() == startingPercent {
+		runtime.GC()
 	}
 	defer debug.SetGCPercent(gcPercent())
 	for _, configured := range []int{50, 100, 400, -1} {
