@@ -58,7 +58,8 @@ var errTooSoon = errors.New("the timers fell due too soon")
 
 // timerRate must choose the moment before it knows how long setting the timers takes, so it may have to try again.
 func (s *suite) timerRate(c *runtimeContender) (rate float64, err error) {
-	for lead := s.timerLead; ; lead *= 2 {
+	for lead := s.timerLead; ; {
+		began := time.Now()
 		_, err = s.inNewDir(func(dir string) (err error) {
 			rate, err = s.wakeTogether(c, dir, lead)
 			return err
@@ -66,6 +67,7 @@ func (s *suite) timerRate(c *runtimeContender) (rate float64, err error) {
 		if !errors.Is(err, errTooSoon) {
 			return rate, err
 		}
+		lead = 2 * max(lead, time.Since(began))
 	}
 }
 
