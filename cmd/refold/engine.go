@@ -129,7 +129,7 @@ func (f engineFlags) configWithoutRunners(a *app, m *metrics.Metrics) (host.Conf
 // limitProcessMemory has the garbage collector keep the process near the sessions' budget.
 // Left alone, it would let garbage grow as large as the sessions themselves.
 func limitProcessMemory(budget int64) {
-	const runtimeBytes = 24 << 20
+	const runtimeBytes = 18 << 20
 	present := debug.SetMemoryLimit(-1) // A negative limit only reads, and GOMEMLIMIT may have set a lower one.
 	debug.SetMemoryLimit(min(present, budget*3/2+runtimeBytes))
 }
