@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -97,17 +98,28 @@ func (x *exchange) inspect(data []byte) (refusal *jsonrpc.Error, isMisaddressed 
 func (x *exchange) watchEvents(stream io.ReadCloser) io.ReadCloser {
 	copied, copier := io.Pipe()
 	go func() {
-		for event, err := range sse.Read(copied, &sse.ReadConfig{MaxEventSize: maxMessageBytes}) {
-			if err != nil {
+		for {
+			if err := x.inspectEvents(copied); !errors.Is(err, bufio.ErrTooLong) {
 				break
-			}
-			if refusal, isMisaddressed := x.inspect([]byte(event.Data)); isMisaddressed && refusal != nil {
-				x.abort(&httpError{status: http.StatusOK, refusal: refusal})
 			}
 		}
 		_, _ = io.Copy(io.Discard, copied)
 	}()
 	return &copiedStream{io.TeeReader(stream, copier), stream, copier}
+}
+
+// inspectEvents stops inside an event that is too long to be an error, so a large result is not held twice.
+func (x *exchange) inspectEvents(stream io.Reader) error {
+	const maxErrorBytes = 64 << 10
+	for event, err := range sse.Read(stream, &sse.ReadConfig{MaxEventSize: maxErrorBytes}) {
+		if err != nil {
+			return err
+		}
+		if refusal, isMisaddressed := x.inspect([]byte(event.Data)); isMisaddressed && refusal != nil {
+			x.abort(&httpError{status: http.StatusOK, refusal: refusal})
+		}
+	}
+	return nil
 }
 
 type copiedStream struct {

@@ -53,6 +53,11 @@ func TestHowACallOverHTTPEnds(t *testing.T) {
 			r.event(strayError)
 			<-r.HTTP.Context().Done()
 		}, "unknown", "An internal error"},
+		"such an error after a long event": {func(r *rpc) {
+			r.event(`{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"` + strings.Repeat("x", 200<<10) + `"}}`)
+			r.event(strayError)
+			<-r.HTTP.Context().Done()
+		}, "unknown", "An internal error"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var hasFailed atomic.Bool
