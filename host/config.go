@@ -153,3 +153,6 @@ type systemClock struct{}
 func (systemClock) Now() time.Time { return time.Now() }
 
 func (systemClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
+
+// Logger returns the host's, which its adapters use unless they are given another.
+func (h *Host) Logger() *slog.Logger { return h.cfg.Logger }

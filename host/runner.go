@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -66,6 +67,8 @@ type Binding struct {
 	// Roles is empty, unless a call made this session. It then holds the [event.Call.Child]
 	// of each call from the root session down, and says which runner to build.
 	Roles []string
+
+	Logger *slog.Logger // the host's
 }
 
 // StepFunc is a runner with no tools. Its New method is a [RunnerFactory].
@@ -99,7 +102,7 @@ func (h *Host) newRunner(ctx context.Context, session *fold.Header, build Runner
 	}()
 	runner, err = build(ctx, Binding{
 		Session: session.Session, Workspace: session.Workspace, Dialect: session.Pins.Rlm().RunningDialect(),
-		Labels: session.Pins.Labels(), Pins: slices.Clone(session.Pins), Roles: slices.Clone(session.Roles),
+		Labels: session.Pins.Labels(), Pins: slices.Clone(session.Pins), Roles: slices.Clone(session.Roles), Logger: h.cfg.Logger,
 	})
 	if err != nil {
 		return nil, &RunnerError{err}

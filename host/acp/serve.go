@@ -34,7 +34,7 @@ type Options struct {
 	// RemoteServers tells the client that SessionRunner can use MCP servers that have a URL.
 	RemoteServers bool
 
-	Logger *slog.Logger // default: none
+	Logger *slog.Logger // default: the host's
 }
 
 // SessionSetup is what a client brings to a session.
@@ -62,7 +62,7 @@ type MCPServer struct {
 // Serve serves the one client that owns h, until r ends or ctx does. It then
 // answers what it has read, closes h, and writes out what that caused.
 func Serve(ctx context.Context, h *host.Host, r io.Reader, w io.Writer, opts Options) error {
-	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opts.Logger = cmp.Or(opts.Logger, h.Logger())
 	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	t := newTransport(w)

@@ -41,7 +41,7 @@ type Config struct {
 	// "https://app.example.com". A request with any other Origin is refused with 403.
 	AllowedOrigins []string
 
-	// Logger hears of faults of the host, which callers are not shown. Default: none.
+	// Logger hears of faults of the host, which callers are not shown. Default: the host's.
 	Logger *slog.Logger
 }
 
@@ -79,7 +79,7 @@ func New(h *host.Host, cfg Config) (http.Handler, error) {
 	if cfg.Approver == nil {
 		cfg.Approver = func(*http.Request) (string, bool) { return "", true }
 	}
-	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.Logger = cmp.Or(cfg.Logger, h.Logger())
 
 	s := &handler{host: h, cfg: cfg, origins: origins, mux: http.NewServeMux()}
 	s.mux.Handle("POST /agui", s.authenticated(s.serveRun))

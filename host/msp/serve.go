@@ -43,7 +43,7 @@ type Options struct {
 	// Config.DrainTimeout gives the calls of continuing turns. Default: 30 seconds.
 	DrainTimeout time.Duration
 
-	Logger *slog.Logger
+	Logger *slog.Logger // default: the host's
 	OnGap  func() // called for each view/gap; must not block
 }
 
@@ -70,7 +70,7 @@ type server struct {
 
 func newServer(h *host.Host, opts Options) *server {
 	opts.DrainTimeout = cmp.Or(opts.DrainTimeout, adapter.DefaultGrace)
-	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opts.Logger = cmp.Or(opts.Logger, h.Logger())
 	if opts.Models == nil {
 		opts.Models = func(context.Context) Catalog { return Catalog{} }
 	}

@@ -55,7 +55,7 @@ type Agent struct {
 	// StallTimeout is the longest silence in a model's stream. One that sends
 	// only keep-alives gets twelve times as long. Default: 5 minutes.
 	StallTimeout time.Duration
-	// Logger is warned of each problem that the agent works around. Default: the parent's, or none.
+	// Logger is warned of each problem that the agent works around. Default: the parent's, or the host's.
 	Logger *slog.Logger
 }
 
@@ -79,7 +79,7 @@ func (a Agent) New(ctx context.Context, session host.Binding) (host.Runner, erro
 		return nil, err
 	}
 	own.StallTimeout = cmp.Or(own.StallTimeout, defaultStallTimeout)
-	own.Logger = cmp.Or(own.Logger, slog.New(slog.DiscardHandler)).With("session", session.Session)
+	own.Logger = cmp.Or(own.Logger, session.Logger, slog.Default()).With("session", session.Session)
 
 	r := &runner{agent: own, session: session, secrets: a.allSecrets()}
 	r.toolsets = toolsets{sources: own.Sources, session: session}

@@ -1,11 +1,13 @@
 package agent_test
 
 import (
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/refold/refold/eventlog/event"
+	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/agenttest"
 )
@@ -150,6 +152,15 @@ func TestAToolThatIsRefusedIsLeftOutAndNamed(t *testing.T) {
 	equal(t, len(w.requests()), 3)
 	equal(t, toolNames(w.lastRequest()), []string{"plain", "ask_user"})
 	contains(t, all[*event.RetryScheduled](w)[0].Reason, "left out", "odd")
+}
+
+func TestAnAgentWarnsThroughItsHostsLogger(t *testing.T) {
+	var logged strings.Builder
+	a := agent.Agent{Tools: []agent.Tool{constant("odd", "")}, Model: inOrder(agenttest.Fail(agent.ToolsUnsupported, "no"))}
+	h := agenttest.NewHost(t, host.Config{NewRunner: a.New, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+	session := h.NewSession(nil)
+	h.Result(session, h.Prompt(session, "go"))
+	contains(t, logged.String(), "the model takes no tools", session.String())
 }
 
 func TestAnEmptyReplyAfterAResultCompletesTheTurn(t *testing.T) {

@@ -28,7 +28,7 @@ type Config struct {
 	FailIfUnreachable bool
 	// Transport carries the requests, and may sign or trace them. Default: one that all models share.
 	Transport http.RoundTripper
-	// Logger hears of what is changed to suit the server. Default: none.
+	// Logger hears of what is changed to suit the server. Default: [slog.Default].
 	Logger *slog.Logger
 }
 

@@ -139,7 +139,7 @@ func New(api API, cfg Config) *Client {
 
 		failIfUnreachable: cfg.FailIfUnreachable,
 
-		logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		logger: cmp.Or(cfg.Logger, slog.Default()),
 	}
 }
 
