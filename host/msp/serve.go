@@ -44,7 +44,7 @@ type Options struct {
 	DrainTimeout time.Duration
 
 	Logger *slog.Logger // default: the host's
-	OnGap  func() // called for each view/gap; must not block
+	OnGap  func()       // called for each view/gap; must not block
 }
 
 // Catalog is the models that a host can call.
