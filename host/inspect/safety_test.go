@@ -205,7 +205,7 @@ func TestOnlyTheHolderOfTheLinkGetsIn(t *testing.T) {
 		return browser{t, guarded}.send(r)
 	}
 	opened := get(link).is(303)
-	cookie := opened.Result().Cookies()[0] //nolint:bodyclose // A recorder's body needs no closing.
+	cookie := opened.Result().Cookies()[0]
 	if opened.Header().Get("Location") != "/ops/" || !cookie.HttpOnly || cookie.Path != "/ops/" {
 		t.Errorf("the link gives %v", opened.Header())
 	}

@@ -105,7 +105,7 @@ function keepingPlace(change) {
     const { top, bottom } = element.getBoundingClientRect();
     return bottom > 48 && top < innerHeight && element.checkVisibility();
   };
-  const places = [...all(".need :focus"), ...all(".need:hover"), ...all(".entries > li, .need, .sessions > li")];
+  const places = [...all(".need :focus"), ...all(".need:focus"), ...all(".need:hover"), ...all(".entries > li, .need, .sessions > li")];
   const place = places.find(isOnScreen);
   const before = place?.getBoundingClientRect().top ?? 0;
   change();
@@ -242,7 +242,9 @@ function tell(form, kind, message, fieldName = "") {
  * @param {string} action
  */
 async function send(form, action) {
-  const forms = form.closest(".need") ? all("form", /** @type {Element} */ (form.closest(".need"))) : [form];
+  const need = /** @type {HTMLElement | null} */ (form.closest(".need"));
+  const forms = need ? all("form", need) : [form];
+  need?.focus({ preventScroll: true }); // A button that is disabled would drop the focus, and the keys would start from the top.
   const body = new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
   for (const other of forms) {
     other.toggleAttribute("data-sending", true);
