@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -67,8 +68,8 @@ func startRestate(dir string, delay syncDelay) (*restateServer, net.Listener, er
 	if err := errors.Join(binaryErr, wrapperErr); err != nil {
 		return nil, nil, err
 	}
-	program := append(wrapper, binary, "--base-dir", dir, "--node-name", node, "--listen-mode", "unix", "--bind-ip", "127.0.0.1", "--log-filter", "error,octocrab=off", "--no-logo")
-	cmd, listener, err := startIsolated([]string{"RESTATE_DISABLE_TELEMETRY=true"}, program...)
+	program := []string{binary, "--base-dir", dir, "--node-name", node, "--listen-mode", "unix", "--bind-ip", "127.0.0.1", "--log-filter", "error,octocrab=off", "--no-logo"}
+	cmd, listener, err := startIsolated([]string{"RESTATE_DISABLE_TELEMETRY=true"}, slices.Concat(wrapper, program)...)
 	return &restateServer{cmd, clientOfSocket(filepath.Join(dir, node, "admin.sock")), clientOfSocket(filepath.Join(dir, node, "ingress.sock"))}, listener, err
 }
 
