@@ -49,7 +49,7 @@ func (h *Host) count(ctx context.Context, query Query, enough int) (int, error) 
 	case query.needsEveryLog():
 		found, err := sessions.Find(ctx, prepared)
 		return len(found.Sessions), err
-	case query.Phase != "", query.Unknown, !query.UpdatedAfter.IsZero(), !query.UpdatedBefore.IsZero():
+	case enough > 0, query.Phase != "", query.Unknown, !query.UpdatedAfter.IsZero(), !query.UpdatedBefore.IsZero():
 		return sessions.Count(ctx, prepared)
 	}
 	return sessions.CountRows(ctx, prepared)

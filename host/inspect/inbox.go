@@ -15,7 +15,7 @@ const (
 	// inboxShare is how many sessions of each kind the whole inbox shows, so that a flood of one hides no other.
 	inboxShare = 10
 	// mostCounted is where a count stops, so that its cost does too.
-	mostCounted = 1000
+	mostCounted = 500
 	// failuresStay is how long a failed turn is in the inbox. Nobody has to retry one, so they would pile up.
 	failuresStay = 7 * 24 * time.Hour
 )

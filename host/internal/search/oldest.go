@@ -10,8 +10,8 @@ import (
 
 // A catalog reads from the newest row to the oldest. To go the other way, this file looks for a place that few rows follow.
 const (
-	fewestOldRows = 64  // that such a place must have after it, unless there are no more
-	mostOldRows   = 256 // that are read from any one place
+	fewestOldRows = 32  // that such a place must have after it, unless there are no more
+	mostOldRows   = 160 // that are read from any one place
 )
 
 // rowsOldestFirst yields what rows does, in reverse.
