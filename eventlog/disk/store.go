@@ -28,7 +28,7 @@ import (
 type Options struct {
 	FS          FS           // default: OS
 	SegmentSize int          // default: 1 MiB
-	Logger      *slog.Logger // default: none
+	Logger      *slog.Logger // default: slog.Default()
 	OnTornTail  func()       // called for each torn tail that is set aside
 
 	// JournalSize is the size of the file through which a busy store's sessions share
@@ -75,7 +75,7 @@ func New(dir string, opts Options) (*Store, error) {
 	opts.FS = cmp.Or[FS](opts.FS, OS{})
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 1<<20)
 	opts.JournalAfter = cmp.Or(opts.JournalAfter, 256)
-	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	s := &Store{
 		opts: opts, root: root, sessions: filepath.Join(root, "sessions"), staging: filepath.Join(root, "staging"),
 		fenced: filepath.Join(root, "fenced"), writer: newWriterID(),

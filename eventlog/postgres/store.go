@@ -50,7 +50,7 @@ type Options struct {
 	LeaseTimeout time.Duration
 	// HostName is what an [eventlog.InUseError] calls this process. Default: the machine's name and the process id.
 	HostName string
-	Logger   *slog.Logger // default: none
+	Logger   *slog.Logger // default: slog.Default()
 }
 
 func (o Options) withDefaults() (Options, error) {
@@ -58,7 +58,7 @@ func (o Options) withDefaults() (Options, error) {
 	o.Schema = cmp.Or(o.Schema, defaultSchema)
 	o.LeaseTimeout = cmp.Or(o.LeaseTimeout, defaultLeaseTimeout)
 	o.HostName = cmp.Or(o.HostName, fmt.Sprintf("%s (pid %d)", machine, os.Getpid()))
-	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.Logger = cmp.Or(o.Logger, slog.Default())
 	if !schemaName.MatchString(o.Schema) {
 		return o, fmt.Errorf("%.80q cannot name the store's schema: use up to 63 lower-case letters, digits and underscores, with no digit first", o.Schema)
 	}
