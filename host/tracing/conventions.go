@@ -70,8 +70,12 @@ func (d *description) setOperation(operation, subject string) {
 
 func (d *description) addUsage(u event.Usage) {
 	if u != (event.Usage{}) {
-		d.add(keyInputTokens.Int64(u.Input), keyOutputTokens.Int64(u.Output),
-			keyCacheRead.Int64(u.Cached), keyCacheWrite.Int64(u.CacheWrite), keyReasoning.Int64(u.Reasoning))
+		d.add(keyInputTokens.Int64(u.Input), keyOutputTokens.Int64(u.Output))
+	}
+	for _, part := range [...]attribute.KeyValue{keyCacheRead.Int64(u.Cached), keyCacheWrite.Int64(u.CacheWrite), keyReasoning.Int64(u.Reasoning)} {
+		if part.Value.AsInt64() != 0 {
+			d.add(part)
+		}
 	}
 }
 
@@ -81,9 +85,12 @@ type describer struct {
 }
 
 func (by describer) describe(session *fold.Header, span *projections.Span) description {
-	const mostAttributes = 16
-	d := description{kind: trace.SpanKindInternal, attributes: make([]attribute.KeyValue, 0, mostAttributes)}
-	d.add(keyConversation.String(span.Turn.Session.String()), keyStatus.String(string(span.Status)))
+	const usualAttributes = 10
+	d := description{kind: trace.SpanKindInternal, attributes: make([]attribute.KeyValue, 0, usualAttributes)}
+	d.add(keyConversation.String(span.Turn.Session.String()))
+	if span.Status != event.Completed {
+		d.add(keyStatus.String(string(span.Status)))
+	}
 	switch span.Kind {
 	case projections.TurnSpan:
 		agent := by.agentOf(session)
