@@ -191,6 +191,8 @@ func (w *world) checkOutput(observed observations) {
 	for _, d := range observed.deliveries {
 		w.checkDelivery(d)
 	}
+	// Calls that run side by side start in whatever order their goroutines do.
+	slices.SortStableFunc(observed.runnerCalls, func(a, b *runnerCall) int { return cmp.Compare(a.action.ID, b.action.ID) })
 	for _, c := range observed.runnerCalls {
 		w.registerRunnerCall(c)
 	}

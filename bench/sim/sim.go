@@ -83,7 +83,7 @@ type world struct {
 }
 
 // Run plays the schedule of a seed in dir, which must be empty. It must be called in a bubble of
-// [synctest.Test]. A seed repeats if crypto/rand does, and GOMAXPROCS is 1. A broken guarantee is a [*Violation].
+// [synctest.Test]. A seed repeats if crypto/rand does, GOMAXPROCS is 1 and the race detector is off. A broken guarantee is a [*Violation].
 func Run(ctx context.Context, dir string, seed uint64) (result Result, err error) {
 	w := &world{
 		tracer: tracer{seed: seed}, rng: rand.New(rand.NewPCG(seed, 0)), data: filepath.Join(dir, "data"),

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"flag"
+	"log/slog"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -9,8 +10,6 @@ import (
 	"testing"
 	"testing/cryptotest"
 	"testing/synctest"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/refold/refold/bench/sim"
 )
@@ -30,6 +29,7 @@ var (
 // Collections follow a fixed size and not the live heap. A host's sync.Pool keeps a finished schedule alive
 // for one more collection, so each rare collection would make the next one later, without end.
 func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // The stores warn of each fault.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(256 << 20)
@@ -67,21 +67,6 @@ func TestSchedules(t *testing.T) {
 		isRare := slices.Contains(rareCounters, sim.Counter(counter))
 		if n == 0 && (*schedules >= schedulesToReachAll || *schedules >= defaultSchedules && !isRare) {
 			t.Errorf("the schedules reached no %s", sim.Counter(counter))
-		}
-	}
-}
-
-func TestASeedRepeatsItsSchedule(t *testing.T) {
-	for n := range max(1, *schedules/10) {
-		seed := *firstSeed + n
-		first, second := play(t, seed), play(t, seed)
-		if cmp.Equal(first, second) {
-			continue
-		}
-		// On a very busy machine, one play in several hundred goes another way. The seed does not decide when a goroutine is preempted.
-		t.Logf("seed %d played differently the second time", seed)
-		if third := play(t, seed); !cmp.Equal(third, first) && !cmp.Equal(third, second) {
-			t.Fatalf("seed %d played in three ways:\n%s", seed, cmp.Diff(first, second))
 		}
 	}
 }

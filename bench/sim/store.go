@@ -88,7 +88,8 @@ func (w *world) takeStoreCall() *storeCall {
 	i := 0
 	if len(w.storeCalls) > 1 {
 		slices.SortStableFunc(w.storeCalls, func(a, b *storeCall) int {
-			return cmp.Or(a.process.slot-b.process.slot, w.position(a.session)-w.position(b.session), int(a.kind)-int(b.kind))
+			return cmp.Or(a.process.slot-b.process.slot, w.position(a.session)-w.position(b.session), int(a.kind)-int(b.kind),
+				bytes.Compare(a.session[:], b.session[:])) // Children that are yet to be made have no position.
 		})
 		i = w.rng.IntN(len(w.storeCalls))
 		w.stats[Interleavings]++
