@@ -298,7 +298,7 @@ func (r spyReader) Backward(ctx context.Context, from event.Seq) eventlog.Commit
 }
 
 func (w *world) spying(onCommit func()) *host.Host {
-	h := must(host.New(host.Config{Store: spyStore{w.store(), onCommit}, NewRunner: echo.New}))
+	h := must(host.New(host.Config{Store: spyStore{w.store(), onCommit}, NewRunner: echo.New, Pool: host.NoPool}))
 	w.Cleanup(func() { _ = h.Close(context.Background()) })
 	return h
 }

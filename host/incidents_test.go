@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,8 +13,17 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// hostLog is what a host has logged. Read it only once the world has settled.
-type hostLog struct{ strings.Builder }
+// hostLog is what a host has logged.
+type hostLog struct {
+	mu sync.Mutex
+	strings.Builder
+}
+
+func (l *hostLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.Builder.Write(line)
+}
 
 func (l *hostLog) use(s *setup) { s.Logger = slog.New(slog.NewTextHandler(l, nil)) }
 
@@ -21,6 +31,8 @@ func (l *hostLog) use(s *setup) { s.Logger = slog.New(slog.NewTextHandler(l, nil
 func (l *hostLog) wantLines(w *world, s *host.Session, want ...string) {
 	w.Helper()
 	w.settle()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	lines := strings.FieldsFunc(l.String(), func(r rune) bool { return r == '\n' })
 	if len(lines) != len(want) || strings.Contains(l.String(), "private") {
 		w.Fatalf("want the lines %q and no private text, got\n%s", want, l)

@@ -66,6 +66,8 @@ func (p *pager) mend() {
 func (p *pager) want(w *world, want ...string) {
 	w.Helper()
 	w.settle()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	var got []string
 	for _, d := range p.taken {
 		switch ended, ok := d.Fact.(*host.TurnEnded); {
@@ -85,6 +87,8 @@ func (p *pager) want(w *world, want ...string) {
 func (p *pager) wantLogged(w *world, text string, times int) {
 	w.Helper()
 	w.settle()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if got := strings.Count(p.logged.String(), text); got != times {
 		w.Fatalf("%q was logged %d times, want %d:\n%s", text, got, times, &p.logged)
 	}
@@ -388,7 +392,7 @@ func TestADeliveryLeavesTheModeOfAnotherPoolsSession(t *testing.T) {
 		wide.submit(s, host.SetApprovalMode{Mode: host.AllowAll})
 		wide.answered(s, "two")
 		w = wide.restarted(policy(host.PromptUnmatched, ""), p.on, func(s *setup) { s.Pool = "narrow" })
-		time.Sleep(time.Second)
+		w.pass(time.Second)
 		delivering := w.read(id).Mode.Mode
 		must(w.Submit(w.Context(), id, host.NewID(), say("again")))
 		if running := w.read(id).Mode.Mode; p.tries != 2 || delivering != host.AllowAll || running != host.PromptUnmatched {
