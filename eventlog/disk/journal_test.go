@@ -274,3 +274,24 @@ func TestManyLogsShareAJournalThroughManyLaps(t *testing.T) {
 		b.holds(commits)
 	}
 }
+
+// firstJournalTaken loses its first journal before that is locked, as if another writer had taken it for a dead one.
+type firstJournalTaken struct {
+	disk.OS
+	once *sync.Once
+}
+
+func (f firstJournalTaken) CreateJournal(path string) (file disk.JournalFile, err error) {
+	file, err = f.OS.CreateJournal(path)
+	f.once.Do(func() { err = errors.Join(err, os.Remove(path)) })
+	return file, err
+}
+
+func TestAJournalThatIsTakenBeforeItIsLockedIsMadeAgainAtOnce(t *testing.T) {
+	b := newBench(t, alwaysBusy(disk.Options{FS: firstJournalTaken{once: new(sync.Once)}}))
+	log := b.create(3)
+	defer log.Close()
+	if journals := b.journals(); len(journals) != 1 {
+		t.Errorf("the store has the journals %v", journals)
+	}
+}

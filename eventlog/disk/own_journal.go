@@ -117,10 +117,14 @@ func (s *Store) makeJournal() (*liveJournal, error) {
 	if err != nil {
 		return nil, errors.Join(err, fsys.RemoveAll(j.path))
 	}
-	// Until it is locked the journal looks dead, and another writer may remove it. The lock then fails.
 	j.lock, err = lockPath(j.path, exclusive)
 	if err != nil {
-		return nil, errors.Join(err, j.file.Close(), fsys.RemoveAll(j.path))
+		cleanupErr := errors.Join(j.file.Close(), fsys.RemoveAll(j.path))
+		// Until it is locked the journal looks dead, so any writer may take it, as one in a burst of new sessions often does.
+		if wasTaken := isMissing(err) || errors.Is(err, errLocked); wasTaken && cleanupErr == nil {
+			return s.makeJournal()
+		}
+		return nil, errors.Join(err, cleanupErr)
 	}
 	j.Writer, err = journal.NewWriter(j, int64(cmp.Or(s.opts.JournalSize, s.ownJournal.defaultSize())))
 	if err == nil {
