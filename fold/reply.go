@@ -95,7 +95,7 @@ func (p Postponed) givenUp(earlier Failures) *event.TurnError {
 	if p.After > 0 {
 		message += fmt.Sprintf("; it asks for a wait of %v", p.After)
 	}
-	return &event.TurnError{Message: message, Retryable: true}
+	return &event.TurnError{Kind: p.Kind, Message: message, Retryable: true}
 }
 
 func (r Replied) reportUsage(t *tx, turn event.ID) {

@@ -27,6 +27,8 @@ type Postponed struct {
 	Until      event.Time
 	Reason     string
 	HTTPStatus int
+	// Kind is that of the turn's failure, if a step is given up. Default: [event.ModelError].
+	Kind event.ErrorKind
 }
 
 func (p Postponed) Error() string { return p.Reason }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 )
 
@@ -30,7 +31,7 @@ func (l *lazyRunner) get(ctx context.Context) (_ Runner, err error) {
 		return nil, ErrClosed
 	case l.runner == nil:
 		if l.runner, err = l.build(ctx); err != nil {
-			return nil, fold.Postponed{Reason: err.Error()}
+			return nil, fold.Postponed{Reason: err.Error(), Kind: event.EnvironmentError}
 		}
 	}
 	return l.runner, nil
