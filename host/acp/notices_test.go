@@ -111,6 +111,7 @@ func TestAReplacedTurnIsToldOfAndNotLoaded(t *testing.T) {
 	view := must(e.host.View(t.Context(), must(event.ParseID(session))))
 	e.submit(session, host.StartTurn{Input: host.Input{Text: "reworded"}, Replaces: must(view.Replacement(t.Context(), view.LastTurn.Turn))})
 	e.awaitUpdateThatBegins("agent_thought_chunk An earlier message was edited")
+	e.request("session/request_permission") // The new turn repeats the replaced one's call, so the guard asks.
 	e.call("session/close", map[string]any{"sessionId": session})
 	e.takeUpdates()
 	e.call("session/load", e.opening(session))
