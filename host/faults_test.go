@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"maps"
@@ -144,43 +145,47 @@ func TestFaultSilentDamage(t *testing.T) {
 	})
 }
 
+func TestAReaderThatRacesAWriterMakesNeitherFail(t *testing.T) {
+	dir := t.TempDir()
+	w, reader := newUnsettledWorld(t, dir, echoing, smallSegments), newUnsettledWorld(t, dir, echoing, smallSegments)
+	s := w.start()
+	id := s.ID()
+	writing, stopWriting := context.WithCancel(w.Context())
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer stopWriting()
+	reading.Go(func() {
+		for writing.Err() == nil {
+			fork, err := reader.Fork(w.Context(), id, host.ForkOptions{})
+			if err == nil {
+				err = errors.Join(fork.Close(w.Context()), errorOf(reader.Verify(w.Context(), fork.ID())), reader.Delete(w.Context(), fork.ID()))
+			} else if errors.As(err, new(*host.TruncatedError)) {
+				err = nil // The prune took away what it was copying.
+			}
+			for _, unreadable := range reader.list().Unreadable {
+				err = errors.Join(err, unreadable.Err)
+			}
+			if err := errors.Join(err, errorOf(reader.Read(w.Context(), id)), errorOf(reader.Verify(w.Context(), id))); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	for range 8 {
+		for _, prompt := range numbered(5, 1000) {
+			must(s.Await(w.Context(), must(s.Submit(w.Context(), host.NewID(), say(prompt))).Subject))
+		}
+		w.ok(errors.Join(s.Close(w.Context()), errorOf(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: 2}))))
+		s = must(w.Resume(w.Context(), id, host.OpenOptions{}))
+	}
+}
+
 func TestFaultAReaderThatWrites(t *testing.T) {
 	inWorld(t, func(w *world) {
 		s, reader := w.start(), w.beside()
-		id, done := s.ID(), make(chan struct{})
-		var reading sync.WaitGroup
-		reading.Go(func() {
-			for {
-				select {
-				case <-done:
-					return
-				default:
-				}
-				fork, err := reader.Fork(w.Context(), id, host.ForkOptions{})
-				if err == nil {
-					err = errors.Join(fork.Close(w.Context()), errorOf(reader.Verify(w.Context(), fork.ID())), reader.Delete(w.Context(), fork.ID()))
-				} else if errors.As(err, new(*host.TruncatedError)) {
-					err = nil // The prune took away what it was copying.
-				}
-				for _, unreadable := range reader.list().Unreadable {
-					err = errors.Join(err, unreadable.Err)
-				}
-				if err := errors.Join(err, errorOf(reader.Read(w.Context(), id)), errorOf(reader.Verify(w.Context(), id))); err != nil {
-					t.Error(err)
-				}
-			}
-		})
-		for range 8 {
-			for _, prompt := range numbered(5, 1000) {
-				must(s.Await(w.Context(), must(s.Submit(w.Context(), host.NewID(), say(prompt))).Subject))
-			}
-			w.ok(errors.Join(s.Close(w.Context()), errorOf(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: 2}))))
-			s = must(w.Resume(w.Context(), id, host.OpenOptions{}))
-		}
-		close(done)
-		reading.Wait()
-
-		w.settle()
+		id := s.ID()
+		w.turns(s, numbered(5, 1000)...)
+		w.ok(errors.Join(s.Close(w.Context()), errorOf(w.Prune(w.Context(), id, host.PruneOptions{KeepTurns: 2}))))
+		w.resume(id)
 		before := w.files()
 		w.ok(errors.Join(errorOf(reader.Find(w.Context(), host.Query{Stored: true})), errorOf(reader.Read(w.Context(), id)), errorOf(reader.Fork(w.Context(), id, host.ForkOptions{}))))
 		w.settle() // The fork writes its caches beside its loop.

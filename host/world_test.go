@@ -66,6 +66,14 @@ func onBothProfiles(t *testing.T, test func(*world), options ...option) {
 }
 
 func newWorld(t *testing.T, dir string, options ...option) *world {
+	w := newUnsettledWorld(t, dir, options...)
+	w.settle() // The host has adopted what it can.
+	return w
+}
+
+// newUnsettledWorld also works outside a bubble. That is the place for a test with a
+// goroutine that never waits, since a bubble's clock stands still while anything runs.
+func newUnsettledWorld(t *testing.T, dir string, options ...option) *world {
 	w := &world{T: t, dir: dir, options: options, puppet: &puppet{}}
 	s := setup{Config: host.Config{NewRunner: w.puppet.New, Logger: slog.New(slog.DiscardHandler)}}
 	for _, option := range options {
@@ -80,7 +88,6 @@ func newWorld(t *testing.T, dir string, options ...option) *world {
 	}
 	w.Host = must(host.New(s.Config))
 	t.Cleanup(func() { _ = w.Close(context.Background()) })
-	w.settle() // The host has adopted what it can.
 	return w
 }
 
