@@ -3,8 +3,8 @@ package host
 import (
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/refold/refold/eventlog/event"
@@ -46,8 +46,16 @@ func (s *Step) Sending(ctx context.Context, a Attempt) (firstToken func(), err e
 
 func digestOf(specs ...event.ToolSpec) event.Signature {
 	hash := sha256.New()
+	var sizes []byte
 	for _, spec := range specs {
-		fmt.Fprintf(hash, "%d %d %d %s%s%s", len(spec.Name), len(spec.Description), len(spec.Schema), spec.Name, spec.Description, []byte(spec.Schema))
+		sizes = sizes[:0]
+		for _, size := range []int{len(spec.Name), len(spec.Description), len(spec.Schema)} {
+			sizes = append(strconv.AppendInt(sizes, int64(size), 10), ' ')
+		}
+		hash.Write(sizes)
+		hash.Write([]byte(spec.Name))
+		hash.Write([]byte(spec.Description))
+		hash.Write([]byte(spec.Schema))
 	}
 	return event.Signature(hash.Sum(nil))
 }
