@@ -54,6 +54,9 @@ func (e *end) newestSegment() uint64 { return e.segments[len(e.segments)-1] }
 // startsSegment reports whether the next entry will be the first of its segment.
 func (e *end) startsSegment() bool { return e.newestSegment() != e.last.segment }
 
+// endsWithMarker reports whether the log has joined a journal, and has had no commit since.
+func (e *end) endsWithMarker() bool { return e.marker != nil && e.marker.index == e.last.index }
+
 func (e end) withoutOldestSegment() end {
 	e.segments = e.segments[1:]
 	for len(e.waypoints) > 0 && e.waypoints[0].segment < e.segments[0] {

@@ -170,7 +170,9 @@ func (l *log) confirm(next end) error {
 		return err
 	}
 	l.setEnd(next)
-	l.endStayIfClosed()
+	if next.marker == nil {
+		l.endStay()
+	}
 	l.tail.size = next.size
 	if next.startsSegment() {
 		return l.trackTail()
@@ -195,6 +197,14 @@ func (l *log) openWAL() error {
 	descriptors.held.Add(1)
 	l.wal = wal
 	return nil
+}
+
+// syncWAL syncs the last segment, unless closing the wal has.
+func (l *log) syncWAL() error {
+	if l.wal == nil {
+		return nil
+	}
+	return l.wal.Sync()
 }
 
 // closeWAL syncs the last segment and frees its descriptor and its copy in memory.
@@ -328,23 +338,27 @@ func (l *log) Close() error {
 	return err
 }
 
-// writeClosedSeal closes any open marker too.
 func (l *log) writeClosedSeal() error {
-	const op = "write the log's end record"
 	if err := l.prepareToWrite(); err != nil {
 		return err
 	}
-	if l.member != nil {
-		if err := l.wal.Sync(); err != nil {
-			return l.fail(op, err)
+	return l.fail("write the log's end record", l.sealAndCloseWAL(closedSeal))
+}
+
+// sealAndCloseWAL adds an end record, which the closing of the wal syncs. That closes any
+// open marker, and so says that all before it is synced: a member's commits are synced first.
+func (l *log) sealAndCloseWAL(kind seal) error {
+	if l.member != nil && !l.end.endsWithMarker() {
+		if err := l.syncWAL(); err != nil {
+			return err
 		}
 	}
-	next, err := l.write(l.endRecord(closedSeal))
-	if err == nil {
-		err = l.closeWAL()
+	next, err := l.write(l.endRecord(kind))
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = l.confirm(next)
+	if err := l.closeWAL(); err != nil {
+		return err
 	}
-	return l.fail(op, err)
+	return l.confirm(next)
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/refold/refold/eventlog/disk/internal/journal"
 )
 
-// joinAfter is the commit since its last rest at which a log joins the journal. Joining and
-// leaving cost four syncs, which the five commits of a single turn with a tool call do not repay.
+// joinAfter is the commit since its last rest at which a stored log joins the journal. Joining
+// makes that commit wait for two more syncs, which the five commits of a single turn do not repay.
 const joinAfter = 6
 
 // membership is a log's stay in a journal.
@@ -20,6 +20,7 @@ type membership struct {
 // appendDurably adds a commit's entry, by way of the journal if the store is busy.
 func (l *log) appendDurably(commit eventlog.Commit) error {
 	frameSize := eventlog.FrameHeaderSize + len(commit.Payload)
+	l.commitsSinceRest++
 	if l.member == nil {
 		if err := l.joinIfBusy(frameSize); err != nil {
 			return err
@@ -79,32 +80,54 @@ func evictAllIfLost(j *liveJournal, err error) {
 
 // joinIfBusy joins the store's journal, if there is one and this log and its next frame would gain by it.
 func (l *log) joinIfBusy(frameSize int) error {
-	l.commitsSinceRest++
 	j := l.store.journalForCommit()
-	if j == nil || l.commitsSinceRest < min(joinAfter, l.store.opts.JournalAfter) || !j.Fits(frameSize) {
+	if l.commitsSinceRest < min(joinAfter, l.store.opts.JournalAfter) {
 		return nil
+	}
+	entrance, isWorthIt := l.entranceTo(j, frameSize)
+	if !isWorthIt {
+		return nil
+	}
+	// The journal learns of the log first, so that no open marker is unknown to its journal.
+	if err := l.join(entrance); err != nil || l.member == nil {
+		return err
+	}
+	return l.appendSynced(entrance.marker)
+}
+
+// entrance is what a log needs to join a journal at its present end.
+type entrance struct {
+	journal *liveJournal
+	ticket  journal.Ticket
+	marker  eventlog.Commit
+}
+
+// entranceTo reports whether j, which may be nil, would take the log's next frame.
+func (l *log) entranceTo(j *liveJournal, frameSize int) (e entrance, isWorthIt bool) {
+	if j == nil || !j.Fits(frameSize) {
+		return entrance{}, false
 	}
 	ticket := journal.NewTicket(journal.Stay{Session: l.session, Marker: l.end.last.index + 1})
 	record := eventlog.Commit{First: l.end.head + 1, Payload: (&marker{journal: j.id, key: ticket.Key}).payload()}
 	// A stay ends with its segment.
-	markerSize := entrySize(eventlog.FrameHeaderSize + len(record.Payload))
-	if l.tail.size+markerSize+entrySize(frameSize) >= int64(l.store.opts.SegmentSize) {
-		return nil
-	}
-	// The journal learns of the log first, so that no open marker is unknown to its journal.
-	member, err := j.Join(ticket, l.evict)
-	if isRefusal(err) {
-		evictAllIfLost(j, err)
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	l.member = &membership{member, j}
-	return l.appendSynced(record)
+	size := l.tail.size + entrySize(eventlog.FrameHeaderSize+len(record.Payload)) + entrySize(frameSize)
+	return entrance{j, ticket, record}, size < int64(l.store.opts.SegmentSize)
 }
 
-// leaveJournal syncs the segment, and only then says so in it.
+// join makes the log a member, unless the journal refuses it.
+func (l *log) join(e entrance) error {
+	member, err := e.journal.Join(e.ticket, l.evict)
+	if isRefusal(err) {
+		evictAllIfLost(e.journal, err)
+		return nil
+	}
+	if err == nil {
+		l.member = &membership{member, e.journal}
+	}
+	return err
+}
+
+// leaveJournal ends a member's stay, and closes its wal.
 func (l *log) leaveJournal() error {
 	if l.member == nil {
 		return nil
@@ -112,10 +135,7 @@ func (l *log) leaveJournal() error {
 	if err := l.checkLeasedTail(); err != nil {
 		return err
 	}
-	if err := l.wal.Sync(); err != nil {
-		return err
-	}
-	return l.appendSynced(l.endRecord(leftSeal))
+	return l.sealAndCloseWAL(leftSeal)
 }
 
 // evict is called by another log's writer, when this one is idle and the journal needs its space.
@@ -128,9 +148,9 @@ func (l *log) evict() {
 	_ = l.fail("sync the log", l.leaveJournal())
 }
 
-// endStayIfClosed tells the journal when the log's marker is durably closed.
-func (l *log) endStayIfClosed() {
-	if l.member != nil && l.end.marker == nil {
+// endStay tells the journal that the log needs none of its records.
+func (l *log) endStay() {
+	if l.member != nil {
 		l.member.Leave()
 		l.member = nil
 	}
@@ -143,8 +163,8 @@ func (l *log) abandonJournal(cause error) {
 		return
 	}
 	end := l.member.Abandon
-	if _, lost := errors.AsType[*eventlog.LeaseLostError](cause); lost && l.wal != nil && l.isFenced() {
-		if err := l.wal.Sync(); err == nil {
+	if _, lost := errors.AsType[*eventlog.LeaseLostError](cause); lost && l.isFenced() {
+		if err := l.syncWAL(); err == nil {
 			end = l.member.Leave
 		}
 	}

@@ -9,7 +9,7 @@ import (
 // mend makes the log on disk end exactly where it was read to end, and makes all of
 // it durable. Each step can be cut by another crash and done again.
 func (l *log) mend() error {
-	fsys, leased, e := l.store.opts.FS, l.lease.folder, l.end
+	s, leased, e := l.store, l.lease.folder, l.end
 	// After a failed fsync, unsynced entries may be in the page cache only, and marked clean there.
 	// Only writing them again gets them to the disk. That also fills the holes that a power cut left.
 	unsyncedFrom := e.last.offset
@@ -35,14 +35,12 @@ func (l *log) mend() error {
 		}
 	}
 	lastPath := leased.segmentPath(e.last.segment)
-	if err := fsys.WriteAt(lastPath, unsyncedFrom, kept); err != nil {
+	if err := s.opts.FS.WriteAt(lastPath, unsyncedFrom, kept); err != nil {
 		return err
 	}
 	// The last writer may have died before it synced the newest segment's name, or the folder's.
-	for _, path := range []string{lastPath, leased.walPath(), l.store.sessions} {
-		if err := fsys.Sync(path); err != nil {
-			return err
-		}
+	if err := s.syncTogether(s.syncOf(lastPath), s.syncOf(leased.walPath()), s.syncOf(s.sessions)); err != nil {
+		return err
 	}
 	e = l.end
 	e.filled, e.journalMissing = nil, false

@@ -8,8 +8,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 )
@@ -26,12 +24,13 @@ func (s *Store) Create(ctx context.Context, session event.ID, commits eventlog.C
 	if err := admitLog(ctx); err != nil {
 		return nil, err
 	}
+	s.ownJournal.logOpened()
 	l, err := s.create(ctx, final, commits)
 	if err != nil {
 		descriptors.free()
+		s.ownJournal.logClosed()
 		return nil, err
 	}
-	s.ownJournal.logOpened()
 	return l, nil
 }
 
@@ -45,16 +44,19 @@ func (s *Store) create(ctx context.Context, final folder, commits eventlog.Commi
 		return nil, err
 	}
 	defer s.endStaging(aside.path)
-	l := &log{reader: reader{folder: aside, end: end{segments: []uint64{1}}}, store: s, lease: lease}
+	l := &log{reader: reader{folder: aside, end: end{segments: []uint64{1}}}, store: s, lease: lease, commitsSinceRest: 1}
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
 	listing, err := l.fill(ctx, commits)
 	if err == nil {
-		err = l.syncStaged()
+		err = l.sealStaged()
 	}
 	if err == nil {
 		err = l.publish(final, listing)
 	}
 	if err != nil {
 		_ = l.closeWAL() // The folder is about to be removed.
+		l.endStay()
 		l.catalogRow.Close(false)
 		// The lease goes first, since removing a folder needs descriptors.
 		return nil, errors.Join(err, lease.release(), s.opts.FS.RemoveAll(aside.path))
@@ -83,7 +85,7 @@ func (s *Store) makeStagedFolder(ctx context.Context, f folder) (folder, *lease,
 	}
 }
 
-// fill writes a new log's commits and its seal. It returns the last listing among them.
+// fill writes a new log's commits. It returns the last listing among them.
 func (l *log) fill(ctx context.Context, commits eventlog.Commits) (listing *eventlog.Listing, err error) {
 	const op = "write a new session"
 	if err := l.store.opts.FS.Mkdir(l.lease.folder.walPath()); err != nil {
@@ -104,7 +106,7 @@ func (l *log) fill(ctx context.Context, commits eventlog.Commits) (listing *even
 	if l.end.last.index == 0 {
 		return nil, &eventlog.PositionError{}
 	}
-	return listing, l.fail(op, l.writeUnpublished(l.endRecord(createdSeal)))
+	return listing, nil
 }
 
 // writeUnpublished adds an entry to a log that nobody else can see yet.
@@ -120,21 +122,36 @@ func (l *log) writeUnpublished(commit eventlog.Commit) error {
 	return nil
 }
 
-// syncStaged makes a filled log durable. Nothing depends on the order
-// of its syncs, since the folder is not published until all have ended.
-func (l *log) syncStaged() error {
-	opts, leased := &l.store.opts, l.lease.folder
+// sealStaged ends a filled log and makes it durable. In a busy store the log is born in the
+// journal: its marker is synced along with its folder, so joining takes no sync of its own.
+func (l *log) sealStaged() error {
+	const op = "sync a new session"
+	if entrance, isWorthIt := l.entranceTo(l.store.journalForCommit(), 0); isWorthIt {
+		// The folder is published only once the journal knows of it, or else with the marker closed.
+		err := l.syncStaged(entrance.marker, func() error { return l.join(entrance) })
+		if err != nil {
+			l.endStay() // Nobody will see this log, so the journal need not retire over it.
+		}
+		if err != nil || l.member != nil {
+			return l.fail(op, err)
+		}
+	}
+	return l.fail(op, l.syncStaged(l.endRecord(createdSeal)))
+}
+
+// syncStaged adds an end record, and syncs the log and its folders. Nothing depends
+// on the order of those syncs and the others, since the folder is not published until all have ended.
+func (l *log) syncStaged(record eventlog.Commit, others ...func() error) error {
+	if err := l.writeUnpublished(record); err != nil {
+		return err
+	}
+	s, leased := l.store, l.lease.folder
 	leased.dateUniquely()
-	var syncs errgroup.Group
-	// Together they take a descriptor more than a log has in reserve.
-	if opts.SerialSyncs || !descriptors.hasPlenty() {
-		syncs.SetLimit(1)
+	syncSegment := l.wal.Sync
+	if walPathEndsAtRename := leased.path == l.path; walPathEndsAtRename {
+		syncSegment = l.closeWAL
 	}
-	syncs.Go(l.closeWAL)
-	for _, dir := range []string{leased.walPath(), leased.path} {
-		syncs.Go(func() error { return opts.FS.Sync(dir) })
-	}
-	return l.fail("sync a new session", syncs.Wait())
+	return s.syncTogether(append(others, syncSegment, s.syncOf(leased.walPath()), s.syncOf(leased.path))...)
 }
 
 // publish gives a synced log its place in sessions/.

@@ -38,7 +38,7 @@ type Options struct {
 	// JournalAfter is how many commits in five seconds make a store busy. The default is 256.
 	JournalAfter int
 
-	// SerialSyncs makes a new session's syncs one at a time, which is slower, for an FS whose calls must repeat exactly.
+	// SerialSyncs makes a session's syncs one at a time, which is slower, for an FS whose calls must repeat exactly.
 	SerialSyncs bool
 }
 
@@ -72,7 +72,7 @@ func New(dir string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, storageError("resolve the data directory", err)
 	}
-	opts.FS = cmp.Or[FS](opts.FS, OS{})
+	opts.FS = newSharingFS(cmp.Or[FS](opts.FS, OS{}))
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 1<<20)
 	opts.JournalAfter = cmp.Or(opts.JournalAfter, 256)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
@@ -182,14 +182,14 @@ func (s *Store) Read(ctx context.Context, session event.ID) (eventlog.Reader, er
 	return nil, failure
 }
 
-// syncEnd syncs the one thing that the last entry of a log may depend on.
+// syncEnd syncs what the last entry of a log may depend on.
 func (s *Store) syncEnd(f folder, e end) (err error) {
-	switch e.sealed {
-	case closedSeal:
-	case createdSeal:
-		err = s.syncForReading(s.sessions)
-	default:
+	if e.sealed != closedSeal && e.sealed != createdSeal {
 		err = s.syncForReading(f.segmentPath(e.last.segment))
+	}
+	// With either of these a new log ends, whose folder may not have its name for good yet.
+	if err == nil && (e.sealed == createdSeal || e.endsWithMarker()) {
+		err = s.syncForReading(s.sessions)
 	}
 	return f.failure("sync the log before reading it", err)
 }
