@@ -23,7 +23,9 @@ func (s *State) guardEndedCall(call *OpenCall, item *event.Item, now event.Time)
 		s.Guard = withPastCall(s.Guard, describe(event.Unknown))
 	case !actsOutside(call.Item.Call), item.NoEffect:
 	case item.Status == event.Failed && call.mayHaveRun():
-		s.Guard = withPastCall(s.Guard, describe(event.Errored))
+		failed := describe(event.Errored)
+		failed.Untold = len(s.ChildCalls()) > 0
+		s.Guard = withPastCall(s.Guard, failed)
 	case item.Status == event.Completed:
 		if !call.Slept {
 			s.Guard = withoutErrors(s.Guard)

@@ -95,7 +95,7 @@ func (t *tx) endChildUnreported(call *OpenCall, cause string) {
 func (s *State) newToGuard(other event.Guard, turn event.ID) (news event.Guard) {
 	for _, past := range other.Calls {
 		if pastCallIndex(s.Guard, past.Item) < 0 {
-			past.Turn, past.Untold = turn, past.Standing == event.Happened
+			past.Turn, past.Untold = turn, past.Standing == event.Happened || past.Standing == event.Errored
 			news.Calls = append(news.Calls, past)
 		}
 	}

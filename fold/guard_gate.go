@@ -41,7 +41,8 @@ func (s *State) findRepeat(call *event.Call, env Env) (found repeat) {
 			if past.Waived || !isCallOf(call, past.Tool) || slices.ContainsFunc(guards[level+1:], knownAbove) {
 				continue
 			}
-			if past.Standing == event.Errored && level > 0 && !isEmpty(s.Done) {
+			cameBeforeTask := level > 0 && !past.Untold && s.runsParentsCall()
+			if past.Standing == event.Errored && cameBeforeTask && !isEmpty(s.Done) {
 				continue // This child has had another effect since.
 			}
 			if described == nil {
@@ -74,7 +75,7 @@ func riskOf(call, past event.PastCall, turn event.ID) risk {
 		return repeatsAtOnce
 	case equal:
 		return repeats
-	case !unrelated && (past.Standing == event.Unknown || past.Standing == event.Unseen || past.Untold):
+	case !unrelated && (past.Standing == event.Unknown || past.Standing == event.Unseen || past.Standing == event.Happened && past.Untold):
 		return mayReword
 	}
 	return noRisk

@@ -33,6 +33,7 @@ type PastCall struct {
 	SameEffect []string    `json:"sameEffect,omitzero"`
 
 	// Untold says that it was found to have happened after the model began its latest reply.
+	// Of an error, it says that a child may have been at work already when that came.
 	Untold bool `json:"untold,omitzero"`
 	// Waived says that a person has ended the guard for its tool.
 	Waived bool `json:"waived,omitzero"`
