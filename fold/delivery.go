@@ -99,6 +99,11 @@ func (s *State) staysToDeliver(env Env) bool {
 	})
 }
 
+// HoldsUpDelivery reports whether a sink is owed events that only a host of another named pool may give it.
+func (s *State) HoldsUpDelivery(env Env) bool {
+	return slices.ContainsFunc(s.Outbox, func(feed Feed) bool { return feed.isOwed() && isNamedPool(s.poolOf(feed)) && !s.isFor(feed, env) })
+}
+
 // NextLook returns when env's host must look at a loaded session again: at its [State.Deadline], or when a delivery falls due. Zero is never.
 func (s *State) NextLook(env Env) event.Time {
 	next := s.Deadline()

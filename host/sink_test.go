@@ -438,3 +438,19 @@ func TestAHostWithNoSinkLogsNothingOfThem(t *testing.T) {
 		}
 	})
 }
+
+func TestAHandleInAnotherPoolHoldsADeliveryUpOnlySoLong(t *testing.T) {
+	p := &pager{fault: down}
+	inWorld(t, func(w *world) {
+		s := w.start()
+		w.answered(s, "one")
+		other := w.restarted(inPool("other"))
+		other.follow(other.resume(s.ID()))
+		p.mend()
+		w = w.beside()
+		w.pass(59 * time.Second)
+		p.want(w)
+		w.pass(2 * time.Second)
+		p.want(w, "one")
+	}, p.on, inPool("owner"))
+}

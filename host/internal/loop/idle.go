@@ -16,6 +16,8 @@ const (
 	restAfter = time.Second
 	// defaultIdleTimeout applies to a session that is used by id, if the host has no IdleTimeout.
 	defaultIdleTimeout = 5 * time.Minute
+	// yieldAfter is how long any user can keep an idle session from the pool that has deliveries to make in it.
+	yieldAfter = time.Minute
 )
 
 // User is who needs a session to stay loaded.
@@ -54,6 +56,15 @@ func (l *Loop) AbandonedBy(user User, f Follower) {
 
 // idleTimeout returns how long the session may be idle before it unloads. If that is not positive, it never does.
 func (l *Loop) idleTimeout() time.Duration {
+	timeout := l.usersTimeout()
+	if l.idle.yields && (timeout <= 0 || timeout > yieldAfter) {
+		return yieldAfter
+	}
+	return timeout
+}
+
+// usersTimeout is idleTimeout for a session that no other pool is waiting for.
+func (l *Loop) usersTimeout() time.Duration {
 	switch configured := l.group.idleTimeout; {
 	case l.users.handles.Load() > 0, !l.group.durable:
 		return configured
@@ -67,6 +78,7 @@ func (l *Loop) idleTimeout() time.Duration {
 type idleTimers struct {
 	rest, unload timer
 	timeout      time.Duration // that unload is running for
+	yields       bool          // [fold.State.HoldsUpDelivery] as of the last round
 	since        atomic.Int64  // when unload was started, or 0 if it is not running
 }
 
@@ -90,9 +102,10 @@ func (l *Loop) stopUnloadTimer() {
 
 // watchIdleness follows each round, and keeps the unload timer running while nobody needs the session.
 func (l *Loop) watchIdleness(env fold.Env) {
+	l.idle.yields = l.state.HoldsUpDelivery(env)
 	timeout := l.idleTimeout()
 	switch {
-	case timeout <= 0, !l.state.MayUnload(env), l.followed(), l.lingering > 0:
+	case timeout <= 0, !l.state.MayUnload(env), l.followed() && !l.idle.yields, l.lingering > 0:
 		l.stopUnloadTimer()
 	case !l.idle.unload.running() || timeout != l.idle.timeout:
 		l.idle.timeout = timeout
