@@ -53,6 +53,11 @@ func (s *State) ChildCalls() (items []event.ID) {
 	return items
 }
 
+// IsNewborn reports whether a call has made the session, and it has had no turn. Only such a child can be unknown to its parent.
+func (s *State) IsNewborn() bool {
+	return s.Header.Call != event.ID{} && s.Header.Turns == 0 && !s.Unfinished()
+}
+
 // runsParentsCall reports whether the running turn carries out a call of the parent session.
 func (s *State) runsParentsCall() bool {
 	return s.Header.Call != event.ID{} && s.isRunning(ChildTurnFor(s.Header.Call))

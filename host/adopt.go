@@ -53,6 +53,7 @@ func (a *adopter) run() {
 		failing = err != nil
 		if !failing && round%upkeepRounds == 1 {
 			h.finishInterruptedErasures()
+			h.warnOfErasure(h.eraseOrphans(ctx))
 			h.mendCatalog(ctx)
 		}
 		_ = clock.Sleep(ctx, h.cfg.Clock, adoptInterval)

@@ -13,7 +13,7 @@ import (
 // maxAncestors bounds a walk up from a child. A stored log may be deeper than [fold.MaxDepth], or name a cycle.
 const maxAncestors = 64
 
-// visitOnly is how a child's news reaches a parent that no host has. The parent's pool loads it, if it then has work.
+// visitOnly is how news of its family reaches a session that no host has. Its pool loads it, if it then has work.
 var visitOnly = OpenOptions{user: loop.Engine, onlyVisits: true}
 
 // ancestorsOf describes a parent and the sessions above it, for the child that call made.
@@ -92,7 +92,9 @@ func (h *Host) wakeParent(child *fold.Header, command fold.WakeParent) error {
 	if callHasEnded() {
 		return nil
 	}
-	err := h.submitAsEngine(ctx, child.Parent, command.ID(), command, visitOnly)
+	o := visitOnly
+	o.forCommit = true
+	err := h.submitAsEngine(ctx, child.Parent, command.ID(), command, o)
 	// No retry would change a rejection, and the parent still wakes when its wait falls due.
 	if err == nil || is[*Rejection](err) || callHasEnded() {
 		return nil

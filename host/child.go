@@ -121,7 +121,12 @@ func (c *childJob) collect() error {
 		return err
 	}
 	if child.Unfinished(c.turnID) {
-		if err := c.submit(event.Derive(c.turnID, "withdrawal"), Withdraw{Turn: c.turnID}); err != nil && !is[*Rejection](err) {
+		id, withdraw := event.Derive(c.turnID, "withdrawal"), Withdraw{Turn: c.turnID}
+		err := c.submit(id, withdraw)
+		if is[*Rejection](err) { // The child's pins may keep this host from loading it, and it must stop all the same.
+			err = c.host.submitAsEngine(c.Context(), c.id, id, withdraw, visitOnly)
+		}
+		if err != nil && !is[*Rejection](err) {
 			return err
 		}
 	}

@@ -290,3 +290,43 @@ func TestChildrenNestOnlySoDeep(t *testing.T) {
 		}
 	})
 }
+
+func TestAChildThatAnotherTenantHasPinnedIsStillStopped(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := w.start()
+		_, child := w.delegate(parent)
+		w.reply("", "write")
+		w = w.restarted(tenant("south"))
+		w.resume(child)
+
+		w = w.restarted(tenant("north"))
+		w.submitByID(parent.ID(), host.Cancel{})
+		w.pass(time.Second)
+		if last := w.viewByID(child).LastTurn; last == nil || last.Terminal != host.Cancelled {
+			w.Fatalf("the child's turn ended %+v", last)
+		}
+		w.submitByID(parent.ID(), say("again"))
+		w.call(event.Call{Tool: "notify", Gate: event.Exempt})
+		w.finishAction("notified")
+	})
+}
+
+func TestAClosingHostStillWakesAParentForACommandThatItHasTaken(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := w.start()
+		_, id := w.delegate(parent)
+		w.reply("", "build")
+		child, unblock := w.resume(id), make(chan struct{})
+		child.Enqueue(host.NewID(), host.Rename{Name: "busy"}, func(host.Ack, error) { <-unblock })
+		w.settle()
+		results := make(chan error, 2)
+		child.Enqueue(host.NewID(), host.CompleteCall{Call: child.Summary().WaitingFor.ID, Result: "passed"}, func(_ host.Ack, err error) { results <- err })
+		go func() { results <- w.Close(w.Context()) }()
+		w.settle()
+		close(unblock)
+		w.ok(errors.Join(<-results, <-results))
+		if wait := w.beside(noRunner).viewByID(parent.ID()).WaitingFor; wait.Kind != "" {
+			w.Fatalf("the parent still waits for %+v", wait)
+		}
+	}, policy(host.AllowAll, ""), defers)
+}

@@ -75,21 +75,11 @@ func (h *Host) EraseLabelled(ctx context.Context, labels Labels) (erased []ID, e
 	}
 	return h.erasing(ctx, func(e *erasure) error {
 		ids, failures := h.findToErase(ctx, labels)
-		var fenced []ID
-		for _, id := range ids {
-			err := h.checkErasable(ctx, id)
-			if err == nil {
-				err = e.fence(ctx, id)
-			}
-			if err == nil {
-				fenced = append(fenced, id)
-			} else if !is[*NotFoundError](err) {
-				failures = append(failures, err)
-			}
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
+		fenced, refusals := e.fenceEach(ctx, ids)
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
+		failures = append(failures, refusals...)
 		for _, id := range slices.Backward(fenced) {
 			failures = append(failures, e.purgeTree(ctx, id))
 			if ctx.Err() != nil {
@@ -100,7 +90,35 @@ func (h *Host) EraseLabelled(ctx context.Context, labels Labels) (erased []ID, e
 	})
 }
 
-// findToErase returns the sessions that have the labels. Parents come first, since a child that is still needed cannot go before its parent.
+// fenceEach fences those of the sessions that can be erased. A child that is still needed can go once its parent has, so it is tried again.
+func (e *erasure) fenceEach(ctx context.Context, ids []ID) (fenced []ID, failures []error) {
+	for {
+		var needed []ID
+		var refusals []error
+		for _, id := range ids {
+			err := e.host.checkErasable(ctx, id)
+			if err == nil {
+				err = e.fence(ctx, id)
+			}
+			switch {
+			case ctx.Err() != nil:
+				return fenced, failures
+			case err == nil:
+				fenced = append(fenced, id)
+			case is[*ChildNeededError](err):
+				needed, refusals = append(needed, id), append(refusals, err)
+			case !is[*NotFoundError](err):
+				failures = append(failures, err)
+			}
+		}
+		if len(needed) == len(ids) {
+			return fenced, append(failures, refusals...)
+		}
+		ids = needed
+	}
+}
+
+// findToErase returns the sessions that have the labels. Parents come first, as far as they can be read.
 func (h *Host) findToErase(ctx context.Context, labels Labels) (ids []ID, failures []error) {
 	page, err := h.Find(ctx, Query{Labels: labels})
 	if err != nil {

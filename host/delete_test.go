@@ -1,13 +1,16 @@
 package host_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
@@ -108,4 +111,76 @@ func TestAnyHostFinishesADeletionThatStoppedHalfWay(t *testing.T) {
 			t.Errorf("%v are left, and %d model calls were made", left, len(next.puppet.steps))
 		}
 	}, func(s *setup) { s.disk.FS = files })
+}
+
+// hookedStore tells a test of each session that is made, and lets it fail a read.
+type hookedStore struct {
+	eventlog.Store
+	created    func(host.ID)
+	beforeRead func(host.ID) error
+}
+
+func (s hookedStore) Create(ctx context.Context, id host.ID, commits eventlog.Commits) (eventlog.Log, error) {
+	log, err := s.Store.Create(ctx, id, commits)
+	s.created(id)
+	return log, err
+}
+
+func (s hookedStore) Read(ctx context.Context, id host.ID) (eventlog.Reader, error) {
+	if err := s.beforeRead(id); err != nil {
+		return nil, err
+	}
+	return s.Store.Read(ctx, id)
+}
+
+func hooked(created func(host.ID), beforeRead func(host.ID) error) option {
+	return func(s *setup) {
+		s.wrap = func(store eventlog.Store) eventlog.Store { return hookedStore{store, created, beforeRead} }
+	}
+}
+
+func TestAChildBornAfterItsParentsErasureGoesThoughItsHostDies(t *testing.T) {
+	inWorld(t, func(w *world) {
+		building, dead := make(chan struct{}), make(chan struct{})
+		defer close(dead)
+		slow := func(ctx context.Context, b host.Binding) (host.Runner, error) {
+			if len(b.Roles) > 0 {
+				<-building
+			}
+			return w.puppet.New(ctx, b)
+		}
+		parent, plain := w.create(), w
+		diesAtBirth := func(host.ID) { <-dead }
+		w = w.restarted(hooked(diesAtBirth, func(host.ID) error { return nil }), func(s *setup) { s.NewRunner = slow })
+		w.puppet = plain.puppet
+		w.delegate(w.resume(parent))
+
+		// An eraser that cannot reach the parent's host does no more than this.
+		store := must(disk.New(w.dir, disk.Options{}))
+		w.ok(errors.Join(store.Fence(w.Context(), parent), store.Purge(w.Context(), parent)))
+		close(building)
+		if left := plain.killed(noRunner).list().Sessions; len(left) != 1 {
+			w.Fatalf("the dead host has left %d sessions", len(left))
+		}
+		plain.killed().wantFound(host.Query{})
+	})
+}
+
+func TestEraseLabelledTakesAChildWhoseParentWasUnreadableForAMoment(t *testing.T) {
+	inWorld(t, func(w *world) {
+		customer := host.Labels{"customer": "1042"}
+		parent := w.startLabelled(customer, host.ID{})
+		w.delegate(parent)
+		w.reply("", "write")
+		var hasFailed atomic.Bool
+		w = w.restarted(noRunner, hooked(nil, func(id host.ID) error {
+			if id == parent.ID() && !hasFailed.Swap(true) {
+				return &eventlog.StorageError{Op: "read", Err: syscall.EIO}
+			}
+			return nil
+		}))
+		if erased, err := w.EraseLabelled(w.Context(), customer); err != nil || len(erased) != 2 {
+			t.Errorf("erased %v: %v", erased, err)
+		}
+	})
 }

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/internal/clock"
 	"github.com/refold/refold/host/internal/relay"
+	"github.com/refold/refold/host/stored"
 )
 
 // An erasure first fences its sessions, so that nothing of theirs starts, is adopted or is relayed. It then does the
@@ -37,7 +39,10 @@ type erasure struct {
 func (h *Host) erasing(ctx context.Context, do func(*erasure) error) (erased []ID, err error) {
 	e := &erasure{host: h, fenced: map[ID]bool{}}
 	err = h.sessions.whileClaimed(ctx, erasuresClaim, func() error {
-		return errors.Join(e.finishInterrupted(ctx), do(e))
+		if err := errors.Join(e.finishInterrupted(ctx), do(e)); err != nil || len(e.purged) == 0 {
+			return err
+		}
+		return e.finishInterrupted(ctx) // Another host may have fenced a descendant, and so hidden it from do.
 	})
 	return e.purged, err
 }
@@ -45,9 +50,34 @@ func (h *Host) erasing(ctx context.Context, do func(*erasure) error) (erased []I
 // finishInterruptedErasures is for a host that is at work on its store anyway.
 func (h *Host) finishInterruptedErasures() {
 	_, err := h.erasing(h.lifetime, func(*erasure) error { return nil })
+	h.warnOfErasure(err)
+}
+
+func (h *Host) warnOfErasure(err error) {
 	if err != nil && !isUnreachable(err) && !h.Closing() {
 		h.cfg.Logger.Warn("an erasure that was interrupted cannot be finished", "error", err)
 	}
+}
+
+// eraseOrphans erases each child that was made as its parent was being erased, by a host that died before it could see to that.
+func (h *Host) eraseOrphans(ctx context.Context) error {
+	var newborn []eventlog.Listing
+	for row, err := range h.findRows(ctx, eventlog.Query{Marks: stored.MarkNewborn}) {
+		if err != nil {
+			return err
+		}
+		newborn = append(newborn, row)
+	}
+	var errs []error
+	for _, child := range newborn {
+		if _, err := h.cfg.Store.Leased(ctx, child.Parent); !is[*NotFoundError](err) {
+			continue
+		}
+		if err := h.Erase(ctx, child.Session); !is[*NotFoundError](err) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (e *erasure) finishInterrupted(ctx context.Context) error {

@@ -39,6 +39,7 @@ type OpenOptions struct {
 	user       loop.User // default: the holder of a handle
 	onlyVisits bool      // the opener has a command that is no reason to load the session
 	forParent  bool      // the opener is the job of the parent's call
+	forCommit  bool      // a child's commit waits for the opener's command, and a drain for that commit
 }
 
 // StartOptions is what a new session may state.

@@ -44,6 +44,7 @@ type recovery struct {
 
 	wanted      bool // a caller needs the session loaded, even if it has nothing to do
 	storesFirst bool // the recovery is stored before the runner is built
+	hasStored   bool // so the log says that this host has the session
 }
 
 // run returns the runner to load the session with, or nil if it is not to be loaded.
@@ -113,8 +114,12 @@ func (r *recovery) buildRunner(ctx context.Context) (Runner, error) {
 func (r *recovery) store(events []event.Event) error {
 	header := &r.writer.State.Header
 	if err := r.writer.Append(events, r.env.Now); err != nil {
+		if r.hasStored && isUnreachable(err) {
+			r.host.beginSetback(header.Session, nil, r.open.NewRunner)
+		}
 		return err
 	}
+	r.hasStored = true
 	r.host.setbacks.end(header.Session)
 	r.host.tellFamily(header, events)
 	return nil

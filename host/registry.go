@@ -9,7 +9,7 @@ import (
 
 // registry is what a host has of each session: a load, a claim, or a runner to load it with. It does no I/O.
 type registry struct {
-	claimed sync.WaitGroup // counts the claims
+	claimed sync.WaitGroup // counts the claims that were made before the host began to close
 
 	mu        sync.Mutex
 	loaded    map[ID]*Session
@@ -72,10 +72,10 @@ func (r *registry) has(id ID) bool {
 }
 
 // claim waits until the caller alone, in this host, may make, lease or delete a session.
-func (r *registry) claim(ctx context.Context, id ID) (release func(), err error) {
+func (r *registry) claim(ctx context.Context, id ID, evenIfClosed bool) (release func(), err error) {
 	for {
 		r.mu.Lock()
-		other, closed := r.claims[id], r.closed
+		other, closed := r.claims[id], r.closed && !evenIfClosed
 		if other == nil && !closed {
 			break
 		}
@@ -92,19 +92,24 @@ func (r *registry) claim(ctx context.Context, id ID) (release func(), err error)
 	defer r.mu.Unlock()
 	mine := make(chan struct{})
 	r.claims[id] = mine
-	r.claimed.Add(1)
+	counted := !r.closed
+	if counted {
+		r.claimed.Add(1)
+	}
 	return func() {
 		r.mu.Lock()
 		delete(r.claims, id)
 		r.mu.Unlock()
 		close(mine)
-		r.claimed.Done()
+		if counted {
+			r.claimed.Done()
+		}
 	}, nil
 }
 
 // whileClaimed calls do with a claim on a session.
 func (r *registry) whileClaimed(ctx context.Context, id ID, do func() error) error {
-	release, err := r.claim(ctx, id)
+	release, err := r.claim(ctx, id, false)
 	if err != nil {
 		return err
 	}

@@ -32,14 +32,15 @@ func TestReadersOutlastAnyNumberOfPrunes(t *testing.T) {
 	ctx := t.Context()
 	store, err := disk.New(t.TempDir(), disk.Options{SegmentSize: 1})
 	check(err)
-	writer, err := host.New(host.Config{Store: store, NewRunner: echo.New})
+	writer, err := host.New(host.Config{Store: store, NewRunner: echo.New, Pool: host.NoPool})
 	check(err)
 	s, err := writer.Start(ctx, host.StartOptions{})
 	check(err)
 	check(s.Close(ctx))
 
+	// Neither host has a pool, so only the test reads the store.
 	var prunes int
-	reader, err := host.New(host.Config{NewRunner: echo.New, Store: regressLateStore{store, func() {
+	reader, err := host.New(host.Config{Store: regressLateStore{store, func() {
 		if prunes--; prunes < 0 {
 			return
 		}

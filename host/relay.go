@@ -9,6 +9,7 @@ import (
 	"github.com/refold/refold/eventlog/codec"
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
+	"github.com/refold/refold/host/internal/loop"
 	"github.com/refold/refold/host/internal/relay"
 	"github.com/refold/refold/host/stored"
 )
@@ -16,7 +17,11 @@ import (
 // sender describes this host to the one that decides its command, for a session that it would open with o.
 func (h *Host) sender(o OpenOptions) *fold.Sender {
 	env := h.env(o.NewRunner)
-	sender := &fold.Sender{HasRunner: h.canRun(o), Continues: env.Continues, Pool: env.Pool, Adopts: env.Serves, Plugins: h.cfg.Plugins}
+	sender := &fold.Sender{HasRunner: h.canRun(o), Continues: env.Continues, Pool: env.Pool, Adopts: env.Serves}
+	// News of a call or a child is a fact, whatever the session has been pinned to since.
+	if isNews := o.user == loop.Engine && o.onlyVisits; !isNews {
+		sender.Plugins = h.cfg.Plugins
+	}
 	if sender.HasRunner || h.statesCeiling {
 		sender.Ceiling = env.Policy.Ceiling
 	}

@@ -37,6 +37,9 @@ type errand struct {
 	elsewhere func() error
 	// stored is given the lease of a session that no host has. It must load the session, or free that lease.
 	stored func(*stored.Writer) error
+
+	// partOfDrain says that a closing host waits for the caller, and so still does the errand. It must not load the session.
+	partOfDrain bool
 }
 
 // route does an errand wherever its session is.
@@ -61,26 +64,29 @@ func (h *Host) routeOnce(ctx context.Context, id ID, e errand, canAsk bool) erro
 		return e.here(s)
 	}
 	switch {
-	case h.Closing():
+	case h.Closing() && !e.partOfDrain:
 		return ErrClosed
 	case canAsk && !h.sessions.has(id):
 		if err := e.elsewhere(); !errors.Is(err, eventlog.ErrNotAnswered) {
 			return err
 		}
 	}
-	return h.sessions.whileClaimed(ctx, id, func() error {
-		switch {
-		case h.sessions.get(id) != nil:
-			return &NotLoadedError{Session: id} // Another caller has just loaded it, so the next try finds it here.
-		case !h.Durable():
-			return &NotFoundError{Session: id}
-		}
-		w, err := h.lease(ctx, id)
-		if err != nil {
-			return err
-		}
-		return h.containPanic(w, e.stored)
-	})
+	release, err := h.sessions.claim(ctx, id, e.partOfDrain)
+	if err != nil {
+		return err
+	}
+	defer release()
+	switch {
+	case h.sessions.get(id) != nil:
+		return &NotLoadedError{Session: id} // Another caller has just loaded it, so the next try finds it here.
+	case !h.Durable():
+		return &NotFoundError{Session: id}
+	}
+	w, err := h.lease(ctx, id)
+	if err != nil {
+		return err
+	}
+	return h.containPanic(w, e.stored)
 }
 
 // containPanic calls use. If a decision panics, that fails this session's errand and frees its lease.

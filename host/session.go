@@ -190,10 +190,8 @@ func (s loopOwner) Released(last *Summary, setback *loop.Setback) {
 	if setback == nil {
 		s.runners.close(&h.background, func() {})
 	} else {
-		o := OpenOptions{NewRunner: s.runners.factory, user: loop.Engine}
-		h.setbacks.add(s.id, setback.Calls)
+		h.beginSetback(s.id, setback.Calls, s.runners.factory)
 		s.runners.close(&h.background, func() { h.awaitCalls(setback.Calls) })
-		h.background.Go(func() { h.outlastSetback(s.id, setback.Calls, o) })
 	}
 	h.sessions.remove(s.Session)
 	h.suspects.release(s.id)

@@ -68,6 +68,12 @@ func (h *Host) awaitCalls(calls []*loop.Job) {
 	}
 }
 
+// beginSetback is for a session whose continuing turn could not be written. factory is the one that its open brought, if any.
+func (h *Host) beginSetback(id ID, calls []*loop.Job, factory RunnerFactory) {
+	h.setbacks.add(id, calls)
+	h.background.Go(func() { h.outlastSetback(id, calls, OpenOptions{NewRunner: factory, user: loop.Engine}) })
+}
+
 // outlastSetback waits for the calls of a session that could not be written, and then for the store, and carries that session on.
 func (h *Host) outlastSetback(id ID, calls []*loop.Job, o OpenOptions) {
 	ctx := h.lifetime
@@ -80,6 +86,11 @@ func (h *Host) outlastSetback(id ID, calls []*loop.Job, o OpenOptions) {
 		}
 		switch {
 		case loaded:
+			return
+		case h.Closing(): // The setback stays, since a child may yet have this host visit the session.
+			for _, call := range calls {
+				call.Cancel()
+			}
 			return
 		case !isUnreachable(err), is[*InUseError](err):
 			h.setbacks.end(id)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -261,4 +262,29 @@ func TestAnApprovalExpiresOnTimeLoadedOrNot(t *testing.T) {
 			}, append(options, func(s *setup) { s.ApprovalTimeout = 10 * time.Minute })...)
 		})
 	}
+}
+
+func TestAStoreThatFillsDuringALoadIsNoCrash(t *testing.T) {
+	var store fillable
+	var once sync.Once
+	fillsAndFails := func(s *setup) {
+		build := s.NewRunner
+		s.NewRunner = func(ctx context.Context, b host.Binding) (host.Runner, error) {
+			runner, err := build(ctx, b)
+			once.Do(func() {
+				store.full.Store(true)
+				runner, err = nil, errors.New("there is no room for its files")
+			})
+			return runner, err
+		}
+	}
+	inWorld(t, func(w *world) {
+		session := w.create()
+		w.submitByID(session, say("go"))
+		w = w.restarted(fillsAndFails)
+		store.full.Store(false)
+		w.pass(3 * time.Second)
+		w.reply("done")
+		w.wantNoCrash(session)
+	}, store.use)
 }

@@ -107,6 +107,8 @@ func (h *Host) deliver(ctx context.Context, session ID, in fold.Intake, o OpenOp
 			here:      func(s *Session) error { return d.submitTo(ctx, s) },
 			elsewhere: func() error { return d.relay(ctx) },
 			stored:    func(w *stored.Writer) error { return d.decideStored(ctx, w) },
+
+			partOfDrain: o.forCommit,
 		})
 	}
 	err := route()
