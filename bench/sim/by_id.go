@@ -135,13 +135,10 @@ func (w *world) erase(ctx context.Context, s *session) {
 		return p.host.Erase(ctx, root.id)
 	}
 	r.judge = func(err error) {
-		// If a fault makes the root unreadable, its child is tried first, and refused.
-		if triedChildFirst := byLabel && root.deleted && is[*host.ChildNeededError](err); !triedChildFirst {
-			w.requireExcuse(r, err)
-		}
+		w.requireExcuse(r, err)
 		if err == nil {
 			w.stats[Erasures]++
-			w.checkErased(ctx, root)
+			w.checkErased(ctx, root, false)
 		}
 	}
 	working := w.workingChild(root)
@@ -166,10 +163,11 @@ func (w *world) erase(ctx context.Context, s *session) {
 // erasureBegun reports whether a client has asked to erase the session, or one above it.
 func (s *session) erasureBegun() bool { return s.erasing || s.parent != nil && s.parent.erasureBegun() }
 
-func (w *world) checkErased(ctx context.Context, root *session) {
+// checkErased requires that a session and its descendants are gone. One that was born late has until the schedule's end.
+func (w *world) checkErased(ctx context.Context, root *session, atEnd bool) {
 	for _, s := range w.family(root) {
 		s.mayBeGone = true
-		if s.toBeErasedBy != nil && (s.toBeErasedBy.stopped || !w.finishing) {
+		if s.bornLate && !atEnd {
 			continue
 		}
 		if _, err := w.auditor.store.Read(ctx, s.id); !is[*host.NotFoundError](err) {

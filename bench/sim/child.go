@@ -16,10 +16,7 @@ func (w *world) linkChild(p *process, child *session, created *event.SessionCrea
 	case other != nil:
 		w.violated("%s and %s are children of the same call of %s", other, child, parent)
 	}
-	if parent.deleted {
-		child.toBeErasedBy = p
-	}
-	child.parent, child.call = parent, created.Call
+	child.parent, child.call, child.bornLate = parent, created.Call, parent.mayBeGone
 	w.children[created.Call] = child
 	w.stats[Children]++
 	w.stats.addIf(Grandchildren, parent.parent != nil)
@@ -79,6 +76,11 @@ func (s *session) ancestors() (ancestors []*session) {
 // awaited reports whether the session is a child whose parent still waits for it.
 func (s *session) awaited() bool {
 	return s.parent != nil && !s.parent.mayBeGone && s.parent.model.call(s.call) != nil
+}
+
+// worksForRoot reports whether the session is a root, or its turn is one that the root waits for.
+func (s *session) worksForRoot() bool {
+	return s.parent == nil || s.awaited() && s.model.running(s.model.parentTurn) && s.parent.worksForRoot()
 }
 
 // abandoned reports whether turn carries out a call that the session's parent no longer waits for.

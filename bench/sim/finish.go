@@ -45,8 +45,8 @@ func (w *world) finish(ctx context.Context) {
 	w.checkRequestsEnd()
 	w.checkAllHeard()
 	for _, s := range w.sessions {
-		if s.erasing && s.deleted && !w.ephemeral { // Any host finishes an erasure that was interrupted.
-			w.checkErased(ctx, s)
+		if s.deleted && !w.ephemeral { // Any host finishes an erasure that was interrupted.
+			w.checkErased(ctx, s, true)
 		}
 		if !w.ephemeral && s.changed {
 			w.audit(ctx, s)
@@ -66,11 +66,6 @@ func (w *world) calmDown(ctx context.Context) {
 	}
 	w.checkResultsAreKept()
 	w.checkNoneOverdue()
-	for _, s := range w.sessions {
-		if s.toBeErasedBy != nil {
-			w.checkErased(ctx, s)
-		}
-	}
 	w.checkIdleOnesUnload()
 }
 

@@ -30,6 +30,9 @@ type model struct {
 	ended map[host.ID]bool
 
 	endings     map[host.ID]*event.ItemEnded // of calls
+	endedAt     map[host.ID]event.Seq        // the position of each of those
+	unsettled   map[host.ID]bool             // calls that were stopped, and whose child or tool has yet to say what they did
+	sinkWaits   bool                         // its last attempt failed
 	resolutions map[host.ID]event.Standing   // of calls whose outcome was unknown
 	wait        *event.WaitBegan             // of all that is under way
 	waits       int                          // that have begun
@@ -75,6 +78,7 @@ func newModel(sent map[host.ID]host.Command) *model {
 		started: map[host.ID]bool{}, terminals: map[host.ID]event.Status{}, delivered: map[host.ID]bool{}, pools: map[string]bool{},
 		open: map[host.ID]bool{}, ended: map[host.ID]bool{}, grants: map[string]bool{}, pins: map[fact]event.JSON{},
 		endings: map[host.ID]*event.ItemEnded{}, resolutions: map[host.ID]event.Standing{},
+		endedAt: map[host.ID]event.Seq{}, unsettled: map[host.ID]bool{},
 	}
 }
 
@@ -96,8 +100,13 @@ func (m *model) apply(e event.Event) problem {
 	case *event.ModeChanged:
 		m.mode = e.Mode
 	case *event.SessionForked:
-		m.forkCut, m.queue = e.Cut, nil
+		m.forkCut, m.queue, m.sinkWaits = e.Cut, nil, false
 		clear(m.grants)
+		clear(m.unsettled)
+	case *event.SinkPostponed:
+		m.sinkWaits = true
+	case *event.SinkAdvanced:
+		m.sinkWaits = false
 	case *event.SessionResumed:
 		for _, call := range m.openCalls() {
 			call.decidedInThisLoad = false

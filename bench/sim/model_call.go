@@ -84,7 +84,18 @@ func (m *model) applyToCall(e event.Event) problem {
 		return m.resolve(e)
 	case *event.CallResolved:
 		m.resolutions[e.Call.Item] = e.Call.Standing
+		delete(m.unsettled, e.Call.Item)
+	case *event.EffectsGuarded:
+		delete(m.unsettled, e.Item)
+		for _, past := range e.Guard.Calls { // A fork learns of what its source has resolved since the cut.
+			if e.Replaces && (past.Standing == event.Happened || past.Standing == event.NotHappened) {
+				m.resolutions[past.Item] = past.Standing
+			}
+		}
+	case *event.ChildLost:
+		delete(m.unsettled, e.Item)
 	case *event.CallReconciled:
+		delete(m.unsettled, e.Item)
 		if call := m.call(e.Item); call != nil && e.Finding != event.CannotTell {
 			call.cutShort = false
 		}
@@ -169,7 +180,10 @@ func (m *model) endCall(e *event.ItemEnded) problem {
 	case !e.OutcomeUnknown && call.cutShort && call.Effect != event.ReadOnly && e.Command == host.ID{} && (!call.running || e.Status != event.Completed):
 		return "a call was cut short, and the model is not told that its outcome is unknown"
 	}
-	m.endings[e.ID] = e
+	m.endings[e.ID], m.endedAt[e.ID] = e, m.seq
+	if e.Unsettled {
+		m.unsettled[e.ID] = true
+	}
 	t.calls = slices.DeleteFunc(t.calls, func(open *modelCall) bool { return open == call })
 	// A call that is ended by the last crash is no progress.
 	if e.Failure != "crash" {

@@ -157,7 +157,7 @@ func (w *world) crashAgainAndAgain(ctx context.Context, s *session) {
 		return
 	}
 	for i := 0; i <= survivedCrashes && len(s.waitingRunners()) > 0; i++ {
-		s.holder.fs.die(kill)
+		s.waitingRunners()[0].process.fs.die(kill) // After a failed append, a call runs on with no lease.
 		w.settle(ctx)
 		if s.holder == nil && !s.mayBeGone {
 			w.resume(ctx, s)

@@ -67,7 +67,8 @@ func (s *session) learnsOf(e *effect) (reached, seen bool) {
 		}
 	}
 	seen = true
-	for from, turn := e.session, e.turn; !s.isWithin(from); from = from.parent {
+	from, call := e.session, e.key
+	for turn := e.turn; !s.isWithin(from); from, call = from.parent, from.call {
 		if from.parent == nil || turn != from.model.parentTurn || from.mayBeGone { // A child that is gone can report nothing.
 			return false, false
 		}
@@ -77,7 +78,8 @@ func (s *session) learnsOf(e *effect) (reached, seen bool) {
 		}
 		seen, turn = seen && delegation.Status == event.Completed, delegation.Turn
 	}
-	return true, seen
+	// A child reads its ancestors before it commits, so it need not know what they have stored during this step.
+	return from == s || from.model.endedAt[call] <= from.restedAt, seen
 }
 
 // isWithin reports whether the session is another, or a descendant of it.
@@ -119,6 +121,8 @@ func (r *review) excusesRepeat(call *modelCall, earlier *effect, why doubt) bool
 		return true
 	case why == cameOutLater && slices.Contains(r.world.askedBy[call.ID].toldOf, earlier):
 		return !isEqual
+	case why == cameOutLater && !earlier.session.isWithin(s) && !s.worksForRoot():
+		return !isEqual // The resolution is told to an ancestor's model, which does not wait for this turn.
 	case why == gaveError:
 		return !isEqual || earlier.superseded || s.mayAllowAll()
 	}

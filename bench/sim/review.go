@@ -54,6 +54,9 @@ func (r *review) check(e event.Event) problem {
 	case *event.ApprovalRequested:
 		return r.checkWarning(e)
 	case *event.ApprovalResolved:
+		if e.Decision == event.Abort && e.Approval == r.session.askedAtLoad {
+			r.session.askedAtLoad = host.ID{} // Its call will not run, so a rejection has nothing left to stop.
+		}
 		return cmp.Or(r.checkExpiry(e.Command != host.ID{}, e.Expired), r.checkSettler(e))
 	case *event.PromptSettled:
 		return r.checkExpiry(e.Command != host.ID{}, e.Expired)

@@ -98,7 +98,7 @@ func (w *world) awaitsStop(s *session) bool {
 	case host.Cancel, host.Interrupt, host.Unqueue:
 		return true
 	case host.DecideApproval:
-		return c.Choice == host.Abort && c.Approval == s.askedAtLoad
+		return c.Choice == host.Abort && c.Approval == s.askedAtLoad && c.Args == "" // One with arguments is refused.
 	}
 	return false
 }
@@ -181,7 +181,7 @@ func (w *world) checkIdleOnesUnload() {
 	}
 	w.elapse(longerThanIdleTimeout)
 	for _, s := range w.sessions {
-		isIdle := s.exists() && !s.hasWork() && s.head() == heads[s] && len(s.waitingRunners()) == 0
+		isIdle := s.exists() && !s.hasWork() && s.head() == heads[s] && !s.model.sinkWaits && len(s.model.unsettled) == 0
 		if isIdle && s.holder != nil && s.handle == nil && !w.ephemeral {
 			w.violated("%s is idle, and %s keeps it for nobody", s, s.holder)
 		}

@@ -37,8 +37,8 @@ type session struct {
 
 	pruned  bool // a prune was tried
 	erasing bool // a client has asked to erase it
-	// toBeErasedBy made the child before it heard that the parent had been fenced. If it stops first, nobody erases the child.
-	toBeErasedBy *process
+	// bornLate says that the child was made by a host that had yet to hear of its parent's fence. The erasure may have returned by then.
+	bornLate bool
 
 	holder         *process      // of its lease
 	leases         int           // how many it has had
@@ -72,6 +72,7 @@ type session struct {
 	model   *model
 	// recentModes are those that a child can have seen it in during this step, or that a failed commit may have left.
 	recentModes []event.Mode
+	restedAt    event.Seq // its head when the hosts last came to rest with all of it stored
 }
 
 // command is one that a client has sent at least once.

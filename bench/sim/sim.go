@@ -179,7 +179,7 @@ func (w *world) settle(ctx context.Context) {
 		w.checkLetGo(s)
 		s.closeRequested = slices.ContainsFunc(w.requests, func(r *request) bool { return r.session == s && r.intent == closes })
 		if s.promised == s.head() {
-			s.recentModes = append(s.recentModes[:0], s.model.mode)
+			s.recentModes, s.restedAt = append(s.recentModes[:0], s.model.mode), s.head()
 		}
 	}
 }

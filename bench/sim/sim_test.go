@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"testing/cryptotest"
 	"testing/synctest"
@@ -44,13 +45,23 @@ func play(t *testing.T, seed uint64) (result sim.Result) {
 		dir = t.TempDir()
 	}
 	defer os.RemoveAll(dir)
+	passed := false
+	defer func() { // A bubble that deadlocks ends in a panic.
+		if !passed {
+			t.Logf("to repeat it: go test ./bench/sim -run TestSchedules -seed %d -schedules 1", seed)
+		}
+	}()
 	synctest.Test(t, func(t *testing.T) {
 		cryptotest.SetGlobalRandom(t, seed) // The ids of calls and children are random, and so are a journal's name and keys.
 		result, err = sim.Run(t.Context(), dir, seed)
+		if *schedules == 1 && testing.Verbose() {
+			t.Log(strings.Join(result.Trace, "\n"))
+		}
 		if err != nil {
-			t.Fatalf("%v\nto repeat it: go test ./bench/sim -run TestSchedules -seed %d -schedules 1", err, seed)
+			t.Fatal(err)
 		}
 	})
+	passed = true
 	return result
 }
 

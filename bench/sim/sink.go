@@ -53,7 +53,7 @@ func (w *world) checkAllHeard() {
 		return
 	}
 	for round := 0; ; round++ {
-		i := slices.IndexFunc(w.sessions, w.owesSink)
+		i := slices.IndexFunc(w.sessions, (*session).owesSink)
 		if i < 0 {
 			return
 		}
@@ -64,10 +64,8 @@ func (w *world) checkAllHeard() {
 	}
 }
 
-func (w *world) owesSink(s *session) bool {
-	// A named pool's deliveries wait for as long as a client holds the session in a host of another.
-	mayBeHeldUp := s.handle != nil && len(w.fleet.pools) > 1
-	return s.exists() && !mayBeHeldUp && s.model.lastPool != "" && slices.ContainsFunc(s.endedTurns(), func(turn host.ID) bool {
+func (s *session) owesSink() bool {
+	return s.exists() && s.model.lastPool != "" && slices.ContainsFunc(s.endedTurns(), func(turn host.ID) bool {
 		_, heard := s.heard[turn]
 		return !heard && s.ranTurns[turn]
 	})

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"runtime/debug"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -43,13 +44,13 @@ func (t *tracer) must(what string, err error) {
 	}
 }
 
-// violationOf takes the result of recover. It returns a violation as an error, and panics again with anything else.
+// violationOf takes the result of recover. It returns any panic as an error, so that the caller can show its seed.
 func violationOf(recovered any) error {
 	if violation, ok := recovered.(*Violation); ok {
 		return violation
 	}
 	if recovered != nil {
-		panic(recovered)
+		return fmt.Errorf("panic: %v\n%s", recovered, debug.Stack())
 	}
 	return nil
 }
