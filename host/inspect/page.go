@@ -17,8 +17,8 @@ var templateFiles embed.FS
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"ago": ago, "exact": exact, "duration": duration, "count": count, "size": size, "short": shortID, "isSet": isSet,
-		"markdown": markdown, "excerpt": excerptOf, "arguments": readArguments, "schema": readSchema, "revealed": revealed,
-		"title": titleOf, "turns": turnsOf, "phase": phaseBadge, "status": statusBadge,
+		"markdown": markdown, "isFitForMarkdown": isFitForMarkdown, "excerpt": excerptOf, "arguments": readArguments, "schema": readSchema,
+		"revealed": revealed, "title": titleOf, "turns": turnsOf, "phase": phaseBadge, "status": statusBadge,
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 

@@ -1,6 +1,8 @@
 package inspect_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"net/url"
@@ -10,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/refold/refold/eventlog"
+	"github.com/refold/refold/eventlog/ring"
 	"github.com/refold/refold/host"
 )
 
@@ -50,6 +54,7 @@ func TestTheInboxHasTheOldestOfEachKind(t *testing.T) {
 	if got := b.get(inbox.link("Failed: see all 12")).all(needs); !slices.Equal(got, want) {
 		t.Errorf("the failures are %v", got)
 	}
+	b.get("?kind=question").is(200, "Nothing of this kind needs a person")
 }
 
 func TestFiltersNarrowTheListOrSayWhatIsWrong(t *testing.T) {
@@ -148,6 +153,19 @@ func TestALongResultIsCutAndCanBeFetched(t *testing.T) {
 	}
 }
 
+func TestMarkdownThatWouldSwellStaysText(t *testing.T) {
+	w := newWorld(t, "")
+	table := func(columns, rows int) string {
+		return strings.Repeat("| a ", columns) + "|\n" + strings.Repeat("| --- ", columns) + "|\n" + strings.Repeat("b\n", rows)
+	}
+	for _, text := range []string{table(1000, 2000), table(40, 6000), strings.Repeat("- ", 2000) + "a", strings.Repeat(">", 2000) + "a"} {
+		session, _ := w.chat(north, text)
+		w.as(clerk).get(at(session, "")).is(200, ">Agent<").lacks(`class="markdown"`)
+	}
+	session, _ := w.chat(north, table(12, 10))
+	w.as(clerk).get(at(session, "")).is(200, "<td>b</td>")
+}
+
 func TestAnImageIsNeverServedAsAPage(t *testing.T) {
 	w := newWorld(t, "")
 	session := w.NewSession(north)
@@ -181,4 +199,20 @@ func TestPrunedAndDeletedSessionsSaySo(t *testing.T) {
 		t.Fatal(err)
 	}
 	b.get(at(session, "")).is(404, "It has been deleted")
+}
+
+// lostStore fails every read, as a database does during an outage.
+type lostStore struct{ eventlog.Store }
+
+func (lostStore) Read(context.Context, host.ID) (eventlog.Reader, error) {
+	return nil, &host.StorageError{Op: "read the log", Err: errors.New("no route to db.internal")}
+}
+
+func TestAStoreThatIsOutOfReachSaysSo(t *testing.T) {
+	h, err := host.New(host.Config{Store: lostStore{ring.New(1 << 20)}, Pool: host.NoPool})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = h.Close(t.Context()) }()
+	browse(t, h, admin).get(at(host.NewID(), "")).is(503, "out of reach").lacks("db.internal")
 }

@@ -81,5 +81,9 @@ func (v *visit) explain(err error) *problem {
 		return &problem{Status: http.StatusServiceUnavailable, Title: "The session's host is busy or stopping", Advice: "Try again in a moment. Nothing is done twice."}
 	}
 	v.logger.Error("a request to the inspector failed", "error", err)
-	return &problem{Status: http.StatusInternalServerError, Title: "The server or its store failed", Advice: "The server's log says why. It is safe to try again, since nothing is done twice."}
+	const advice = "The server's log says why. It is safe to try again, since nothing is done twice."
+	if is[*host.StorageError](err) || is[*host.AppendError](err) {
+		return &problem{Status: http.StatusServiceUnavailable, Title: "The store is failing or out of reach", Advice: advice}
+	}
+	return &problem{Status: http.StatusInternalServerError, Title: "The server failed", Advice: advice}
 }

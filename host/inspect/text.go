@@ -93,6 +93,18 @@ func (addressesAsText) RegisterFuncs(register renderer.NodeRendererFuncRegistere
 	register.Register(ast.KindImage, write)
 }
 
+// isFitForMarkdown reports whether rendering a text costs about what its length does. Each line is
+// carried through every list and quote that is open, and each row of a table is filled up to its last column.
+func isFitForMarkdown(text string) bool {
+	const maxWidth, maxGrowth = 100, 4
+	var lines, width int // the most columns or levels that one line can open
+	for line := range strings.Lines(text) {
+		markers := line[:len(line)-len(strings.TrimLeft(line, "|:>-*+.)0123456789 \t"))]
+		lines, width = lines+1, max(width, strings.Count(markers, "|"), strings.Count(markers, ">"), len(strings.Fields(markers)))
+	}
+	return width <= maxWidth && lines*width <= maxGrowth*len(text)
+}
+
 func markdown(text string) (template.HTML, error) {
 	var html bytes.Buffer
 	err := markdownConverter().Convert([]byte(text), &html)

@@ -127,17 +127,19 @@ type browser struct {
 	handler http.Handler
 }
 
-func (w *world) as(viewer inspect.Viewer) browser {
-	inspector, err := inspect.New(w.Host.Host, inspect.Config{Logger: slog.New(slog.DiscardHandler), Viewer: func(*http.Request) (inspect.Viewer, error) {
+func (w *world) as(viewer inspect.Viewer) browser { return browse(w.t, w.Host.Host, viewer) }
+
+func browse(t *testing.T, h *host.Host, viewer inspect.Viewer) browser {
+	inspector, err := inspect.New(h, inspect.Config{Logger: slog.New(slog.DiscardHandler), Viewer: func(*http.Request) (inspect.Viewer, error) {
 		if viewer.Name == "" {
 			return viewer, errors.New("sign in first")
 		}
 		return viewer, nil
 	}})
 	if err != nil {
-		w.t.Fatal(err)
+		t.Fatal(err)
 	}
-	return browser{w.t, http.StripPrefix("/ops/inspect", inspector)}
+	return browser{t, http.StripPrefix("/ops/inspect", inspector)}
 }
 
 type response struct {
