@@ -1,9 +1,13 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"io"
 	"path/filepath"
 	"testing"
 
+	"github.com/refold/refold/eventlog"
 	"github.com/refold/refold/eventlog/disk"
 	"github.com/refold/refold/host"
 	"github.com/refold/refold/host/runner/echo"
@@ -53,4 +57,22 @@ func TestRmByLabelTakesTheChildrenToo(t *testing.T) {
 	}
 	u.prints("child of +"+otherParent.String(), "show", "--data-dir", dir, otherChild.String())
 	u.run(0, "", "show", "--data-dir", dir, otherParent.String())
+}
+
+// unreachableStore fails every read, as a database does during an outage.
+type unreachableStore struct{ *disk.Store }
+
+func (unreachableStore) Read(context.Context, host.ID) (eventlog.Reader, error) {
+	return nil, &host.StorageError{Op: "read the log", Err: io.ErrUnexpectedEOF}
+}
+
+func TestRetentionKeepsASessionThatItCannotRead(t *testing.T) {
+	t.Parallel()
+	store := unreachableStore{must(disk.New(t.TempDir(), disk.Options{}))}
+	h := must(host.New(host.Config{Store: store, Pool: host.NoPool}))
+	defer func() { _ = h.Close(t.Context()) }()
+	rm := rmCmd{OlderThan: new(durationValue)}
+	if err := rm.checkRetention(t.Context(), storeHost{h, store}, []host.ID{host.NewID()}); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("the check returned %v", err)
+	}
 }

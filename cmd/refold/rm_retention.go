@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/refold/refold/eventlog/event"
@@ -29,8 +30,12 @@ func (c *rmCmd) checkRetention(ctx context.Context, st storeHost, tree []host.ID
 	var views []*host.View
 	for _, id := range tree {
 		view, err := st.Read(ctx, id)
+		_, isDamaged := errors.AsType[*host.CorruptError](err)
+		_, isGone := errors.AsType[*host.NotFoundError](err)
 		switch {
-		case err != nil: // A damaged child goes with its parent.
+		case isDamaged, isGone: // A damaged child goes with its parent.
+		case err != nil:
+			return fmt.Errorf("session %s is kept, since it may be unfinished: %w", root, err)
 		case view.Updated.Time().Before(c.OlderThan.ago()):
 			views = append(views, view)
 		case id == root:
