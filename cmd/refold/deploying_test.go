@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/alecthomas/kong"
 )
 
 // deployingBlock returns the one block of the page on deploying that is in a language.
@@ -42,7 +40,7 @@ func TestTheDocumentedCommandLinesParse(t *testing.T) {
 	toWords := strings.NewReplacer(`"`, "", ",", "", "\\\n", "", "/etc/refold/config.toml", config)
 	for language, pattern := range map[string]string{"ini": `ExecStart=\S+ (.*\\\n.*)`, "dockerfile": `CMD \[(.*)\]`, "yaml": `args: \[(.*)\]`} {
 		line := regexp.MustCompile(pattern).FindStringSubmatch(deployingBlock(t, language))[1]
-		if _, err := kong.Must(new(cli), kong.Vars{"version": version}).Parse(strings.Fields(toWords.Replace(line))); err != nil {
+		if _, err := parserFor(new(cli)).Parse(strings.Fields(toWords.Replace(line))); err != nil {
 			t.Errorf("%s: %v", line, err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/alecthomas/kong"
 
@@ -18,40 +19,68 @@ const version = "0.3.0"
 // thisClient names the command in the logs of the sessions that it opens.
 var thisClient = event.Client{Name: "refold", Version: version}
 
+// cli is the flags that every command has.
 type cli struct {
 	Version    kong.VersionFlag `help:"Print the version."`
 	ConfigFile pathValue        `env:"REFOLD_CONFIG_FILE" placeholder:"FILE" help:"TOML file of settings. Default: $$XDG_CONFIG_HOME/refold/config.toml."`
 	storeFlags
+}
 
-	Serve    serveCmd    `cmd:"" help:"Serve the Muse Session Protocol, on stdio or a socket."`
-	ACP      acpCmd      `cmd:"" name:"acp" help:"Serve the Agent Client Protocol to an editor, on stdio."`
-	Run      runCmd      `cmd:"" help:"Run one turn and print the answer."`
-	UI       uiCmd       `cmd:"" name:"ui" help:"Serve the inspector: web pages of the sessions, and of what needs a person."`
-	Ls       lsCmd       `cmd:"" help:"List stored sessions, newest first."`
-	Show     showCmd     `cmd:"" help:"Print a session's transcript."`
-	Events   eventsCmd   `cmd:"" help:"Print a session's raw events."`
-	Request  requestCmd  `cmd:"" help:"Print what the model was sent at one step."`
-	Usage    usageCmd    `cmd:"" help:"Add up tokens, by label and by model."`
-	Approve  approveCmd  `cmd:"" help:"Approve a call that waits for a person."`
-	Reject   rejectCmd   `cmd:"" help:"Reject a call, or decline a question."`
-	Answer   answerCmd   `cmd:"" help:"Answer the model's question."`
-	Resolve  resolveCmd  `cmd:"" help:"Say whether a call with an unknown outcome happened."`
-	Complete completeCmd `cmd:"" help:"Give a deferred call its result."`
-	Cancel   cancelCmd   `cmd:"" help:"Cancel a session's turn."`
-	Retry    retryCmd    `cmd:"" help:"Carry on a turn that has failed."`
-	Fork     forkCmd     `cmd:"" help:"Copy a session's history into a new session."`
-	Export   exportCmd   `cmd:"" help:"Write a session to stdout."`
-	Import   importCmd   `cmd:"" help:"Store a session from an export."`
-	Verify   verifyCmd   `cmd:"" help:"Check stored sessions for damage."`
-	Repair   repairCmd   `cmd:"" help:"Salvage a damaged session into a new one."`
-	Rm       rmCmd       `cmd:"" help:"Delete sessions."`
-	Compact  compactCmd  `cmd:"" help:"Have the model summarise a session's context."`
-	Prune    pruneCmd    `cmd:"" help:"Drop a session's older turns."`
+// subcommand is one command of the program. Its flags are the fields of target, which has its Run method.
+type subcommand struct {
+	name, help string
+	target     any
+}
+
+func subcommands() []subcommand {
+	return []subcommand{
+		{"serve", "Serve the Muse Session Protocol, on stdio or a socket.", new(serveCmd)},
+		{"acp", "Serve the Agent Client Protocol to an editor, on stdio.", new(acpCmd)},
+		{"run", "Run one turn and print the answer.", new(runCmd)},
+		{"ui", "Serve the inspector: web pages of the sessions, and of what needs a person.", new(uiCmd)},
+		{"ls", "List stored sessions, newest first.", new(lsCmd)},
+		{"show", "Print a session's transcript.", new(showCmd)},
+		{"events", "Print a session's raw events.", new(eventsCmd)},
+		{"request", "Print what the model was sent at one step.", new(requestCmd)},
+		{"usage", "Add up tokens, by label and by model.", new(usageCmd)},
+		{"approve", "Approve a call that waits for a person.", new(approveCmd)},
+		{"reject", "Reject a call, or decline a question.", new(rejectCmd)},
+		{"answer", "Answer the model's question.", new(answerCmd)},
+		{"resolve", "Say whether a call with an unknown outcome happened.", new(resolveCmd)},
+		{"complete", "Give a deferred call its result.", new(completeCmd)},
+		{"cancel", "Cancel a session's turn.", new(cancelCmd)},
+		{"retry", "Carry on a turn that has failed.", new(retryCmd)},
+		{"fork", "Copy a session's history into a new session.", new(forkCmd)},
+		{"export", "Write a session to stdout.", new(exportCmd)},
+		{"import", "Store a session from an export.", new(importCmd)},
+		{"verify", "Check stored sessions for damage.", new(verifyCmd)},
+		{"repair", "Salvage a damaged session into a new one.", new(repairCmd)},
+		{"rm", "Delete sessions.", new(rmCmd)},
+		{"compact", "Have the model summarise a session's context.", new(compactCmd)},
+		{"prune", "Drop a session's older turns.", new(pruneCmd)},
+	}
 }
 
 const description = `Refold keeps AI-agent sessions as append-only event logs.
 
 A session can be named by its id, by a unique prefix or suffix of that, or by its name. A setting such as --data-dir can also be REFOLD_DATA_DIR in the environment, or data-dir in the config file; a flag beats the environment, which beats the file.`
+
+// parserFor returns a parser that knows only the command which args begin with, or else all of them.
+// Reflecting on the flags of every command would take a tenth of a short run.
+func parserFor(flags *cli, args ...string) *kong.Kong {
+	known := subcommands()
+	if i := slices.IndexFunc(known, func(c subcommand) bool { return len(args) > 0 && c.name == args[0] }); i >= 0 {
+		known = known[i : i+1]
+	}
+	options := []kong.Option{
+		kong.Name("refold"), kong.Description(description), kong.Vars{"version": version},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
+	}
+	for _, c := range known {
+		options = append(options, kong.DynamicCommand(c.name, c.help, "", c.target))
+	}
+	return kong.Must(flags, options...)
+}
 
 func main() {
 	os.Exit(run())
@@ -62,9 +91,7 @@ func run() int {
 	app := newApp(&c)
 	defer app.closeStore()
 	defer app.stopTracing()
-	parser := kong.Must(&c, kong.Name("refold"), kong.Description(description), kong.Vars{"version": version},
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}))
-	command, err := parser.Parse(os.Args[1:])
+	command, err := parserFor(&c, os.Args[1:]...).Parse(os.Args[1:])
 	if badSetting, ok := errors.AsType[exitCodeError](err); ok {
 		return app.fail(badSetting)
 	}

@@ -32,7 +32,7 @@ func (*cli) BeforeResolve(ctx *kong.Context) error {
 	s := &settings{path: cmp.Or(string(named), filepath.Join(xdg.ConfigHome, "refold", "config.toml")), file: map[string]any{}}
 	// The default file is optional, and a home that cannot be searched has none.
 	if _, statErr := os.Stat(s.path); named != "" || statErr == nil {
-		if err := s.read(ctx.Model); err != nil {
+		if err := s.read(); err != nil {
 			return configError("config file %s: %w", s.path, err)
 		}
 	}
@@ -40,7 +40,7 @@ func (*cli) BeforeResolve(ctx *kong.Context) error {
 	return nil
 }
 
-func (s *settings) read(model *kong.Application) error {
+func (s *settings) read() error {
 	file, err := os.Open(s.path)
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func (s *settings) read(model *kong.Application) error {
 	if err != nil {
 		return err
 	}
-	known := map[string]bool{}
+	model, known := parserFor(new(cli), "serve").Model, map[string]bool{} // That command has every setting.
 	for _, command := range append(model.Leaves(true), model.Node) {
 		for _, flag := range command.Flags {
 			known[flag.Name] = flag.Tag.Has("setting")
