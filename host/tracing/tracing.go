@@ -12,6 +12,7 @@ package tracing
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -54,6 +55,14 @@ type Tracer struct {
 	provider  *sdk.TracerProvider
 	sending   trace.Tracer
 	sampling  trace.Tracer // sends nothing
+
+	// recent has the latest turn for each last byte of an id, since every step of a turn asks for its context again.
+	recent [256]atomic.Pointer[turnContext]
+}
+
+type turnContext struct {
+	turn projections.TurnRef
+	span trace.SpanContext
 }
 
 var _ host.Tracer = (*Tracer)(nil)
@@ -92,18 +101,17 @@ func (t *Tracer) Enter(ctx context.Context, turn projections.TurnRef, span host.
 
 // Ended implements [host.Tracer].
 func (t *Tracer) Ended(session *fold.Header, spans []projections.Span) {
-	var turn trace.SpanContext
 	for i := range spans {
 		span := &spans[i]
-		if i == 0 || span.Turn != spans[i-1].Turn {
-			turn = t.contextOf(span.Turn)
-		}
+		turn := t.contextOf(span.Turn)
 		if !turn.IsSampled() {
 			continue
 		}
-		parent := inside(span.Turn.Caller)
-		if span.Kind != projections.TurnSpan {
-			parent = trace.ContextWithSpanContext(parent, turn.WithSpanID(spanID(span.Parent())))
+		var parent context.Context
+		if span.Kind == projections.TurnSpan {
+			parent = inside(span.Turn.Caller)
+		} else {
+			parent = trace.ContextWithSpanContext(context.Background(), turn.WithSpanID(spanID(span.Parent())))
 		}
 		d := t.describer.describe(session, span)
 		_, sent := t.sending.Start(withID(parent, span.ID()), d.name,
@@ -116,8 +124,13 @@ func (t *Tracer) Ended(session *fold.Header, spans []projections.Span) {
 
 // contextOf returns the ids of a turn's own span, and whether it is sampled.
 func (t *Tracer) contextOf(turn projections.TurnRef) trace.SpanContext {
+	recent := &t.recent[turn.ID[len(turn.ID)-1]]
+	if known := recent.Load(); known != nil && known.turn == turn {
+		return known.span
+	}
 	_, span := t.sampling.Start(withID(inside(turn.Caller), turn.SpanID()), invokeAgent)
 	defer span.End()
+	recent.Store(&turnContext{turn, span.SpanContext()})
 	return span.SpanContext()
 }
 
