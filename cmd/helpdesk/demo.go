@@ -14,9 +14,9 @@ import (
 // startDemo has some customers write in, and prints to out a link to the inspector. For whoever opens that, the handler that it returns plays the proxy.
 func startDemo(ctx context.Context, h *host.Host, service http.Handler, address net.Addr, out io.Writer) (http.Handler, error) {
 	for _, chat := range []struct{ customer, text string }{
-		{"ada", "Where are my orders A1 and A2?"},
-		{"ada", "The kettle of order A1 came broken. I want a refund."},
-		{"bob", "Please refund B1, since the toaster smokes."},
+		{"c-1042", "Where are my orders A1 and A2?"},
+		{"c-1042", "The kettle of order A1 came broken. I want a refund."},
+		{"c-2077", "Please refund B1, since the toaster smokes."},
 	} {
 		start := host.StartOptions{Labels: host.Labels{"tenant": "north", "customer": chat.customer}}
 		start.Command = host.CommandID("demo", chat.text) // so that a restart makes no second one

@@ -35,5 +35,5 @@ func TestTheInspectorShowsTheDemoToItsLinkAndToStaffOfItsTenant(t *testing.T) {
 
 	contains(t, get(service, inbox, http.Header{"X-Tenant": {"north"}, "X-Staff": {"clerk"}}).Body.String(), "the toaster smokes")
 	contains(t, get(service, inbox, http.Header{"X-Tenant": {"south"}, "X-Staff": {"clerk"}}).Body.String(), "Nothing needs a person")
-	equal(t, get(service, inbox, http.Header{"X-Tenant": {"north"}, "X-Customer": {"ada"}}).Code, http.StatusUnauthorized)
+	equal(t, get(service, inbox, http.Header{"X-Tenant": {"north"}, "X-Customer": {"c-1042"}}).Code, http.StatusUnauthorized)
 }

@@ -136,11 +136,11 @@ func (s *service) awaitCleanExit() { equal(s.t, s.cmd.Wait(), nil) }
 type person struct{ tenant, header, name string }
 
 var (
-	ada      = person{"north", "X-Customer", "ada"}
-	bob      = person{"north", "X-Customer", "bob"}
-	southAda = person{"south", "X-Customer", "ada"}
-	grace    = person{"north", "X-Staff", "grace"}
-	linus    = person{"south", "X-Staff", "linus"}
+	buyer      = person{"north", "X-Customer", "c-1042"}
+	otherBuyer = person{"north", "X-Customer", "c-2077"}
+	southBuyer = person{"south", "X-Customer", "c-1042"}
+	staff      = person{"north", "X-Staff", "s-7"}
+	southStaff = person{"south", "X-Staff", "s-8"}
 )
 
 func (s *service) request(who person, method, path, body string) (status int, answer string) {
@@ -200,11 +200,11 @@ func (s *service) list(staff person, path string) []conversation {
 	return found.Conversations
 }
 
-// askForRefund has ada ask, and returns the one entry of the inbox.
+// askForRefund has the buyer ask, and returns the one entry of the inbox.
 func (s *service) askForRefund() conversation {
 	s.t.Helper()
-	s.chat(ada, "Please refund A1, which came broken. A2 is fine.")
-	inbox := s.list(grace, "/inbox")
+	s.chat(buyer, "Please refund A1, which came broken. A2 is fine.")
+	inbox := s.list(staff, "/inbox")
 	equal(s.t, len(inbox), 1)
 	return inbox[0]
 }

@@ -84,7 +84,7 @@ func forStaff[Answer any](h *host.Host, handle func(staffRequest) (Answer, error
 // writeError sends an error to the client. A fault of the host goes to the log instead, because its text may hold a path or an address.
 func writeError(w http.ResponseWriter, err error) {
 	status, message := agui.StatusOf(err), err.Error()
-	if status == http.StatusInternalServerError {
+	if status >= http.StatusInternalServerError {
 		log.Printf("a staff request failed: %q", message)
 		message = "the server failed, and its log says why"
 	}

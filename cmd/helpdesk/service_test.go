@@ -21,14 +21,14 @@ func TestAKillInTheMiddleOfARefundPaysOnce(t *testing.T) {
 	dir, b := t.TempDir(), newBank(t)
 	first := start(t, dir, b)
 	waiting := first.askForRefund()
-	equal(t, first.decide(grace, waiting, approve), http.StatusOK)
+	equal(t, first.decide(staff, waiting, approve), http.StatusOK)
 	<-b.paid
 	first.kill()
 	close(b.confirm)
 
 	next := start(t, dir, b)
-	equal(t, next.decide(grace, waiting, approve), http.StatusOK) // as from staff who never saw the first answer
-	contains(t, next.outcome(ada, waiting), "unknown")
+	equal(t, next.decide(staff, waiting, approve), http.StatusOK) // as from staff who never saw the first answer
+	contains(t, next.outcome(buyer, waiting), "unknown")
 	equal(t, b.ledger(), []string{"A1 4500"})
 }
 
@@ -43,13 +43,13 @@ func TestADeployDuringAnApprovalKeepsIt(t *testing.T) {
 	first.awaitCleanExit()
 
 	next := start(t, dir, b)
-	equal(t, next.list(grace, "/inbox"), []conversation{waiting})
-	equal(t, next.decide(grace, waiting, approve+`,"arguments":{"order":"A1","cents":1000}`), http.StatusBadRequest)
+	equal(t, next.list(staff, "/inbox"), []conversation{waiting})
+	equal(t, next.decide(staff, waiting, approve+`,"arguments":{"order":"A1","cents":1000}`), http.StatusBadRequest)
 	equal(t, b.ledger(), nil)
-	equal(t, next.decide(grace, waiting, approve+`,"args":{"order":"A1","cents":1000}`), http.StatusOK)
-	contains(t, next.outcome(ada, waiting), "1000 cents of order A1 were refunded")
+	equal(t, next.decide(staff, waiting, approve+`,"args":{"order":"A1","cents":1000}`), http.StatusOK)
+	contains(t, next.outcome(buyer, waiting), "1000 cents of order A1 were refunded")
 	equal(t, b.ledger(), []string{"A1 1000"})
-	equal(t, len(next.list(grace, "/inbox")), 0)
+	equal(t, len(next.list(staff, "/inbox")), 0)
 }
 
 func TestTwoReplicasShareOneDatabase(t *testing.T) {
@@ -57,43 +57,43 @@ func TestTwoReplicasShareOneDatabase(t *testing.T) {
 	database, b := pgtest.Start(t).URL(), newBank(t)
 	one, two := start(t, database, b), start(t, database, b)
 	waiting := one.askForRefund()
-	equal(t, two.list(grace, "/inbox"), []conversation{waiting})
-	equal(t, two.decide(grace, waiting, approve), http.StatusOK)
+	equal(t, two.list(staff, "/inbox"), []conversation{waiting})
+	equal(t, two.decide(staff, waiting, approve), http.StatusOK)
 
 	// The first replica is deployed while its refund runs. It lets the refund end, and the second finishes the turn.
 	<-b.paid
 	one.beginDrain()
 	for status := http.StatusOK; status == http.StatusOK; {
-		status = one.status(ada, http.MethodGet, "/healthz", "")
+		status = one.status(buyer, http.MethodGet, "/healthz", "")
 	}
 	close(b.confirm)
 	one.awaitCleanExit()
-	contains(t, two.outcome(ada, waiting), "4500 cents of order A1 were refunded")
+	contains(t, two.outcome(buyer, waiting), "4500 cents of order A1 were refunded")
 	equal(t, b.ledger(), []string{"A1 4500"})
 
-	start(t, database, b).ok(grace, http.MethodDelete, "/customers/ada", "")
-	equal(t, len(two.list(grace, "/search")), 0)
+	start(t, database, b).ok(staff, http.MethodDelete, "/customers/c-1042", "")
+	equal(t, len(two.list(staff, "/search")), 0)
 }
 
 func TestEachPersonReachesOnlyWhatIsTheirs(t *testing.T) {
 	t.Parallel()
 	b := newBank(t)
 	s := start(t, t.TempDir(), b)
-	contains(t, s.chat(ada, "Where are A1 and A2?"), `{"item":"kettle","cents":4500}, {"item":"teapot"`)
-	contains(t, s.chat(bob, "Please refund A1."), "no order")
-	contains(t, s.chat(southAda, "Please refund A1."), "no order")
+	contains(t, s.chat(buyer, "Where are A1 and A2?"), `{"item":"kettle","cents":4500}, {"item":"teapot"`)
+	contains(t, s.chat(otherBuyer, "Please refund A1."), "no order")
+	contains(t, s.chat(southBuyer, "Please refund A1."), "no order")
 
 	waiting := s.askForRefund()
 	ownApproval := fmt.Sprintf(`{"threadId":"t","runId":"r","resume":[{"interruptId":%q,"status":"resolved","payload":{"approved":true}}]}`, waiting.Waiting.Approval)
-	equal(t, s.status(ada, http.MethodPost, "/agui", ownApproval), http.StatusForbidden)
-	equal(t, s.decide(ada, waiting, approve), http.StatusUnauthorized)
-	equal(t, s.decide(linus, waiting, approve), http.StatusNotFound)
-	equal(t, len(s.list(linus, "/inbox")), 0)
-	equal(t, len(s.list(linus, "/search?q=kettle")), 0)
+	equal(t, s.status(buyer, http.MethodPost, "/agui", ownApproval), http.StatusForbidden)
+	equal(t, s.decide(buyer, waiting, approve), http.StatusUnauthorized)
+	equal(t, s.decide(southStaff, waiting, approve), http.StatusNotFound)
+	equal(t, len(s.list(southStaff, "/inbox")), 0)
+	equal(t, len(s.list(southStaff, "/search?q=kettle")), 0)
 
-	equal(t, s.decide(grace, waiting, `"choice":"abort"`), http.StatusOK)
-	contains(t, s.outcome(ada, waiting), "[rejected]")
-	equal(t, s.decide(grace, waiting, approve), http.StatusConflict)
+	equal(t, s.decide(staff, waiting, `"choice":"abort"`), http.StatusOK)
+	contains(t, s.outcome(buyer, waiting), "[rejected]")
+	equal(t, s.decide(staff, waiting, approve), http.StatusConflict)
 	equal(t, b.ledger(), nil)
 }
 
@@ -101,26 +101,26 @@ func TestNotesSearchAndErasure(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	s := start(t, dir, newBank(t))
-	s.chat(bob, "Where is B1?")
-	s.chat(southAda, "Where is S1?")
+	s.chat(otherBuyer, "Where is B1?")
+	s.chat(southBuyer, "Where is S1?")
 	waiting := s.askForRefund()
 
 	notes := fmt.Sprintf("/sessions/%s/notes", waiting.Session)
-	s.ok(grace, http.MethodPost, notes, `{"text":"a regular","by":"someone else"}`)
-	equal(t, s.ok(grace, http.MethodGet, notes, ""), `[{"text":"a regular","by":"grace"}]`+"\n")
-	equal(t, s.status(linus, http.MethodGet, notes, ""), http.StatusNotFound)
-	equal(t, s.status(grace, http.MethodGet, "/sessions/nonsense/notes", ""), http.StatusBadRequest)
-	equal(t, strings.Contains(s.ok(ada, http.MethodGet, "/agui/t", ""), "a regular"), false)
+	s.ok(staff, http.MethodPost, notes, `{"text":"a regular","by":"someone else"}`)
+	equal(t, s.ok(staff, http.MethodGet, notes, ""), `[{"text":"a regular","by":"s-7"}]`+"\n")
+	equal(t, s.status(southStaff, http.MethodGet, notes, ""), http.StatusNotFound)
+	equal(t, s.status(staff, http.MethodGet, "/sessions/nonsense/notes", ""), http.StatusBadRequest)
+	equal(t, strings.Contains(s.ok(buyer, http.MethodGet, "/agui/t", ""), "a regular"), false)
 
 	// The child's session has these words too, and is not listed.
-	equal(t, s.list(grace, "/search?q=WITHIN+30+days"), []conversation{waiting})
-	equal(t, s.status(grace, http.MethodGet, "/search?after=nonsense", ""), http.StatusBadRequest)
+	equal(t, s.list(staff, "/search?q=WITHIN+30+days"), []conversation{waiting})
+	equal(t, s.status(staff, http.MethodGet, "/search?after=nonsense", ""), http.StatusBadRequest)
 
 	var erased []string
-	equal(t, json.Unmarshal([]byte(s.ok(grace, http.MethodDelete, "/customers/ada", "")), &erased), nil)
+	equal(t, json.Unmarshal([]byte(s.ok(staff, http.MethodDelete, "/customers/c-1042", "")), &erased), nil)
 	equal(t, len(erased), 2)
-	equal(t, s.list(grace, "/search")[0].Customer, "bob")
-	equal(t, s.list(linus, "/search")[0].Customer, "ada")
+	equal(t, s.list(staff, "/search")[0].Customer, "c-2077")
+	equal(t, s.list(southStaff, "/search")[0].Customer, "c-1042")
 	equal(t, filesHolding(dir, "lamp") > 0, true)
 	equal(t, filesHolding(dir, "came broken")+filesHolding(dir, "within 30 days"), 0)
 }

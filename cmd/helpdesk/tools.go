@@ -35,10 +35,10 @@ type orderKey struct{ tenant, customer, id string }
 
 // orders stands in for the shops' database.
 var orders = map[orderKey]order{
-	{"north", "ada", "A1"}: {"kettle", 4500},
-	{"north", "ada", "A2"}: {"teapot", 2000},
-	{"north", "bob", "B1"}: {"toaster", 3000},
-	{"south", "ada", "S1"}: {"lamp", 6000},
+	{"north", "c-1042", "A1"}: {"kettle", 4500},
+	{"north", "c-1042", "A2"}: {"teapot", 2000},
+	{"north", "c-2077", "B1"}: {"toaster", 3000},
+	{"south", "c-1042", "S1"}: {"lamp", 6000},
 }
 
 type lookupArgs struct {

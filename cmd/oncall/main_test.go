@@ -188,7 +188,7 @@ func TestAnIncidentOutlastsADeployDuringItsJobAndAKillDuringItsRollback(t *testi
 			question := (<-s.posts).Text
 			contains(t, question, `May I roll_back {"service":"checkout","environment":"production"}?`)
 			approval := must(host.ParseID(regexp.MustCompile(`request (\S+)\.`).FindStringSubmatch(question)[1]))
-			one.post("/decisions", decision{Session: job.Session, Request: approval, Choice: host.AllowOnce, By: "grace"})
+			one.post("/decisions", decision{Session: job.Session, Request: approval, Choice: host.AllowOnce, By: "manager"})
 			equal(t, syscall.Kill((<-s.rollbacks).Process, syscall.SIGKILL), nil)
 
 			equal(t, (<-s.posts).Text, fmt.Sprintf("Incident %s: The latest release of checkout was bad. Mitigated: true.", job.Session))

@@ -34,9 +34,9 @@ func post[Body any](h *host.Host, token string, take func(context.Context, *host
 		}
 		switch err := take(r.Context(), h, body); {
 		case err == nil:
-		case agui.StatusOf(err) == http.StatusInternalServerError:
+		case agui.StatusOf(err) >= http.StatusInternalServerError: // Its text may hold a path or an address.
 			log.Printf("a request failed: %q", err)
-			http.Error(w, "the server failed, and its log says why", http.StatusInternalServerError)
+			http.Error(w, "the server failed, and its log says why", agui.StatusOf(err))
 		default:
 			http.Error(w, err.Error(), agui.StatusOf(err))
 		}

@@ -61,10 +61,10 @@ func TestAnUnknownOutcomeIsKeptUntilItIsResolved(t *testing.T) {
 	s.expect(0, "The outcome of call "+call+" is unknown", "show", s.id)
 	s.expect(0, "kept, because the outcome of call "+call, "rm", "--older-than", "0s", "--yes")
 	s.expect(exitUsage, "--happened", "resolve", s.id, call)
-	s.expect(0, "resolved", "resolve", s.id, call[28:], "--happened", "--result", "refund 881", "--by", "grace")
+	s.expect(0, "resolved", "resolve", s.id, call[28:], "--happened", "--result", "refund 881", "--by", "manager")
 	s.expect(0, "already resolved", "resolve", s.id, call[28:], "--happened")
 	s.expect(exitFailure, "already resolved", "resolve", s.id, call, "--did-not-happen")
-	s.expect(0, "resolution (it happened, says a person)\n    by grace\n    refund 881", "show", s.id)
+	s.expect(0, "resolution (it happened, says a person)\n    by manager\n    refund 881", "show", s.id)
 	s.expect(0, "no sessions found", "ls", "--unknown")
 	s.expect(0, "deleted "+s.id, "rm", "--older-than", "0s", "--yes")
 }

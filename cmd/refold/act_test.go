@@ -82,24 +82,24 @@ func TestRequestsAreSettledBesideALiveHost(t *testing.T) {
 		s.expect(exitFailure, "is an approval", "answer", s.id, approval, "yes")
 		s.expect(exitFailure, "no request matches", "approve", s.id, client.NewCommandID())
 		s.expect(exitUsage, "--args must be one JSON object", "approve", s.id, approval, "--args", "")
-		approve := []string{"approve", s.id, approval, "--by", "grace", "--args", `{"path":"edited.txt"}`}
+		approve := []string{"approve", s.id, approval, "--by", "manager", "--args", `{"path":"edited.txt"}`}
 		s.expect(0, "approved "+approval, approve...)
 		s.expect(0, "already approved", approve...)
 		s.expect(exitFailure, "already resolved", "reject", s.id, approval)
 
 		question := s.pending("question")
 		s.expect(exitUsage, "one answer for each question", "answer", s.id, question, "two", "words")
-		s.expect(0, "answered", "answer", s.id, question[28:], "2", "--by", "ada")
-		s.expect(0, "already answered", "answer", s.id, question, "sqlite", "--by", "ada")
+		s.expect(0, "answered", "answer", s.id, question[28:], "2", "--by", "clerk")
+		s.expect(0, "already answered", "answer", s.id, question, "sqlite", "--by", "clerk")
 		s.expect(0, "rejected", "reject", s.id, s.pending("approval"), "--reason", "once is enough")
 		s.awaitIdle()
 
 		if request := s.lastRequest(); s.writes.Load() != 1 || !strings.Contains(request, "SQLite") || !strings.Contains(request, "once is enough") {
 			t.Errorf("after %d writes the model was sent %s", s.writes.Load(), request)
 		}
-		s.expect(0, "approval (given)\n    by grace", "show", s.id)
+		s.expect(0, "approval (given)\n    by manager", "show", s.id)
 		s.expect(0, "waiting for approval", "show", s.id)
-		s.expect(0, `"by":"ada"`, "events", s.id)
+		s.expect(0, `"by":"clerk"`, "events", s.id)
 		if request := s.expect(0, "edited.txt", "request", s.id, "--step", "2"); strings.Contains(request, "once is enough") {
 			t.Errorf("the second step's request has a later result: %s", request)
 		}
@@ -161,9 +161,9 @@ func TestATurnIsCancelledOnce(t *testing.T) {
 		s.expect(exitFailure, "nothing to cancel", "cancel", s.id)
 		s.send("go")
 		s.rowOnceListed("", "--running")
-		s.expect(0, "cancelled", "cancel", s.id, "--by", "grace")
+		s.expect(0, "cancelled", "cancel", s.id, "--by", "manager")
 		s.expect(0, `"repeated":true`, "cancel", s.id, "--json")
-		s.expect(0, "grace", "events", s.id)
+		s.expect(0, "manager", "events", s.id)
 		s.expect(exitFailure, "only a last turn that has failed", "retry", s.id)
 	})
 }
