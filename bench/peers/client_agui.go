@@ -22,10 +22,12 @@ type aguiClient struct {
 
 func oneTenant(*http.Request) (host.Labels, error) { return host.Labels{"tenant": "north"}, nil }
 
-func connectAGUI(h *host.Host, _ storage) (client, error) {
+func connectAGUI(h *host.Host, _ storage) (client, error) { return newAGUIClient(h) }
+
+func newAGUIClient(h *host.Host) (aguiClient, error) {
 	handler, err := agui.New(h, agui.Config{Labels: oneTenant})
 	if err != nil {
-		return nil, err
+		return aguiClient{}, err
 	}
 	return aguiClient{h, httptest.NewServer(handler)}, nil
 }

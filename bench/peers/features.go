@@ -73,14 +73,7 @@ func (s *suite) measureFeatures() (err error) {
 		connect func(*host.Host, storage) (client, error)
 	}{{"Go", connectGo}, {"MSP", connectMSP}, {"ACP", connectACP}, {"AG-UI", connectAGUI}, {"CLI", s.connectCLI}}
 
-	for _, store := range []struct {
-		name   string
-		create func() (storage, error)
-	}{
-		{"Disk", s.newDiskStorage},
-		{"Ring", newRingStorage},
-		{"PostgreSQL", func() (storage, error) { return newPostgresStorage(cluster) }},
-	} {
+	for _, store := range s.storagesOn(cluster) {
 		small, smallErr := store.create()
 		large, largeErr := store.create()
 		if err := errors.Join(smallErr, largeErr); err != nil {
@@ -109,6 +102,21 @@ func featureCells(small, large []samples) []string {
 		}
 	}
 	return cells
+}
+
+// storageKind makes empty places for sessions.
+type storageKind struct {
+	name      string
+	isDurable bool
+	create    func() (storage, error)
+}
+
+func (s *suite) storagesOn(cluster *pgtest.Cluster) []storageKind {
+	return []storageKind{
+		{"Disk", true, s.newDiskStorage},
+		{"Ring", false, newRingStorage},
+		{"PostgreSQL", true, func() (storage, error) { return newPostgresStorage(cluster) }},
+	}
 }
 
 func (s *suite) newDiskStorage() (storage, error) {

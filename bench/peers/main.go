@@ -48,6 +48,7 @@ var parts = []part{
 	{name: "large-prompt", measure: (*suite).measureLargePrompts},
 	{name: "crash", measure: (*suite).measureCrashes},
 	{name: "features", measure: (*suite).measureFeatures, needsBinary: true},
+	{name: "operations", measure: (*suite).measureOperations, needsBinary: true},
 	{name: "eviction", measure: (*suite).measureEviction},
 	{name: "log", measure: (*suite).measureLongLog, needsBinary: true},
 	{name: "list", measure: (*suite).measureLists, needsBinary: true},

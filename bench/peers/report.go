@@ -65,17 +65,18 @@ type table struct {
 }
 
 var (
-	acksTable      = tableByShape("Acks", "Acks a second (p50, p99)")
-	ackBoundsTable = tableByShape("Bounds on acks", "Acks a second (p50, p99)")
-	slowAcksTable  = tableByShape("Acks "+withSlowSyncs, "Acks a second (p50, p99)")
-	diskUseTable   = tableByShape("Disk use", "Disk for each ack")
-	journalTable   = tableByShape("The journal", "Times filled in a run")
-	turnsTable     = &table{"Whole turns", []string{"Where", "Load", "Runtime", "Turns a second"}}
-	turnDiskTable  = &table{"Disk use of turns", []string{"Load", "Runtime", "Disk for each turn"}}
-	crashTable     = &table{"A failure just after a payment", []string{"Failure", "Runtime", "Payments", "The turn finished", "Unasked", "Payments once the request is sent again"}}
-	featuresTable  = &table{"Features, in milliseconds: small / large", append([]string{"Store", "Interface"}, featureNames...)}
-	floodTable     = &table{"Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident"}}
-	idleTable      = &table{"Idle memory", []string{"Loaded sessions of 100 KB", "Resident"}}
+	acksTable       = tableByShape("Acks", "Acks a second (p50, p99)")
+	ackBoundsTable  = tableByShape("Bounds on acks", "Acks a second (p50, p99)")
+	slowAcksTable   = tableByShape("Acks "+withSlowSyncs, "Acks a second (p50, p99)")
+	diskUseTable    = tableByShape("Disk use", "Disk for each ack")
+	journalTable    = tableByShape("The journal", "Times filled in a run")
+	turnsTable      = &table{"Whole turns", []string{"Where", "Load", "Runtime", "Turns a second"}}
+	turnDiskTable   = &table{"Disk use of turns", []string{"Load", "Runtime", "Disk for each turn"}}
+	crashTable      = &table{"A failure just after a payment", []string{"Failure", "Runtime", "Payments", "The turn finished", "Unasked", "Payments once the request is sent again"}}
+	featuresTable   = &table{"Features, in milliseconds: small / large", append([]string{"Store", "Interface"}, featureNames...)}
+	operationsTable = &table{"Operations, in milliseconds: small / large", append([]string{"Store", "Operation"}, operationInterfaces...)}
+	floodTable      = &table{"Ephemeral memory", []string{"Limit", "Prompt", "Sessions", "In flight", "Refused", "Peak resident"}}
+	idleTable       = &table{"Idle memory", []string{"Loaded sessions of 100 KB", "Resident"}}
 )
 
 func tableByShape(title, corner string) *table {
