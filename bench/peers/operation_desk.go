@@ -71,25 +71,30 @@ func (s *suite) openDesk(at storage, size featureSize) (*desk, error) {
 	return d, nil
 }
 
-// fill gives the thread its turns, and the store its other threads.
+// fill gives the thread its turns, and the store its other threads. It leaves none loaded.
 func (d *desk) fill(size featureSize) error {
-	for range size.turns {
-		if err := d.chat.turn(d.thread, string(lookingUp)); err != nil {
-			return err
-		}
+	if err := d.chat.turn(d.thread, string(lookingUp)); err != nil {
+		return err
 	}
 	d.session = d.host.Loaded()[0].Session
-	for range size.sessions - 1 {
-		if _, err := d.chat.start(string(lookingUp)); err != nil {
-			return err
+	var group errgroup.Group
+	group.SetLimit(16)
+	group.Go(func() (err error) {
+		for turn := 1; turn < size.turns && err == nil; turn++ {
+			err = goClient{d.host}.turn(d.session.String(), string(lookingUp))
 		}
+		return err
+	})
+	for range size.sessions - 1 {
+		group.Go(func() error { return errorOf(d.chat.start(string(lookingUp))) })
 	}
-	var closing errgroup.Group
-	closing.SetLimit(16)
-	for _, other := range d.host.Loaded() {
-		closing.Go(func() error { return d.host.CloseSession(context.Background(), other.Session) })
+	if err := group.Wait(); err != nil {
+		return err
 	}
-	return closing.Wait()
+	for _, loaded := range d.host.Loaded() {
+		group.Go(func() error { return d.host.CloseSession(context.Background(), loaded.Session) })
+	}
+	return group.Wait()
 }
 
 func (d *desk) close() error {
