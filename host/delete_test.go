@@ -184,3 +184,23 @@ func TestEraseLabelledTakesAChildWhoseParentWasUnreadableForAMoment(t *testing.T
 		}
 	})
 }
+
+func TestAnErasureDoesNotMissAChildThatHasNoRowAndIsUnreadableForAMoment(t *testing.T) {
+	inWorld(t, func(w *world) {
+		parent := w.startLabelled(nil, host.ID{})
+		child := w.startLabelled(nil, parent.ID())
+		var unreadable atomic.Bool
+		w = w.restarted(noRunner, hooked(nil, func(id host.ID) error {
+			if id == child.ID() && unreadable.Load() {
+				return &eventlog.StorageError{Op: "read", Err: syscall.EIO}
+			}
+			return nil
+		}))
+		w.ok(os.RemoveAll(must(filepath.Glob(filepath.Join(w.dir, "*", "rows")))[0]))
+		unreadable.Store(true)
+		_ = refused[*host.StorageError](w, w.Erase(w.Context(), parent.ID()))
+		unreadable.Store(false)
+		w.ok(w.Erase(w.Context(), parent.ID()))
+		w.wantFound(host.Query{})
+	})
+}

@@ -46,14 +46,20 @@ func (s *Source) yieldDescendants(ctx context.Context, parent event.ID, visited 
 	return true, nil
 }
 
-// ChildrenOf returns the sessions that a catalog lists under a parent.
+// ChildrenOf returns the sessions that a catalog lists under a parent. It fails if the store cannot say just now whether one is among them.
 func ChildrenOf(ctx context.Context, catalog eventlog.Catalog, parent event.ID, describe eventlog.Describer) (children []event.ID, err error) {
 	for row, err := range catalog.Find(ctx, eventlog.Query{Parent: parent, Exhaustive: true}, describe) {
 		if err != nil {
 			return nil, err
 		}
+		id := row.Session
+		if row.Parent != parent { // The catalog has no row for it, and could not read it.
+			if row, err = describe(ctx, id); is[*eventlog.StorageError](err) || is[*eventlog.LimitError](err) {
+				return nil, err
+			}
+		}
 		if row.Parent == parent {
-			children = append(children, row.Session)
+			children = append(children, id)
 		}
 	}
 	return children, nil
