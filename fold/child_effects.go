@@ -107,8 +107,8 @@ func (s *State) newToGuard(other event.Guard, turn event.ID) (news event.Guard) 
 	return news
 }
 
-// GuardOf returns the effects that an event shows, as calls that the model no longer sees. It is for turns that are to be replaced.
-func GuardOf(e event.Event) event.Guard {
+// effectsShownBy returns the effects that an event shows, as calls that the model no longer sees. It is for turns that are to be replaced.
+func effectsShownBy(e event.Event) event.Guard {
 	switch e := e.(type) {
 	case *event.ItemEnded:
 		if e.Call != nil && e.Status == event.Completed && actsOutside(e.Call) {

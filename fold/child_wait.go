@@ -13,7 +13,7 @@ import (
 // WaitOfChild returns the first of a child's waits to fall due, if its turn for the parent's call
 // does nothing but wait, and for no person. Otherwise it returns the zero Wait.
 func (s *State) WaitOfChild() Wait {
-	if !s.runsParentsCall() || s.Working() || s.Settling() || s.Waiting() != nil {
+	if !s.runsParentsCall() || s.Working() || s.isSettling() || s.Waiting() != nil {
 		return Wait{}
 	}
 	waits := s.Waits()

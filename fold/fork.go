@@ -43,9 +43,9 @@ func Fork(cut *State, source *Header, base *event.Checkpoint, r ForkOf, env Env)
 	return t.events, nil
 }
 
-// GuardForCopy returns the guard that a fork of the session takes. A fork hears
+// guardForCopy returns the guard that a fork of the session takes. A fork hears
 // from none of its source's children, so the call of each that has not reported is unknown.
-func (s *State) GuardForCopy() event.Guard {
+func (s *State) guardForCopy() event.Guard {
 	guard := s.Guard
 	for _, call := range s.Unsettled {
 		if call.isChild() {
@@ -59,12 +59,12 @@ func (s *State) GuardForCopy() event.Guard {
 // CopyGuard gives a fork the guard that its source has now, which may know of more than it did at the cut. It must be part of the commit of [Fork].
 func CopyGuard(fork, source *State, env Env) []event.Event {
 	t := &tx{State: fork, env: env}
-	t.replaceGuard(source.GuardForCopy())
+	t.replaceGuard(source.guardForCopy())
 	return t.events
 }
 
 func (t *tx) replaceGuard(guard event.Guard) {
-	if !bytes.Equal(encode(guard), encode(t.GuardForCopy())) {
+	if !bytes.Equal(encode(guard), encode(t.guardForCopy())) {
 		t.emit(&event.EffectsGuarded{Guard: guard, Replaces: true})
 	}
 }

@@ -183,7 +183,7 @@ func (s *State) policyDecision(env Env) event.Decision {
 // Parked reports whether the running turn only waits, and would still do so after an
 // unload and a load under env. A turn that no pool would wake at its due time is not parked.
 func (s *State) Parked(env Env) bool {
-	if s.Turn == nil || !s.Turn.Continues || s.Working() || s.NeedsOwnTimer(env) || s.Settling() {
+	if s.Turn == nil || !s.Turn.Continues || s.Working() || s.NeedsOwnTimer(env) || s.isSettling() {
 		return false
 	}
 	return !s.Turn.isOneServices() || s.policyDecision(env) == ""

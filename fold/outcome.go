@@ -7,8 +7,8 @@ import (
 	"github.com/refold/refold/eventlog/event"
 )
 
-// MaxRuns is how often a call may lose its answer before it is not run again.
-const MaxRuns = 3
+// maxRuns is how often a call may lose its answer before it is not run again.
+const maxRuns = 3
 
 // What the model is told of a call whose answer was lost.
 const (
@@ -87,7 +87,7 @@ func (t *tx) endUnrun(call *OpenCall, cause string) {
 
 // loseAnswer runs a call again after a wait, if that is safe and it has runs left.
 func (t *tx) loseAnswer(call *OpenCall, cause string) {
-	if !call.Item.Call.Effect.Repeatable() || call.Losses+1 >= MaxRuns {
+	if !call.Item.Call.Effect.Repeatable() || call.Losses+1 >= maxRuns {
 		t.giveUp(call, cause)
 		return
 	}

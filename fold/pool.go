@@ -93,7 +93,7 @@ func (s *State) Due() event.Time { return earlier(s.workDue(), s.deliveryDue()) 
 // workDue is [State.Due] for all but deliveries.
 func (s *State) workDue() event.Time {
 	hasWorkBetweenTurns := s.Turn == nil && (len(s.Queue) > 0 || s.Compaction != nil || s.CompactionWanted != event.ID{})
-	if s.Turn != nil && s.Working() || hasWorkBetweenTurns || s.Settling() {
+	if s.Turn != nil && s.Working() || hasWorkBetweenTurns || s.isSettling() {
 		return 1
 	}
 	return s.Deadline()
@@ -146,5 +146,5 @@ func (s *State) isAtRest(env Env) bool {
 	if s.Busy() || len(s.Queue) > 0 {
 		return s.Parked(env)
 	}
-	return !s.Settling() && !s.NeedsOwnTimer(env)
+	return !s.isSettling() && !s.NeedsOwnTimer(env)
 }

@@ -32,7 +32,7 @@ func (r *Replacement) Apply(record event.Record) {
 }
 
 func (r *Replacement) addEffects(e event.Event) {
-	r.Effects = withGuard(r.Effects, GuardOf(e))
+	r.Effects = withGuard(r.Effects, effectsShownBy(e))
 	if item, ok := e.(*event.ItemEnded); ok && item.OutcomeUnknown && item.Call != nil {
 		r.Effects = withPastCall(r.Effects, newPastCall(item.ID, item.Call, "", event.Unknown))
 	}

@@ -54,7 +54,7 @@ func EndSalvage(s *State, base *event.Checkpoint, as ForkOf, env Env) []event.Ev
 	}
 	t.stop(event.Failed, reasonDamage)
 	s.moves = nil
-	name, guard := s.Header.Name, s.GuardForCopy()
+	name, guard := s.Header.Name, s.guardForCopy()
 	t.beginFork(base, as)
 	t.replaceGuard(guard)
 	if name != "" {

@@ -39,8 +39,8 @@ type StartTurn struct {
 	Replaces *Replacement `json:"replaces"`
 }
 
-// MaxTurnMessages is how many messages can start one turn.
-const MaxTurnMessages = 64
+// maxTurnMessages is how many messages can start one turn.
+const maxTurnMessages = 64
 
 // Method implements [Command].
 func (StartTurn) Method() event.Method { return "turn/start" }
@@ -57,8 +57,8 @@ func (c StartTurn) checkClientParts() error {
 	switch {
 	case c.IfBusy != IfBusyQueue && (len(c.Earlier)+len(c.PageResults) > 0 || !c.Page.IsEmpty() || c.Replaces != nil):
 		return &InvalidError{"ifBusy", "must be queue for a turn that has several messages, has a page or replaces others"}
-	case len(c.Earlier) >= MaxTurnMessages:
-		return &InvalidError{"a turn", fmt.Sprintf("can start with at most %d messages", MaxTurnMessages)}
+	case len(c.Earlier) >= maxTurnMessages:
+		return &InvalidError{"a turn", fmt.Sprintf("can start with at most %d messages", maxTurnMessages)}
 	}
 	for _, input := range c.Earlier {
 		if err := checkInput(input); err != nil {

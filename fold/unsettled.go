@@ -30,8 +30,8 @@ func (s *State) stoppedItem(call *OpenCall) event.Item {
 	return item
 }
 
-// Settling reports whether a stopped call's child or tool should be asked now. The session then has work, even with no turn.
-func (s *State) Settling() bool {
+// isSettling reports whether a stopped call's child or tool should be asked now. The session then has work, even with no turn.
+func (s *State) isSettling() bool {
 	return slices.ContainsFunc(s.Unsettled, func(u UnsettledCall) bool { return u.Due == 0 })
 }
 
@@ -93,7 +93,7 @@ func (r Reconciled) record(t *tx, work Work) {
 		t.endCall(call, event.Completed, "", t.fitResult(cmp.Or(r.Output, "This call had its effect. Its result was lost.")))
 	case r.Finding == event.CannotTell:
 		t.endUnknown(call.Item, "This call gave no answer, and its tool cannot tell what became of it.")
-	case call.Losses >= MaxRuns:
+	case call.Losses >= maxRuns:
 		t.endUnrun(call, "each attempt ended with no answer and no effect")
 	default:
 		// The gate lets it run again.

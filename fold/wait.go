@@ -39,18 +39,13 @@ func (s *State) Waits() (waits []Wait) {
 
 // Deadline returns when the first of the session's waits falls due, or zero if none does.
 func (s *State) Deadline() (earliest event.Time) {
-	consider := func(due event.Time) {
-		if due != 0 && (earliest == 0 || due < earliest) {
-			earliest = due
-		}
-	}
 	for _, wait := range s.Waits() {
 		if isRequest := wait.Kind == event.ForApproval || wait.Kind == event.ForQuestion; !isRequest || s.keepsOwnDeadlines() {
-			consider(wait.Due)
+			earliest = earlier(earliest, wait.Due)
 		}
 	}
 	for i := range s.Unsettled {
-		consider(s.Unsettled[i].Due)
+		earliest = earlier(earliest, s.Unsettled[i].Due)
 	}
 	return earliest
 }

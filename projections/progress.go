@@ -28,16 +28,6 @@ func (p *Progress) openItem(itemType event.ItemType) *event.ID {
 // Open says that a message is open at the cursor. It is needed for one that started before the reader did.
 func (p *Progress) Open(item event.ID, itemType event.ItemType) { *p.openItem(itemType) = item }
 
-// NextDeltas returns, for each open message, an empty delta at the offset where the reader's text ends.
-func (p *Progress) NextDeltas() (next []Delta) {
-	for _, itemType := range []event.ItemType{event.Reasoning, event.AgentMessage} {
-		if item := *p.openItem(itemType); item != (event.ID{}) {
-			next = append(next, Delta{Item: item, Type: itemType, Offset: int(*p.Cursor.Text.Of(itemType))})
-		}
-	}
-	return next
-}
-
 // Advance appends to events what the reader is to be given for e, and moves past it. That is
 // nothing if the reader has e already, and two events if e ends a message that it lacks part of.
 func (p *Progress) Advance(events []ViewEvent, e ViewEvent) []ViewEvent {

@@ -43,7 +43,7 @@ type Summary struct {
 
 // SummaryOf returns the summary of a loaded session, but for its Location.
 func SummaryOf(s *fold.State) Summary {
-	return Summary{Header: s.Header, Activity: ActivityOf(s), Phase: PhaseOf(s), WaitingFor: waitingFor(s), UnknownCalls: s.UnknownCalls()}
+	return Summary{Header: s.Header, Activity: activityOf(s), Phase: PhaseOf(s), WaitingFor: waitingFor(s), UnknownCalls: s.UnknownCalls()}
 }
 
 // Head returns the cursor of the last logged view event.
@@ -55,8 +55,8 @@ func (s Summary) RlmSessionConfig() fold.RlmSessionConfig { return s.Pins.Rlm() 
 // Labels reads the session's labels.
 func (s Summary) Labels() fold.Labels { return s.Pins.Labels() }
 
-// ActivityOf returns the activity of a loaded session.
-func ActivityOf(s *fold.State) Activity {
+// activityOf returns the activity of a loaded session.
+func activityOf(s *fold.State) Activity {
 	if s.Turn == nil {
 		return Activity{Status: Idle}
 	}

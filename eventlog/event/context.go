@@ -38,7 +38,7 @@ func (m Message) Without(refused ContextRefused) Message {
 		m = m.Withheld()
 	}
 	if refused.Images {
-		m = m.WithoutImages()
+		m = m.withoutImages()
 	}
 	if refused.State {
 		m.State = nil
@@ -51,8 +51,8 @@ func (m Message) HasImages() bool {
 	return len(m.Images) > 0 || slices.ContainsFunc(m.Results, func(r Result) bool { return len(r.Images) > 0 })
 }
 
-// WithoutImages returns the message with notes in the place of its images, and of those of its results.
-func (m Message) WithoutImages() Message {
+// withoutImages returns the message with notes in the place of its images, and of those of its results.
+func (m Message) withoutImages() Message {
 	if !m.HasImages() {
 		return m
 	}
