@@ -7,6 +7,12 @@ import (
 
 const protocolVersion = "1.0"
 
+// The types of the events that add text to a message. They have only a MessageID and a Delta.
+const (
+	textContentEvent      = "TEXT_MESSAGE_CONTENT"
+	reasoningContentEvent = "REASONING_MESSAGE_CONTENT"
+)
+
 // wireEvent is any of the AG-UI events that are sent, but for a snapshot. Each type uses some of the fields.
 type wireEvent struct {
 	Type string `json:"type"`
@@ -86,9 +92,9 @@ func (m openMessage) start() []wireEvent {
 
 func (m openMessage) content(text string) wireEvent {
 	if m.isReasoning {
-		return wireEvent{Type: "REASONING_MESSAGE_CONTENT", MessageID: m.id, Delta: text}
+		return wireEvent{Type: reasoningContentEvent, MessageID: m.id, Delta: text}
 	}
-	return wireEvent{Type: "TEXT_MESSAGE_CONTENT", MessageID: m.id, Delta: text}
+	return wireEvent{Type: textContentEvent, MessageID: m.id, Delta: text}
 }
 
 func (m openMessage) end(status event.Status) []wireEvent {

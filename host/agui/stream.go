@@ -2,8 +2,6 @@ package agui
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -12,7 +10,8 @@ import (
 )
 
 // Events that come close together share one write to the network, which costs more than all else that is done for a token.
-// An event is flushed at once if the last flush was a gap ago. Otherwise it goes with the next such event, or after half a gap more.
+// An event is flushed at once if the last flush was a gap ago. Otherwise it is held: until an event comes
+// a gap or more after it, or else for one and a half gaps.
 const (
 	// minFlushGap holds an event back for less time than a browser takes to draw a frame.
 	minFlushGap = 10 * time.Millisecond
@@ -37,13 +36,12 @@ type eventStream struct {
 
 	open    *openStreams // of which this is one
 	out     *timedWriter
-	frame   bytes.Buffer
-	encoder *json.Encoder // writes to frame
+	encoder eventEncoder
 	err     error
 	closed  bool
 
 	timer        *time.Timer // flushes what has been written, or else sends a keep-alive
-	flushed      time.Time
+	gapBegan     time.Time   // at the first event that is held, or else at the last flush
 	hasUnflushed bool
 	flushIsTimed bool
 }
@@ -54,7 +52,6 @@ func newEventStream(w http.ResponseWriter, open *openStreams) *eventStream {
 	w.Header().Set("X-Accel-Buffering", "no") // nginx would otherwise hold events back
 	w.WriteHeader(http.StatusOK)
 	s := &eventStream{writing: make(chan struct{}, 1), open: open, out: newTimedWriter(w), hasUnflushed: true}
-	s.encoder = json.NewEncoder(&s.frame)
 	s.lock()
 	defer s.unlock()
 	s.timer = time.AfterFunc(keepAliveInterval, s.onTimer)
@@ -71,20 +68,9 @@ func (s *eventStream) send(id eventID, e *wireEvent) {
 	if s.err != nil {
 		return
 	}
-	if id != noID {
-		s.frame.WriteString("id: ")
-		s.frame.Write(id.append(s.frame.AvailableBuffer()))
-		s.frame.WriteByte('\n')
-	}
-	s.frame.WriteString("data: ")
-	s.err = s.encoder.Encode(e) // it escapes every line break, and ends the line
-	s.frame.WriteByte('\n')
-	if s.err == nil {
-		_, s.err = s.frame.WriteTo(s.out)
-	}
-	const keptBytes = 4 << 10
-	if s.frame.Cap() > keptBytes {
-		s.frame = bytes.Buffer{}
+	var frame []byte
+	if frame, s.err = s.encoder.frame(id, e); s.err == nil {
+		_, s.err = s.out.Write(frame)
 	}
 	s.hasUnflushed = true
 }
@@ -107,13 +93,13 @@ func (s *eventStream) sendLarge(write func(io.Writer)) {
 func (s *eventStream) flushSoon() bool {
 	s.lock()
 	defer s.unlock()
-	switch gap, passed := s.open.flushGap(), time.Since(s.flushed); {
+	switch gap, passed := s.open.flushGap(), time.Since(s.gapBegan); {
 	case !s.hasUnflushed:
 	case passed >= gap:
 		s.flush()
 	case !s.flushIsTimed:
-		s.flushIsTimed = true
-		s.timer.Reset(gap + gap/2 - passed)
+		s.flushIsTimed, s.gapBegan = true, time.Now()
+		s.timer.Reset(gap + gap/2)
 	}
 	return s.err == nil
 }
@@ -130,7 +116,7 @@ func (s *eventStream) flush() {
 		s.timer.Reset(keepAliveInterval)
 	}
 	if s.hasUnflushed && s.err == nil {
-		s.hasUnflushed, s.flushed = false, time.Now()
+		s.hasUnflushed, s.gapBegan = false, time.Now()
 		// Under middleware that cannot flush, the events still arrive, in larger pieces.
 		if err := s.out.flush(); !errors.Is(err, http.ErrNotSupported) {
 			s.err = err
@@ -144,12 +130,12 @@ func (s *eventStream) onTimer() {
 	if s.closed || s.err != nil {
 		return
 	}
-	if !s.hasUnflushed && time.Since(s.flushed) >= keepAliveInterval {
+	if !s.hasUnflushed && time.Since(s.gapBegan) >= keepAliveInterval {
 		_, s.err = s.out.Write([]byte(": keep-alive\n\n"))
 		s.hasUnflushed = true
 	}
 	s.flush()
-	s.timer.Reset(keepAliveInterval - time.Since(s.flushed))
+	s.timer.Reset(keepAliveInterval - time.Since(s.gapBegan))
 }
 
 // close must be called before the handler returns. The server then flushes the rest.

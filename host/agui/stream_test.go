@@ -25,13 +25,13 @@ func (f *flushLog) Flush() {
 }
 
 func TestOnlyABusyHostLetsSteadyTokensShareAWrite(t *testing.T) {
-	for otherStreams, want := range map[int64][]int64{0: {0, 25, 50, 75}, 5000: {0, 50, 110}} {
+	for otherStreams, want := range map[int64][]int64{0: {0, 25, 50, 75, 100}, 5000: {0, 75, 160}} {
 		synctest.Test(t, func(t *testing.T) {
 			var open openStreams
 			open.Add(otherStreams)
 			response := &flushLog{ResponseRecorder: httptest.NewRecorder(), began: time.Now()}
 			stream := newEventStream(response, &open)
-			for range 4 {
+			for range 5 {
 				stream.send(noID, &wireEvent{Type: "TEXT_MESSAGE_CONTENT", Delta: "word"})
 				stream.flushSoon()
 				time.Sleep(25 * time.Millisecond)

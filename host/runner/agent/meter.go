@@ -119,7 +119,7 @@ func (m *meter) resultLimit() int {
 
 // recordReply notes the size of the context after a call that succeeded.
 func (m *meter) recordReply(requestBytes int64, answer answer) {
-	bytes := requestBytes + messageOverheadBytes + int64(len(answer.text))
+	bytes := requestBytes + messageOverheadBytes + int64(answer.textBytes)
 	for _, call := range answer.Calls {
 		bytes += callBytes(call)
 	}

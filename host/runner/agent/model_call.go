@@ -35,7 +35,7 @@ type modelCall struct {
 // answer is a model's whole reply.
 type answer struct {
 	Response
-	text    string
+	streamOutput
 	omitted omissions // from the request that got this reply
 }
 
@@ -106,16 +106,16 @@ func (c *modelCall) attempt(ctx context.Context, request *Request, omitted event
 			return c.generate(ctx, sent, call.Stream, omitted, changed)
 		})(ctx, call)
 	}
-	var text string
-	text, c.streamed = stream.received()
+	output := stream.received()
+	c.streamed = output.wasShown
 	switch {
 	case err != nil:
 		return answer{}, c.redactFailure(err)
-	case isBlank(text) && !mayBeSilent(request, response):
+	case !output.hasWords && !mayBeSilent(request, response):
 		c.modelFailed = true
 		return answer{}, &ModelError{Class: Garbled, Message: "the model gave an empty reply"}
 	}
-	return answer{Response: response, text: text}, nil
+	return answer{Response: response, streamOutput: output}, nil
 }
 
 // mayBeSilent reports whether a reply needs no text. A model that has just read its tool's

@@ -8,21 +8,32 @@ import (
 	"github.com/refold/refold/host"
 )
 
-// stepStream is the [Stream] that passes one attempt's reply on to its step.
-// It passes on nothing of a summary, which may be one of several.
+// stepStream is the [Stream] that passes one attempt's reply on to its step. It
+// keeps a summary and passes on nothing of that, since it may be one of several.
 type stepStream struct {
 	step *host.Step
 
-	mu       sync.Mutex
-	text     strings.Builder
-	streamed bool
+	mu      sync.Mutex
+	output  streamOutput
+	summary strings.Builder
+}
+
+// streamOutput describes what a model has streamed. The text of a reply is held by the session alone.
+type streamOutput struct {
+	summary   string
+	textBytes int
+	hasWords  bool // the text is not blank
+	wasShown  bool // the session has been given some text or reasoning
 }
 
 func (s *stepStream) Text(text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.text.Len() <= fold.MaxTextBytes { // the session refuses a longer message
-		s.text.WriteString(text)
+	s.output.textBytes += len(text)
+	s.output.hasWords = s.output.hasWords || !isBlank(text)
+	if s.step.Summarize && s.summary.Len() <= fold.MaxTextBytes { // the session refuses a longer one
+		s.summary.WriteString(text)
+		s.output.summary = s.summary.String()
 	}
 	s.forward(s.step.Say, text)
 }
@@ -39,14 +50,13 @@ func (*stepStream) KeepAlive()    {}
 
 func (s *stepStream) forward(send func(string), text string) {
 	if text != "" && !s.step.Summarize {
-		s.streamed = true
+		s.output.wasShown = true
 		send(text)
 	}
 }
 
-// received returns the text so far, and whether the session has been given any text or reasoning.
-func (s *stepStream) received() (text string, streamed bool) {
+func (s *stepStream) received() streamOutput {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.text.String(), s.streamed
+	return s.output
 }

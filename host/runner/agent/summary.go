@@ -111,7 +111,7 @@ func (s *summarizer) run(ctx context.Context, transcript string) (string, error)
 		piece := firstPiece(unread, s.room-len(earlier))
 		answer, err := s.complete(ctx, draft{Request: s.request(earlier, piece)})
 		if err == nil {
-			summary, unread = strings.TrimSpace(answer.text), unread[len(piece):]
+			summary, unread = strings.TrimSpace(answer.summary), unread[len(piece):]
 			continue
 		}
 

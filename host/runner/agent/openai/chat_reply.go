@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/runner/agent"
 	"github.com/refold/refold/host/runner/agent/internal/endpoint"
@@ -22,7 +25,7 @@ type chunk struct {
 }
 
 type chatDelta struct {
-	Content          contentParts      `json:"content"`
+	Content          chatContent       `json:"content"`
 	Refusal          string            `json:"refusal"`
 	Reasoning        string            `json:"reasoning"`
 	ReasoningContent *string           `json:"reasoning_content"`
@@ -31,21 +34,25 @@ type chatDelta struct {
 	ToolCalls        []callFragment    `json:"tool_calls"`
 }
 
-// contentParts is content, which Mistral sends as a list of parts and others as a string.
-type contentParts []contentPart
+// chatContent is content, which Mistral sends as a list of parts and others as a string.
+type chatContent struct{ text, thinking string }
 
-type contentPart struct {
-	Text     string       `json:"text"`
-	Thinking contentParts `json:"thinking"`
-}
-
-func (p *contentParts) UnmarshalJSON(data []byte) error {
-	var text string
-	if endpoint.Decode(data, &text) == nil {
-		*p = contentParts{{Text: text}}
-		return nil
+func (c *chatContent) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() == '"' {
+		return jsonv2.UnmarshalDecode(decoder, &c.text)
 	}
-	return endpoint.Decode(data, (*[]contentPart)(p))
+	var parts []struct {
+		Text     string      `json:"text"`
+		Thinking chatContent `json:"thinking"`
+	}
+	err := jsonv2.UnmarshalDecode(decoder, &parts)
+	var text, thinking strings.Builder
+	for _, part := range parts {
+		text.WriteString(part.Text)
+		thinking.WriteString(part.Thinking.text)
+	}
+	c.text, c.thinking = text.String(), thinking.String()
+	return err
 }
 
 type chatUsage struct {
@@ -78,6 +85,7 @@ func (u *chatUsage) tokens() *event.Usage {
 // chatReply is what one attempt has received. Its text goes straight to the stream.
 type chatReply struct {
 	stream       agent.Stream
+	chunk        chunk // the last, whose memory the next one takes
 	calls        draftCalls
 	usage        *event.Usage
 	finishReason string
@@ -94,8 +102,9 @@ func (r *chatReply) Add(data []byte) (endpoint.Phase, error) {
 	if string(data) == endpoint.Done {
 		return r.phaseAtDone(), nil
 	}
-	var c chunk
-	if err := endpoint.Decode(data, &c); err != nil {
+	r.chunk = chunk{Choices: r.chunk.Choices[:0]}
+	c := &r.chunk
+	if err := endpoint.Decode(data, c); err != nil {
 		return endpoint.Partial, err
 	}
 	for _, choice := range c.Choices {
@@ -147,14 +156,10 @@ func (r *chatReply) addDelta(delta chatDelta) error {
 	}
 	r.stream.Reasoning(cmp.Or(reasoning, inDetails.String()))
 
-	for _, part := range delta.Content {
-		for _, thought := range part.Thinking {
-			r.thinking.WriteString(thought.Text)
-			r.stream.Reasoning(thought.Text)
-		}
-		r.hasText = r.hasText || part.Text != ""
-		r.stream.Text(part.Text)
-	}
+	r.thinking.WriteString(delta.Content.thinking)
+	r.stream.Reasoning(delta.Content.thinking)
+	r.hasText = r.hasText || delta.Content.text != ""
+	r.stream.Text(delta.Content.text)
 	r.stream.Text(delta.Refusal)
 
 	if delta.ExtraContent != nil {

@@ -35,6 +35,7 @@ const (
 
 // sharedTransport is [http.DefaultTransport] with room for a connection for each turn that a busy
 // host runs at once. The default keeps two, and so opens a new one for nearly every call.
+// Each connection holds its buffers throughout a reply. They need room only for headers and for one event.
 var sharedTransport = &http.Transport{
 	Proxy:               http.ProxyFromEnvironment,
 	DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
@@ -42,6 +43,8 @@ var sharedTransport = &http.Transport{
 	MaxIdleConnsPerHost: 4096,
 	IdleConnTimeout:     90 * time.Second,
 	TLSHandshakeTimeout: 10 * time.Second,
+	ReadBufferSize:      readBytes,
+	WriteBufferSize:     1 << 10,
 }
 
 // Config has the fields of each API's own Config, which documents them.

@@ -7,11 +7,15 @@ import (
 	"io"
 	"iter"
 
-	fastjson "github.com/go-json-experiment/json/v1"
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Decode is Unmarshal of encoding/json as Go 1.27 has it, which takes half the time. Decoding events is most of what a token costs.
-func Decode(event []byte, into any) error { return fastjson.Unmarshal(event, into) }
+// lenient takes what encoding/json does.
+var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// Decode is Unmarshal of encoding/json/v2, which reads an event once where encoding/json reads it twice. Names must match in case.
+func Decode(event []byte, into any) error { return jsonv2.Unmarshal(event, into, lenient) }
 
 // events yields the data of each server-sent event that has any, valid until the next. It accepts two
 // faults of servers: no blank line after the last event, and none between one event and the next.
@@ -44,7 +48,7 @@ var byteOrderMark = []byte("\uFEFF")
 
 // yieldValues yields the data of one event, or each line of what turns out to be several. It returns false if yield does.
 func yieldValues(data []byte, yield func([]byte, error) bool) bool {
-	if bytes.IndexByte(data, '\n') >= 0 && fastjson.Valid(data) {
+	if bytes.IndexByte(data, '\n') >= 0 && jsontext.Value(data).IsValid(lenient) {
 		return yield(data, nil)
 	}
 	for line := range bytes.Lines(data) {
