@@ -2,7 +2,6 @@ package anthropic
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 
 	"github.com/refold/refold/eventlog/event"
@@ -196,6 +195,6 @@ func (r *reply) Response() (agent.Response, error) {
 		return response, nil
 	}
 	var err error
-	response.State, err = json.Marshal(content)
+	response.State, err = endpoint.StateOfParts(content)
 	return response, err
 }

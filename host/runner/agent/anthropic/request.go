@@ -87,29 +87,30 @@ func userBlocks(message event.Message) []block {
 // replyBlocks returns the content of an assistant's message, and the result of each of its calls.
 // The blocks stay as the model wrote them, since a signature covers them.
 func replyBlocks(message event.Message, ids endpoint.CallIDs) (content endpoint.List, results []block) {
-	recorded := endpoint.RecordedParts(message, "tool_use", func(b endpoint.Members) string { return b.Text("text") })
+	recorded := endpoint.RecordedParts(message, "tool_use", func(b endpoint.Part) string { return b.Text("text") })
 	if recorded == nil {
 		if !isBlank(message.Text) {
 			content = append(content, block{Type: "text", Text: message.Text})
 		}
 		for range message.Results {
-			recorded = append(recorded, endpoint.MembersOf(`{"type":"tool_use"}`))
+			recorded = append(recorded, endpoint.Part{Type: "tool_use", Verbatim: `{"type":"tool_use"}`})
 		}
 	}
 	for _, b := range recorded {
-		switch kind := b.Text("type"); {
-		case kind == "text" && isBlank(b.Text("text")):
-			continue
-		case kind == "tool_use":
+		switch {
+		case b.Type == "text" && isBlank(b.Text("text")):
+		case b.Type == "tool_use":
 			// The call comes from the log, which has the arguments that it really ran with.
 			result := message.Results[len(results)]
 			id := ids.Claim(result.Call.ID, validCallID)
-			b.Set("id", id)
-			b.Set("name", result.Call.Tool)
-			b.Set("input", endpoint.Verbatim(result.Call.Args))
-			results = append(results, resultBlock(id, result))
+			call := endpoint.MembersOf(b.Verbatim)
+			call.Set("id", id)
+			call.Set("name", result.Call.Tool)
+			call.Set("input", endpoint.Verbatim(result.Call.Args))
+			content, results = append(content, call), append(results, resultBlock(id, result))
+		default:
+			content = append(content, b.Verbatim)
 		}
-		content = append(content, b)
 	}
 	if len(content) == 0 {
 		content = append(content, block{Type: "text", Text: blankText})

@@ -156,7 +156,7 @@ func (r *responsesReply) Response() (agent.Response, error) {
 		return response, nil
 	}
 	var err error
-	response.State, err = json.Marshal(items)
+	response.State, err = endpoint.StateOfParts(items)
 	return response, err
 }
 
@@ -175,7 +175,7 @@ func messageText(item endpoint.Object) string {
 
 func contentText(content endpoint.Verbatim) string {
 	var text strings.Builder
-	for _, part := range endpoint.ObjectsIn(content) {
+	for _, part := range endpoint.PartsIn(content) {
 		text.WriteString(part.Text("text") + part.Text("refusal"))
 	}
 	return text.String()

@@ -109,17 +109,18 @@ func replyItems(message event.Message, ids endpoint.CallIDs) []any {
 			items = append(items, inputMessage{Type: "message", Role: "assistant", Content: []inputPart{{Type: "output_text", Text: message.Text}}})
 		}
 		for range message.Results {
-			recorded = append(recorded, endpoint.MembersOf(`{"type":"function_call"}`))
+			recorded = append(recorded, endpoint.Part{Type: "function_call", Verbatim: `{"type":"function_call"}`})
 		}
 	}
-	for _, item := range recorded {
-		if item.Text("type") != "function_call" {
-			items = append(items, item)
+	for _, part := range recorded {
+		if part.Type != "function_call" {
+			items = append(items, part.Verbatim)
 			continue
 		}
 		// The call comes from the log, which has the arguments that it really ran with.
 		result := message.Results[len(outputs)]
 		id := ids.Claim(result.Call.ID, responsesCallID)
+		item := endpoint.MembersOf(part.Verbatim)
 		item.Set("call_id", id)
 		item.Set("name", result.Call.Tool)
 		item.Set("arguments", string(result.Call.Args))
@@ -134,8 +135,8 @@ func replyItems(message event.Message, ids endpoint.CallIDs) []any {
 }
 
 // storedText is [messageText] for an item of a reply's state.
-func storedText(item endpoint.Members) string {
-	if item.Text("type") != "message" {
+func storedText(item endpoint.Part) string {
+	if item.Type != "message" {
 		return ""
 	}
 	return contentText(item.Get("content"))

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	reasoningItem = `{"encrypted_content":"c2VhbGVk","id":"rs_1","summary":[{"type":"summary_text","text":"I should look"}],"type":"reasoning"}`
+	reasoningItem = `{"type":"reasoning","encrypted_content":"c2VhbGVk","id":"rs_1","summary":[{"type":"summary_text","text":"I should look"}]}`
 	callItem      = `{"arguments":"{\"at\":\"it\"}","call_id":"call_1","id":"fc_1","name":"look","status":"completed","type":"function_call"}`
-	messageItem   = `{"content":[{"type":"output_text","text":"done"}],"id":"msg_1","phase":"final_answer","role":"assistant","type":"message"}`
+	messageItem   = `{"type":"message","content":[{"type":"output_text","text":"done"}],"id":"msg_1","phase":"final_answer","role":"assistant"}`
 
 	itemAdded = `{"type":"response.output_item.added","item":{"id":"not what it will be"}}`
 	completed = `{"type":"response.completed","response":{"error":null,"output":[],"usage":{"input_tokens":11,"output_tokens":7,` +
@@ -135,7 +135,7 @@ func TestEveryOutputItemGoesBack(t *testing.T) {
 	mock.Record(request, done)
 	mock.Succeeds(t, model, request)
 	const output = `{"type":"function_call_output","call_id":"call_1","output":"seen"}`
-	const sentCall = `{"id":"fc_1","status":"completed","type":"function_call","call_id":"call_1","name":"look","arguments":"{\"at\":\"it\"}"}`
+	const sentCall = `{"type":"function_call","id":"fc_1","status":"completed","call_id":"call_1","name":"look","arguments":"{\"at\":\"it\"}"}`
 	mock.Contains(t, server.Last().Body, strings.Join([]string{reasoningItem, sentCall, output, messageItem}, ","))
 
 	// A person has edited the call, and the model is shown what ran.

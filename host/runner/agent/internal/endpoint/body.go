@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidwall/gjson"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Body is the JSON object that a model call sends. Its conversation is kept apart
@@ -66,6 +66,9 @@ func (e *encodedBody) addValue(value any) error {
 	case Verbatim:
 		e.addText(string(value))
 		return nil
+	case string:
+		e.addString(value)
+		return nil
 	case List:
 		return e.addList(value)
 	case Members:
@@ -94,8 +97,8 @@ func (e *encodedBody) addMembers(members Members) error {
 		if i > 0 {
 			e.addText(",")
 		}
-		name := e.pieceWithRoom(len(member.Name) + len(`"":`))
-		*name = append(gjson.AppendJSONString(*name, member.Name), ':')
+		e.addString(member.Name)
+		e.addText(":")
 		if err := e.addValue(member.Value); err != nil {
 			return err
 		}
@@ -107,6 +110,11 @@ func (e *encodedBody) addMembers(members Members) error {
 func (e *encodedBody) addText(text string) {
 	piece := e.pieceWithRoom(len(text))
 	*piece = append(*piece, text...)
+}
+
+func (e *encodedBody) addString(text string) {
+	piece := e.pieceWithRoom(len(text) + len(`""`))
+	*piece, _ = jsontext.AppendQuote(*piece, text) // It replaces what is not UTF-8, as the encoder does.
 }
 
 // Write takes one value from the encoder, less the line break that follows it.
