@@ -29,7 +29,7 @@ func (c *modelCall) reply(ctx context.Context, history []event.Message, tools *s
 	}
 	answer, err := c.complete(ctx, whole)
 	if err != nil {
-		return c.replyToFailure(size, err)
+		return c.replyToFailure(history, size, err)
 	}
 
 	reply := tools.reply(answer.Calls)

@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/refold/refold/eventlog/event"
@@ -14,7 +15,7 @@ import (
 const minSuspectHistoryBytes = 2048
 
 // replyToFailure decides how a step ends when its model call has failed with err.
-func (c *modelCall) replyToFailure(size requestSize, err error) (host.Reply, error) {
+func (c *modelCall) replyToFailure(history []event.Message, size requestSize, err error) (host.Reply, error) {
 	failure, isModelError := errors.AsType[*ModelError](err)
 	if !isModelError {
 		return host.Reply{}, err
@@ -26,8 +27,10 @@ func (c *modelCall) replyToFailure(size requestSize, err error) (host.Reply, err
 	// Each server has its own words for an overflow, so any unexplained refusal of a request that has grown may be one.
 	mayHaveOverflowed := failure.Class == Refused && isFirstTry && meter.hasGrownTo(size.total) &&
 		size.history >= minSuspectHistoryBytes && summaryCouldHelp(step, size)
+	// A refusal that outlasts what a failed turn has put in doubt may be about text that was once accepted. A summary can find that.
+	mayBlameOldText := failure.Class == Refused && isFirstTry && hasOlderThanDoubted(history)
 	switch {
-	case mayHaveOverflowed:
+	case mayHaveOverflowed, mayBlameOldText:
 		c.announce("the request was refused, so it is tried once with the conversation summarised", failure)
 		return host.Reply{Compact: true}, nil
 	case failure.Class == Filtered:
@@ -42,6 +45,11 @@ func (c *modelCall) replyToFailure(size requestSize, err error) (host.Reply, err
 		c.announce("the context window is full, so the conversation will be summarised", failure)
 	}
 	return reply, err
+}
+
+// hasOlderThanDoubted reports whether some messages are in doubt, and others come before them.
+func hasOlderThanDoubted(history []event.Message) bool {
+	return slices.IndexFunc(history, func(m event.Message) bool { return m.Doubted }) > 0
 }
 
 const withheldNotice = ". The messages and results that the model had yet to answer are left out from now on."

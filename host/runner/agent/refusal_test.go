@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/refold/refold/eventlog/event"
@@ -90,6 +91,58 @@ func TestAFilterThatTurnsAgainstOldTextEndsTwoTurns(t *testing.T) {
 	w.end(w.begin("one"))
 	w.end(w.begin("two"))
 	w.completes("three")
+}
+
+// echoingSummaries returns a model whose summaries list the fruit that they were shown, and which refuses what refuses says.
+func echoingSummaries(refuses func(request string) bool) agenttest.Model {
+	return func(c agenttest.Conversation) agenttest.Reply {
+		request := asJSON(c.Messages)
+		if refuses(request) {
+			return agenttest.Fail(agent.Refused, "no")
+		}
+		if !c.Summary {
+			return agenttest.Say("fine")
+		}
+		shown := slices.DeleteFunc([]string{"plum", "pear"}, func(fruit string) bool { return !strings.Contains(request, fruit) })
+		return agenttest.Say("Fruit: " + strings.Join(shown, ", "))
+	}
+}
+
+func TestOldTextThatIsRefusedWithNoKnownCauseIsFoundAndLeftOut(t *testing.T) {
+	for _, fillerWords := range []int{1, 2000} {
+		var isStrict atomic.Bool
+		w := open(t, agent.Agent{Model: echoingSummaries(func(request string) bool { return isStrict.Load() && strings.Contains(request, "FLAGGED") })})
+		filler := strings.Repeat("word ", fillerWords)
+		for _, prompt := range []string{"plum", filler, "FLAGGED", filler, "pear"} {
+			w.completes(prompt)
+		}
+		isStrict.Store(true)
+		isShort := fillerWords == 1
+		if isShort {
+			w.fails("one") // A short conversation is not summarised on the first suspicion.
+		}
+		w.completes("two")
+		contains(t, asJSON(w.items(event.Compaction)), "A part of the conversation was left out")
+		if !isShort {
+			contains(t, asJSON(w.lastRequest()), "plum", "pear")
+		}
+		sent := len(w.requests())
+		w.completes("three")
+		equal(t, len(w.requests()), sent+1)
+	}
+}
+
+func TestAServerThatRefusesEverythingCostsNoHistory(t *testing.T) {
+	var isBroken atomic.Bool
+	w := open(t, agent.Agent{Model: echoingSummaries(func(string) bool { return isBroken.Load() })})
+	w.completes("plum " + strings.Repeat("word ", 2000))
+	isBroken.Store(true)
+	for _, prompt := range []string{"one", "two", "three"} {
+		w.fails(prompt)
+	}
+	isBroken.Store(false)
+	w.completes("four")
+	contains(t, asJSON(w.lastRequest()), "plum word word", "one", "two", "three")
 }
 
 func TestASummaryDoesWithoutWhatIsRefused(t *testing.T) {

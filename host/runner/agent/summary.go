@@ -32,13 +32,17 @@ const (
 	// maxGuesses is how often a piece is halved after a failure that its length may not have caused.
 	// It bounds the cost of a model that never stops writing, and of a server that refuses everything.
 	maxGuesses = 2
+	// siftedParts bounds the cost of a search for refused text: it ends at a part this many times smaller than the conversation.
+	siftedParts = 32
+
+	refusedPartNote   = "[A part of the conversation was left out, because the model's endpoint refused it.]"
+	refusedPartNotice = "the summary was refused, so the parts of the conversation that cause that are left out"
 )
 
 // summarize answers a compaction. It reads the conversation in pieces that fit
 // the window, and each request carries the summary of the pieces before.
 func (c *modelCall) summarize(ctx context.Context, history []event.Message) (host.Reply, error) {
-	s := &summarizer{modelCall: c, room: math.MaxInt}
-	s.fitRoomToWindow()
+	s := newSummarizer(c)
 	summary, err := s.run(ctx, transcriptText(history, c.meter.resultLimit()))
 	if failure, ok := errors.AsType[*ModelError](err); ok && (failure.Class == Refused || failure.Class == Filtered) {
 		// A context that is too large to be sent could otherwise never be rid of what is refused.
@@ -46,6 +50,9 @@ func (c *modelCall) summarize(ctx context.Context, history []event.Message) (hos
 			c.announce(doubtedNotice, failure)
 			summary, err = s.run(ctx, transcriptText(trusted, c.meter.resultLimit()))
 		}
+	}
+	if failure, ok := errors.AsType[*ModelError](err); ok && failure.Class == Refused {
+		summary, err = newSummarizer(c).sift(ctx, transcriptText(history, c.meter.resultLimit()), failure)
 	}
 	if err == nil {
 		c.meter.recordEstimate(int64(len(basePrompt) + len(summary)))
@@ -64,6 +71,12 @@ func withoutDoubted(history []event.Message) (trusted []event.Message, differs b
 type summarizer struct {
 	*modelCall
 	room int // the bytes that one request has for a piece and the summary before it
+}
+
+func newSummarizer(c *modelCall) *summarizer {
+	s := &summarizer{modelCall: c, room: math.MaxInt}
+	s.fitRoomToWindow()
+	return s
 }
 
 // summaryProgress keeps a summary that a failure has interrupted. Without it, one
@@ -130,6 +143,35 @@ func (s *summarizer) run(ctx context.Context, transcript string) (string, error)
 		s.fitRoomToWindow()
 	}
 	return projections.Elide(summary, s.summaryLimit()), nil
+}
+
+// sift is the last resort for a transcript whose summary met a refusal with no known cause. It narrows each refusal
+// down to a small part, and leaves that out. If the server refuses even a summary of nothing, no text is at fault.
+func (s *summarizer) sift(ctx context.Context, transcript string, refusal *ModelError) (string, error) {
+	if _, err := s.complete(ctx, draft{Request: s.request("", refusedPartNote)}); err != nil {
+		return "", err
+	}
+	s.announce(refusedPartNotice, refusal)
+	smallest := max(len(transcript)/siftedParts, minPieceBytes)
+	summary, unread := s.runner.summary.resume(transcript)
+	var note string // tells the user and the model, once a part has been left out
+	for limit := len(transcript); unread != ""; {
+		earlier := projections.Elide(summary, s.summaryLimit())
+		piece := firstPiece(unread, min(limit, s.room-len(earlier)))
+		answer, err := s.complete(ctx, draft{Request: s.request(earlier, piece)})
+		switch failure, isModelError := errors.AsType[*ModelError](err); {
+		case err == nil:
+			summary, unread, limit = strings.TrimSpace(answer.summary), unread[len(piece):], 2*len(piece)
+		case !isModelError || failure.Class != Refused && failure.Class != Overflow:
+			s.runner.summary.keep(summary+note, transcript[:len(transcript)-len(unread)])
+			return "", err
+		case len(piece) > smallest:
+			limit = len(piece) / 2
+		default:
+			note, unread = "\n\n"+refusedPartNote, unread[len(piece):]
+		}
+	}
+	return strings.TrimSpace(projections.Elide(summary, s.summaryLimit()) + note), nil
 }
 
 // request asks for one summary of a piece and of the summary before it. It is one
