@@ -57,6 +57,7 @@ type recordedStep struct {
 	stored.ModelRequest
 	header   fold.Header
 	settings event.Settings
+	page     event.Page
 	calls    []event.Call // as the model wrote them, with what the agent made of them
 }
 
@@ -81,6 +82,9 @@ func stepsOf(ctx context.Context, view *host.View) iter.Seq2[recordedStep, error
 			case *event.ModelCalled:
 				if e.Began != step.Began || e.Step != step.Step || e.Turn != step.Turn {
 					step = recordedStep{ModelRequest: stored.ModelRequest{ModelCalled: *e}, header: state.Header, settings: state.Settings}
+				}
+				if state.Turn != nil {
+					step.page = state.Turn.Page
 				}
 			case *event.ItemStarted:
 				if e.Call != nil {
@@ -145,7 +149,7 @@ func (s recordedStep) retake(ctx context.Context, a agent.Agent, live *host.Step
 	defer func() { _ = runner.(io.Closer).Close() }() // how its sources end is no part of the step
 
 	live.Turn, live.Number, live.Model = s.Turn, s.Step, s.Rendering.Model
-	live.Settings, live.Pins, live.Workspace = s.settings, s.header.Pins, s.header.Workspace
+	live.Settings, live.Pins, live.Workspace, live.PageTools = s.settings, s.header.Pins, s.header.Workspace, s.page.Tools
 	reply, err := runner.Step(ctx, live)
 	switch {
 	case err != nil:

@@ -39,6 +39,15 @@ func (c *fatalCatcher) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
+func TestAReplayOffersTheToolsOfThePage(t *testing.T) {
+	recorded := agent.Agent{Model: agenttest.Script(agenttest.Say("Done."))}
+	h := agenttest.NewHost(t, host.Config{NewRunner: recorded.New})
+	session := h.NewSession(nil)
+	page := event.Page{Tools: []event.PageTool{{Name: "scroll", Schema: `{"type":"object"}`}}}
+	h.Result(session, h.Do(session, host.StartTurn{Input: host.Input{Text: "Hello."}, Page: page}).Subject)
+	agenttest.Replay(t, bytes.NewReader(exportOf(t, h, session)), agent.Agent{})
+}
+
 func TestReplay(t *testing.T) {
 	var runs int
 	newAgent := func() agent.Agent {
