@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/refold/refold/projections"
 )
 
 const (
-	separator        = "__"
-	maxToolNameBytes = 64
-	maxPrefixBytes   = 48 // leaves a tool room for a few letters and a digest
-	digestBytes      = 4
+	separator      = "__"
+	maxPrefixBytes = 48 // leaves a tool room for a few letters and a digest
+	digestBytes    = 4
 )
 
 var (
@@ -23,7 +24,7 @@ var (
 // depends on nothing else, so a recorded call keeps its meaning as servers come and go.
 func toolName(server, tool string) string {
 	prefix := toolPrefix(server) + separator
-	room := maxToolNameBytes - len(prefix)
+	room := projections.MaxToolNameBytes - len(prefix)
 	return prefix + withDigest(tool, slug(tool, room), room)
 }
 

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/refold/refold/host/runner/agent/secret"
 )
@@ -110,8 +111,6 @@ func (s Servers) add(name string, server Server) error {
 	return nil
 }
 
-var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-
 func (s Server) check() error {
 	if (s.Command == "") == (s.URL == "") {
 		return errors.New(`it needs either a "command" (stdio) or a "url" (HTTP)`)
@@ -136,7 +135,7 @@ func (s Server) check() error {
 		}
 	}
 	for name, value := range s.Headers {
-		if !headerName.MatchString(name) || strings.ContainsFunc(value, unicode.IsControl) {
+		if !httpguts.ValidHeaderFieldName(name) || strings.ContainsFunc(value, unicode.IsControl) {
 			return errors.New(`"headers" must map header names to values of one line`)
 		}
 	}
