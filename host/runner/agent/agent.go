@@ -79,7 +79,7 @@ func (a Agent) New(ctx context.Context, session host.Binding) (host.Runner, erro
 		return nil, err
 	}
 	own.StallTimeout = cmp.Or(own.StallTimeout, defaultStallTimeout)
-	own.Logger = cmp.Or(own.Logger, session.Logger, slog.Default()).With("session", session.Session)
+	own.Logger = cmp.Or(own.Logger, session.Logger, slog.Default())
 
 	r := &runner{agent: own, session: session, secrets: a.allSecrets()}
 	r.toolsets = toolsets{sources: own.Sources, session: session}
@@ -134,7 +134,7 @@ func (a Agent) allSecrets() secret.Set {
 
 // tool returns the agent's own tool that has or had that name. It does not look in Sources.
 func (a Agent) tool(name string) (Tool, bool) {
-	i := slices.IndexFunc(a.Tools, func(t Tool) bool { return slices.Contains(t.names(), name) })
+	i := slices.IndexFunc(a.Tools, func(t Tool) bool { return t.isNamed(name) })
 	if i < 0 {
 		return Tool{}, false
 	}

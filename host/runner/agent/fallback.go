@@ -40,7 +40,7 @@ func modelsOf(model Model) []Model {
 func restingLast(calls []*modelCall) []*modelCall {
 	var ready, resting []*modelCall
 	for _, call := range calls {
-		if call.hasStandIn && call.step.RateLimit(call.key()).IsResting() {
+		if call.step.RateLimit(call.key).IsResting() {
 			resting = append(resting, call)
 		} else {
 			ready = append(ready, call)

@@ -20,7 +20,8 @@ type modelCall struct {
 	model      Model
 	info       ModelInfo
 	name       string
-	hasStandIn bool // the agent has another model to turn to
+	key        string // tells this model from every other that a host may call
+	hasStandIn bool   // the agent has another model to turn to
 	meter      *meter
 
 	attempts int
@@ -39,13 +40,10 @@ type answer struct {
 	omitted omissions // from the request that got this reply
 }
 
-// key tells this model from every other that a host may call.
-func (c *modelCall) key() string { return c.info.API + " " + c.info.Account + " " + c.name }
-
 // complete makes attempts until one gives a whole reply, doing without the parts of a request that
 // the endpoint refuses. Its error is ctx's, a [*ModelError] or a [fold.Postponed], and holds no secret.
 func (c *modelCall) complete(ctx context.Context, whole draft) (answer, error) {
-	omitted := omissions{lacking: c.runner.lacks.load(c.key())}
+	omitted := omissions{lacking: c.runner.lacks.load(c.key)}
 	var firstRefusal *ModelError
 	for {
 		if whole.needsFinish && omitted.leavesOut(finishTool) {
@@ -71,7 +69,7 @@ func (c *modelCall) complete(ctx context.Context, whole draft) (answer, error) {
 			firstRefusal = cmp.Or(firstRefusal, failure)
 		}
 		omitted = next
-		c.runner.lacks.store(c.key(), omitted.lacking)
+		c.runner.lacks.store(c.key, omitted.lacking)
 		c.announce(notice, failure)
 	}
 }
@@ -129,7 +127,7 @@ func mayBeSilent(request *Request, response Response) bool {
 func (c *modelCall) generate(ctx context.Context, request *Request, stream Stream, omitted event.ContextRefused, changed bool) (_ Response, err error) {
 	defer func() { c.modelFailed = err != nil }()
 	c.calledName = request.Model
-	limit := c.step.RateLimit(c.key())
+	limit := c.step.RateLimit(c.key)
 	if delay := limit.Delay(); delay > 0 && c.hasStandIn {
 		return Response{}, &ModelError{Class: Transient, Message: "the model endpoint has asked for a delay", RetryAfter: delay}
 	}
@@ -178,7 +176,7 @@ func (c *modelCall) redactFailure(err error) error {
 // announce tells the user and the log what is done about a failure, and ends what the last attempt streamed as failed.
 func (c *modelCall) announce(remedy string, failure *ModelError) {
 	// The cause goes only to the session, since a refusal may quote the user.
-	c.runner.agent.Logger.Warn(remedy, "model", c.name, "status", failure.Status)
+	c.runner.warn(remedy, "model", c.name, "status", failure.Status)
 	c.step.Retry(event.RetryScheduled{
 		Attempt: c.attempts, MaxAttempts: c.attempts + fold.QuickRetries, Reason: remedy + ": " + failure.Message, HTTPStatus: failure.Status,
 	})

@@ -33,15 +33,18 @@ func (r *runner) listTools(ctx context.Context, step *host.Step, rlm fold.RlmSes
 		return nil, &event.TurnError{Kind: event.ConfigError, Message: err.Error()}
 	}
 	offered := &stepTools{tools: slices.Clip(r.agent.Tools), canAsk: !r.agent.NoQuestions, finish: output, format: rlm.FinalAnswerFormat, secrets: r.secrets}
+	toolsets, err := r.toolsets.forWorkspace(ctx, step.Workspace)
+	if err != nil {
+		return nil, r.listingError(err)
+	}
+	if len(toolsets) == 0 && len(step.PageTools) == 0 {
+		return offered, nil
+	}
 	taken := builtInToolNames()
 	for _, tool := range r.agent.Tools {
 		for _, name := range tool.names() {
 			taken[name] = true
 		}
-	}
-	toolsets, err := r.toolsets.forWorkspace(ctx, step.Workspace)
-	if err != nil {
-		return nil, r.listingError(err)
 	}
 	for _, toolset := range toolsets {
 		offer, err := toolset.List(ctx, step)
@@ -51,7 +54,7 @@ func (r *runner) listTools(ctx context.Context, step *host.Step, rlm fold.RlmSes
 		offered.instructions = append(offered.instructions, r.secrets.Redact(offer.Instructions))
 		for _, tool := range offer.Tools {
 			if taken[tool.Name] {
-				r.agent.Logger.Warn("a tool is left out, because another has its name", "tool", tool.Name)
+				r.warn("a tool is left out, because another has its name", "tool", tool.Name)
 				continue
 			}
 			taken[tool.Name] = true
@@ -129,9 +132,9 @@ func (s *stepTools) reply(calls []event.Call) host.Reply {
 	return reply
 }
 
-// declare checks a call of one of the tools, and adds what its tool declares.
+// declare checks a call of one of the tools, whose arguments are an object, and adds what its tool declares.
 func (s *stepTools) declare(call event.Call) (event.Call, error) {
-	i := slices.IndexFunc(s.tools, func(t Tool) bool { return slices.Contains(t.names(), call.Tool) })
+	i := slices.IndexFunc(s.tools, func(t Tool) bool { return t.isNamed(call.Tool) })
 	if i < 0 {
 		return call, unknownToolError(call.Tool)
 	}
@@ -139,7 +142,7 @@ func (s *stepTools) declare(call event.Call) (event.Call, error) {
 	if tool.Name != call.Tool { // The model has seen the old name in its history.
 		return call, fmt.Errorf("this tool is now called %s: call that", tool.Name)
 	}
-	if err := tool.checkArguments(call.Args); err != nil {
+	if err := tool.validate(call.Args); err != nil {
 		return call, fmt.Errorf("the call did not run: %w", err)
 	}
 	return tool.declare(call), nil

@@ -31,7 +31,9 @@ func (r *runner) Step(ctx context.Context, step *host.Step) (host.Reply, error) 
 	if calls[0].name == "" {
 		return host.Reply{}, &event.TurnError{Kind: event.ConfigError, Message: "this session has no model: pass --model (REFOLD_MODEL), or select one"}
 	}
-	calls = restingLast(calls)
+	if len(calls) > 1 {
+		calls = restingLast(calls)
+	}
 	take, err := r.prepare(ctx, step)
 	if err != nil {
 		return host.Reply{}, err
@@ -72,7 +74,10 @@ func (r *runner) modelCalls(step *host.Step) []*modelCall {
 		if i > 0 || len(r.session.Roles) > 0 {
 			name = cmp.Or(info.Name, step.Model)
 		}
-		calls[i] = &modelCall{runner: r, step: step, model: model, info: info, name: name, calledName: name, hasStandIn: len(models) > 1}
+		calls[i] = &modelCall{
+			runner: r, step: step, model: model, info: info, name: name, calledName: name, hasStandIn: len(models) > 1,
+			key: info.API + " " + info.Account + " " + name,
+		}
 	}
 	return calls
 }
@@ -115,6 +120,11 @@ func stepError(failure *ModelError) error {
 		ended.Stop = event.ContentRefused
 	}
 	return ended
+}
+
+// warn logs a problem that the agent works around.
+func (r *runner) warn(message string, attributes ...any) {
+	r.agent.Logger.With("session", r.session.Session).Warn(message, attributes...)
 }
 
 // Close ends the session's toolsets.

@@ -64,6 +64,11 @@ type Tool struct {
 // names returns the tool's name, and those that it had before.
 func (t Tool) names() []string { return append([]string{t.Name}, t.formerNames...) }
 
+// isNamed reports whether the tool has that name, or had it before.
+func (t Tool) isNamed(name string) bool {
+	return t.Name == name || slices.Contains(t.formerNames, name)
+}
+
 // check reports a mistake in how the tool is put together.
 func (t Tool) check() error {
 	switch {
@@ -134,6 +139,11 @@ func (t Tool) checkArguments(args event.JSON) error {
 	if !projections.IsObject(args) {
 		return notAnObjectError(args)
 	}
+	return t.validate(args)
+}
+
+// validate is checkArguments for args that are known to be an object.
+func (t Tool) validate(args event.JSON) error {
 	if t.Validate == nil {
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"iter"
 	"reflect"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tailscale/hujson"
 )
 
@@ -128,7 +129,10 @@ func (in input) kind() hujson.Kind { return in.node.Value.Kind() }
 // text returns a string's content, or another literal as it is written. It is "" for an object or an array.
 func (in input) text() string {
 	literal, _ := in.node.Value.(hujson.Literal)
-	return literal.String()
+	if in.kind() == kindString {
+		literal, _ = jsontext.AppendUnquote(nil, literal) // It replaces what is not UTF-8, as encoding/json does.
+	}
+	return string(literal)
 }
 
 // json returns the value as it is written.
