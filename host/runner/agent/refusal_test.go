@@ -119,7 +119,7 @@ func TestOldTextThatIsRefusedWithNoKnownCauseIsFoundAndLeftOut(t *testing.T) {
 		isStrict.Store(true)
 		isShort := fillerWords == 1
 		if isShort {
-			w.fails("one") // A short conversation is not summarised on the first suspicion.
+			equal(t, w.fails("one").Message, "no") // A short conversation is not summarised on the first suspicion.
 		}
 		w.completes("two")
 		contains(t, asJSON(w.items(event.Compaction)), "A part of the conversation was left out")
@@ -138,7 +138,7 @@ func TestAServerThatRefusesEverythingCostsNoHistory(t *testing.T) {
 	w.completes("plum " + strings.Repeat("word ", 2000))
 	isBroken.Store(true)
 	for _, prompt := range []string{"one", "two", "three"} {
-		w.fails(prompt)
+		equal(t, w.fails(prompt).Message, "no")
 	}
 	isBroken.Store(false)
 	w.completes("four")
