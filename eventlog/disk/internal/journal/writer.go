@@ -37,12 +37,13 @@ type Writer struct {
 	head      atomic.Int64 // the position after the last batch that takes no more records
 	hasStale  atomic.Bool
 
-	mu      sync.Mutex
-	filling *batch        // the batch that takes records, if there is one
-	latest  chan struct{} // closed when the latest batch is done
-	spare   [][]byte      // buffers of batches that are done
-	retired bool
-	needed  bool // a log left without a sync
+	mu       sync.Mutex
+	filling  *batch        // the batch that takes records, if there is one
+	latest   chan struct{} // closed when the latest batch is done
+	lastLone *Member       // that had the last written batch to itself, if one did
+	spare    [][]byte      // buffers of batches that are done
+	retired  bool
+	needed   bool // a log left without a sync
 
 	members    map[*Member]struct{}
 	joins      int64     // ever
@@ -54,6 +55,7 @@ type Writer struct {
 type batch struct {
 	start    int64
 	data     []byte
+	lone     *Member         // whose record is its only one so far
 	previous <-chan struct{} // closed when the batch before is done
 	done     chan struct{}
 	err      error // set before done is closed
@@ -108,7 +110,10 @@ func (w *Writer) add(m *Member, record []byte, segmentIsSynced bool) (b *batch, 
 		isFirst = true
 	}
 	b = w.filling
-	b.data = append(b.data, record...)
+	b.data, b.lone = append(b.data, record...), nil
+	if isFirst {
+		b.lone = m
+	}
 	if segmentIsSynced {
 		m.needsFrom = b.start
 	}
@@ -150,6 +155,7 @@ func (w *Writer) flush(b *batch) {
 	if w.filling == b {
 		w.stopFilling()
 	}
+	w.lastLone = b.lone
 	retired := w.retired
 	w.mu.Unlock()
 
@@ -169,11 +175,12 @@ func (w *Writer) flush(b *batch) {
 
 // gather yields the processor for as long as that brings a batch more records. The logs that
 // the last batch released are about to append again, and would otherwise wait for a whole further write.
+// If the last batch released only this one's log, there is nobody to wait for.
 func (w *Writer) gather(b *batch) {
 	const maxYields = 8
 	for yields, before := 0, 0; yields < maxYields; yields++ {
 		w.mu.Lock()
-		size, isAlone := len(b.data), len(w.members) == 1
+		size, isAlone := len(b.data), b.lone != nil && b.lone == w.lastLone
 		w.mu.Unlock()
 		if isAlone || size == before {
 			return
