@@ -7,10 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/alecthomas/kong"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/refold/refold/eventlog/disk"
@@ -108,4 +110,18 @@ func damage(ts *testscript.TestScript, _ bool, args []string) {
 func hold(ts *testscript.TestScript, _ bool, args []string) {
 	log := must(must(disk.New(ts.MkAbs("data"), disk.Options{})).Open(context.Background(), must(event.ParseID(args[0]))))
 	ts.Defer(func() { _ = log.Close() })
+}
+
+// The config file's keys are checked against the settings of serve alone.
+func TestServeHasEverySetting(t *testing.T) {
+	t.Parallel()
+	ofServe := parserFor(new(cli), "serve").Model.Children[0].Flags
+	for _, command := range parserFor(new(cli)).Model.Children {
+		for _, flag := range command.Flags {
+			isSame := func(other *kong.Flag) bool { return other.Name == flag.Name && other.Tag.Has("setting") }
+			if flag.Tag.Has("setting") && !slices.ContainsFunc(ofServe, isSame) {
+				t.Errorf("serve lacks the setting %s of %s", flag.Name, command.Name)
+			}
+		}
+	}
 }
