@@ -114,8 +114,8 @@ func (t *Tracer) Ended(session *fold.Header, spans []projections.Span) {
 			parent = trace.ContextWithSpanContext(context.Background(), turn.WithSpanID(spanID(span.Parent())))
 		}
 		d := t.describer.describe(session, span)
-		_, sent := t.sending.Start(withID(parent, span.ID()), d.name,
-			trace.WithTimestamp(timeOf(span.Began)), trace.WithSpanKind(d.kind), trace.WithAttributes(d.attributes...))
+		_, sent := t.sending.Start(withID(parent, span.ID()), d.name, trace.WithTimestamp(timeOf(span.Began)), trace.WithSpanKind(d.kind))
+		sent.SetAttributes(d.attributes...)
 		sent.SetStatus(d.status, "")
 		// Jaeger takes a span of no length for a faulty one.
 		sent.End(trace.WithTimestamp(timeOf(span.Ended).Add(time.Microsecond)))
