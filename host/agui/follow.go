@@ -136,29 +136,10 @@ func (f *follower) rejoin(ctx context.Context, view *host.View, run *run, last e
 }
 
 // follow sends the rest of the run. It returns nil at the run's end, and also if the client stops reading.
-//
-// A stream spends its life in this function, which leaves the work to others. With so small
-// a frame, the runtime can take back half of the stack that admitting the request has grown.
 func (f *follower) follow(ctx context.Context) error {
-	if isDone, err := f.sendOpening(ctx); isDone {
-		return err
-	}
-	for e, err := range f.thread.host.Subscribe(ctx, f.thread.session, f.cursor) {
-		if err != nil {
-			return err
-		}
-		if isDone, err := f.sendNext(ctx, e); isDone {
-			return err
-		}
-	}
-	return nil
-}
-
-// sendOpening sends what the client lacks up to the cursor.
-func (f *follower) sendOpening(ctx context.Context) (isDone bool, err error) {
 	t := f.translator
 	if t.hasEnded {
-		return true, nil
+		return nil
 	}
 	if f.sendsStart {
 		f.stream.send(eventID{cursor: host.Cursor{Session: f.thread.session}, number: 1}, new(t.started()))
@@ -167,21 +148,26 @@ func (f *follower) sendOpening(ctx context.Context) (isDone bool, err error) {
 	// The first snapshot comes before the messages that are open.
 	if f.firstNumber == 0 && t.isShowing && t.isStale {
 		if err := f.sendSnapshot(ctx); err != nil {
-			return true, err
+			return err
 		}
 	}
-	return f.sendUnsent(ctx)
-}
-
-// sendNext moves the cursor past a view event, and sends what that stands for.
-func (f *follower) sendNext(ctx context.Context, e host.ViewEvent) (isDone bool, err error) {
-	f.cursor, f.unsent, f.firstNumber = e.Cursor, f.translator.translate(f.unsent[:0], e), 1
-	isDone, err = f.sendUnsent(ctx)
-	// What comes first of a message is what a person is waiting for.
-	if !isDone && e.Delta != nil && e.Delta.Offset == 0 {
-		f.stream.flushNow()
+	if isDone, err := f.sendUnsent(ctx); isDone {
+		return err
 	}
-	return isDone, err
+	for e, err := range f.thread.host.Subscribe(ctx, f.thread.session, f.cursor) {
+		if err != nil {
+			return err
+		}
+		f.cursor, f.unsent, f.firstNumber = e.Cursor, t.translate(f.unsent[:0], e), 1
+		if isDone, err := f.sendUnsent(ctx); isDone {
+			return err
+		}
+		// What comes first of a message is what a person is waiting for.
+		if e.Delta != nil && e.Delta.Offset == 0 {
+			f.stream.flushNow()
+		}
+	}
+	return nil
 }
 
 // sendUnsent sends the events of one view event, and then any snapshot that is due, and the run's end if it has come.
