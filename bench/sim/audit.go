@@ -167,9 +167,9 @@ func (w *world) beforeCreate(p *process, id host.ID, commits []eventlog.Commit) 
 		w.extend(s, commit)
 	}
 	w.replay(s)
+	s.creationEnd = s.head()
 	if s.source != nil {
 		w.checkCopy(s)
-		s.forkEnd = s.head()
 		s.inheritedEffects = s.effectsAtFork
 	} else if created := s.events[0].(*event.SessionCreated); created.Call != (host.ID{}) {
 		w.linkChild(p, s, created)
@@ -204,7 +204,8 @@ func (w *world) afterRead(ctx context.Context, s *session, head event.Seq) {
 	switch {
 	case head <= s.promised:
 	case w.medium.hasLostBytes(filepath.Join(w.folder(s), "wal")):
-		s.showedUnstored = true // A reader cannot tell that the writer's fsync failed.
+		s.showedUnstored = true                     // A reader cannot tell that the writer's fsync failed.
+		s.promised = max(s.promised, s.creationEnd) // That much was synced before the session could be found.
 	default:
 		w.audit(ctx, s)
 		s.promised = head

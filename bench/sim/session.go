@@ -55,7 +55,7 @@ type session struct {
 
 	heard          map[host.ID]host.ID // the id under which a sink has heard of each turn's end
 	ranTurns       map[host.ID]bool    // for which the model has been called
-	forkEnd        event.Seq           // the last position that its creation stored
+	creationEnd    event.Seq           // the last position that its creation stored
 	subscriber     *subscriber
 	showedUnstored bool // a reader was shown a commit that a power cut may take back
 

@@ -38,7 +38,7 @@ func (w *world) checkHeard(d host.Delivery) {
 
 // endedTurns returns the turns whose end is stored, but for those that a fork has copied.
 func (s *session) endedTurns() (turns []host.ID) {
-	for _, e := range s.events[min(s.forkEnd, s.promised):s.promised] {
+	for _, e := range s.events[min(s.creationEnd, s.promised):s.promised] {
 		if ended, ok := e.(*event.TurnEnded); ok {
 			turns = append(turns, ended.Turn)
 		}
