@@ -67,6 +67,7 @@ func (r *actionRun) expireAfter(stop *func() bool, limit time.Duration, problem 
 			cause := fmt.Errorf(problem, limit)
 			r.job.Report(r.expired(cause), r.size)
 			r.cancel(fmt.Errorf("%w: %w", context.DeadlineExceeded, cause))
+			r.job.Cancel() // The session cannot do that if it has failed to store the report.
 		})
 	})
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -61,10 +62,14 @@ func (s *setbacks) end(session ID) {
 	delete(s.calls, session)
 }
 
-// awaitCalls waits until each call has returned, or the host is closing.
+// awaitCalls waits until each call has returned, or the host is closing. One that was stopped, as at its timeout, has only [fold.MaxLinger] more.
 func (h *Host) awaitCalls(calls []*loop.Job) {
 	for _, call := range calls {
-		call.AwaitResult(h.lifetime)
+		ctx, giveUp := context.WithCancel(h.lifetime)
+		stop := context.AfterFunc(call.Context(), func() { h.cfg.Clock.AfterFunc(fold.MaxLinger, giveUp) })
+		call.AwaitResult(ctx)
+		stop()
+		giveUp()
 	}
 }
 

@@ -137,6 +137,38 @@ func (d deaf) Act(ctx context.Context, action host.Action) (string, error) {
 	return d.puppet.Act(context.WithoutCancel(ctx), action)
 }
 
+// timed is a deaf runner whose calls may take a minute.
+type timed struct{ deaf }
+
+func (t timed) Act(ctx context.Context, action host.Action) (string, error) {
+	action.Limit(time.Minute, 0)
+	return t.deaf.Act(ctx, action)
+}
+
+func TestACallThatIgnoresItsTimeoutDoesNotKeepItsSessionFromLoadingAgain(t *testing.T) {
+	var store fillable
+	timesCalls := func(s *setup) {
+		newPuppet := s.NewRunner
+		s.NewRunner = func(ctx context.Context, b host.Binding) (host.Runner, error) {
+			runner, err := newPuppet(ctx, b)
+			return timed{deaf{runner.(*puppet)}}, err
+		}
+	}
+	inWorld(t, func(w *world) {
+		w.submitByID(w.create(), say("pay"))
+		w.reply("", "pay")
+		store.full.Store(true)
+		w.pass(time.Minute)
+		store.full.Store(false)
+		w.pass(11 * time.Second)
+		steps := len(w.puppet.steps)
+		w.finishAction("paid at last")
+		if steps != 2 {
+			t.Errorf("the model was called %d times", steps)
+		}
+	}, store.use, timesCalls, policy(host.AllowAll, ""))
+}
+
 func (w *world) startDeaf() *host.Session {
 	return must(w.Start(w.Context(), host.StartOptions{OpenOptions: host.OpenOptions{NewRunner: func(ctx context.Context, b host.Binding) (host.Runner, error) {
 		_, err := w.puppet.New(ctx, b)
