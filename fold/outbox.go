@@ -202,6 +202,9 @@ func (t *tx) enrolSinks() {
 		if feed := t.Feed(name); feed != nil && here.Pool == "" {
 			sink.Pool = feed.Sink.Pool
 		}
+		if sink.Pool == "" && t.Unfinished() {
+			sink.Pool = t.Pool() // This host carries that pool's turn on, and may be gone before it has delivered the end.
+		}
 		sinks = append(sinks, sink)
 	}
 	t.changeSinks(sinks)
