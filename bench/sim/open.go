@@ -231,6 +231,7 @@ func (w *world) remove(ctx context.Context, root *session) {
 			w.violated("%s is left by the delete of %s", s, root)
 		}
 	}
+	root.erasing = root.erasing || root.mayBeGone // A delete that has failed may yet take the whole family.
 }
 
 // mayRemove now and then allows the removal of a root session, unless a client has yet to hear of its start or of a fork of it.

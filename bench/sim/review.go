@@ -167,10 +167,9 @@ func (r *review) checkPermission(call *modelCall) problem {
 	case ceiling == event.DenyUnmatched:
 		return "the call runs under a ceiling that denies it"
 	}
-	granted := s.model.grants[call.Tool]
-	ancestors := s.ancestors()
-	for _, ancestor := range ancestors {
-		granted = granted || ancestor.model.grants[call.Tool]
+	granted := false
+	for above := s; above != nil; above = above.parent { // One that may be gone can have used its grant before.
+		granted = granted || above.model.grants[call.Tool]
 	}
 	allows := func(mode event.Mode) bool {
 		unasked := mode == event.AllowAll || mode == event.OnRequest && call.Gate == event.Routine
@@ -181,7 +180,7 @@ func (r *review) checkPermission(call *modelCall) problem {
 	if !allows(s.model.mode) {
 		return problem("the call runs with no approval in mode " + s.model.mode)
 	}
-	for _, ancestor := range ancestors {
+	for _, ancestor := range s.ancestors() {
 		if !slices.ContainsFunc(ancestor.recentModes, allows) {
 			return problem("the call runs with no approval below a session in mode " + ancestor.model.mode)
 		}

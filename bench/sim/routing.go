@@ -166,7 +166,7 @@ func (r *review) checkModeChange(to event.Mode) problem {
 func (r *review) checkSettler(e *event.ApprovalResolved) problem {
 	s := r.session
 	byRules := e.Command == host.ID{} && e.Decision != event.Abort
-	if pool := s.model.turn.Pool; byRules && e.Approval == s.askedAtLoad && pool != "" && !isNamed(pool) && !s.awaited() {
+	if pool := s.model.turn.Pool; byRules && e.Approval == s.askedAtLoad && pool != "" && !isNamed(pool) && !s.model.running(s.model.parentTurn) {
 		return "this host's rules approve what another host of an unnamed pool asked"
 	}
 	return ""

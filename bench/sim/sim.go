@@ -177,7 +177,9 @@ func (w *world) settle(ctx context.Context) {
 	}
 	for _, s := range w.sessions {
 		w.checkLetGo(s)
-		s.closeRequested = slices.ContainsFunc(w.requests, func(r *request) bool { return r.session == s && r.intent == closes })
+		isSought := slices.ContainsFunc(w.requests, func(r *request) bool { return r.session == s && r.intent == closes })
+		mayBeWakingParent := s.parent != nil && s.holder != nil // The close's commit then outlasts its caller.
+		s.closeRequested = isSought || s.closeRequested && mayBeWakingParent
 		if s.promised == s.head() {
 			s.recentModes, s.restedAt = append(s.recentModes[:0], s.model.mode), s.head()
 		}
