@@ -58,6 +58,12 @@ type declaration struct {
 	Struct bool           `json:"struct"` // the value's Go type is a struct
 }
 
+// parseDeclaration returns zero for what [Fact.Is] did not write.
+func parseDeclaration(text event.JSON) (d declaration) {
+	_ = json.Unmarshal([]byte(text), &d)
+	return d
+}
+
 // declarationPrefix and a fact's name make the key of its declaration. It is not UTF-8, so no fact has such a name.
 const declarationPrefix = "\xff"
 
@@ -70,7 +76,9 @@ func (o PluginOptions) statements() (stated []statement) {
 				continue
 			}
 			s := statement{Pin: event.Pin{Plugin: plugin, Fact: name, Value: compactJSON(facts[name])}}
-			_ = json.Unmarshal([]byte(facts[declarationPrefix+name]), &s.declaration) // A fact that was given as JSON has none.
+			if declared, isTyped := facts[declarationPrefix+name]; isTyped {
+				s.declaration = parseDeclaration(declared)
+			}
 			stated = append(stated, s)
 		}
 	}
@@ -137,6 +145,9 @@ func (o PluginOptions) validate() error {
 }
 
 func checkPin(pin event.Pin) error {
+	if slices.Contains(rootRlmDefaults, pin) { // Nearly every session has these, and each load checks them.
+		return nil
+	}
 	field := fmt.Sprintf("the fact %.60q of plugin %.60q", pin.Fact, pin.Plugin)
 	err := cmp.Or(checkText(field, string(pin.Plugin)+pin.Fact, MaxNameBytes), checkText(field, string(pin.Value), maxFactBytes))
 	switch {

@@ -109,18 +109,23 @@ func (c RlmSessionConfig) Options() PluginOptions { return PluginOptions{RlmPlug
 // RunningDialect returns the dialect that a session with this config runs.
 func (c RlmSessionConfig) RunningDialect() Dialect { return *cmp.Or(c.Dialect, new(Lashlang)) }
 
+var rootRlmDefaults, childRlmDefaults = defaultRlmPins(Markdown), defaultRlmPins(RawFinalValue)
+
+func defaultRlmPins(format FormatKind) Pins {
+	return RlmSessionConfig{Dialect: new(Lashlang), FinalAnswerFormat: &FinalAnswerFormat{Kind: format}}.Options().pins()
+}
+
 // rlmDefaults fills what a first open left unstated. A session that has
 // recorded any RLM fact gets none, so a reopen can never reset one.
 func rlmDefaults(recorded, stated Pins, child bool) Pins {
 	if slices.ContainsFunc(recorded, func(pin event.Pin) bool { return pin.Plugin == RlmPluginID }) {
 		return nil
 	}
-	format := FinalAnswerFormat{Kind: Markdown}
+	defaults := rootRlmDefaults
 	if child {
-		format.Kind = RawFinalValue
+		defaults = childRlmDefaults
 	}
-	defaults := RlmSessionConfig{Dialect: new(Lashlang), FinalAnswerFormat: &format}
-	return slices.DeleteFunc(defaults.Options().pins(), func(pin event.Pin) bool {
+	return slices.DeleteFunc(slices.Clone(defaults), func(pin event.Pin) bool {
 		_, taken := stated.find(pin.Plugin, pin.Fact)
 		return taken
 	})
