@@ -371,8 +371,8 @@ func TestAHistoryLongerThanTheWindowIsCleared(t *testing.T) {
 
 // oldThread stores turns as 0.2.0 did: each under its run's id, with no id of the client's, and with no thread id.
 func oldThread(t *testing.T, r *replica, prompts ...string) {
-	start := host.CommandID("agui thread", "t", "user", "ada")
-	session := must(r.host.Create(t.Context(), host.StartOptions{OpenOptions: host.OpenOptions{Command: start}, Labels: host.Labels{"user": "ada"}}))
+	start := host.CommandID("agui thread", "t", "user", "user-1")
+	session := must(r.host.Create(t.Context(), host.StartOptions{OpenOptions: host.OpenOptions{Command: start}, Labels: host.Labels{"user": "user-1"}}))
 	for i, text := range prompts {
 		turn := host.CommandID("agui run", session.String(), fmt.Sprint("r", i+1))
 		must(r.host.Submit(t.Context(), session, turn, host.StartTurn{Input: host.Input{Text: text}}))

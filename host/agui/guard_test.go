@@ -74,7 +74,7 @@ func TestANewMessagePastTheLimitIsRefused(t *testing.T) {
 	body := prompt("r", strings.Repeat("a", 10<<20))
 	for _, reader := range []io.Reader{strings.NewReader(body), io.MultiReader(strings.NewReader(body))} { // with a length, and without
 		request, recorder := httptest.NewRequest(http.MethodPost, "/agui", reader), httptest.NewRecorder()
-		request.Header.Set("X-User", "ada")
+		request.Header.Set("X-User", "user-1")
 		handler.ServeHTTP(recorder, request)
 		equal(t, recorder.Code, http.StatusRequestEntityTooLarge)
 		contains(t, recorder.Body.String(), "10 MiB")
@@ -90,7 +90,7 @@ func TestABodyIsReadTheSameInAnyPiecesAndLayout(t *testing.T) {
 		for _, reader := range []io.Reader{strings.NewReader(spelled), iotest.OneByteReader(strings.NewReader(spelled)), iotest.DataErrReader(strings.NewReader(spelled))} {
 			handler := must(agui.New(newHost(t, inMemory(), newShop()), agui.Config{Labels: byUserHeader}))
 			request, recorder := httptest.NewRequest(http.MethodPost, "/agui", reader), httptest.NewRecorder()
-			request.Header.Set("X-User", "ada")
+			request.Header.Set("X-User", "user-1")
 			handler.ServeHTTP(recorder, request)
 			events := response{body: io.NopCloser(recorder.Body)}.through("RUN_FINISHED")
 			equal(t, events.text(), "1 messages, 0 images: "+text)
@@ -115,11 +115,11 @@ func TestACallerReachesOnlyItsOwnThreads(t *testing.T) {
 		{http.MethodGet, "/agui/t", ""}, {http.MethodGet, "/agui/" + session, ""}, {http.MethodDelete, "/agui/t", ""},
 		{http.MethodPost, "/agui/t/cancel", ""}, {http.MethodPost, "/agui", resume("r2", events.interrupt(), `{"approved":true}`)},
 	} {
-		r.refused(r.request(route[0], route[1], route[2], "X-User", "bob"), http.StatusNotFound, "no such thread")
+		r.refused(r.request(route[0], route[1], route[2], "X-User", "user-2"), http.StatusNotFound, "no such thread")
 		r.refused(r.request(route[0], route[1], route[2], "X-User", ""), http.StatusUnauthorized, "sign in first")
 	}
-	r.refused(r.post(prompt("r1", "refund it"), "X-User", "bob", "Last-Event-ID", events[1].SSEID), http.StatusBadRequest, "Last-Event-ID")
-	equal(t, r.run(prompt("r1", "mine"), "X-User", "bob").text(), "1 messages, 0 images: mine")
+	r.refused(r.post(prompt("r1", "refund it"), "X-User", "user-2", "Last-Event-ID", events[1].SSEID), http.StatusBadRequest, "Last-Event-ID")
+	equal(t, r.run(prompt("r1", "mine"), "X-User", "user-2").text(), "1 messages, 0 images: mine")
 	equal(t, r.thread().Interrupts, events.last().Outcome.Interrupts)
 }
 
@@ -128,8 +128,8 @@ func TestACallerListsOnlyItsOwnThreads(t *testing.T) {
 	for _, id := range []string{"a", "b", "c"} {
 		r.run(strings.Replace(prompt("r", "about "+id), `"t"`, asJSON(id), 1))
 	}
-	r.run(prompt("r", "bob's"), "X-User", "bob")
-	must(r.host.Create(t.Context(), host.StartOptions{Labels: host.Labels{"user": "ada"}}))
+	r.run(prompt("r", "user-2's"), "X-User", "user-2")
+	must(r.host.Create(t.Context(), host.StartOptions{Labels: host.Labels{"user": "user-1"}}))
 	must(r.host.Fork(t.Context(), r.sessions()[2].Session, host.ForkOptions{}))
 
 	var titles []string
@@ -176,7 +176,7 @@ func TestOrigins(t *testing.T) {
 	preflight := r.request(http.MethodOptions, "/agui", "", "Origin", page, "X-User", "", "Access-Control-Request-Headers", "authorization,last-event-id")
 	equal(t, preflight.status, http.StatusNoContent)
 	equal(t, preflight.header.Get("Access-Control-Allow-Headers"), "authorization,last-event-id")
-	for user, status := range map[string]int{"": http.StatusUnauthorized, "ada": http.StatusOK} {
+	for user, status := range map[string]int{"": http.StatusUnauthorized, "user-1": http.StatusOK} {
 		answer := r.post(prompt("r", "hello"), "Origin", page, "X-User", user)
 		equal(t, answer.status, status)
 		equal(t, answer.header.Get("Access-Control-Allow-Origin"), page)
@@ -242,7 +242,7 @@ func FuzzHandler(f *testing.F) {
 			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 			defer cancel()
 			request, recorder := httptest.NewRequestWithContext(ctx, http.MethodPost, "/agui", strings.NewReader(body)), httptest.NewRecorder()
-			request.Header = http.Header{"X-User": {"ada"}, "Last-Event-Id": {lastEventID}}
+			request.Header = http.Header{"X-User": {"user-1"}, "Last-Event-Id": {lastEventID}}
 			handler.ServeHTTP(recorder, request)
 			if ctx.Err() != nil {
 				t.Fatal("the response did not end")

@@ -49,7 +49,7 @@ func TestAQuestionIsAnInterrupt(t *testing.T) {
 		{"ask", `{"answer":"red"}`, "red"},
 		{"ask", `"green"`, "green"},
 		{"ask", ``, "declined"},
-		{"survey", `{"q1":"Ada","q2":["blue","red"]}`, "q1: Ada\nq2: blue, red"},
+		{"survey", `{"q1":"Tea","q2":["blue","red"]}`, "q1: Tea\nq2: blue, red"},
 	} {
 		open := r.run(prompt(fmt.Sprint("ask", i), c.prompt)).interrupt()
 		equal(t, open.Reason, "input_required")
@@ -110,16 +110,16 @@ func TestApproverDecidesWhoMayApprove(t *testing.T) {
 	for _, payload := range []string{`{"approved":true}`, `{"approved":false}`, ``} {
 		r.refused(r.post(resume("r2", open, payload)), http.StatusForbidden, "may not decide")
 	}
-	r.run(resume("r2", open, `{"approved":true}`), "X-Staff", "grace")
+	r.run(resume("r2", open, `{"approved":true}`), "X-Staff", "staff-1")
 	var deciders []string
 	for e, err := range must(r.host.View(t.Context(), r.sessions()[0].Session)).After(t.Context(), host.Cursor{}) {
 		if decision, ok := must(e, err).Fact.(*host.ApprovalResolved); ok {
 			deciders = append(deciders, decision.By)
 		}
 	}
-	equal(t, deciders, []string{"grace"})
+	equal(t, deciders, []string{"staff-1"})
 
 	// Abandoning an interrupt that someone else has settled follows what came of it.
 	equal(t, r.run(resume("r3", open, ``)).text(), "The result: refunded")
-	equal(t, r.run(resume("r4", open, ``), "X-Staff", "grace").text(), "The result: refunded")
+	equal(t, r.run(resume("r4", open, ``), "X-Staff", "staff-1").text(), "The result: refunded")
 }

@@ -21,7 +21,7 @@ func TestARunStreamsItsTurn(t *testing.T) {
 	last := events.last()
 	equal(t, []string{last.ThreadID, last.RunID, last.Outcome.Type}, []string{"t", "r1", "success"})
 	equal(t, last.Usage[0].InputTokens, 10)
-	equal(t, r.sessions()[0].Labels(), host.Labels{"user": "ada"})
+	equal(t, r.sessions()[0].Labels(), host.Labels{"user": "user-1"})
 }
 
 func TestHistoryThatTheServerNeverSawIsSkipped(t *testing.T) {

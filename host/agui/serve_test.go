@@ -115,7 +115,7 @@ func TestAWaitIsAStep(t *testing.T) {
 func TestASlowSenderIsCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := servePipes(t, inMemory(), newShop())
-		for start, says := range map[string]string{"POST /agui HT": "", postHeader("ada", 100) + "{": "408", postHeader("", 100) + "{": "401"} {
+		for start, says := range map[string]string{"POST /agui HT": "", postHeader("user-1", 100) + "{": "408", postHeader("", 100) + "{": "401"} {
 			began := time.Now()
 			answer, _ := io.ReadAll(p.send(start))
 			contains(t, string(answer), says)
@@ -130,7 +130,7 @@ func TestAStalledReaderIsCutOffAndLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := servePipes(t, inMemory(), newShop())
 		body := prompt("r", "long")
-		stalled := bufio.NewReader(p.send(postHeader("ada", len(body)) + body))
+		stalled := bufio.NewReader(p.send(postHeader("user-1", len(body)) + body))
 		contains(t, must(stalled.ReadString('\n')), "200")
 		equal(t, p.run(prompt("next", "hello")).last().Outcome.Type, "success")
 

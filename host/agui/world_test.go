@@ -202,10 +202,10 @@ type response struct {
 	body   io.ReadCloser
 }
 
-// request sends a request as the user ada. headers are pairs of a name and a value.
+// request sends a request as the user user-1. headers are pairs of a name and a value.
 func (r *replica) request(method, path, body string, headers ...string) response {
 	request := must(http.NewRequestWithContext(r.t.Context(), method, r.url+path, strings.NewReader(body)))
-	request.Header.Set("X-User", "ada")
+	request.Header.Set("X-User", "user-1")
 	for pair := range slices.Chunk(headers, 2) {
 		request.Header.Set(pair[0], pair[1])
 	}

@@ -29,7 +29,7 @@ func TestTextReasoningAndUsageAreRecorded(t *testing.T) {
 func TestSettingsAndInputReachTheModel(t *testing.T) {
 	start := pinned(host.RlmSessionConfig{FinalAnswerFormat: &fold.FinalAnswerFormat{Kind: fold.CustomFormat, Guidance: "in haiku"}})
 	generation := event.Generation{Temperature: new(0.0), TopP: new(0.9), MaxTokens: 99}
-	start.Settings = event.Settings{Prompt: new("You are Ada."), Generation: &generation}
+	start.Settings = event.Settings{Prompt: new("You are a clerk."), Generation: &generation}
 	w := openWith(t, agent.Agent{Model: inOrder(), Instructions: "Be brief.", Effort: "low"}, start)
 	images := []event.Image{{MediaType: "image/png", Data: []byte("png")}}
 	w.end(w.do(host.StartTurn{Effort: "high", Input: host.Input{Text: "look", Images: images}}))
@@ -40,7 +40,7 @@ func TestSettingsAndInputReachTheModel(t *testing.T) {
 	equal(t, request.Effort, "high")
 	equal(t, request.Generation, generation)
 	equal(t, request.Messages, []event.Message{{Role: event.User, Text: "look", Images: images}})
-	contains(t, request.System, "Be brief.", "You are Ada.", "in haiku")
+	contains(t, request.System, "Be brief.", "You are a clerk.", "in haiku")
 
 	w.do(host.SetModel{Model: "large"})
 	w.completes("again")
