@@ -33,6 +33,8 @@ func (r ChildProgressed) record(t *tx, work Work) {
 	}
 }
 
+const childStopped = "A child session was stopped after these calls."
+
 // ChildFinished reports a child that is [State.ReadyToReport]. For a [CollectChild], only Effects count.
 type ChildFinished struct {
 	Ended   event.TurnEnded
@@ -45,7 +47,7 @@ func (r ChildFinished) record(t *tx, work Work) {
 	switch {
 	case work.Kind == CollectChild:
 		_, turn := t.CallOf(work)
-		t.emit(&event.EffectsGuarded{Item: work.ID, Guard: t.newToGuard(all, turn), Note: listEffects("A child session was stopped after these calls.", all)})
+		t.emit(&event.EffectsGuarded{Item: work.ID, Guard: t.newToGuard(all, turn), Note: listEffects(childStopped, all)})
 	case work.Kind != FollowChild:
 	case r.Ended.Terminal == event.Completed:
 		t.guardChild(work.ID, r.Effects.Guard, r.Effects.Done)
@@ -67,7 +69,11 @@ func (t *tx) guardChild(item event.ID, guard, done event.Guard) {
 }
 
 // ChildLost reports that a child which once existed is missing or damaged. Nobody can say what it did, so its call's outcome is unknown.
-type ChildLost struct{ Reason string }
+type ChildLost struct {
+	Reason string
+	// Effects are those that are known all the same, of a stopped child that can be read and cannot be loaded.
+	Effects ChildEffects
+}
 
 func (r ChildLost) record(t *tx, work Work) {
 	switch work.Kind {
@@ -75,6 +81,9 @@ func (r ChildLost) record(t *tx, work Work) {
 		t.endUnknown(t.Turn.Call(work.ID).Item, "The child session of this call cannot be read: "+r.Reason)
 	case CollectChild:
 		call, turn := t.CallOf(work)
+		if known := withGuard(r.Effects.Guard, r.Effects.Done); !isEmpty(known) {
+			t.emit(&event.EffectsGuarded{Guard: t.newToGuard(known, turn), Note: listEffects(childStopped, known)})
+		}
 		t.emit(&event.ChildLost{Item: work.ID, Turn: turn, Call: call})
 	}
 }

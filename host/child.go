@@ -26,6 +26,7 @@ type childJob struct {
 	turn    fold.ChildTurn
 	invalid error // why the call cannot be a turn
 	child   fold.ChildProgress
+	effects fold.ChildEffects // that the child was last seen to have had, while it could not yet report
 }
 
 func (s *Session) newChildJob(job *loop.Job, state *fold.State) *childJob {
@@ -47,7 +48,7 @@ func (c *childJob) run() {
 	switch err := c.host.persist(c.Context(), stage); {
 	case err == nil, c.Context().Err() != nil, c.host.Closing():
 	case c.Work.Kind == fold.CollectChild, c.Work.Kind == fold.FollowChild && (is[*NotFoundError](err) || is[*CorruptError](err)):
-		c.finish(fold.ChildLost{Reason: err.Error()}, 0)
+		c.finish(fold.ChildLost{Reason: err.Error(), Effects: c.effects}, 0)
 	default:
 		c.Report(fold.Acted{Output: "The child session could not do the task: " + err.Error(), Failed: true}, 0)
 	}
@@ -142,6 +143,7 @@ func (c *childJob) collect() error {
 func (c *childJob) awaitLastWord(child *View) (_ *View, err error) {
 	h, ctx := c.host, c.Context()
 	for pause := time.Duration(0); !stored.StateOf(child).ReadyToReport(); pause = min(2*pause+time.Millisecond, unreachableDelay) {
+		c.effects = stored.StateOf(child).ChildEffects()
 		if _, err := h.revive(ctx, c.id, fold.Running, c.open); err != nil && !is[*InUseError](err) {
 			return nil, err
 		}

@@ -330,3 +330,42 @@ func TestAClosingHostStillWakesAParentForACommandThatItHasTaken(t *testing.T) {
 		}
 	}, policy(host.AllowAll, ""), defers)
 }
+
+func TestAStoppedChildsEffectsAreGuardedByAHostThatCannotLoadIt(t *testing.T) {
+	onlyRoots := func(s *setup) {
+		build := s.NewRunner
+		s.NewRunner = func(ctx context.Context, b host.Binding) (host.Runner, error) {
+			if len(b.Roles) > 0 {
+				return nil, errors.New("this deploy has no such role")
+			}
+			return build(ctx, b)
+		}
+	}
+	for name, next := range map[string]option{"of another pool": inPool("other"), "with no runner for it": onlyRoots} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				parent := w.start()
+				w.delegate(parent)
+				w.reply("", "pay")
+				w.finishAction("paid")
+				w.call(research)
+				w.reply("", "write")
+				w = w.restarted(next)
+				w.submitByID(parent.ID(), host.Cancel{})
+				w.submitByID(parent.ID(), say("again"))
+				if name == "of another pool" {
+					w.beside(inPool("first")) // It collects the grandchild.
+				}
+				w.pass(time.Second)
+				w.reply("", "pay")
+				view := w.viewByID(parent.ID())
+				if request := view.Pending(); request == nil || request.Approval.Warning == nil {
+					t.Errorf("the repeat asks %+v", request)
+				}
+				if lost := len(view.UnknownCalls) > 0; lost == (name == "of another pool") {
+					t.Errorf("the unknown calls are %+v", view.UnknownCalls)
+				}
+			}, inPool("first"), allowing("pay"))
+		})
+	}
+}

@@ -148,7 +148,8 @@ func (d *delivery) decideStored(ctx context.Context, w *stored.Writer) error {
 	if err != nil {
 		return errors.Join(err, w.Abandon())
 	}
-	if !d.mayLoad || !d.open.forParent && !w.State.LoadsFor(d.intake, env) {
+	loadsForParent := d.open.forParent && w.State.CheckPool(env) == nil
+	if !d.mayLoad || !loadsForParent && !w.State.LoadsFor(d.intake, env) {
 		return d.visit(w, env)
 	}
 	s, err := h.load(ctx, w, d.open, env, true)
