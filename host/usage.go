@@ -86,14 +86,23 @@ func (h *Host) Usage(ctx context.Context, query UsageQuery) (UsageReport, error)
 		}
 		sessions = append(sessions, row.Session)
 	}
-	_ = stored.InParallel(len(sessions), func(i int) error {
-		if ctx.Err() == nil {
-			tally.add(ctx, sessions[i])
+	for batch := range slices.Chunk(sessions, usageBatch) {
+		logs, err := h.source.ReadEach(ctx, batch, eventlog.StateCache)
+		if err != nil {
+			return UsageReport{}, err
 		}
-		return nil
-	})
+		_ = stored.InParallel(len(batch), func(i int) error {
+			if ctx.Err() == nil {
+				tally.add(ctx, batch[i], logs[i])
+			}
+			return nil
+		})
+	}
 	return tally.report(), ctx.Err()
 }
+
+// usageBatch is how many logs are fetched together.
+const usageBatch = 128
 
 // usageTally is one call of [Host.Usage].
 type usageTally struct {
@@ -114,8 +123,8 @@ type usageTotals struct {
 func newUsageTotals() usageTotals { return usageTotals{map[UsageGroup]Usage{}, map[TurnGroup]int{}} }
 
 // add counts all of a session's tokens, or else lists it as unreadable.
-func (t *usageTally) add(ctx context.Context, id ID) {
-	totals, err := t.read(ctx, id)
+func (t *usageTally) add(ctx context.Context, id ID, log eventlog.Reader) {
+	totals, err := t.read(ctx, id, log)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil && !is[*NotFoundError](err) {
@@ -129,8 +138,16 @@ func (t *usageTally) add(ctx context.Context, id ID) {
 	}
 }
 
-func (t *usageTally) read(ctx context.Context, id ID) (usageTotals, error) {
-	view, err := t.host.currentView(ctx, id)
+// view returns a session from its fetched log, which may be nil, unless it is loaded here.
+func (t *usageTally) view(ctx context.Context, id ID, log eventlog.Reader) (*View, error) {
+	if t.host.sessions.has(id) {
+		return t.host.currentView(ctx, id)
+	}
+	return t.host.source.ReadFrom(ctx, id, log)
+}
+
+func (t *usageTally) read(ctx context.Context, id ID, log eventlog.Reader) (usageTotals, error) {
+	view, err := t.view(ctx, id, log)
 	if err != nil {
 		return usageTotals{}, err
 	}
