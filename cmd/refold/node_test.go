@@ -22,7 +22,8 @@ func runNodeTests(t *testing.T, folder, file string) {
 		cmd.Env = append(os.Environ(), "REFOLD="+binary)
 		return cmd.CombinedOutput()
 	}
-	if out, err := run(dir, "npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--fetch-retries=1"); err != nil {
+	// Left to itself, npm waits five minutes for a download that has stalled.
+	if out, err := run(dir, "npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--fetch-timeout=30000"); err != nil {
 		skipOutsideCI(t, "the packages cannot be installed:\n"+string(out))
 	}
 	if out, err := run(".", "go", "build", "-o", binary, "."); err != nil {
