@@ -39,9 +39,11 @@ var restateBinary = sync.OnceValues(func() (string, error) {
 	if err := errors.Join(os.RemoveAll(dir), os.CopyFS(dir, files)); err != nil {
 		return "", err
 	}
-	install := exec.Command("npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit")
-	install.Dir = dir
-	if output, err := install.CombinedOutput(); err != nil {
+	output, err := installPackages(dir)
+	if err != nil { // Now and then npm hangs for good while it unpacks.
+		output, err = installPackages(dir)
+	}
+	if err != nil {
 		return "", fmt.Errorf("cannot install Restate's server, so set %s to its path: %w\n%s", restateVariable, err, output)
 	}
 	binaries, err := filepath.Glob(filepath.Join(dir, "node_modules", "@restatedev", "*", "bin", "restate-server"))
@@ -50,6 +52,14 @@ var restateBinary = sync.OnceValues(func() (string, error) {
 	}
 	return binaries[0], nil
 })
+
+func installPackages(dir string) (output []byte, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	defer cancel()
+	install := exec.CommandContext(ctx, "npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit")
+	install.Dir = dir
+	return install.CombinedOutput()
+}
 
 // restateServer is one node with default settings, but that it sends no telemetry and listens only on sockets in its directory.
 type restateServer struct {

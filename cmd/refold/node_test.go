@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 // runNodeTests installs the npm packages of a folder in testdata, and runs one of
@@ -16,20 +18,28 @@ func runNodeTests(t *testing.T, folder, file string) {
 		t.Fatal(err)
 	}
 	binary := filepath.Join(dir, "refold")
-	run := func(in, program string, args ...string) ([]byte, error) {
-		cmd := exec.CommandContext(t.Context(), program, args...)
+	run := func(ctx context.Context, in, program string, args ...string) ([]byte, error) {
+		cmd := exec.CommandContext(ctx, program, args...)
 		cmd.Dir = in
 		cmd.Env = append(os.Environ(), "REFOLD="+binary)
 		return cmd.CombinedOutput()
 	}
-	// Left to itself, npm waits five minutes for a download that has stalled.
-	if out, err := run(dir, "npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--fetch-timeout=30000"); err != nil {
+	install := func() ([]byte, error) {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer cancel()
+		return run(ctx, dir, "npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--fetch-retries=1")
+	}
+	out, err := install()
+	if err != nil { // Now and then npm hangs for good while it unpacks.
+		out, err = install()
+	}
+	if err != nil {
 		skipOutsideCI(t, "the packages cannot be installed:\n"+string(out))
 	}
-	if out, err := run(".", "go", "build", "-o", binary, "."); err != nil {
+	if out, err := run(t.Context(), ".", "go", "build", "-o", binary, "."); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	if out, err := run(dir, "node", "--test", "--test-timeout=120000", file); err != nil {
+	if out, err := run(t.Context(), dir, "node", "--test", "--test-timeout=120000", file); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
 }
