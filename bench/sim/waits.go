@@ -139,15 +139,15 @@ func (r *review) checkEarlyEnds() problem {
 // hasRunOutOfRetries reports whether the turn may fail because its step has been postponed too often or for too long.
 func (r *review) hasRunOutOfRetries(stated time.Duration) bool {
 	t := r.session.model.turn
-	if !t.Continues {
+	if !t.Continues || stated >= retryFor {
 		return true
 	}
 	if len(t.failures) == 0 {
-		return stated >= retryFor
+		return false
 	}
 	// The log has when the first wait was due, which is a little after the first failure.
 	const firstWait = time.Minute
-	failingFor := time.Duration(r.now-t.failures[0])*time.Millisecond + firstWait
+	failingFor := time.Duration(r.now-slices.Min(t.failures))*time.Millisecond + firstWait // A clock may have gone back.
 	return (len(t.failures) >= quickRetries || stated > 0) && failingFor+stated >= retryFor
 }
 
