@@ -222,6 +222,8 @@ func (w *world) checkAnswer(a submissionResult) {
 		if c.first == nil {
 			w.note("%s: %s gets no answer", s, c)
 		}
+	case is[*host.LeaseLostError](a.err) && s.mayBeGone:
+		// The session was fenced under a handle, while the command's commit was on its way.
 	case is[*host.InvalidError](a.err) && s.model.turn.parked() && !s.model.turn.Continues && s.holder == nil:
 		// Only a host that loads such a turn can answer it.
 	case is[*host.PoolError](a.err) && s.hasNamedWorkBesides(a.sender.pool):
