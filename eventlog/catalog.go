@@ -69,6 +69,7 @@ const (
 	MarkTimer                         // it sleeps
 	MarkRetry                         // it waits to try a step again
 	MarkUndelivered                   // a sink has yet to be given an event
+	MarkNewborn                       // a call has made it, and it has had no turn
 )
 
 // Query selects the rows that match all of its fields that are not zero.

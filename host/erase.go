@@ -10,7 +10,6 @@ import (
 	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/host/internal/clock"
 	"github.com/refold/refold/host/internal/relay"
-	"github.com/refold/refold/host/stored"
 )
 
 // An erasure first fences its sessions, so that nothing of theirs starts, is adopted or is relayed. It then does the
@@ -62,7 +61,7 @@ func (h *Host) warnOfErasure(err error) {
 // eraseOrphans erases each child that was made as its parent was being erased, by a host that died before it could see to that.
 func (h *Host) eraseOrphans(ctx context.Context) error {
 	var newborn []eventlog.Listing
-	for row, err := range h.findRows(ctx, eventlog.Query{Marks: stored.MarkNewborn}) {
+	for row, err := range h.findRows(ctx, eventlog.Query{Marks: eventlog.MarkNewborn}) {
 		if err != nil {
 			return err
 		}

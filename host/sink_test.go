@@ -404,8 +404,8 @@ func TestADeliveryLeavesTheModeOfAnotherPoolsSession(t *testing.T) {
 func TestErasureEndsASessionsDeliveries(t *testing.T) {
 	p := &pager{fault: hangs}
 	inWorld(t, func(w *world) {
-		w.answered(w.startWith(host.Labels{"user": "ada"}.Options()), "private")
-		must(w.EraseLabelled(w.Context(), host.Labels{"user": "ada"}))
+		w.answered(w.startWith(host.Labels{"user": "user-1"}.Options()), "private")
+		must(w.EraseLabelled(w.Context(), host.Labels{"user": "user-1"}))
 		p.mend()
 		time.Sleep(5 * time.Minute)
 		p.want(w)

@@ -40,9 +40,6 @@ func MarksFor(phase projections.Phase, wait event.WaitKind) eventlog.Marks {
 	return phaseMarks[phase] | waitMarks[wait]
 }
 
-// MarkNewborn is on the row of a session that [fold.State.IsNewborn]. It is stored, and far from the values of package eventlog's marks.
-const MarkNewborn eventlog.Marks = 1 << 15
-
 func marksOf(state *fold.State) (marks eventlog.Marks) {
 	marks = phaseMarks[projections.PhaseOf(state)]
 	for _, wait := range state.Waits() {
@@ -58,7 +55,7 @@ func marksOf(state *fold.State) (marks eventlog.Marks) {
 		marks |= eventlog.MarkUndelivered
 	}
 	if state.IsNewborn() {
-		marks |= MarkNewborn
+		marks |= eventlog.MarkNewborn
 	}
 	return marks
 }
