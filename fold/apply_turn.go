@@ -127,6 +127,8 @@ func (s *State) applyItemStart(item *event.Item) rule {
 	switch {
 	case item.Status != event.InProgress:
 		return "an item starts in progress"
+	case item.Type == event.ToolCall && item.ID == event.ID{}:
+		return "a call has an id" // A wait for no call is that of the whole turn.
 	case s.Compaction != nil:
 		return "no item starts during a compaction"
 	case item.Type == event.Compaction && t == nil:

@@ -143,7 +143,7 @@ func (t *Turn) isConsistent() bool {
 			return false
 		}
 	}
-	seen := map[event.ID]bool{}
+	seen := map[event.ID]bool{{}: true} // No call has the zero id.
 	front := len(t.Calls)
 	if !t.hasCall(func(call *OpenCall) bool { return call.Item.Call == nil }) {
 		front = len(t.frontCalls())
