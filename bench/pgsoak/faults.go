@@ -91,9 +91,11 @@ func (s *soak) faultsOf(r *replica) []fault {
 	}...)
 }
 
+const maxClockLag = time.Hour
+
 // jumpClock puts a replica's clock wrong for a moment. A wait that begins while it is ahead ends that much later, so it is never far ahead.
 func (r *replica) jumpClock(ctx context.Context) error {
-	offset := []time.Duration{-time.Hour, -leaseTimeout, 3 * leaseTimeout}[rand.N(3)]
+	offset := []time.Duration{-maxClockLag, -leaseTimeout, 3 * leaseTimeout}[rand.N(3)]
 	_, jumpErr := r.call(ctx, Request{Operation: setClock, Offset: offset})
 	_ = sleepBetween(ctx, 0, leaseTimeout)
 	_, mendErr := r.call(ctx, Request{Operation: setClock})

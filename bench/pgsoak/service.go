@@ -53,6 +53,7 @@ func serve() error {
 		Store: store, NewRunner: newAgent(shop.Till(os.Getenv(tillVariable)), os.Getenv(modelVariable)).New,
 		Pool: "soak", Logger: logger, Clock: clock, IdleTimeout: leaseTimeout / 4, // So that sessions unload while they wait.
 		Approval: host.Policy{Allow: []string{shop.Look, shop.Put, shop.Pay, shop.Charge, shop.Ship, shop.Nap}},
+		RetryFor: 2 * maxClockLag, // A clock that is put right again makes an outage seem that much longer.
 	})
 	if err != nil {
 		return err

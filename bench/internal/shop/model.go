@@ -93,11 +93,12 @@ func (m *Model) nextWishes(r *chatRequest) (wishes []wish) {
 			wishes = append(wishes, r.repeat(earlier))
 		}
 	}
-	if task != nil || r.hasResultsSincePrompt() {
+	// None is offered while their server cannot be listed.
+	tools := slices.DeleteFunc([]string{Look, Look, Put, Put, Pay, Pay, Charge, Charge, Refund, Ship, Nap}, func(tool string) bool { return r.nameOf(tool) == "" })
+	if task != nil || r.hasResultsSincePrompt() || len(tools) == 0 {
 		return wishes
 	}
 	for range rand.N(4) {
-		tools := slices.DeleteFunc([]string{Look, Look, Put, Put, Pay, Pay, Charge, Charge, Refund, Ship, Nap}, func(tool string) bool { return r.nameOf(tool) == "" })
 		wishes = append(wishes, wish{Tool: tools[rand.N(len(tools))], Args: Args{uuid.NewString(), firstNote}, delegated: r.mayDelegate() && oneIn(5)})
 	}
 	return wishes
