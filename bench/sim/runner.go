@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/refold/refold/eventlog/event"
 	"github.com/refold/refold/fold"
 	"github.com/refold/refold/host"
 )
@@ -139,7 +140,10 @@ func (w *world) registerRunnerCall(c *runnerCall) {
 	case c.kind == modelRun && !c.step.Summarize:
 		w.checkStep(s, c.step)
 		s.ranTurns[c.step.Turn] = true
-		c.toldOf = slices.DeleteFunc(slices.Clone(w.effects), func(e *effect) bool { return s.doubtAbout(e) != cameOutLater })
+		c.toldOf = slices.DeleteFunc(slices.Clone(w.effects), func(e *effect) bool {
+			// The session's own resolution is told even while the call's child is still being stopped.
+			return s.doubtAbout(e) != cameOutLater && s.model.resolutions[e.key] != event.Happened
+		})
 	}
 	s.runnerCalls = append(s.waitingRunners(), c)
 	slices.SortFunc(s.runnerCalls, func(a, b *runnerCall) int { return cmp.Compare(a.action.ID, b.action.ID) })
