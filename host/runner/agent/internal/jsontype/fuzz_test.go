@@ -26,6 +26,7 @@ func FuzzRead(f *testing.F) {
 	for _, seed := range []string{
 		`{}`, `{"id":"0198f0aa-1111-7000-8000-0000000000aa","when":"2026-01-02T03:04:05Z","count":1.2e1,"quoted":"7"}`,
 		`{"sum":0.10,"ratio":1e39,"data":"AQI="}`, `{"byYear":{"2026":["a","\ud800"]},"parts":[{"parts":[{"count":128}]}]}`,
+		`{"byYear":{" 2026":["a","b"]}}`, `{"byYear":{"2e1":["a","b"]}}`, `{"quoted":"7.0"}`,
 	} {
 		f.Add([]byte(seed))
 	}

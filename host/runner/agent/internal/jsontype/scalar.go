@@ -187,7 +187,7 @@ type quotedShape struct{ scalar shape }
 // quotedPatterns match the JSON of each type of scalar.
 var quotedPatterns = map[string]string{
 	"boolean": `^(true|false)$`,
-	"integer": `^-?(0|[1-9][0-9]*)$`,
+	"integer": `^(0|-?[1-9][0-9]*)$`,
 	"number":  `^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$`,
 	"string":  `^".*"$`,
 }
@@ -212,5 +212,12 @@ func (s quotedShape) read(in input, to reflect.Value) error {
 	if in.kind() != kindString || err != nil {
 		return in.mustBe(`a string that holds a JSON value, such as "12"`)
 	}
-	return s.scalar.read(in.at(content), to)
+	if err := s.scalar.read(in.at(content), to); err != nil {
+		return err
+	}
+	// Nothing inside a string is respelled, so it must be as encoding/json takes it already.
+	if content.Minimize(); string(content.Pack()) != in.text() {
+		return in.mustBe(`written plainly, with no spaces around it, such as "12"`)
+	}
+	return nil
 }
